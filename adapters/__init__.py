@@ -1,0 +1,1 @@
+"""The outside world: Kubernetes, the fake cluster, the logs and manifest files."""

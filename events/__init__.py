@@ -1,0 +1,1 @@
+"""The vocabulary: cluster objects, events, commands, and the protocols of logs and backends."""

@@ -1,0 +1,96 @@
+"""What a session asks of the cluster. Each command names a UID: a repeat is harmless, a namesake safe."""
+
+from typing import ClassVar, Literal, TypeAlias
+
+from .base import Value
+from .storage import ClaimRef
+from .time import Millis
+
+Admission: TypeAlias = Literal["vote", "unchecked", "past-stuck", "by-eviction", "reservation"]
+RevertCause: TypeAlias = Literal[
+    "timeout", "provisioner-gave-up", "node-gone", "claim-lost", "refused", "gang"
+]
+
+
+class _Command(Value, frozen=True, kw_only=True, tag_field="type"):
+    type: ClassVar[str]
+
+    uid: str
+
+
+class Admit(_Command, frozen=True, kw_only=True, tag="admit"):
+    """Move a PodGroup to Inqueue."""
+
+    type: ClassVar[str] = "admit"
+
+    job: str
+    how: Admission = "vote"
+
+
+class Bind(_Command, frozen=True, kw_only=True, tag="bind"):
+    """Bind a pod. The annotations go on the Binding, so they land together with the node."""
+
+    type: ClassVar[str] = "bind"
+
+    pod: str
+    node: str
+    annotations: dict[str, str] = {}
+    lock_node: bool = False
+    """First take the vGPU device plugin's lock on the node; refused while another is under 5 minutes old."""
+
+
+class VolumeChoice(Value, frozen=True):
+    """How an unbound claim gets its volume: this existing one, or with none named, by provisioning."""
+
+    claim: ClaimRef
+    volume: str = ""
+    volume_uid: str = ""
+
+
+class BindVolumes(_Command, frozen=True, kw_only=True, tag="bind-volumes"):
+    """Hold a node for a pod, and ask for its volumes: write each volume's claimRef or claim's selected-node.
+
+    A member of a gang that only waits for the others has no volumes, and nothing is written for it.
+    """
+
+    type: ClassVar[str] = "bind-volumes"
+
+    pod: str
+    node: str
+    unit: str
+    """Shared by the pods that bind or revert together."""
+    volumes: tuple[VolumeChoice, ...] = ()
+    annotations: dict[str, str] = {}
+    lock_node: bool = False
+
+
+class RevertVolumes(_Command, frozen=True, kw_only=True, tag="revert-volumes"):
+    """Give up a held node. Only for `node-gone` is anything written: selected-node is cleared, if still this node."""
+
+    type: ClassVar[str] = "revert-volumes"
+
+    pod: str
+    node: str
+    cause: RevertCause
+    claims: tuple[ClaimRef, ...] = ()
+    """Those still unbound."""
+    waited: Millis = 0
+    limit: Millis = 0
+    retry_at: Millis = 0
+
+
+class Evict(_Command, frozen=True, kw_only=True, tag="evict"):
+    """Delete a pod, as Volcano does, after setting its Ready and DisruptionTarget conditions."""
+
+    type: ClassVar[str] = "evict"
+
+    pod: str
+    node: str
+    action: str
+    rule: str
+    """The plugins that offered this victim, and how it was taken, such as `capacity, whole gang`."""
+    for_job: str = ""
+    for_queue: str = ""
+
+
+Command: TypeAlias = Admit | Bind | BindVolumes | RevertVolumes | Evict

@@ -1,0 +1,50 @@
+"""What one session leaves for the next to know about a job."""
+
+from .base import Value
+from .reasons import Reason
+from .resources import Resources
+from .time import Millis
+
+
+class Seat(Value, frozen=True):
+    """A pod's planned node. The UID is empty while the job has no pods yet."""
+
+    pod_uid: str
+    node: str
+    requests: Resources = {}
+
+
+class Reservation(Value, frozen=True, kw_only=True):
+    """Room set aside for a job that has waited long."""
+
+    since: Millis
+    seats: tuple[Seat, ...]
+    free: int
+    """How much of that room is free, in millionths."""
+    gained: Millis
+    """When `free` last grew."""
+    start: Millis | None = None
+    """When it can start, if every job it waits for has declared its end."""
+
+
+class KeptRoom(Value, frozen=True, kw_only=True):
+    """Room that evictions freed, or are freeing, for this job."""
+
+    since: Millis
+    seats: tuple[Seat, ...]
+
+
+class Marks(Value, frozen=True, kw_only=True):
+    """All that is remembered of one job. A later value replaces the whole of an earlier one."""
+
+    job: str
+    reason: Reason | None = None
+    place: int = 0
+    """Its place in its queue's line, from 1, when the reason was recorded."""
+    stuck: bool = False
+    passed_at: Millis | None = None
+    """When it was admitted past stuck jobs."""
+    reservation: Reservation | None = None
+    lapses: int = 0
+    lapsed_at: Millis | None = None
+    kept: KeptRoom | None = None

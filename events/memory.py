@@ -1,0 +1,49 @@
+"""What the projections remember beside the objects, in the form that a snapshot stores."""
+
+from .base import Value
+from .commands import Command
+from .marks import Marks
+from .resources import Resources
+from .storage import ClaimRef
+from .time import Millis
+
+
+class Issued(Value, frozen=True, kw_only=True):
+    """A command whose effect is assumed, or whose outcome is still unknown."""
+
+    command: Command
+    at: Millis
+    answered: bool = False
+    failure: str = ""
+    """For a held node: the revert cause that the events since have shown."""
+
+
+class Setback(Value, frozen=True, kw_only=True):
+    """A pod or group whose last command was reverted or refused."""
+
+    uid: str
+    attempts: int
+    retry_at: Millis
+    detail: str = ""
+    nodes: tuple[str, ...] = ()
+    claims: tuple[ClaimRef, ...] = ()
+
+
+class Demand(Value, frozen=True):
+    """A size of pod that the cluster has been asked for, and how often."""
+
+    requests: Resources
+    weight: int
+
+
+class Memory(Value, frozen=True, kw_only=True):
+    issued: tuple[Issued, ...] = ()
+    setbacks: tuple[Setback, ...] = ()
+    marks: tuple[Marks, ...] = ()
+    admitted: dict[str, Millis] = {}
+    """When each Inqueue job became so."""
+    skipped: tuple[str, ...] = ()
+    """Jobs whose commands a shadow skipped, and that have not changed since."""
+    evictions: tuple[Millis, ...] = ()
+    """The last minute's, for the brake."""
+    demand: tuple[Demand, ...] = ()

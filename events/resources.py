@@ -1,0 +1,61 @@
+"""Arithmetic on sets of resources. Amounts are in the units of `quantity`; an absent one is zero."""
+
+from collections.abc import Iterable, Mapping
+from typing import TypeAlias
+
+from .quantity import format_amount
+
+Resources: TypeAlias = dict[str, int]
+Amounts: TypeAlias = Mapping[str, int]
+"""Resources that the receiver only reads."""
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+GPU = "nvidia.com/gpu"
+
+
+def accumulate(total: Resources, amounts: Amounts, times: int = 1) -> None:
+    """Add in place. Zeros are dropped, so that equal totals are equal whatever their history."""
+    for resource, amount in amounts.items():
+        if result := total.get(resource, 0) + amount * times:
+            total[resource] = result
+        else:
+            total.pop(resource, None)
+
+
+def add_up(parts: Iterable[Amounts]) -> Resources:
+    total: Resources = {}
+    for part in parts:
+        accumulate(total, part)
+    return total
+
+
+def plus(first: Amounts, second: Amounts) -> Resources:
+    total = dict(first)
+    accumulate(total, second)
+    return total
+
+
+def excess(amounts: Amounts, over: Amounts) -> Resources:
+    """What is left of `amounts` once `over` is taken away, never below zero."""
+    return {name: left for name, amount in amounts.items() if (left := amount - over.get(name, 0)) > 0}
+
+
+def highest(first: Amounts, second: Amounts) -> Resources:
+    """The larger amount of each resource."""
+    return {name: max(first.get(name, 0), second.get(name, 0)) for name in {**first, **second}}
+
+
+def lowest(first: Amounts, second: Amounts) -> Resources:
+    """The smaller amount of each resource that both have."""
+    return {name: min(amount, second[name]) for name, amount in first.items() if name in second}
+
+
+def is_quota_key(name: str) -> bool:
+    """Whether this key of a group's minResources is meant for ResourceQuotas alone."""
+    return name.startswith(("count/", "requests.", "limits."))
+
+
+def format_resources(amounts: Amounts) -> str:
+    return ", ".join(f"{name} {format_amount(name, amounts[name])}" for name in sorted(amounts))

@@ -1,0 +1,93 @@
+"""Label selectors, node selectors, taints and tolerations, with Kubernetes' matching rules."""
+
+import re
+from collections.abc import Mapping
+from typing import Literal, TypeAlias
+
+from .base import Value
+
+Labels: TypeAlias = dict[str, str]
+Operator: TypeAlias = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+
+_INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+
+
+class Requirement(Value, frozen=True):
+    key: str
+    operator: Operator
+    values: tuple[str, ...] = ()
+
+    def accepts(self, value: str | None) -> bool:
+        """Whether a label's value, or its absence, meets the requirement."""
+        match self.operator:
+            case "In":
+                return value in self.values
+            case "NotIn":
+                return value not in self.values
+            case "Exists":
+                return value is not None
+            case "DoesNotExist":
+                return value is None
+        if value is None or len(self.values) != 1 or not all(map(_INTEGER.fullmatch, (value, *self.values))):
+            return False
+        bound = int(self.values[0])
+        return int(value) > bound if self.operator == "Gt" else int(value) < bound
+
+    def __str__(self) -> str:
+        if self.operator in ("Exists", "DoesNotExist"):
+            return self.key if self.operator == "Exists" else f"!{self.key}"
+        if len(self.values) == 1:
+            sign = {"In": "=", "NotIn": "!=", "Gt": ">", "Lt": "<"}[self.operator]
+            return f"{self.key}{sign}{self.values[0]}"
+        return f"{self.key} {self.operator.lower()} ({','.join(self.values)})"
+
+
+Selector: TypeAlias = tuple[Requirement, ...]
+"""All must hold, so an empty selector matches everything. Where a selector may be None, None matches nothing."""
+
+
+def selects(selector: Selector | None, labels: Mapping[str, str]) -> bool:
+    return selector is not None and all(rule.accepts(labels.get(rule.key)) for rule in selector)
+
+
+def selector_of(labels: Mapping[str, str]) -> Selector:
+    """The selector that `matchLabels` stands for."""
+    return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))
+
+
+class NodeTerm(Value, frozen=True):
+    """One alternative of a node affinity. `fields` select on `metadata.name`; an empty term matches nothing."""
+
+    labels: Selector = ()
+    fields: Selector = ()
+
+    def matches(self, name: str, labels: Mapping[str, str]) -> bool:
+        if not (self.labels or self.fields):
+            return False
+        return selects(self.labels, labels) and selects(self.fields, {"metadata.name": name})
+
+
+class Taint(Value, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+class Toleration(Value, frozen=True):
+    """An empty key or effect stands for any."""
+
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        return self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value)

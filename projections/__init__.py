@@ -1,0 +1,1 @@
+"""Pure folds of events. Nothing here reads a clock, a file or a socket."""
