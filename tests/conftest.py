@@ -1,0 +1,40 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support.control_plane import PROGRAMS, ControlPlane
+from tests.support.nats import NatsCluster, NatsServer
+from tests.support.programs import require
+
+# `--hypothesis-profile=thorough` searches afresh, and for longer.
+settings.register_profile("thorough", max_examples=2000, deadline=None, derandomize=False)
+settings.register_profile(
+    "quick",
+    max_examples=50,
+    deadline=None,
+    derandomize=True,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    """Shared by every test, so each cleans up what it makes outside a namespace of its own."""
+    require(*PROGRAMS)
+    with ControlPlane(tmp_path_factory.mktemp("control-plane"), controllers=True) as plane:
+        yield plane
+
+
+@pytest.fixture
+def nats_server(tmp_path):
+    require("nats-server")
+    with NatsServer(tmp_path / "nats") as server:
+        yield server
+
+
+@pytest.fixture
+def nats_cluster(tmp_path):
+    require("nats-server")
+    with NatsCluster(tmp_path) as cluster:
+        yield cluster
