@@ -46,4 +46,6 @@ class Memory(Value, frozen=True, kw_only=True):
     """Jobs whose commands a shadow skipped, and that have not changed since."""
     evictions: tuple[Millis, ...] = ()
     """The last minute's, for the brake."""
+    unlisted: tuple[str, ...] = ()
+    """Kinds that the writer had not listed yet."""
     demand: tuple[Demand, ...] = ()

@@ -1,0 +1,1 @@
+"""The session: a pure function from the cache and a clock reading to a decision."""

@@ -1,0 +1,117 @@
+"""A job as one session has changed it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from ...events.batch import Group
+from ...events.pods import Pod, Shape, interned
+from ...events.reasons import Cause, Reason
+from ...events.resources import PODS, Resources, excess
+from ...projections.jobs import JobRecord
+from ...projections.tasks import State, Task
+
+if TYPE_CHECKING:
+    from .ledger import QueueState
+
+_NO_GROUP = Group(name="", uid="")
+_MOST_STAND_INS = 10_000
+
+
+class Job:
+    def __init__(self, record: JobRecord, queue: "QueueState", priority: int) -> None:
+        self.record = record
+        self.key = record.key
+        self.group = record.group or _NO_GROUP
+        self.queue = queue
+        self.priority = priority
+        self.phase = record.phase
+        self.marks = record.marks
+        self.judged = False
+        """Whether this session has placed it, or said why it waits."""
+        self.resting = False
+        """Whether it sits this session out."""
+
+        self.allocated = dict(record.allocated)
+        """Pipelined tasks included."""
+        self.ready = record.ready_count
+        self.pipelined = 0
+        self.ready_roles: Counter[str] = Counter()
+        """The change in this session."""
+        self.pipelined_roles: Counter[str] = Counter()
+        self.seated: dict[str, Task] = {}
+        """Pending tasks that this session has given a node, now or once room is released, by pod name."""
+        self.evicted: set[str] = set()
+
+        minimums = self.group.min_roles
+        self.min_member = self.group.min_member
+        self.min_roles = minimums if minimums and sum(minimums.values()) <= self.min_member else {}
+
+    @property
+    def members(self) -> int:
+        """Tasks that count against its queue."""
+        return self.ready + self.pipelined - self.record.counts[State.SUCCEEDED]
+
+    @property
+    def started(self) -> bool:
+        return self.ready > 0 and self.has_minimum()
+
+    @property
+    def broken(self) -> bool:
+        """Whether it runs below its minimum."""
+        return self.record.allocated_count > 0 and not self.has_minimum()
+
+    def has_minimum(self, *, pipelined: bool = False, without: Iterable[Task] = (), also: Iterable[Task] = ()) -> bool:
+        """Whether the gang is whole, if pipelined tasks count, some members were gone or others had come."""
+        change: dict[str, int] = {}
+        for tasks, sign in ((without, -1), (also, +1)):
+            for task in tasks:
+                change[task.pod.role] = change.get(task.pod.role, 0) + sign
+        if self.ready + pipelined * self.pipelined + sum(change.values()) < self.min_member:
+            return False
+        return all(self.lacking(role, pipelined) <= change.get(role, 0) for role in self.min_roles)
+
+    def lacking(self, role: str, pipelined: bool = True) -> int:
+        """How many more tasks of a role the gang needs; negative if it has some to spare."""
+        have = self.record.ready_roles[role] + self.ready_roles[role] + pipelined * self.pipelined_roles[role]
+        return self.min_roles.get(role, 0) - have
+
+    def unseated(self) -> list[Task]:
+        """Its pending tasks that have no node yet, in no particular order."""
+        return [task for task in self.record.pending.values() if task.pod.name not in self.seated]
+
+    @property
+    def short_of_pods(self) -> bool:
+        record = self.record
+        if record.ready_count + len(record.pending) < max(self.min_member, 1):
+            return True
+        return bool(self.min_roles) and not self.has_minimum(pipelined=True, also=self.unseated())
+
+    @property
+    def unused_minimum(self) -> Resources:
+        return excess(self.record.min_resources or {}, self.allocated)
+
+    def stand_ins(self) -> list[Task]:
+        """For a job that has yet to make its pods: equal ones that add up to its minResources."""
+        count = min(max(self.min_member - self.ready, 1), _MOST_STAND_INS)
+        requests = {name: max(amount // count, 1) for name, amount in self.unused_minimum.items() if name != PODS}
+        shape = interned(Shape(requests=requests, priority=self.priority))
+        namespace = self.group.namespace
+        return [Task(Pod(name=f"#{i}", namespace=namespace, uid="", shape=shape), self.key) for i in range(count)]
+
+    def wait(self, reason: Reason | None, *, stuck: bool = False) -> None:
+        """Say why it waits. A reason of the kind already on record leaves the record as it is."""
+        recorded = self.record.marks
+        if reason and recorded.reason and reason.kind == recorded.reason.kind:
+            reason = recorded.reason
+        self.judged = True
+        self.marks = replace(self.marks, reason=reason, stuck=stuck and self.phase == "Inqueue" and not self.started)
+
+    def obstacle(self) -> Reason | None:
+        """What keeps every action from considering it."""
+        if self.record.group is None:
+            pod = next(iter(self.record.tasks.values())).pod
+            return Reason(Cause.NO_GROUP, subject=pod.group)
+        return self.queue.fault

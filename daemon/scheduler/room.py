@@ -1,0 +1,57 @@
+"""The room on each node, as one session has changed it."""
+
+import numpy as np
+
+from ...events.pods import Shape
+from ...projections.nodes import LARGEST, Ints, Mask, NodeTable
+
+Needs = list[tuple[int, int]]
+"""A pod's footprint, as lines of the node table and amounts."""
+
+
+class Room:
+    def __init__(self, table: NodeTable) -> None:
+        self.table = table
+        self.used: Ints = table.used.copy()
+        """By every task that has the node, pipelined and terminating ones too."""
+        self.implied: Ints = table.implied.copy()
+        self.idle: Ints = table.allocatable - table.used
+        """Free now."""
+        self.future: Ints = self.idle + table.releasing
+        """Free once terminating pods are gone and pipelined tasks have started."""
+        self._needs: dict[str, Needs] = {}
+
+    def needs(self, shape: Shape) -> Needs:
+        needs = self._needs.get(shape.key)
+        if needs is None:
+            line = self.table.line
+            needs = self._needs[shape.key] = [(line(r), min(n, LARGEST + 1)) for r, n in shape.footprint.items()]
+        return needs
+
+    def fits(self, shape: Shape, free: Ints) -> Mask:
+        """The nodes where a pod fits this room. What it does not ask for may be overdrawn."""
+        (line, amount), *rest = self.needs(shape)
+        mask: Mask = free[line] >= amount
+        for line, amount in rest:
+            mask &= free[line] >= amount
+        return mask
+
+    def fits_on(self, shape: Shape, free: Ints, row: int) -> bool:
+        return all(free[line, row] >= amount for line, amount in self.needs(shape))
+
+    def occupy(self, shape: Shape, row: int, sign: int, *, now: bool) -> None:
+        for line, amount in self.needs(shape):
+            self.used[line, row] += sign * amount
+            self.future[line, row] -= sign * amount
+            if now:
+                self.idle[line, row] -= sign * amount
+        for resource, amount in shape.implied.items():
+            self.implied[self.table.lines[resource], row] += sign * amount
+
+    def release(self, shape: Shape, row: int, sign: int) -> None:
+        for line, amount in self.needs(shape):
+            if line:
+                self.future[line, row] += sign * amount
+
+    def everywhere(self) -> Mask:
+        return np.ones(len(self.table), np.bool_)

@@ -1,0 +1,282 @@
+"""The scheduler cache: the fold of the whole log, and all that a session may read."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypeVar, cast
+
+from msgspec.structs import replace
+
+from ..events.batch import Group
+from ..events.cluster import Node
+from ..events.commands import Admit, Command, Evict
+from ..events.events import (
+    SNAPSHOT,
+    Announced,
+    Answered,
+    Changed,
+    Configured,
+    Decided,
+    Deleted,
+    Entry,
+    Event,
+    Listed,
+    SetAside,
+)
+from ..events.marks import Marks
+from ..events.objects import KINDS, AnyObject
+from ..events.pods import Pod
+from ..events.policy import Policy
+from ..events.storage import Claim, Volume
+from ..events.time import Millis
+from .indexes import Indexes
+from .inflight import InFlight
+from .jobs import LONE, JobRecord
+from .nodes import Nodes
+from .queues import Queues
+from .tasks import ON_NODE, State, Task, task_of
+
+_O = TypeVar("_O", bound=AnyObject)
+
+
+class Cache:
+    """Nothing that a session decides may depend on the order of the dictionaries here: a snapshot changes it."""
+
+    def __init__(self) -> None:
+        self.now: Millis = 0
+        self.epoch = 1
+        self.simulated = False
+        self.policy = Policy()
+        self._forget_cluster()
+
+    def _forget_cluster(self) -> None:
+        self.objects: dict[str, dict[str, AnyObject]] = {kind: {} for kind in KINDS}
+        self.versions: Counter[str] = Counter()
+        """Counts changes by kind, for memos."""
+        self.set_aside: dict[tuple[str, str], SetAside] = {}
+        self.listed: set[str] = set()
+        self.absent: set[str] = set()
+        self.inflight = InFlight()
+        self.tasks: dict[str, Task] = {}
+        """By pod UID."""
+        self.jobs: dict[str, JobRecord] = {}
+        self.marked: set[str] = set()
+        """Jobs that hold nodes for volumes, or have room set aside, or were admitted past stuck ones."""
+        self.nodes = Nodes()
+        self.queues = Queues()
+        self.indexes = Indexes()
+        self._touched: dict[str, JobRecord] = {}
+
+    @property
+    def complete(self) -> bool:
+        """Whether the present writer has listed every kind."""
+        return len(self.listed) == len(KINDS)
+
+    def of(self, kind: type[_O]) -> dict[str, _O]:
+        """The objects of one kind, by key."""
+        return cast(dict[str, _O], self.objects[kind.kind])
+
+    def apply(self, entry: Entry) -> Sequence[JobRecord]:
+        """Fold one entry in, and return the jobs that it touched. A snapshot says nothing new."""
+        self.now = max(self.now, entry.at)
+        if entry.kind != SNAPSHOT:
+            for event in entry.events:
+                self.fold(event)
+        return self.settle()
+
+    def fold(self, event: Event) -> None:
+        """Fold one event of an entry; `settle` must follow the last."""
+        match event:
+            case Changed(object=new):
+                self._put(new.kind, new.key, new)
+            case Answered():
+                self._answer(event)
+            case Deleted():
+                self._delete(event)
+            case Decided():
+                for command in event.commands:
+                    self.inflight.issue(command, self.now)
+                    self._reassess(command)
+                for marks in event.marks:
+                    self._job(marks.job).marks = marks
+            case SetAside():
+                self.set_aside[event.kind, event.key] = event
+            case Listed():
+                self._list(event)
+            case Configured(policy=policy):
+                self._configure(policy)
+            case Announced():
+                if event.epoch != self.epoch:
+                    self._forget_cluster()
+                self.epoch, self.simulated = event.epoch, event.simulated
+                self.listed.clear()
+
+    def settle(self) -> Sequence[JobRecord]:
+        """Bring the phase and the queue's totals up to date for each job that was touched."""
+        touched = list(self._touched.values())
+        self._touched.clear()
+        for job in touched:
+            if job.key.endswith(LONE):
+                job.set_group(self._lone_group(job), self.policy.flags.default_queue)
+            if job.group is None and not job.tasks:
+                del self.jobs[job.key]
+                self.queues.remove(job.key)
+                self.marked.discard(job.key)
+                continue
+            self._settle_phase(job)
+            if not job.waits:
+                job.marks = Marks(job=job.key)
+            marks = job.marks
+            if job.counts[State.HELD] or marks.kept or marks.reservation or marks.passed_at is not None:
+                self.marked.add(job.key)
+            else:
+                self.marked.discard(job.key)
+            self.queues.update(job)
+        return touched
+
+    def _settle_phase(self, job: JobRecord) -> None:
+        uid = job.group.uid if job.group else ""
+        started = job.phase_by_pods()
+        admitting = isinstance(self.inflight.assumed(uid), Admit)
+        if admitting and (started or (job.group and job.group.phase == "Inqueue")):
+            self.inflight.forget(uid)
+        job.phase = started or job.phase_by_admission(admitting)
+        job.setback = self.inflight.setbacks.get(uid)
+        if job.phase != "Inqueue":
+            job.admitted_at = None
+        elif job.admitted_at is None:
+            job.admitted_at = self.now
+
+    def _delete(self, event: Deleted) -> None:
+        self.set_aside.pop((event.kind, event.key), None)
+        known = self.objects[event.kind].get(event.key)
+        if known is not None and known.uid == event.uid:
+            self._put(event.kind, event.key, None)
+
+    def _put(self, kind: str, key: str, new: AnyObject | None) -> None:
+        store = self.objects[kind]
+        old = store.get(key)
+        if new is None:
+            del store[key]
+        else:
+            store[key] = new
+            if self.set_aside:
+                self.set_aside.pop((kind, key), None)
+        if old is not None and (new is None or new.uid != old.uid):
+            self.inflight.forget(old.uid)
+            if isinstance(old, Pod):
+                self._swap(self.tasks.pop(old.uid, None), None)
+        if isinstance(new, Pod):
+            self.inflight.see_pod(new)
+            self._track(new, changed=True)
+        elif kind == Group.kind:
+            job = self._job(key)
+            job.set_group(cast(Group | None, new), self.policy.flags.default_queue)
+            job.skipped = False
+        elif kind != Pod.kind:
+            self._put_other(kind, key, old, new)
+
+    def _put_other(self, kind: str, key: str, old: AnyObject | None, new: AnyObject | None) -> None:
+        self.versions[kind] += 1
+        self.indexes.observe(old, new)
+        if kind == Node.kind:
+            self._place_node(key, cast(Node | None, new))
+        elif isinstance(old, Claim) and isinstance(new, Claim):
+            self.inflight.see_claim(old, new)
+        elif isinstance(old, Volume) and isinstance(new, Volume):
+            self.inflight.see_volume(old, new)
+
+    def _place_node(self, name: str, node: Node | None) -> None:
+        wanted = self.policy.flags.node_selector
+        if node and wanted and not any(node.labels.get(key) == value for key, value in wanted):
+            node = None
+        self.nodes.put(name, node)
+
+    def _track(self, pod: Pod, changed: bool = False) -> None:
+        inflight, uid = self.inflight, pod.uid
+        task = task_of(pod, self._job_key(pod), inflight.assumed(uid), inflight.setbacks.get(uid))
+        self._swap(self.tasks.get(uid), task)
+        self.tasks[uid] = task
+        if changed and task.job:
+            self.jobs[task.job].skipped = False
+
+    def _swap(self, old: Task | None, new: Task | None) -> None:
+        for task, sign in ((old, -1), (new, +1)):
+            if task is None:
+                continue
+            if task.state in ON_NODE:
+                self.nodes.charge(task, sign)
+                self.indexes.charge(task, sign)
+            if task.job:
+                self._job(task.job).count(task, sign)
+
+    def _job_key(self, pod: Pod) -> str:
+        ours = pod.shape.scheduler in self.policy.flags.scheduler_names
+        if pod.group and Group.kind not in self.absent and (ours or pod.node):
+            return f"{pod.namespace}/{pod.group}"
+        # A running pod that has no group yet belongs to no queue, and no session may move it.
+        return pod.key + LONE if ours and (Group.kind in self.absent or not pod.node) else ""
+
+    def _lone_group(self, job: JobRecord) -> Group | None:
+        """Where the cluster has no PodGroups, each pod is a job of its own that needs no admission."""
+        if Group.kind not in self.absent or not job.tasks:
+            return None
+        pod = next(iter(job.tasks.values())).pod
+        return Group(
+            name=pod.name,
+            namespace=pod.namespace,
+            uid=f"{pod.uid}{LONE}",
+            created=pod.created,
+            priority_class=pod.shape.priority_class,
+            phase="Inqueue",
+        )
+
+    def _job(self, key: str) -> JobRecord:
+        job = self._touched.get(key)
+        if job is None:
+            job = self._touched[key] = self.jobs.get(key) or self.jobs.setdefault(key, JobRecord(key))
+        return job
+
+    def _reassess(self, command: Command) -> str:
+        """Follow a change in what is assumed of a command's object, and return the object's job."""
+        if isinstance(command, Admit):
+            return self._job(command.job).key
+        if task := self.tasks.get(command.uid):
+            self._track(task.pod)
+            return task.job
+        self.inflight.forget(command.uid)
+        return ""
+
+    def _answer(self, answer: Answered) -> None:
+        command = self.inflight.answer(answer, self.now)
+        if command is None:
+            return
+        key = self._reassess(command)
+        if answer.result == "skipped":
+            for skipped in (key, command.for_job if isinstance(command, Evict) else ""):
+                if skipped in self.jobs:
+                    job = self._job(skipped)
+                    job.skipped, job.marks = True, replace(job.marks, kept=None, reservation=None)
+
+    def _list(self, event: Listed) -> None:
+        self.listed.add(event.kind)
+        if event.absent != (event.kind in self.absent):
+            self.absent ^= {event.kind}
+            self.versions[event.kind] += 1
+            if event.kind == Group.kind:
+                self._reconsider_all()
+
+    def _configure(self, policy: Policy) -> None:
+        earlier, self.policy = self.policy, policy
+        if policy.flags != earlier.flags:
+            self._reconsider_all()
+
+    def _reconsider_all(self) -> None:
+        """What decides which nodes and pods are ours has changed."""
+        for name, node in self.of(Node).items():
+            self._place_node(name, node)
+        for key, group in self.of(Group).items():
+            self._job(key).set_group(group, self.policy.flags.default_queue)
+        for pod in self.of(Pod).values():
+            self._track(pod)
+        for job in self.jobs.values():
+            self._job(job.key).skipped = False

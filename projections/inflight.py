@@ -1,0 +1,115 @@
+"""Commands in flight.
+
+A command's effect is assumed until the watch shows it, its object is gone, or it is certainly refused.
+Success alone never ends that: the watch may be far behind.
+"""
+
+from collections import deque
+
+from msgspec.structs import replace
+
+from ..events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertVolumes
+from ..events.events import Answered
+from ..events.memory import Issued, Setback
+from ..events.pods import Pod
+from ..events.storage import Claim, Volume
+from ..events.time import MINUTE, SECOND, Millis
+
+LONGEST_BACKOFF = 5 * MINUTE
+
+
+def backoff(first: Millis, earlier_attempts: int) -> Millis:
+    return min(first << min(earlier_attempts, 20), LONGEST_BACKOFF)
+
+
+class InFlight:
+    def __init__(self) -> None:
+        self.issued: dict[str, Issued] = {}
+        """The latest command for each UID."""
+        self.setbacks: dict[str, Setback] = {}
+        self.evictions: deque[Millis] = deque()
+        self._holds: dict[str, BindVolumes] = {}
+
+    def unanswered(self) -> list[Command]:
+        """What a new leader must carry out again, oldest first."""
+        waiting = sorted(self.issued.values(), key=lambda issued: (issued.at, issued.command.uid))
+        return [issued.command for issued in waiting if not issued.answered]
+
+    def assumed(self, uid: str) -> Command | None:
+        issued = self.issued.get(uid)
+        return issued.command if issued else None
+
+    def issue(self, command: Command, at: Millis) -> None:
+        self.restore(Issued(command=command, at=at))
+        if isinstance(command, Evict):
+            self.evictions.append(at)
+            while self.evictions[0] <= at - MINUTE:
+                self.evictions.popleft()
+        elif isinstance(command, RevertVolumes) and command.cause != "gang":
+            setback = self._set_back(command.uid, command.retry_at, command.cause, command.node)
+            self.setbacks[command.uid] = replace(setback, claims=command.claims)
+
+    def restore(self, issued: Issued) -> None:
+        command = issued.command
+        self.issued[command.uid] = issued
+        if isinstance(command, BindVolumes):
+            self._holds[command.uid] = command
+        elif self._holds:
+            self._holds.pop(command.uid, None)
+
+    def answer(self, answer: Answered, at: Millis) -> Command | None:
+        """Take an outcome in. Returns the command if its effect is no longer assumed."""
+        issued = self.issued.get(answer.uid)
+        if issued is None or issued.answered or issued.command.type != answer.type:
+            return None
+        command = issued.command
+        if answer.result == "skipped" or isinstance(command, RevertVolumes):
+            self._drop(answer.uid)
+            return command
+        if answer.result == "done":
+            self.issued[answer.uid] = replace(issued, answered=True)
+            return None
+        if isinstance(command, BindVolumes):
+            self.issued[answer.uid] = replace(issued, answered=True, failure="refused")
+            return None
+        self._drop(answer.uid)
+        earlier = self.setbacks.get(answer.uid)
+        # The rest of its gang may be bound already, so a bind's first retry does not wait.
+        pause = 0 if isinstance(command, Bind) and not earlier else backoff(SECOND, earlier.attempts if earlier else 0)
+        node = "" if isinstance(command, Admit) else command.node
+        self.setbacks[answer.uid] = self._set_back(answer.uid, at + pause, answer.detail or "refused", node)
+        return command
+
+    def see_pod(self, pod: Pod) -> None:
+        command = self.assumed(pod.uid)
+        if isinstance(command, Evict):
+            shown = pod.terminating
+        else:
+            shown = command is not None and (bool(pod.node) or (pod.terminating and not isinstance(command, Bind)))
+        if shown or pod.finished:
+            self.forget(pod.uid)
+
+    def see_claim(self, old: Claim, new: Claim) -> None:
+        if old.selected_node and not new.selected_node and not new.bound:
+            for uid, hold in self._holds.items():
+                if hold.node == old.selected_node and any(v.claim.uid == new.uid for v in hold.volumes):
+                    self.issued[uid] = replace(self.issued[uid], failure="provisioner-gave-up")
+
+    def see_volume(self, old: Volume, new: Volume) -> None:
+        if old.claim and not new.claim:
+            for uid, hold in self._holds.items():
+                if any(v.volume == new.name and v.claim.key == old.claim.key for v in hold.volumes):
+                    self.issued[uid] = replace(self.issued[uid], failure="claim-lost")
+
+    def forget(self, uid: str) -> None:
+        self._drop(uid)
+        self.setbacks.pop(uid, None)
+
+    def _drop(self, uid: str) -> None:
+        self.issued.pop(uid, None)
+        self._holds.pop(uid, None)
+
+    def _set_back(self, uid: str, retry_at: Millis, detail: str, node: str) -> Setback:
+        earlier = self.setbacks.get(uid) or Setback(uid=uid, attempts=0, retry_at=0)
+        nodes = (*(name for name in earlier.nodes if name != node), node) if node else ()
+        return replace(earlier, attempts=earlier.attempts + 1, retry_at=retry_at, detail=detail, nodes=nodes[-32:])

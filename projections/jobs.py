@@ -1,0 +1,148 @@
+"""A job is a PodGroup and its pods, with running totals."""
+
+from collections import Counter
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from ..events.batch import Group, GroupPhase
+from ..events.marks import Marks
+from ..events.memory import Setback
+from ..events.resources import Amounts, Resources, accumulate, excess, is_quota_key
+from ..events.time import Millis
+from .tasks import ALLOCATED, State, Task
+
+LONE = "#pod"
+"""Ends the key of a job that is one pod without a PodGroup. No object's name can contain it."""
+
+
+class Promise(NamedTuple):
+    """A job's part in admission: the room that it has been promised and does not use, and what it could give up."""
+
+    unused: Amounts
+    elastic: Amounts
+
+
+class JobRecord:
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.group: Group | None = None
+        self.queue = ""
+        self.min_resources: Resources | None = None
+        """Without the keys that only quotas read."""
+        self.phase: GroupPhase = "Pending"
+        self.marks = Marks(job=key)
+        self.admitted_at: Millis | None = None
+        self.setback: Setback | None = None
+        self.skipped = False
+
+        self.tasks: dict[str, Task] = {}
+        self.pending: dict[str, Task] = {}
+        self.counts = [0] * len(State)
+        self.ready_roles: Counter[str] = Counter()
+        self.allocated: Resources = {}
+        self.requested: Resources = {}
+        """By pending pods."""
+        self.gated: Resources = {}
+        self.pending_kinds: dict[Hashable, int] = {}
+        self.allocated_kinds: dict[Hashable, int] = {}
+        self.best_effort = 0
+        self.peculiar = 0
+        """Pending pods whose claims, gates or setbacks are theirs alone."""
+
+    @property
+    def created(self) -> Millis:
+        return self.group.created if self.group else 0
+
+    @property
+    def min_member(self) -> int:
+        return self.group.min_member if self.group else 1
+
+    @property
+    def allocated_count(self) -> int:
+        counts = self.counts
+        return counts[State.HELD] + counts[State.BINDING] + counts[State.BOUND] + counts[State.RUNNING]
+
+    @property
+    def ready_count(self) -> int:
+        return self.allocated_count + self.counts[State.SUCCEEDED]
+
+    @property
+    def waits(self) -> bool:
+        """Whether a session has anything to decide, or to say, about it."""
+        if self.pending:
+            return True
+        unstarted = self.group is not None and self.phase in ("Pending", "Inqueue")
+        return unstarted and self.ready_count < max(self.min_member, 1)
+
+    def set_group(self, group: Group | None, default_queue: str) -> None:
+        if self.group and (group is None or group.uid != self.group.uid):
+            self.marks, self.admitted_at = Marks(job=self.key), None
+        self.group = group
+        self.queue = (group.queue or default_queue) if group else ""
+        self.min_resources = None
+        if group and group.min_resources is not None:
+            self.min_resources = {r: n for r, n in sorted(group.min_resources.items()) if n and not is_quota_key(r)}
+
+    def count(self, task: Task, sign: int) -> None:
+        """Add a task to the totals, or with a negative sign take it out."""
+        pod, state = task.pod, task.state
+        self.counts[state] += sign
+        if state is State.PENDING:
+            self._count_pending(task, sign)
+        elif state in ALLOCATED:
+            accumulate(self.allocated, pod.shape.footprint, sign)
+            _tally(self.allocated_kinds, (pod.shape.key, pod.role), sign)
+            self.ready_roles[pod.role] += sign
+        elif state is State.SUCCEEDED:
+            self.ready_roles[pod.role] += sign
+        if sign > 0:
+            self.tasks[pod.uid] = task
+        else:
+            del self.tasks[pod.uid]
+
+    def _count_pending(self, task: Task, sign: int) -> None:
+        pod = task.pod
+        accumulate(self.requested, pod.shape.footprint, sign)
+        _tally(self.pending_kinds, task.likeness, sign)
+        if pod.gates:
+            accumulate(self.gated, pod.shape.footprint, sign)
+        elif task.best_effort:
+            self.best_effort += sign
+        if pod.claims or pod.gates or task.setback:
+            self.peculiar += sign
+        if sign > 0:
+            self.pending[pod.uid] = task
+        else:
+            del self.pending[pod.uid]
+
+    def phase_by_pods(self) -> GroupPhase | None:
+        """The phase of a job that has started; None leaves it to admission."""
+        counts = self.counts
+        if counts[State.RUNNING] and self.ready_count + self.best_effort < self.min_member:
+            return "Unknown"
+        live = counts[State.BOUND] + counts[State.RUNNING] + counts[State.RELEASING]
+        if live + counts[State.SUCCEEDED] + counts[State.FAILED] < max(self.min_member, 1):
+            return None
+        return "Running" if live or self.pending or self.allocated_count else "Completed"
+
+    def phase_by_admission(self, admitting: bool) -> GroupPhase:
+        shown = self.group.phase if self.group else "Pending"
+        if self.counts[State.HELD] or self.counts[State.BINDING]:
+            return shown if shown in ("Running", "Unknown") else "Inqueue"
+        if admitting or shown == "Inqueue":
+            return "Inqueue"
+        return "Completed" if shown == "Completed" and not (self.pending or self.allocated_count) else "Pending"
+
+    def promise(self, phase: GroupPhase, allocated: Amounts, members: int) -> Promise:
+        """The job's promise in this state, which a session may have moved on from the recorded one."""
+        minimum = self.min_resources or {}
+        promised = phase == "Inqueue" or (phase == "Running" and members >= self.min_member)
+        unused = excess(minimum, allocated) if promised else {}
+        return Promise(excess(unused, self.gated) if self.gated else unused, excess(allocated, minimum))
+
+
+def _tally(counts: dict[Hashable, int], key: Hashable, sign: int) -> None:
+    if count := counts.get(key, 0) + sign:
+        counts[key] = count
+    else:
+        del counts[key]

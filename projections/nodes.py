@@ -1,0 +1,173 @@
+"""Nodes and what runs on them, kept exactly in Python integers and mirrored in numpy for speed."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..events.cluster import Node
+from ..events.resources import CPU, MEMORY, PODS, Amounts, Resources, accumulate
+from .tasks import State, Task
+
+Mask: TypeAlias = NDArray[np.bool_]
+Ints: TypeAlias = NDArray[np.int64]
+
+LARGEST = 2**52
+"""Amounts in the table stop here (4 PiB), so that a thousand times one still fits in int64."""
+
+_T = TypeVar("_T")
+
+
+class NodeLoad:
+    """The pods on one node name. The node itself may be unknown: not yet seen, or deleted before its pods."""
+
+    __slots__ = ("foreign", "implied", "node", "releasing", "tasks", "used")
+
+    def __init__(self) -> None:
+        self.node: Node | None = None
+        self.tasks: dict[str, Task] = {}
+        self.used: Resources = {}
+        self.releasing: Resources = {}
+        self.foreign: Resources = {}
+        """Held by other schedulers' pods, which Tephra neither evicts nor waits for."""
+        self.implied: Resources = {}
+
+
+def takes_pods(node: Node) -> bool:
+    return node.ready and not node.cordoned
+
+
+class NodeTable:
+    """Nodes in order of name, so the first of equals in any vector is the first by name.
+
+    Each matrix has a line for each resource and a column for each node; a node's index is its *row* in
+    every vector. Line 0 stands for resources that no node has. Sessions never write here.
+    """
+
+    def __init__(self, loads: list[NodeLoad]) -> None:
+        self.loads = loads
+        self.nodes = [load.node for load in loads if load.node]
+        self.names = [node.name for node in self.nodes]
+        self.rows = {name: row for row, name in enumerate(self.names)}
+        resources = {CPU, MEMORY, PODS}.union(*(node.allocatable for node in self.nodes))
+        self.resources = ["", *sorted(resources)]
+        self.lines = {resource: line for line, resource in enumerate(self.resources)}
+        size = (len(self.resources), len(loads))
+        self.allocatable: Ints = np.zeros(size, np.int64)
+        self.used: Ints = np.zeros(size, np.int64)
+        self.releasing: Ints = np.zeros(size, np.int64)
+        self.foreign: Ints = np.zeros(size, np.int64)
+        self.implied: Ints = np.zeros(size, np.int64)
+        self.open: Mask = np.zeros(len(loads), np.bool_)
+        """Ready and not cordoned."""
+        self._memo: dict[Hashable, Any] = {}
+        for row, node in enumerate(self.nodes):
+            self.write_node(row, node)
+        self.write_loads([row for row, load in enumerate(loads) if load.tasks])
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def line(self, resource: str) -> int:
+        return self.lines.get(resource, 0)
+
+    def memo(self, key: Hashable, compute: Callable[[], _T]) -> _T:
+        """Remember something worked out from the Node objects alone, until any of them changes."""
+        if key not in self._memo:
+            if len(self._memo) >= 4096:
+                self._memo.clear()
+            self._memo[key] = compute()
+        return cast(_T, self._memo[key])
+
+    def write_node(self, row: int, node: Node) -> None:
+        self.nodes[row] = node
+        self.allocatable[:, row] = self._column(node.allocatable)
+        self.open[row] = takes_pods(node)
+        self._memo.clear()
+
+    def write_loads(self, rows: list[int]) -> None:
+        for row in rows:
+            load = self.loads[row]
+            self.used[:, row] = self._column(load.used)
+            self.releasing[:, row] = self._column(load.releasing) if load.releasing else 0
+            self.foreign[:, row] = self._column(load.foreign) if load.foreign else 0
+            self.implied[:, row] = self._column(load.implied) if load.implied else 0
+
+    def _column(self, amounts: Amounts) -> list[int]:
+        column = [amounts.get(resource, 0) for resource in self.resources]
+        return column if max(column) <= LARGEST else [min(amount, LARGEST) for amount in column]
+
+
+class Nodes:
+    def __init__(self) -> None:
+        self.loads: dict[str, NodeLoad] = {}
+        self.total: Resources = {}
+        """What queues divide. A cordoned or NotReady node adds only what is in use on it."""
+        self.used: Resources = {}
+        self.releasing: dict[str, Task] = {}
+        self._table: NodeTable | None = None
+        self._stale: set[str] = set()
+
+    @property
+    def table(self) -> NodeTable:
+        if self._table is None:
+            self._table = NodeTable([load for _, load in sorted(self.loads.items()) if load.node])
+        elif self._stale:
+            rows = self._table.rows
+            self._table.write_loads([rows[name] for name in self._stale if name in rows])
+        self._stale.clear()
+        return self._table
+
+    def put(self, name: str, node: Node | None) -> None:
+        load = self._load(name)
+        self._count_node(load, -1)
+        load.node = node
+        self._count_node(load, +1)
+        table = self._table
+        if table and node and name in table.rows and node.allocatable.keys() <= table.lines.keys():
+            table.write_node(table.rows[name], node)
+        elif node or (table and name in table.rows):
+            self._table = None
+        self._prune(name, load)
+
+    def charge(self, task: Task, sign: int) -> None:
+        """Add a task to its node, or with a negative sign take it off."""
+        load, pod = self._load(task.node), task.pod
+        footprint = pod.shape.footprint
+        accumulate(load.used, footprint, sign)
+        if pod.shape.implied:
+            accumulate(load.implied, pod.shape.implied, sign)
+        if task.state is State.RELEASING:
+            accumulate(load.releasing, footprint, sign)
+            _keep(self.releasing, task, sign)
+        elif not task.job:
+            accumulate(load.foreign, footprint, sign)
+        _keep(load.tasks, task, sign)
+        if load.node is None:
+            self._prune(task.node, load)
+            return
+        accumulate(self.used, footprint, sign)
+        if not takes_pods(load.node):
+            accumulate(self.total, footprint, sign)
+        self._stale.add(task.node)
+
+    def _count_node(self, load: NodeLoad, sign: int) -> None:
+        if load.node:
+            accumulate(self.used, load.used, sign)
+            accumulate(self.total, load.node.allocatable if takes_pods(load.node) else load.used, sign)
+
+    def _load(self, name: str) -> NodeLoad:
+        return self.loads.get(name) or self.loads.setdefault(name, NodeLoad())
+
+    def _prune(self, name: str, load: NodeLoad) -> None:
+        if load.node is None and not load.tasks:
+            del self.loads[name]
+            self._stale.discard(name)
+
+
+def _keep(tasks: dict[str, Task], task: Task, sign: int) -> None:
+    if sign > 0:
+        tasks[task.pod.uid] = task
+    else:
+        del tasks[task.pod.uid]

@@ -1,0 +1,142 @@
+"""Each queue's totals, and its jobs sorted into cohorts.
+
+A cohort is a set of jobs that a session cannot tell apart except by age. What holds for its oldest
+holds for the rest, so a session's cost follows the number of cohorts and not the depth of the backlog.
+"""
+
+from collections.abc import Hashable
+from typing import NamedTuple, TypeAlias
+
+from sortedcontainers import SortedList
+
+from ..events.resources import Amounts, Resources, accumulate
+from ..events.time import Millis
+from .jobs import JobRecord, Promise
+
+Cohort: TypeAlias = "SortedList[tuple[Millis, str]]"
+"""Creation times and job keys."""
+
+
+class QueueLoad:
+    """The jobs that name one queue, which need not exist."""
+
+    def __init__(self) -> None:
+        self.jobs = 0
+        self.unfinished = 0
+        self.allocated: Resources = {}
+        self.requested: Resources = {}
+        self.promised: Resources = {}
+        self.promised_to_stuck: Resources = {}
+        self.elastic: Resources = {}
+        self.waiting: dict[Hashable, Cohort] = {}
+        self.running: dict[Hashable, Cohort] = {}
+
+
+class Account(NamedTuple):
+    """What one job adds to its queue."""
+
+    queue: str
+    member: tuple[Millis, str]
+    unfinished: bool
+    allocated: Amounts
+    requested: Amounts
+    promise: Promise
+    stuck: bool
+    waiting: Hashable
+    running: Hashable
+
+
+class Queues:
+    def __init__(self) -> None:
+        self.loads: dict[str, QueueLoad] = {}
+        self.accounts: dict[str, Account] = {}
+
+    def update(self, job: JobRecord) -> None:
+        account = _account_of(job)
+        if account != self.accounts.get(job.key):
+            self.remove(job.key)
+            self.accounts[job.key] = account
+            self._post(account, +1)
+
+    def remove(self, key: str) -> None:
+        if account := self.accounts.pop(key, None):
+            self._post(account, -1)
+
+    def _post(self, account: Account, sign: int) -> None:
+        load = self.loads.get(account.queue) or self.loads.setdefault(account.queue, QueueLoad())
+        load.jobs += sign
+        load.unfinished += sign * account.unfinished
+        accumulate(load.allocated, account.allocated, sign)
+        accumulate(load.requested, account.requested, sign)
+        accumulate(load.promised, account.promise.unused, sign)
+        accumulate(load.elastic, account.promise.elastic, sign)
+        if account.stuck:
+            accumulate(load.promised_to_stuck, account.promise.unused, sign)
+        _enrol(load.waiting, account.waiting, account.member, sign)
+        _enrol(load.running, account.running, account.member, sign)
+        if not load.jobs:
+            del self.loads[account.queue]
+
+
+def _enrol(cohorts: dict[Hashable, Cohort], key: Hashable, member: tuple[Millis, str], sign: int) -> None:
+    if key is None:
+        return
+    if sign > 0:
+        if key not in cohorts:
+            cohorts[key] = SortedList()
+        cohorts[key].add(member)
+    elif len(cohorts[key]) > 1:
+        cohorts[key].remove(member)
+    else:
+        del cohorts[key]
+
+
+def _account_of(job: JobRecord) -> Account:
+    return Account(
+        queue=job.queue,
+        member=(job.created, job.key),
+        unfinished=job.phase != "Completed",
+        allocated=dict(job.allocated),
+        requested=dict(job.requested),
+        promise=job.promise(job.phase, job.allocated, job.allocated_count),
+        stuck=job.marks.stuck and job.phase == "Inqueue",
+        waiting=_waiting_cohort(job) if job.waits and not job.skipped else None,
+        running=_running_cohort(job) if job.allocated_kinds else None,
+    )
+
+
+def _terms(job: JobRecord) -> Hashable:
+    group = job.group
+    if group is None:
+        return job.key
+    return (
+        group.priority_class,
+        group.min_member,
+        group.topology,
+        group.subgroups and job.key,
+        frozenset(group.min_roles.items()),
+        frozenset(group.annotations.items()),
+    )
+
+
+def _waiting_cohort(job: JobRecord) -> Hashable:
+    group, marks = job.group, job.marks
+    started = len(job.tasks) > len(job.pending)
+    if group is None or started or job.peculiar or job.setback or marks.reservation or marks.kept:
+        return job.key
+    return (
+        _terms(job),
+        job.phase,
+        group.namespace,
+        None if group.min_resources is None else frozenset(group.min_resources.items()),
+        frozenset(job.pending_kinds.items()),
+        marks.reason and marks.reason.kind,
+        marks.stuck,
+        marks.passed_at,
+        marks.lapsed_at,
+        marks.lapses,
+    )
+
+
+def _running_cohort(job: JobRecord) -> Hashable:
+    return (_terms(job), frozenset(job.allocated_kinds.items()), tuple(job.counts))

@@ -1,0 +1,52 @@
+"""The cache as one log entry, and back."""
+
+from ..events.events import SNAPSHOT, Changed, Configured, Entry, Event, Listed, Snapshot
+from ..events.marks import Marks
+from ..events.memory import Memory
+from .cache import Cache
+
+
+def take_snapshot(cache: Cache) -> Entry:
+    """Equal caches give equal snapshots, whatever their history."""
+    jobs = [job for _, job in sorted(cache.jobs.items())]
+    inflight = cache.inflight
+    memory = Memory(
+        issued=tuple(issued for _, issued in sorted(inflight.issued.items())),
+        setbacks=tuple(setback for _, setback in sorted(inflight.setbacks.items())),
+        marks=tuple(job.marks for job in jobs if job.marks != Marks(job=job.key)),
+        admitted={job.key: job.admitted_at for job in jobs if job.admitted_at is not None},
+        skipped=tuple(job.key for job in jobs if job.skipped),
+        evictions=tuple(inflight.evictions),
+        unlisted=tuple(kind for kind in cache.objects if kind not in cache.listed),
+    )
+    events: list[Event] = [Snapshot(epoch=cache.epoch, memory=memory, simulated=cache.simulated)]
+    events.append(Configured(cache.policy))
+    events += (Listed(kind, absent=kind in cache.absent) for kind in cache.objects)
+    for store in cache.objects.values():
+        events += (Changed(store[key]) for key in sorted(store))
+    events += (event for _, event in sorted(cache.set_aside.items()))
+    return Entry(SNAPSHOT, cache.now, events)
+
+
+def restore(entry: Entry) -> Cache:
+    """The cache of which this entry is a snapshot."""
+    head, *events = entry.events
+    if not isinstance(head, Snapshot):
+        raise ValueError(f"the entry at position {entry.position} is not a snapshot")
+    cache, memory = Cache(), head.memory
+    cache.now, cache.epoch, cache.simulated = entry.at, head.epoch, head.simulated
+    for issued in memory.issued:
+        cache.inflight.restore(issued)
+    cache.inflight.setbacks.update((setback.uid, setback) for setback in memory.setbacks)
+    cache.inflight.evictions.extend(memory.evictions)
+    for event in events:
+        cache.fold(event)
+    cache.listed.difference_update(memory.unlisted)
+    for marks in memory.marks:
+        cache.jobs[marks.job].marks = marks
+    for key, admitted_at in memory.admitted.items():
+        cache.jobs[key].admitted_at = admitted_at
+    for key in memory.skipped:
+        cache.jobs[key].skipped = True
+    cache.settle()
+    return cache

@@ -1,0 +1,104 @@
+"""A task is a pod as the scheduler sees it: what the watch shows, with commands in flight assumed."""
+
+from collections.abc import Hashable
+from enum import IntEnum
+
+import msgspec
+
+from ..events.annotations import EXPECTED_RUNTIME, TASK_PRIORITY
+from ..events.batch import Group
+from ..events.commands import Bind, BindVolumes, Command, Evict, VolumeChoice
+from ..events.memory import Setback
+from ..events.pods import Pod
+from ..events.time import Millis, parse_duration
+
+
+class State(IntEnum):
+    PENDING = 0
+    HELD = 1
+    """It has a node, and is not bound until its volumes, or its gang's, are ready."""
+    BINDING = 2
+    BOUND = 3
+    RUNNING = 4
+    RELEASING = 5
+    """Terminating or being evicted: it still uses its node, but no longer its queue."""
+    SUCCEEDED = 6
+    FAILED = 7
+    ABANDONED = 8
+    """Deleted before it had a node."""
+
+
+ALLOCATED = frozenset({State.HELD, State.BINDING, State.BOUND, State.RUNNING})
+ON_NODE = ALLOCATED | {State.RELEASING}
+EVICTABLE = frozenset({State.BOUND, State.RUNNING})
+
+
+class Task(msgspec.Struct, frozen=True, gc=False):
+    pod: Pod
+    job: str
+    """Empty for a pod of another scheduler."""
+    state: State = State.PENDING
+    node: str = ""
+    volumes: tuple[VolumeChoice, ...] = ()
+    annotations: dict[str, str] | None = None
+    """What its Binding carries, until the pod itself shows it."""
+    lock_node: bool = False
+    setback: Setback | None = None
+
+    @property
+    def priority(self) -> int:
+        try:
+            return int(self.pod.annotations[TASK_PRIORITY]) if self.pod.annotations else self._class_priority
+        except (KeyError, ValueError):
+            return self._class_priority
+
+    @property
+    def _class_priority(self) -> int:
+        return 1 if self.pod.shape.priority is None else self.pod.shape.priority
+
+    @property
+    def best_effort(self) -> bool:
+        return not (self.pod.shape.requests or self.pod.claims)
+
+    @property
+    def stand_in(self) -> bool:
+        """Whether it only stands for a pod that its group has not made yet."""
+        return not self.pod.uid
+
+    @property
+    def likeness(self) -> Hashable:
+        """Equal for tasks that differ only in name, labels and claims."""
+        pod = self.pod
+        if pod.annotations:
+            return (pod.shape.key, pod.role, *sorted(pod.annotations.items()))
+        return (pod.shape.key, pod.role)
+
+
+def task_of(pod: Pod, job: str, assumed: Command | None, setback: Setback | None) -> Task:
+    if pod.finished:
+        return Task(pod, job, State.SUCCEEDED if pod.phase == "Succeeded" else State.FAILED, pod.node)
+    if pod.node:
+        if pod.terminating or isinstance(assumed, Evict):
+            return Task(pod, job, State.RELEASING, pod.node)
+        return Task(pod, job, State.BOUND if pod.phase == "Pending" else State.RUNNING, pod.node, setback=setback)
+    if isinstance(assumed, Bind):
+        return Task(pod, job, State.BINDING, assumed.node, annotations=assumed.annotations)
+    if pod.terminating:
+        return Task(pod, job, State.ABANDONED)
+    if isinstance(assumed, BindVolumes):
+        held = assumed
+        return Task(pod, job, State.HELD, held.node, held.volumes, held.annotations, held.lock_node, setback)
+    return Task(pod, job, setback=setback)
+
+
+def declared_runtime(pod: Pod, group: Group | None) -> Millis | None:
+    """How long the pod says that it will run. An annotation that cannot be read declares nothing."""
+    written = pod.annotations.get(EXPECTED_RUNTIME) or (group.annotations.get(EXPECTED_RUNTIME) if group else None)
+    deadline = pod.shape.deadline
+    if not written:
+        return deadline
+    try:
+        expected = parse_duration(written)
+    except ValueError:
+        return deadline
+    return expected if deadline is None else min(expected, deadline)
