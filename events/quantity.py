@@ -34,6 +34,17 @@ def counts_bytes(resource: str) -> bool:
 @lru_cache(maxsize=8192, typed=True)
 def parse_amount(resource: str, written: str | float) -> int:
     """Read a quantity, rounding up as Kubernetes does. Raises ValueError with the cause."""
+    return from_thousandths(resource, parse_thousandths(written))
+
+
+def from_thousandths(resource: str, thousandths: int) -> int:
+    """The amount that so many thousandths of a core, byte or unit come to."""
+    return min(-(-thousandths // UNIT) if counts_bytes(resource) else thousandths, _LARGEST)
+
+
+@lru_cache(maxsize=8192, typed=True)
+def parse_thousandths(written: str | float) -> int:
+    """A quantity at the API server's precision, for sums that are rounded to bytes only at the end."""
     match = _QUANTITY.fullmatch(str(written).strip())
     if not match:
         raise ValueError(f"{written!r} is not a quantity")
@@ -43,7 +54,7 @@ def parse_amount(resource: str, written: str | float) -> int:
     value = Fraction(number + (exponent or "")) * _SUFFIXES[suffix]
     if value < 0:
         raise ValueError(f"{written!r} is negative")
-    return min(math.ceil(value if counts_bytes(resource) else value * UNIT), _LARGEST)
+    return math.ceil(value * UNIT)
 
 
 def _likely_spelling(number: str, suffix: str) -> str:

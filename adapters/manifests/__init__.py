@@ -1,0 +1,25 @@
+"""The one place where Kubernetes' JSON and YAML become slim objects, and the way back."""
+
+from .documents import Document, parse_documents, read_documents
+from .files import read_text
+from .kinds import API_KINDS, ApiKind, kind_of
+from .lenient import as_bool, as_int, as_text
+from .slimming import decode, misspelt, slim
+from .unreadable import Unreadable
+
+__all__ = [
+    "API_KINDS",
+    "ApiKind",
+    "Document",
+    "Unreadable",
+    "as_bool",
+    "as_int",
+    "as_text",
+    "decode",
+    "kind_of",
+    "misspelt",
+    "parse_documents",
+    "read_documents",
+    "read_text",
+    "slim",
+]

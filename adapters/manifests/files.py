@@ -1,0 +1,78 @@
+"""Finds the files that a path stands for, and reads them in any Unicode encoding."""
+
+import codecs
+import io
+import json
+import sys
+from pathlib import Path
+from typing import BinaryIO
+
+from ...events.errors import BadInput, suggest
+from . import limits
+
+STDIN = "-"
+SUFFIXES = (".yaml", ".yml", ".json")
+
+
+def display_name(path: str) -> str:
+    return "<stdin>" if path == STDIN else path
+
+
+def files_in(folder: str) -> list[str]:
+    """The manifests under a folder, by name. Hidden ones are editors' and mounted ConfigMaps' copies."""
+    return [
+        str(path)
+        for path in sorted(Path(folder).rglob("*"))
+        if path.suffix.lower() in SUFFIXES
+        and not path.is_dir()
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+
+
+def read_text(path: str) -> str:
+    """The text of a file, or of standard input for `-`, with plain line ends. Raises BadInput."""
+    return read_utf8(path).decode().replace("\r\n", "\n")
+
+
+def read_utf8(path: str) -> bytes:
+    """The same as bytes, line ends untouched: as a string, a large dump can take four times the memory."""
+    name = display_name(path)
+    try:
+        if path == STDIN:
+            return _as_utf8(_read_within_limit(sys.stdin.buffer, name), name)
+        if Path(path).stat().st_size > limits.FILE_BYTES:
+            raise BadInput(limits.FILE_TOO_LARGE, name)
+        with Path(path).open("rb") as stream:
+            return _as_utf8(_read_within_limit(stream, name), name)
+    except FileNotFoundError:
+        neighbours = (each.name for each in Path(path).parent.glob("*"))
+        raise BadInput(f"no such file{suggest(Path(path).name, neighbours)}", name) from None
+    except OSError as error:
+        raise BadInput(f"cannot be read: {(error.strerror or str(error)).lower()}", name) from None
+
+
+def _read_within_limit(stream: BinaryIO, name: str) -> bytes:
+    data = io.BytesIO()
+    while chunk := stream.read(limits.MIB):
+        if b"\0\0\0\0\0\0\0\0" in chunk:
+            raise BadInput("this is not a text file", f"{name}:1")
+        if data.tell() + len(chunk) > limits.FILE_BYTES:
+            raise BadInput(limits.FILE_TOO_LARGE, name)
+        data.write(chunk)
+    return data.getvalue()
+
+
+def _as_utf8(data: bytes, name: str) -> bytes:
+    if data.isascii() and b"\0" not in data[:4]:
+        return data
+    encoding = json.detect_encoding(data)  # YAML tells its encodings apart by the same rule.
+    chunks = (data[start : start + limits.MIB] for start in range(0, len(data), limits.MIB))
+    utf8 = io.BytesIO()
+    try:
+        for text in codecs.iterdecode(chunks, encoding):
+            utf8.write(text.encode())
+    except UnicodeDecodeError as error:
+        line = utf8.getvalue().count(b"\n") + error.object[: error.start].count(b"\n") + 1
+        raise BadInput("this is not UTF-8 or UTF-16 text; save the file as UTF-8", f"{name}:{line}") from None
+    # Files joined with `cat` keep their byte-order marks.
+    return utf8.getvalue().replace(b"\n" + codecs.BOM_UTF8, b"\n")

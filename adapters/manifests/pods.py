@@ -1,0 +1,45 @@
+"""Slims pods. This is the daemon's hot path."""
+
+from ...events.annotations import GROUP_NAME, ROLE
+from ...events.pods import Pod, PodClaim
+from ...events.time import Millis
+from . import parts
+from .disks import disk_of
+from .shapes import shape_of
+from .wire import pods as wire
+
+
+def slim_pod(pod: wire.Pod) -> Pod:
+    metadata, spec = pod.metadata, pod.spec
+    return Pod(
+        **parts.identity(metadata, namespaced=True),
+        shape=shape_of(pod, tuple(filter(None, map(disk_of, spec.volumes)))),
+        labels=parts.shared_mapping(metadata.labels),
+        annotations=parts.kept_annotations("pod", metadata.annotations),
+        group=parts.shared(metadata.annotations.get(GROUP_NAME, "")),
+        role=parts.shared(metadata.annotations.get(ROLE) or metadata.labels.get(ROLE, "")),
+        owner=parts.controller(metadata),
+        claims=_claims(pod),
+        gates=tuple(sorted([gate.name for gate in spec.scheduling_gates])),
+        node=parts.shared(spec.node_name),
+        phase=pod.status.phase,
+        scheduled=_scheduled(pod.status) if spec.node_name else None,
+        terminating=metadata.deletion_timestamp is not None,
+    )
+
+
+def _claims(pod: wire.Pod) -> tuple[PodClaim, ...]:
+    claims = []
+    for volume in pod.spec.volumes:
+        if volume.persistent_volume_claim:
+            claims.append(PodClaim(volume.persistent_volume_claim.claim_name))
+        elif volume.ephemeral:
+            claims.append(PodClaim(f"{pod.metadata.name}-{volume.name}", ephemeral=True))
+    return tuple(dict.fromkeys(claims))
+
+
+def _scheduled(status: wire.PodStatus) -> Millis | None:
+    for condition in status.conditions:
+        if condition.type == "PodScheduled" and condition.status == "True" and condition.last_transition_time:
+            return parts.instant(condition.last_transition_time)
+    return parts.instant(status.start_time) if status.start_time else None

@@ -1,0 +1,70 @@
+"""Nodes, priority classes, budgets and quotas on the wire."""
+
+from typing import Literal
+
+from .common import ApiObject, Int32, Int64, LabelSelector, PreemptionPolicy, Quantities, Wire
+
+
+class Taint(Wire, frozen=True):
+    key: str
+    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    value: str = ""
+
+
+class NodeSpec(Wire, frozen=True):
+    taints: tuple[Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class NodeCondition(Wire, frozen=True):
+    type: str = ""
+    status: str = ""
+
+
+class Image(Wire, frozen=True):
+    names: tuple[str, ...] | None = None
+    size_bytes: Int64 = 0
+
+
+class NodeStatus(Wire, frozen=True):
+    capacity: Quantities = {}
+    allocatable: Quantities = {}
+    conditions: tuple[NodeCondition, ...] = ()
+    images: tuple[Image, ...] = ()
+
+
+class Node(ApiObject, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+
+
+class PriorityClass(ApiObject, frozen=True):
+    value: Int32 = 0
+    global_default: bool = False
+    preemption_policy: PreemptionPolicy = "PreemptLowerPriority"
+
+
+class BudgetSpec(Wire, frozen=True):
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+
+
+class BudgetStatus(Wire, frozen=True):
+    disruptions_allowed: Int32 = 0
+    disrupted_pods: dict[str, str] = {}
+
+
+class Budget(ApiObject, frozen=True):
+    spec: BudgetSpec = BudgetSpec()
+    status: BudgetStatus = BudgetStatus()
+
+
+class QuotaAmounts(Wire, frozen=True):
+    hard: Quantities = {}
+    used: Quantities = {}
+
+
+class Quota(ApiObject, frozen=True):
+    spec: QuotaAmounts = QuotaAmounts()
+    status: QuotaAmounts = QuotaAmounts()
