@@ -1,0 +1,163 @@
+"""The production log: one JetStream stream for each cluster.
+
+Messages are read by sequence number and not through a consumer, so a reader leaves nothing on the server,
+and has nothing to restore after an outage.
+"""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from typing import Any
+
+from ...events.errors import BadInput
+from ...events.log import MAX_MESSAGE_BYTES, Fenced, LogUnavailable, Message
+from .address import NatsAddress, NatsOptions
+from .connection import Connection, NobodyListens
+from .stored import Mode, StoredLog
+from .stream import NOT_CLUSTERED, Refused, Reply, Stored, Stream
+
+_PAYLOAD_BYTES = MAX_MESSAGE_BYTES + 1024
+# NATS 2.9 starts every stream at 1, so a copy that begins later says where in its description.
+_BEGINS_AT = "Tephra log, begun at position {}"
+
+
+class JetStreamLog(StoredLog):
+    def __init__(self, stream: Stream, prefix: str, mode: Mode, info: Reply) -> None:
+        super().__init__(mode)
+        self._stream = stream
+        self._prefix = prefix
+        self._offset = _offset(info)
+        """A message's position less its sequence number."""
+        self._may_begin_anywhere = mode == "create"
+
+    async def bounds(self) -> tuple[int, int]:
+        info = await self._info()
+        if not info.state.last_seq:
+            return 1, 0
+        self._offset = _offset(info)
+        return info.state.first_seq + self._offset, info.state.last_seq + self._offset
+
+    async def last_of(self, kind: str, before: int | None = None) -> int | None:
+        low, _ = await self.bounds()
+        last = await self._stream.get(last_by_subj=self._prefix + kind)
+        if last is None:
+            return None
+        if before is None or self._position(last) < before:
+            return self._position(last)
+        # JetStream searches only forwards, so bisect.
+        found, high = None, before
+        while low < high:
+            middle = (low + high) // 2
+            following = await self._stream.get(seq=middle - self._offset, next_by_subj=self._prefix + kind)
+            if following and self._position(following) < before:
+                found = self._position(following)
+                low = found + 1
+            else:
+                high = middle
+        return found
+
+    async def size(self) -> int:
+        return (await self._info()).state.size
+
+    async def _store(self, messages: Sequence[Message]) -> int:
+        # One at a time: if a rival took this position, those sent behind it would pass the fence.
+        message = messages[0]
+        if self._may_begin_anywhere:
+            await self._begin_at(message.position)
+        sequence = message.position - self._offset
+        try:
+            return sequence > 0 and await self._stream.publish(
+                self._prefix + message.kind, message.body, sequence
+            )
+        except NobodyListens:
+            if await self._stream.info() is None:
+                raise Fenced(f"the stream {self._stream.name} is gone") from None
+            raise LogUnavailable(f"the stream {self._stream.name} has no leader") from None
+
+    async def _begin_at(self, position: int) -> None:
+        if position > 1 and not (info := await self._info()).state.last_seq:
+            await self._stream.call("UPDATE", info.config | {"description": _BEGINS_AT.format(position)})
+            self._offset = position - 1
+        self._may_begin_anywhere = False
+
+    async def _page(self, start: int, limit: int) -> list[Message]:
+        first, last = await self.bounds()
+        for low in range(max(start, first), last + 1, limit):
+            positions = range(low, min(low + limit, last + 1))
+            found = await asyncio.gather(*(self._stream.get(seq=at - self._offset) for at in positions))
+            if page := [self._message(stored) for stored in found if stored]:
+                return page
+        return []
+
+    async def _drop(self, position: int) -> None:
+        await self._stream.call("PURGE", {"seq": position - self._offset})
+
+    async def _info(self) -> Reply:
+        return await self._stream.call("INFO", {})
+
+    def _position(self, stored: Stored) -> int:
+        return stored.seq + self._offset
+
+    def _message(self, stored: Stored) -> Message:
+        return Message(self._position(stored), stored.subject.removeprefix(self._prefix), stored.data)
+
+
+def _offset(info: Reply) -> int:
+    match = re.fullmatch(_BEGINS_AT.format(r"(\d+)"), info.config.get("description", ""))
+    return int(match[1]) - 1 if match else 0
+
+
+@asynccontextmanager
+async def open_jetstream(address: NatsAddress, mode: Mode, options: NatsOptions) -> AsyncIterator[StoredLog]:
+    async with aclosing(Connection(address, options)) as connection:
+        stream = Stream(connection, f"tephra-{address.cluster}")
+        prefix = f"tephra.{address.cluster}."
+        try:
+            if mode != "read" and await connection.max_payload() < _PAYLOAD_BYTES:
+                raise BadInput(f"the server's max_payload must be at least {_PAYLOAD_BYTES} bytes")
+            info = await _find_or_create(stream, prefix + "*", mode, options.replicas)
+        except (BadInput, LogUnavailable) as error:
+            raise BadInput(str(error), address.shown) from None
+        yield JetStreamLog(stream, prefix, mode, info)
+
+
+async def _find_or_create(stream: Stream, subjects: str, mode: Mode, replicas: int | None) -> Reply:
+    info = await stream.info()
+    if info is None:
+        if mode == "read":
+            raise BadInput(f"no such log: the server has no stream {stream.name}")
+        return await _create(stream, subjects, replicas)
+    if mode == "create":
+        raise BadInput("already exists, and is never overwritten; choose another name")
+    if info.config.get("subjects") not in ([subjects], [subjects.replace("*", ">")]):
+        raise BadInput(f"not a Tephra log: the stream {stream.name} must have the one subject {subjects}")
+    if mode == "write" and (setting := _lossy_setting(info.config)):
+        raise BadInput(f"the stream {stream.name} would drop history unseen because of its {setting}")
+    return info
+
+
+async def _create(stream: Stream, subjects: str, replicas: int | None) -> Reply:
+    config = {
+        "name": stream.name,
+        "subjects": [subjects],
+        "storage": "file",
+        "discard": "new",
+        "deny_delete": True,
+    }
+    try:
+        return await stream.call("CREATE", config | {"num_replicas": replicas or 3})
+    except Refused as refusal:
+        if refusal.code != NOT_CLUSTERED or replicas:
+            raise
+    return await stream.call("CREATE", config | {"num_replicas": 1})
+
+
+def _lossy_setting(config: dict[str, Any]) -> str | None:
+    """Only Tephra knows what a snapshot covers, so the server must drop nothing by itself."""
+    if config["retention"] != "limits":
+        return "retention"
+    limits = ["max_age", "max_msgs_per_subject"]
+    if config["discard"] != "new":
+        limits += ["max_bytes", "max_msgs"]
+    return next((limit for limit in limits if config.get(limit, 0) > 0), None)

@@ -1,0 +1,153 @@
+"""The embedded log: one SQLite file, one row a message."""
+
+import sqlite3
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import aiosqlite
+
+from ...events.errors import BadInput
+from ...events.log import DamagedLog, LogUnavailable, Message
+from .stored import Mode, StoredLog
+
+_APPLICATION_ID = int.from_bytes(b"TPHR")
+_SCHEMA_VERSION = 1
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS messages (position INTEGER PRIMARY KEY, kind TEXT NOT NULL, body BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS messages_by_kind ON messages (kind);
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {_SCHEMA_VERSION};
+COMMIT;
+"""
+_ROWS_PER_STATEMENT = 1000
+_WAL_BYTES = 64 * 1024 * 1024
+_BEYOND_ALL = 2**63 - 1
+
+
+class SqliteLog(StoredLog):
+    """Every operation is one statement: a busy event loop makes each hop to SQLite's thread slow."""
+
+    def __init__(self, db: aiosqlite.Connection, path: Path, mode: Mode) -> None:
+        super().__init__(mode)
+        self._db = db
+        self._path = path
+
+    async def bounds(self) -> tuple[int, int]:
+        ((first, last),) = await self._run(
+            "SELECT (SELECT min(position) FROM messages), (SELECT max(position) FROM messages)"
+        )
+        return first or 1, last or 0
+
+    async def last_of(self, kind: str, before: int | None = None) -> int | None:
+        rows = await self._run(
+            "SELECT position FROM messages WHERE kind = ? AND position < ? ORDER BY position DESC LIMIT 1",
+            (kind, _BEYOND_ALL if before is None else before),
+        )
+        return rows[0][0] if rows else None
+
+    async def size(self) -> int:
+        ((size,),) = await self._run(
+            "SELECT (page_count - freelist_count) * page_size"
+            " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        )
+        return int(size)
+
+    async def _store(self, messages: Sequence[Message]) -> int:
+        group = messages[:_ROWS_PER_STATEMENT]
+        expected = group[0].position - 1
+        last_if_empty = expected if self._mode == "create" else 0
+        values = [value for message in group for value in (message.position, message.kind, message.body)]
+        stored = await self._run(
+            f"INSERT INTO messages SELECT * FROM (VALUES {','.join(['(?,?,?)'] * len(group))})"
+            " WHERE coalesce((SELECT max(position) FROM messages), ?) = ? RETURNING position",
+            (*values, last_if_empty, expected),
+            group[0].position,
+        )
+        return len(stored)
+
+    async def _page(self, start: int, limit: int) -> list[Message]:
+        # The casts leave it to the hash to judge a row that was edited into another type.
+        rows = await self._run(
+            "SELECT position, CAST(kind AS BLOB), CAST(body AS BLOB) FROM messages"
+            " WHERE position >= ? ORDER BY position LIMIT ?",
+            (start, limit),
+            start,
+        )
+        return [Message(at, (kind or b"").decode(errors="replace"), body or b"") for at, kind, body in rows]
+
+    async def _drop(self, position: int) -> None:
+        await self._run("DELETE FROM messages WHERE position < ?", (position,))
+
+    async def _run(self, statement: str, values: Sequence[object] = (), position: int = 1) -> list[Any]:
+        try:
+            return list(await self._db.execute_fetchall(statement, values))
+        except sqlite3.OperationalError as error:
+            raise LogUnavailable(f"{self._path}: {error}") from error
+        except sqlite3.DatabaseError as error:
+            raise DamagedLog(position, f"SQLite cannot read the file: {error}") from error
+
+
+@asynccontextmanager
+async def open_sqlite(path: Path, mode: Mode, durable: bool) -> AsyncIterator[StoredLog]:
+    async with AsyncExitStack() as stack:
+        try:
+            new = _is_new(path, mode)
+            uri = f"{path.absolute().as_uri()}?mode={'ro' if mode == 'read' else 'rwc'}"
+            db = await stack.enter_async_context(aiosqlite.connect(uri, uri=True, isolation_level=None))
+            await db.execute_fetchall(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
+            if new:
+                await db.executescript(_SCHEMA)
+            await _check_identity(db, path)
+            if mode != "read":
+                await db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {_WAL_BYTES}")
+                stack.push_async_callback(_make_self_contained, db)
+        except sqlite3.Error as error:
+            raise BadInput(_cause(error), str(path)) from None
+        except OSError as error:
+            raise BadInput(error.strerror or str(error), str(path)) from None
+        yield SqliteLog(db, path, mode)
+
+
+def _is_new(path: Path, mode: Mode) -> bool:
+    """Whether the log is yet to be made. Refuses a path that this mode must not use."""
+    if path.exists() and not path.is_file():
+        raise BadInput("a log must be an ordinary file", str(path))
+    if path.exists() and path.stat().st_size:
+        if mode == "create":
+            raise BadInput("already exists, and is never overwritten; choose another name", str(path))
+        return False
+    if mode == "read":
+        raise BadInput("not a Tephra log: the file is empty" if path.exists() else "no such file", str(path))
+    if not path.parent.is_dir():
+        raise BadInput(f"there is no folder {path.parent}", str(path))
+    return True
+
+
+async def _check_identity(db: aiosqlite.Connection, path: Path) -> None:
+    ((application, version),) = await db.execute_fetchall(
+        "SELECT application_id, user_version FROM pragma_application_id, pragma_user_version"
+    )
+    if application != _APPLICATION_ID:
+        raise BadInput("not a Tephra log", str(path))
+    if version != _SCHEMA_VERSION:
+        raise BadInput(f"file layout {version} is unknown; this Tephra reads {_SCHEMA_VERSION}", str(path))
+
+
+def _cause(error: sqlite3.Error) -> str:
+    if error.sqlite_errorcode == sqlite3.SQLITE_NOTADB:
+        return "not a Tephra log"
+    if error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT:
+        return f"the file is damaged or cut short: {error}"
+    return str(error)
+
+
+async def _make_self_contained(db: aiosqlite.Connection) -> None:
+    """Move all into the main file, and leave WAL mode, in which even a reader makes files beside it."""
+    # While someone else has the file open only the first can succeed, and either way nothing is lost.
+    with suppress(sqlite3.DatabaseError):
+        await db.executescript(
+            "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE"
+        )
