@@ -1,0 +1,207 @@
+"""HTTP to the API server. Callers get a definite reply or `Retry`, never an aiohttp error."""
+
+import asyncio
+import os
+import ssl
+from collections.abc import AsyncGenerator, Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from ..manifests import API_KINDS
+from .credentials import Access, Credentials
+from .throttle import Throttle
+
+Json: TypeAlias = dict[str, Any]
+
+_HEADERS = {"User-Agent": "tephra", "Accept": "application/json", "Content-Type": "application/json"}
+_TRANSIENT = frozenset({401, 408, 429})
+_LONGEST_PAUSE = 60
+_OUTAGE_PAUSE = 0.25
+_LEASE_RECHECK = 0.05
+
+
+class Retry(Exception):
+    """Not now. `unsure`: a write went out and may yet take effect. `after`: seconds to wait at least."""
+
+    def __init__(self, cause: str, *, after: float = 0, unsure: bool = False) -> None:
+        super().__init__(cause)
+        self.after = after
+        self.unsure = unsure
+
+
+class Refused(Exception):
+    """The answer is no. `for_good`: not even an earlier attempt, still under way, could succeed."""
+
+    def __init__(self, cause: str, *, status: int = 0, for_good: bool = False) -> None:
+        super().__init__(cause)
+        self.status = status
+        self.for_good = for_good
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+
+    @property
+    def ok(self) -> bool:
+        return self.status < 300
+
+    @property
+    def cause(self) -> str:
+        """One line. Errors are usually a JSON Status, but throttling and unknown paths are plain text."""
+        try:
+            message = str(msgspec.json.decode(self.body)["message"])
+        except (ValueError, KeyError, TypeError):
+            message = self.body.decode(errors="replace")
+        return f"HTTP {self.status}: {' '.join(message.split())[:500]}"
+
+    def accepted(self) -> bytes:
+        """The body of a success. A conflict is worth another try, from a newer version; the rest is not."""
+        if self.ok:
+            return self.body
+        raise Retry(self.cause) if self.status == 409 else Refused(self.cause, status=self.status)
+
+    def json(self) -> Json:
+        try:
+            return msgspec.json.decode(self.accepted(), type=Json)
+        except msgspec.DecodeError:
+            raise Retry("the reply is not a Kubernetes object") from None
+
+
+def collection_path(kind: str, namespace: str = "") -> str:
+    served = API_KINDS[kind]
+    root = "/apis/" if "/" in served.api_version else "/api/"
+    scope = f"/namespaces/{namespace}" if namespace else ""
+    return f"{root}{served.api_version}{scope}/{served.plural}"
+
+
+def object_path(kind: str, key: str) -> str:
+    namespace, _, name = key.rpartition("/")
+    return f"{collection_path(kind, namespace)}/{name}"
+
+
+class Api:
+    """One pool of connections. Paths are sent as given, so callers escape what needs it."""
+
+    def __init__(
+        self, credentials: Credentials, throttle: Throttle, timeout: float, *, read_only: bool
+    ) -> None:
+        self.may_write: Callable[[], bool] = lambda: True
+        self._credentials = credentials
+        self._throttle = throttle
+        self._timeout = aiohttp.ClientTimeout(total=timeout)
+        self._read_only = read_only
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            headers=_HEADERS,
+            skip_auto_headers=("Accept-Encoding",),
+            read_bufsize=2**18,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def get(self, path: str, timeout: float | None = None) -> Reply:
+        await self._throttle.wait_turn()
+        return await self._exchange(
+            "GET", path, None, aiohttp.ClientTimeout(timeout) if timeout else self._timeout
+        )
+
+    async def ask(self, path: str, question: Json) -> Reply:
+        """A POST that stores nothing."""
+        await self._throttle.wait_turn()
+        return await self._exchange("POST", path, msgspec.json.encode(question), self._timeout)
+
+    async def write(self, method: str, path: str, body: Json) -> Reply:
+        """Waits for as long as `may_write` says no."""
+        if self._read_only:
+            raise RuntimeError(f"{method} {path} was attempted in shadow mode")
+        await self._throttle.wait_turn()
+        while not self.may_write():  # noqa: ASYNC110 - a lease lapses by the clock, with no event
+            await asyncio.sleep(_LEASE_RECHECK)
+        return await self._exchange(method, path, msgspec.json.encode(body), self._timeout)
+
+    async def read(self, kind: str, key: str, uid: str = "") -> Json | None:
+        """An object's latest version, or None if it is gone or a namesake has taken its place."""
+        if kind == "pod":
+            reply = await self.get(object_path(kind, key))
+            found = [] if reply.status == 404 else [reply.json()]
+        else:  # Volcano's role may list these kinds, but not get them.
+            namespace, _, name = key.rpartition("/")
+            reply = await self.get(f"{collection_path(kind, namespace)}?fieldSelector=metadata.name%3D{name}")
+            found = reply.json().get("items") or []
+        return next((item for item in found if uid in ("", item["metadata"]["uid"])), None)
+
+    async def stream(self, path: str, silence: float) -> AsyncGenerator[list[bytes]]:
+        """A response's whole lines as they arrive, starting with none once it is accepted."""
+        access = self._credentials.access
+        timeout = aiohttp.ClientTimeout(connect=self._timeout.total, sock_read=silence)
+        try:
+            async with await self._send(access, "GET", path, None, timeout) as response:
+                if response.status != 200:
+                    raise Refused((await self._reply(access, response)).cause, status=response.status)
+                yield []
+                unfinished = b""
+                async for chunk in response.content.iter_any():
+                    *lines, unfinished = (unfinished + chunk).split(b"\n")
+                    yield lines
+        except (aiohttp.ClientError, OSError) as error:
+            raise Retry(_describe(error)) from None
+
+    async def _exchange(
+        self, method: str, path: str, body: bytes | None, timeout: aiohttp.ClientTimeout
+    ) -> Reply:
+        access = self._credentials.access
+        try:
+            async with await self._send(access, method, path, body, timeout) as response:
+                return await self._reply(access, response)
+        except (aiohttp.ClientError, OSError) as error:
+            self._throttle.pause(_OUTAGE_PAUSE)
+            # aiohttp repeats a PUT or DELETE on a dropped connection, so only a POST is known to be unsent.
+            unsent = method == "POST" and isinstance(error, aiohttp.ClientConnectorError)
+            raise Retry(_describe(error), unsure=method != "GET" and not unsent) from None
+
+    async def _send(
+        self, access: Access, method: str, path: str, body: bytes | None, timeout: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        return await self._session.request(
+            method,
+            URL(access.server + path, encoded=True),
+            data=body,
+            headers=access.headers,
+            ssl=access.tls,
+            server_hostname=access.tls_name,
+            proxy=access.proxy,
+            timeout=timeout,
+            allow_redirects=False,
+        )
+
+    async def _reply(self, access: Access, response: aiohttp.ClientResponse) -> Reply:
+        reply = Reply(response.status, await response.read())
+        if reply.status < 500 and reply.status not in _TRANSIENT:
+            return reply
+        asked = response.headers.get("Retry-After", "")
+        after = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else 0
+        if reply.status == 401:
+            await self._credentials.renew(access)
+        elif reply.status in (429, 503):
+            self._throttle.pause(after or _OUTAGE_PAUSE)
+        raise Retry(reply.cause, after=after, unsure=reply.status >= 500 and response.method != "GET")
+
+
+def _describe(error: BaseException) -> str:
+    """The cause in a few words. aiohttp's own text can quote a request's headers or a proxy's password."""
+    cause = getattr(error, "certificate_error", None) or getattr(error, "os_error", None) or error
+    if isinstance(cause, ssl.SSLError):
+        return f"TLS failed: {getattr(cause, 'verify_message', None) or cause.reason}"
+    if isinstance(cause, TimeoutError):
+        return "no answer in time"
+    if isinstance(cause, OSError) and cause.errno:
+        return os.strerror(cause.errno) if cause.errno > 0 else str(cause.strerror)
+    if isinstance(cause, aiohttp.ClientResponseError):
+        return f"an unexpected reply from a proxy or the server (HTTP {cause.status})"
+    return "the connection was lost"

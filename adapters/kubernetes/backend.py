@@ -1,0 +1,269 @@
+"""The parts put together: watches feed the news, commands go to the dispatcher, statuses to the outbox."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+
+import structlog
+
+from ...events.backend import BackendOptions, Listing, Observation
+from ...events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertVolumes
+from ...events.errors import BadInput
+from ...events.events import Answered
+from ...events.lease import Lease
+from ...events.objects import KINDS
+from ...events.status import Status
+from ...events.time import Millis
+from . import clock, pods, volumes
+from .api import Api, Refused, Retry
+from .credentials import Credentials
+from .dispatch import Dispatcher, Errand
+from .groups import Groups
+from .lease import KubernetesLease
+from .mirror import Mirrors
+from .news import News
+from .outbox import Outbox
+from .permissions import Permission, is_allowed
+from .publisher import Publisher
+from .throttle import Throttle
+from .tuning import Tuning
+from .watch import Watcher, WatchHealth, list_kind
+
+log = structlog.get_logger()
+
+_Result = TypeVar("_Result")
+_ONE_OFF_ATTEMPTS = 3
+_DRAIN_RECHECK = 0.02
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stats:
+    news: int
+    """Observations that `poll` has yet to give."""
+    open_commands: int
+    retries: int
+    queued: dict[str, int]
+    """Statuses and Events not yet written, by sort."""
+    dropped: dict[str, int]
+    """Those that never will be, because a buffer was full or the API server refused them."""
+    watches: dict[str, WatchHealth]
+
+
+@asynccontextmanager
+async def open_backend(
+    options: BackendOptions, tuning: Tuning | None = None
+) -> AsyncIterator["KubernetesBackend"]:
+    credentials = await Credentials.load(options.kubeconfig, options.master)
+    backend = KubernetesBackend(credentials, options, tuning or Tuning())
+    try:
+        await backend.check_connection()
+        yield backend
+    finally:
+        await backend.close()
+
+
+class KubernetesBackend:
+    """Nothing is watched or written before the first `poll` or `submit`, so a standby costs the cluster nothing."""
+
+    def __init__(self, credentials: Credentials, options: BackendOptions, tuning: Tuning) -> None:
+        self._credentials = credentials
+        self._tuning = tuning
+        self._shadow = options.flags.shadow
+        throttle = Throttle(options.qps, options.burst)
+        self._api = api = Api(credentials, throttle, tuning.request_timeout, read_only=self._shadow)
+        self._news = News(tuning.news_limit)
+        mirrors = Mirrors()
+        self._groups = Groups(api, mirrors.groups, mirrors.pods)
+        self._outbox: Outbox = Outbox(lambda: self._dispatcher.active > 0, tuning)
+        self._dispatcher = Dispatcher(self._attempt, self._answer, self._outbox.stir, tuning)
+        self._publisher = Publisher(api, self._outbox, mirrors, self._groups, options.flags)
+        self._watchers = {
+            kind: Watcher(kind, api, self._news, mirrors.of(kind), tuning, self._publisher.listed)
+            for kind in KINDS
+        }
+        self._leases: list[tuple[Lease, Api]] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._watching: list[asyncio.Task[None]] = []
+        self._crash: BaseException | None = None
+        self._spawn(credentials.keep_fresh())
+
+    def now(self) -> Millis:
+        return clock.now()
+
+    async def poll(self, until: Millis | None) -> Sequence[Observation]:
+        self._start()
+        if not self._crash:
+            news = await self._news.take(None if until is None else (until - clock.now()) / 1000)
+        if self._crash:
+            raise self._crash
+        return news
+
+    def submit(self, commands: Sequence[Command]) -> None:
+        self._start()
+        for command in commands:
+            if self._shadow:
+                self._news.add(Answered(command.type, command.uid, "skipped"))
+            else:
+                self._publisher.make_way_for(command)
+                self._dispatcher.submit(command)
+
+    def publish(self, statuses: Sequence[Status]) -> None:
+        self._start()
+        if not self._shadow:
+            for status in statuses:
+                self._publisher.publish(status)
+
+    def relist(self) -> None:
+        """Give a fresh `Listing` of every kind, as a new epoch needs."""
+        if self._watching:
+            for task in self._watching:
+                task.cancel()
+            self._watch()
+
+    def lease(
+        self,
+        namespace: str,
+        name: str,
+        identity: str,
+        *,
+        duration: float = 15,
+        renew_deadline: float = 10,
+        retry_period: float = 2,
+    ) -> Lease:
+        """From now on, writes wait while this lease is not held. Times are in seconds."""
+        if not duration > renew_deadline > 1.2 * retry_period > 0:
+            raise BadInput("a lease's duration must exceed its renew deadline, and that 1.2 retry periods")
+        if not identity:
+            raise BadInput("a lease's holder needs an identity")
+        api = Api(self._credentials, Throttle(0, 0), renew_deadline / 2, read_only=self._shadow)
+        lease = KubernetesLease(
+            api,
+            namespace,
+            name,
+            identity,
+            duration=duration,
+            renew_deadline=renew_deadline,
+            retry_period=retry_period,
+        )
+        self._leases.append((lease, api))
+        self._api.may_write = lease.held
+        return lease
+
+    def stats(self) -> Stats:
+        return Stats(
+            news=self._news.size,
+            open_commands=self._dispatcher.open,
+            retries=self._dispatcher.retries + self._outbox.retries,
+            queued=self._outbox.queued(),
+            dropped=dict(self._outbox.dropped),
+            watches={kind: replace(watcher.health) for kind, watcher in self._watchers.items()},
+        )
+
+    async def check_connection(self) -> None:
+        """Unlike /version, discovery is closed to strangers, so it also tries the credentials."""
+
+        async def discover() -> None:
+            if "versions" not in (await self._api.get("/api")).json():
+                raise Refused("it does not answer as Kubernetes does")
+
+        await self._insist(discover, "cannot use the API server")
+
+    async def missing_permissions(self, needed: Iterable[Permission]) -> list[Permission]:
+        return [
+            permission
+            for permission in needed
+            if not await self._insist(partial(is_allowed, self._api, permission), "cannot check permissions")
+        ]
+
+    async def list_once(self, kinds: Iterable[str] = KINDS) -> list[Listing]:
+        """Read the cluster as it stands, without watching it or writing anything."""
+        return [
+            (await self._insist(partial(list_kind, self._api, kind, self._tuning), f"cannot list {kind}"))[0]
+            for kind in kinds
+        ]
+
+    async def drain(self, seconds: float) -> bool:
+        """Wait that long at most for commands and statuses to finish, and tell whether they did."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while self._unfinished() and self._api.may_write() and not self._crash:  # noqa: ASYNC110
+                    await asyncio.sleep(_DRAIN_RECHECK)
+        return not self._unfinished()
+
+    async def close(self) -> None:
+        """Give what is under way a short time, stop, and only then hand over a lease that is still held."""
+        try:
+            if not await self.drain(self._tuning.exit_grace):
+                unwritten = sum(self._outbox.queued().values())
+                log.warning("stopping with work left", commands=self._dispatcher.open, statuses=unwritten)
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+            await self._api.close()
+            for lease, api in self._leases:
+                if lease.held():
+                    await lease.release()
+                await api.close()
+
+    def _unfinished(self) -> bool:
+        return self._dispatcher.open > 0 or any(self._outbox.queued().values())
+
+    async def _insist(self, request: Callable[[], Awaitable[_Result]], failure_means: str) -> _Result:
+        """For a person who is waiting: a few quick tries, then one line."""
+        attempts = 0
+        while True:
+            try:
+                return await request()
+            except (Retry, Refused) as failure:
+                attempts += 1
+                if isinstance(failure, Refused) or not failure.after or attempts == _ONE_OFF_ATTEMPTS:
+                    raise BadInput(f"{failure_means}: {failure}", self._credentials.access.server) from None
+                await asyncio.sleep(failure.after)
+
+    def _start(self) -> None:
+        if self._watching:
+            return
+        self._watch()
+        for _ in range(self._tuning.command_workers):
+            self._spawn(self._dispatcher.work())
+        for worker in range(self._tuning.status_workers):
+            self._spawn(self._outbox.work(trickles=worker == 0))
+        self._spawn(self._publisher.remind(self._tuning.event_refresh))
+
+    def _watch(self) -> None:
+        self._watching = [self._spawn(watcher.run()) for watcher in self._watchers.values()]
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        task.add_done_callback(self._ended)
+        self._tasks.add(task)
+        return task
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        """These tasks end only by a bug. `poll` raises it, since carrying on half-blind would be worse."""
+        self._tasks.discard(task)
+        if not task.cancelled():
+            self._crash = self._crash or task.exception()
+            self._news.wake()
+
+    async def _attempt(self, errand: Errand) -> None:
+        match command := errand.command:
+            case Bind():
+                await pods.bind(self._api, command, errand)
+            case Admit():
+                await self._groups.admit(command)
+            case BindVolumes():
+                await volumes.bind_volumes(self._api, command)
+            case RevertVolumes():
+                await volumes.revert_volumes(self._api, command)
+            case Evict():
+                await pods.evict(self._api, command)
+
+    def _answer(self, command: Command, outcome: Answered) -> None:
+        self._news.add(outcome)
+        if isinstance(command, Bind) and outcome.result == "done":
+            self._publisher.bound(command)

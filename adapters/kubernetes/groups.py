@@ -1,0 +1,98 @@
+"""Writing to PodGroups. They have no status subresource, so each write sends back the whole watched object."""
+
+import asyncio
+import uuid
+from weakref import WeakValueDictionary
+
+from ...events.commands import Admit
+from ...events.status import GroupStatus, Notice
+from . import clock
+from .api import Api, Json, Refused, Retry, object_path
+from .mirror import Originals, PodFacts
+
+_STARTED = ("Running", "Unknown", "Completed")
+
+
+class Groups:
+    """Writes to one group take turns, so an older status cannot land on top of a newer admission."""
+
+    def __init__(self, api: Api, originals: Originals, pods: PodFacts) -> None:
+        self._api = api
+        self._originals = originals
+        self._pods = pods
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def admit(self, command: Admit) -> None:
+        async with self._turns.setdefault(command.uid, asyncio.Lock()):
+            group = self._originals.latest(command.uid)
+            if group is None:
+                raise Refused("the PodGroup is gone", for_good=True)
+            if self._has_started(command.job, group):
+                return
+            # Sent even if our copy says Inqueue already: only the server knows that the copy is current.
+            group["status"] = {**_status(group), "phase": "Inqueue"}
+            await self._originals.put(self._api, object_path("group", command.job), group)
+
+    def _has_started(self, key: str, group: Json) -> bool:
+        """The phase alone cannot tell: a job that has lost its pods still says Running for a moment."""
+        if _status(group).get("phase") not in _STARTED:
+            return False
+        if not self._pods.listed:
+            raise Retry("waiting for the list of pods")
+        minimum: int = (group.get("spec") or {}).get("minMember") or 1
+        return self._pods.placed[key] >= minimum
+
+    def changes_phase(self, status: GroupStatus) -> bool:
+        try:
+            group = self._originals.latest(status.uid)
+        except Retry:
+            return True
+        return group is not None and _status(group).get("phase") != status.phase
+
+    async def show(self, status: GroupStatus) -> Notice | None:
+        """Returns the Event that is due if the condition changed."""
+        async with self._turns.setdefault(status.uid, asyncio.Lock()):
+            group = self._originals.latest(status.uid)
+            if group is None:
+                return None
+            shown = _status(group)
+            counts = {"running": status.running, "succeeded": status.succeeded, "failed": status.failed}
+            changes: Json = {name: count for name, count in counts.items() if shown.get(name, 0) != count}
+            if shown.get("phase") != status.phase:
+                changes["phase"] = status.phase
+            if conditions := _changed_conditions(shown.get("conditions") or [], status):
+                changes["conditions"] = conditions
+            if changes:
+                group["status"] = shown | changes
+                await self._originals.put(self._api, object_path("group", status.key), group)
+            return condition_notice(status) if conditions else None
+
+
+def condition_notice(status: GroupStatus) -> Notice:
+    return Notice(
+        kind="group",
+        key=status.key,
+        uid=status.uid,
+        reason="Unschedulable" if status.waiting else "Scheduled",
+        message=status.waiting or "pod group is ready",
+        warning=bool(status.waiting),
+    )
+
+
+def _status(group: Json) -> Json:
+    return group.get("status") or {}
+
+
+def _changed_conditions(shown: list[Json], status: GroupStatus) -> list[Json] | None:
+    """As in Volcano, neither condition is ever cleared. The one that holds now stands last."""
+    if status.waiting:
+        wanted = {"type": "Unschedulable", "reason": "NotEnoughResources", "message": status.waiting}
+    elif status.scheduled:
+        wanted = {"type": "Scheduled", "reason": "tasks in gang are ready to be scheduled"}
+    else:
+        return None
+    wanted["status"] = "True"
+    if shown and all(shown[-1].get(field) == value for field, value in wanted.items()):
+        return None
+    stamp = {"transitionID": str(uuid.uuid4()), "lastTransitionTime": clock.timestamp()}
+    return [*(other for other in shown if other.get("type") != wanted["type"]), wanted | stamp]

@@ -1,0 +1,162 @@
+"""The little that writers must know of the cluster beyond slim objects. None of it enters the log."""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+
+from ...events.objects import AnyObject
+from ...events.pods import Pod
+from .api import Api, Json, Retry
+
+
+class Sighting(NamedTuple):
+    """One version of one object. `object` is None if it could not be read."""
+
+    key: str
+    uid: str
+    version: str
+    raw: bytes
+    object: AnyObject | None
+
+
+class Mirror:
+    """Follows one kind's watch. This one keeps nothing."""
+
+    listed = False
+
+    def saw(self, sighting: Sighting) -> None:
+        pass
+
+    def forget(self, uid: str) -> None:
+        pass
+
+
+def _precedes(version: str, other: str) -> bool:
+    """Within one kind, resource versions are decimal numbers that only grow."""
+    return (len(version), version) < (len(other), other)
+
+
+@dataclass(slots=True)
+class _Copy:
+    version: str
+    raw: bytes
+    ahead_of_watch: bool = False
+    outdated: bool = False
+
+
+class Originals(Mirror):
+    """Whole objects, for kinds that can be neither patched nor fetched but must be sent back entire."""
+
+    def __init__(self) -> None:
+        self._copies: dict[str, _Copy] = {}
+
+    def saw(self, sighting: Sighting) -> None:
+        held = self._copies.get(sighting.uid)
+        if not (held and held.ahead_of_watch and _precedes(sighting.version, held.version)):
+            self._copies[sighting.uid] = _Copy(sighting.version, _compact(msgspec.json.decode(sighting.raw)))
+
+    def forget(self, uid: str) -> None:
+        self._copies.pop(uid, None)
+
+    def __contains__(self, uid: str) -> bool:
+        return uid in self._copies
+
+    def latest(self, uid: str) -> Json | None:
+        """A copy to edit, or None if the object is gone. Raises `Retry` while the watch is behind."""
+        held = self._copies.get(uid)
+        if not self.listed or (held and held.outdated):
+            raise Retry("waiting for the watch")
+        return msgspec.json.decode(held.raw, type=Json) if held else None
+
+    async def put(self, api: Api, path: str, edited: Json) -> None:
+        uid, sent = edited["metadata"]["uid"], edited["metadata"]["resourceVersion"]
+        reply = await api.write("PUT", path, edited)
+        held = self._copies.get(uid)
+        if reply.status == 409 and held and held.version == sent:
+            held.outdated = True
+        stored = reply.json()
+        version = stored["metadata"]["resourceVersion"]
+        if held and _precedes(held.version, version):
+            self._copies[uid] = _Copy(version, _compact(stored), ahead_of_watch=True)
+
+
+def _compact(whole: Json) -> bytes:
+    """An update that leaves out managedFields, often half of the object, keeps them as they are."""
+    whole["metadata"].pop("managedFields", None)
+    return bytes(memoryview(msgspec.json.encode(whole)))  # The copy sheds the encoder's spare room.
+
+
+class Verdict(NamedTuple):
+    """What a waiting pod shows of the scheduler's last word on it."""
+
+    reason: str = ""
+    message: str = ""
+    nominated_node: str = ""
+
+    @classmethod
+    def of(cls, status: Json) -> "Verdict":
+        nominated = status.get("nominatedNodeName", "")
+        for condition in status.get("conditions") or ():
+            if condition.get("type") == "PodScheduled" and condition.get("status") == "False":
+                return cls(condition.get("reason", ""), condition.get("message", ""), nominated)
+        return cls(nominated_node=nominated)
+
+
+class _StatusOnly(msgspec.Struct):
+    status: Json = {}
+
+
+_decode_status = msgspec.json.Decoder(_StatusOnly).decode
+
+
+class PodFacts(Mirror):
+    """A digest of each waiting pod's verdict, and how many pods of each group have a node."""
+
+    def __init__(self) -> None:
+        self.placed: Counter[str] = Counter()
+        self._group_of_placed: dict[str, str] = {}
+        self._verdicts: dict[str, tuple[str, int]] = {}
+
+    def saw(self, sighting: Sighting) -> None:
+        pod = sighting.object
+        if not isinstance(pod, Pod):
+            return
+        if pod.node:
+            self._verdicts.pop(pod.uid, None)
+            if pod.group and pod.uid not in self._group_of_placed:
+                group = self._group_of_placed[pod.uid] = sys.intern(f"{pod.namespace}/{pod.group}")
+                self.placed[group] += 1
+        elif pod.uid in self._verdicts or b'"PodScheduled"' in sighting.raw:
+            self._note(pod.uid, sighting.version, Verdict.of(_decode_status(sighting.raw).status))
+
+    def forget(self, uid: str) -> None:
+        self._verdicts.pop(uid, None)
+        if group := self._group_of_placed.pop(uid, None):
+            self.placed[group] -= 1
+            if not self.placed[group]:
+                del self.placed[group]
+
+    def shows(self, uid: str, verdict: Verdict) -> bool:
+        return uid in self._verdicts and self._verdicts[uid][1] == hash(verdict)
+
+    def wrote(self, uid: str, version: str, verdict: Verdict) -> None:
+        """Get ahead of the watch. Only a pod that it has shown is noted, as only those are forgotten."""
+        if uid in self._verdicts:
+            self._note(uid, version, verdict)
+
+    def _note(self, uid: str, version: str, verdict: Verdict) -> None:
+        if uid not in self._verdicts or not _precedes(version, self._verdicts[uid][0]):
+            self._verdicts[uid] = (version, hash(verdict))
+
+
+@dataclass(frozen=True)
+class Mirrors:
+    pods: PodFacts = field(default_factory=PodFacts)
+    groups: Originals = field(default_factory=Originals)
+    queues: Originals = field(default_factory=Originals)
+
+    def of(self, kind: str) -> Mirror:
+        return {"pod": self.pods, "group": self.groups, "queue": self.queues}.get(kind) or Mirror()

@@ -1,0 +1,46 @@
+"""What has happened since the loop last asked."""
+
+import asyncio
+
+from ...events.backend import Listing, Observation
+
+
+class News:
+    """Watches wait for room before they read on. Answers need none: the commands in flight bound them."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._items: list[Observation] = []
+        self._arrived = asyncio.Event()
+        self._room = asyncio.Event()
+        self._room.set()
+        self.size = 0
+
+    def add(self, item: Observation) -> None:
+        self._items.append(item)
+        self.size += len(item.objects) if isinstance(item, Listing) else 1
+        self._arrived.set()
+        if self.size >= self._limit:
+            self._room.clear()
+
+    def wake(self) -> None:
+        self._arrived.set()
+
+    async def wait_for_room(self) -> None:
+        await self._room.wait()
+
+    async def take(self, patience: float | None) -> list[Observation]:
+        """Everything so far, waiting that many seconds for the first. Cancelling it loses nothing."""
+        if self._arrived.is_set():
+            await asyncio.sleep(0)  # A loop that is never idle must still let the sockets be served.
+        else:
+            alarm = None if patience is None else asyncio.get_running_loop().call_later(patience, self.wake)
+            try:
+                await self._arrived.wait()
+            finally:
+                if alarm:
+                    alarm.cancel()
+        items, self._items, self.size = self._items, [], 0
+        self._arrived.clear()
+        self._room.set()
+        return items

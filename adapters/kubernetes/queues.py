@@ -1,0 +1,40 @@
+"""Writing to Queues: what each has allocated, and the two that must exist."""
+
+from ...events.batch import ROOT_QUEUE
+from ...events.quantity import parse_amount, to_quantity
+from ...events.resources import CPU, MEMORY, Resources
+from ...events.status import QueueStatus
+from ..manifests import API_KINDS
+from .api import Api, Json, collection_path, object_path
+from .mirror import Originals
+
+
+async def create_queue(api: Api, name: str) -> None:
+    queue = {
+        "apiVersion": API_KINDS["queue"].api_version,
+        "kind": API_KINDS["queue"].api_kind,
+        "metadata": {"name": name},
+        "spec": {"weight": 1, "reclaimable": name != ROOT_QUEUE},
+    }
+    reply = await api.write("POST", collection_path("queue"), queue)
+    if reply.status != 409:
+        reply.accepted()
+
+
+async def show_allocated(api: Api, originals: Originals, status: QueueStatus) -> None:
+    queue = originals.latest(status.uid)
+    if queue is None:
+        return
+    shown = queue.get("status") or {}
+    if _amounts(shown.get("allocated") or {}) == {name: n for name, n in status.allocated.items() if n}:
+        return
+    amounts = {CPU: 0, MEMORY: 0, **status.allocated}
+    queue["status"] = shown | {"allocated": {name: to_quantity(name, n) for name, n in amounts.items()}}
+    await originals.put(api, f"{object_path('queue', status.key)}/status", queue)
+
+
+def _amounts(quantities: Json) -> Resources | None:
+    try:
+        return {name: n for name, written in quantities.items() if (n := parse_amount(name, written))}
+    except ValueError:
+        return None

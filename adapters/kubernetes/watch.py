@@ -1,0 +1,245 @@
+"""Following one kind: list it, watch from there, resume after a break, and list again after a gap."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from dataclasses import dataclass
+from urllib.parse import quote
+
+import msgspec
+import structlog
+
+from ...events.backend import Listing
+from ...events.events import Changed, Deleted, SetAside
+from ...events.objects import AnyObject
+from ..manifests import API_KINDS, Unreadable, decode
+from .api import Api, Refused, Retry, collection_path
+from .mirror import Mirror, Sighting
+from .news import News
+from .tuning import Tuning
+
+log = structlog.get_logger()
+
+
+class _Metadata(msgspec.Struct, rename="camel"):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct):
+    metadata: _Metadata
+    items: list[msgspec.Raw] | None = None
+
+
+class _Identified(msgspec.Struct):
+    metadata: _Metadata
+
+
+class _Failure(msgspec.Struct):
+    code: int = 0
+    message: str = ""
+
+
+class _WatchEvent(msgspec.Struct):
+    type: str
+    object: msgspec.Raw  # An error arrives inside a 200, so the type comes first.
+
+
+_decode_event = msgspec.json.Decoder(_WatchEvent).decode
+_decode_identity = msgspec.json.Decoder(_Identified).decode
+
+
+@dataclass
+class WatchHealth:
+    listed: bool = False
+    absent: bool = False
+    problem: str = ""
+    """Why the kind is not being followed just now."""
+    lists: int = 0
+    events: int = 0
+    unchanged: int = 0
+    """Events that altered no kept field, and went no further."""
+    failures: int = 0
+
+
+def _read(kind: str, raw: bytes) -> tuple[Sighting, AnyObject | SetAside]:
+    try:
+        slim, version = decode(kind, raw)
+    except Unreadable as error:
+        sighting = Sighting(error.key, error.uid, error.resource_version, raw, None)
+        return sighting, SetAside(kind, error.key, error.uid, str(error))
+    return Sighting(slim.key, slim.uid, version, raw, slim), slim
+
+
+def _digest(item: AnyObject | SetAside) -> int:
+    return hash(msgspec.msgpack.encode(item))
+
+
+async def list_kind(
+    api: Api, kind: str, tuning: Tuning, saw: Callable[[Sighting], None] = lambda _: None
+) -> tuple[Listing, str]:
+    """A consistent read, and its version. Naming no version is what makes it consistent, and paged."""
+    objects: list[AnyObject] = []
+    unreadable: list[SetAside] = []
+    path = first_page = f"{collection_path(kind)}?limit={tuning.page_size}"
+    while True:
+        reply = await api.get(path, tuning.list_timeout)
+        if reply.status == 404:
+            return Listing(kind, absent=True), ""
+        if reply.status == 410:
+            raise Retry("the list took so long that it expired")
+        try:
+            page = msgspec.json.decode(reply.accepted(), type=_Page)
+        except msgspec.DecodeError:
+            raise Retry("the reply is not a Kubernetes list") from None
+        for raw in page.items or ():
+            sighting, item = _read(kind, bytes(raw))
+            saw(sighting)
+            if isinstance(item, SetAside):
+                unreadable.append(item)
+            else:
+                objects.append(item)
+        if not page.metadata.next_page:
+            return Listing(kind, objects, unreadable), page.metadata.resource_version
+        path = f"{first_page}&continue={quote(page.metadata.next_page, safe='')}"
+
+
+class Watcher:
+    def __init__(
+        self,
+        kind: str,
+        api: Api,
+        news: News,
+        mirror: Mirror,
+        tuning: Tuning,
+        on_listed: Callable[[Listing], None],
+    ) -> None:
+        self.health = WatchHealth()
+        self._kind = kind
+        self._api = api
+        self._news = news
+        self._mirror = mirror
+        self._tuning = tuning
+        self._on_listed = on_listed
+        self._version = ""
+        self._digests: dict[str, int] = {}
+        """By UID, of what was last passed on. A second copy of each object would double the memory."""
+
+    async def run(self) -> None:
+        """Starts with a listing each time that it is run."""
+        self._version, self.health.listed = "", False
+        setbacks = 0
+        while True:
+            started, wait = time.monotonic(), 0.0
+            try:
+                await self._follow()
+            except Retry as failure:
+                self._report(str(failure))
+                wait = failure.after
+            except Refused as refusal:
+                self._refused(refusal)
+            # A watch that ends at once, even cleanly, must not be reopened in a tight loop.
+            setbacks = setbacks + 1 if time.monotonic() - started < self._tuning.watch_lifetime / 2 else 0
+            if self.health.absent:
+                wait = max(wait, self._tuning.absent_recheck)
+            await asyncio.sleep(max(wait, self._tuning.backoff(setbacks) * random.uniform(0.5, 1)))
+
+    async def _follow(self) -> None:
+        if not self._version:
+            await self._news.wait_for_room()
+            await self._list()
+        if self._version:
+            await self._watch()
+
+    async def _list(self) -> None:
+        listing, self._version = await list_kind(self._api, self._kind, self._tuning, self._saw_in_list)
+        digests = {
+            item.uid: _digest(item) for items in (listing.objects, listing.unreadable) for item in items
+        }
+        for uid in self._digests.keys() - digests.keys():
+            self._mirror.forget(uid)
+        self._digests = digests
+        health = self.health
+        if not (listing.absent and health.absent and health.listed):
+            health.lists += 1
+            self._news.add(listing)
+        self._mirror.listed = health.listed = True
+        health.absent = listing.absent
+        if listing.absent:
+            self._recovered()
+        self._on_listed(listing)
+
+    def _saw_in_list(self, sighting: Sighting) -> None:
+        self._digests.setdefault(sighting.uid, 0)  # So that it is forgotten even if this list breaks off.
+        self._mirror.saw(sighting)
+
+    async def _watch(self) -> None:
+        lifetime = random.randint(self._tuning.watch_lifetime, 2 * self._tuning.watch_lifetime)
+        query = f"watch=true&allowWatchBookmarks=true&timeoutSeconds={lifetime}"
+        path = f"{collection_path(self._kind)}?{query}&resourceVersion={quote(self._version, safe='')}"
+        async with aclosing(self._api.stream(path, lifetime + self._tuning.request_timeout)) as stream:
+            async for lines in stream:
+                self._recovered()
+                try:
+                    for line in filter(None, lines):
+                        self._handle(_decode_event(line))
+                except msgspec.DecodeError:
+                    self._version = ""
+                    raise Retry("the watch sent something that is not an event") from None
+                await self._news.wait_for_room()
+
+    def _handle(self, event: _WatchEvent) -> None:
+        if event.type in ("ADDED", "MODIFIED"):
+            self._changed(*_read(self._kind, bytes(event.object)))
+        elif event.type == "ERROR":
+            failure = msgspec.json.decode(event.object, type=_Failure)
+            if failure.code != 429:
+                self._version = ""
+            raise Refused(f"HTTP {failure.code}: {failure.message}", status=failure.code)
+        else:
+            metadata = _decode_identity(event.object).metadata
+            self._version = metadata.resource_version
+            if event.type == "DELETED":
+                self._deleted(metadata)
+
+    def _changed(self, sighting: Sighting, item: AnyObject | SetAside) -> None:
+        self.health.events += 1
+        self._version = sighting.version or self._version
+        self._mirror.saw(sighting)
+        digest = _digest(item)
+        if self._digests.get(sighting.uid) == digest:
+            self.health.unchanged += 1
+            return
+        self._digests[sighting.uid] = digest
+        self._news.add(item if isinstance(item, SetAside) else Changed(item))
+
+    def _deleted(self, metadata: _Metadata) -> None:
+        self.health.events += 1
+        self._digests.pop(metadata.uid, None)
+        self._mirror.forget(metadata.uid)
+        key = f"{metadata.namespace}/{metadata.name}" if metadata.namespace else metadata.name
+        self._news.add(Deleted(self._kind, key, metadata.uid))
+
+    def _refused(self, refusal: Refused) -> None:
+        if refusal.status in (404, 410):  # The CRD is gone, or our version is too old: both are routine.
+            self._version = ""
+        elif refusal.status == 403:
+            self._report(f"Tephra's role must list and watch {API_KINDS[self._kind].plural}; {refusal}")
+        else:
+            self._report(str(refusal))
+
+    def _report(self, problem: str) -> None:
+        self.health.failures += 1
+        if problem != self.health.problem:
+            log.warning("watch interrupted; retrying", kind=self._kind, cause=problem)
+        self.health.problem = problem
+
+    def _recovered(self) -> None:
+        if self.health.problem:
+            log.info("watch resumed", kind=self._kind)
+            self.health.problem = ""
