@@ -132,6 +132,8 @@ async def _find_or_create(stream: Stream, subjects: str, mode: Mode, replicas: i
         raise BadInput("already exists, and is never overwritten; choose another name")
     if info.config.get("subjects") not in ([subjects], [subjects.replace("*", ">")]):
         raise BadInput(f"not a Tephra log: the stream {stream.name} must have the one subject {subjects}")
+    if _offset(info) and not info.state.last_seq:
+        raise BadInput(f"the stream {stream.name} is a copy that holds no message yet")
     if mode == "write" and (setting := _lossy_setting(info.config)):
         raise BadInput(f"the stream {stream.name} would drop history unseen because of its {setting}")
     return info

@@ -95,8 +95,7 @@ async def open_sqlite(path: Path, mode: Mode, durable: bool) -> AsyncIterator[St
     async with AsyncExitStack() as stack:
         try:
             new = _is_new(path, mode)
-            uri = f"{path.absolute().as_uri()}?mode={'ro' if mode == 'read' else 'rwc'}"
-            db = await stack.enter_async_context(aiosqlite.connect(uri, uri=True, isolation_level=None))
+            db = await stack.enter_async_context(_connect(path, mode))
             await db.execute_fetchall(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
             if new:
                 await db.executescript(_SCHEMA)
@@ -109,6 +108,11 @@ async def open_sqlite(path: Path, mode: Mode, durable: bool) -> AsyncIterator[St
         except OSError as error:
             raise BadInput(error.strerror or str(error), str(path)) from None
         yield SqliteLog(db, path, mode)
+
+
+def _connect(path: Path, mode: Mode) -> aiosqlite.Connection:
+    access = "ro" if mode == "read" else "rwc"
+    return aiosqlite.connect(f"{path.absolute().as_uri()}?mode={access}", uri=True, isolation_level=None)
 
 
 def _is_new(path: Path, mode: Mode) -> bool:

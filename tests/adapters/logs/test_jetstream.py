@@ -1,0 +1,234 @@
+import asyncio
+import json
+import shutil
+from contextlib import asynccontextmanager, suppress
+
+import nats
+import pytest
+
+from tephra.adapters.logs import connection, open_log, redact
+from tephra.events.encoding import Encoder, Head, head_of, read_entries
+from tephra.events.errors import BadInput
+from tephra.events.events import Entry, Listed
+from tephra.events.log import DamagedLog, Fenced, LogUnavailable
+from tests.support.certificates import Authority
+from tests.support.logs import messages, persistently, read_all, take
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(connection, "_REQUEST_SECONDS", 1.0)
+
+
+def reconfigure(server, config="", jetstream=""):
+    server.configure(config, jetstream)
+    server.restart()
+
+
+async def refusal(address, mode="write", **options):
+    with pytest.raises(BadInput) as raised:
+        async with open_log(address, mode, **options):
+            pass
+    assert "\n" not in str(raised.value)
+    assert "s3cret" not in str(raised.value)
+    return str(raised.value)
+
+
+@asynccontextmanager
+async def relay(port, deaf):
+    """A way to the server that loses its answers while `deaf` is set."""
+
+    async def carry(reader, writer, lossy):
+        with suppress(OSError):
+            while data := await reader.read(65536):
+                if not (lossy and deaf.is_set()):
+                    writer.write(data)
+        writer.close()
+
+    async def serve(from_client, to_client):
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", port)
+        await asyncio.gather(carry(from_client, to_server, False), carry(from_server, to_client, True))
+
+    async with await asyncio.start_server(serve, "127.0.0.1") as server:
+        yield f"nats://127.0.0.1:{server.sockets[0].getsockname()[1]}/test"
+
+
+async def test_an_ordinary_subscriber_reads_json_by_cluster_and_kind(nats_server):
+    async with await nats.connect(nats_server.url) as client:
+        subscription = await client.subscribe("tephra.east.node")
+        await client.flush()
+        for cluster in ("west", "east"):
+            async with open_log(nats_server.address(cluster), "write") as log:
+                entries = [Entry(kind, 5, [Listed(cluster)]) for kind in ("pod", "node")]
+                await log.append(Encoder(Head()).encode(entries))
+        body = json.loads((await subscription.next_msg(10)).data)
+    assert (body["position"], body["data"]["events"]) == (2, [{"event": "listed", "kind": "east"}])
+
+
+async def test_writer_and_follower_outlast_a_restart(nats_server):
+    async with (
+        open_log(nats_server.address(), "write") as log,
+        open_log(nats_server.address(), "read") as reader,
+    ):
+        following = asyncio.create_task(take(reader.read(1, follow=True), 6))
+        await log.append(messages(1, 3))
+        nats_server.kill()
+        await asyncio.sleep(0.2)
+        for _ in range(3):
+            with pytest.raises(LogUnavailable):
+                await log.append(messages(4, 6))
+        nats_server.start()
+        await persistently(log.append, messages(4, 6))
+        assert await following == messages(1, 6)
+
+
+async def test_an_append_whose_ack_was_lost_is_stored_once(nats_server, impatient):
+    deaf = asyncio.Event()
+    async with relay(nats_server.port, deaf) as address, open_log(address, "write") as log:
+        deaf.set()
+        with pytest.raises(LogUnavailable):
+            await log.append(messages(1, 3))
+        deaf.clear()
+        assert await log.bounds() == (1, 1)
+        await log.append(messages(1, 3))
+        assert await read_all(log) == messages(1, 3)
+
+
+async def test_a_cluster_that_loses_its_leader_in_mid_append_loses_nothing(nats_cluster, impatient):
+    async with open_log(nats_cluster.address(), "write") as log:
+        await persistently(log.append, messages(1, 5))
+        leader = nats_cluster.stream_leader()
+        appending = asyncio.create_task(persistently(log.append, messages(6, 500)))
+        await asyncio.sleep(0.02)
+        leader.kill()
+        await appending
+        with pytest.raises(Fenced):
+            await persistently(log.append, messages(500, 501, writer="b"))
+        await persistently(log.append, messages(501, 502))
+        assert await persistently(read_all, log) == messages(1, 502)
+
+
+async def test_a_full_store_refuses_appends_and_drops_nothing(nats_server, impatient):
+    reconfigure(nats_server, jetstream="max_file_store: 1MB")
+    written = messages(1, 20, size=100_000)
+    async with open_log(nats_server.address(), "write") as log:
+        with pytest.raises(LogUnavailable, match="resource"):
+            await log.append(written)
+        reconfigure(nats_server, jetstream="max_file_store: 100MB")
+        await persistently(log.append, written)
+        assert await read_all(log) == written
+
+
+async def test_a_writer_stops_when_the_server_comes_back_without_its_store(nats_server, impatient):
+    async with open_log(nats_server.address(), "write") as log:
+        await log.append(messages(1, 3))
+        nats_server.kill()
+        shutil.rmtree(nats_server.folder / "store")
+        nats_server.start()
+        with pytest.raises(Fenced, match="is gone"):
+            await persistently(log.append, messages(4, 4))
+
+
+@pytest.mark.parametrize("lost", [2, 3])
+async def test_a_deleted_message_is_reported_and_the_log_can_go_on(nats_server, lost):
+    entry = Entry("pod", 0, [Listed("pod")])
+    async with await nats.connect(nats_server.url) as client:
+        await client.jsm().add_stream(name="tephra-test", subjects=["tephra.test.*"])
+        async with open_log(nats_server.address(), "write") as log:
+            await log.append(Encoder(Head()).encode([entry] * 3))
+            await client.jsm().delete_msg("tephra-test", lost)
+            with pytest.raises(DamagedLog, match=f"position {lost}: the message is missing"):
+                await take(read_entries(log), 3)
+            await log.append(Encoder(await head_of(log)).encode([entry]))
+            assert [entry.position async for entry in read_entries(log, 4)] == [4]
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"max_bytes": 10**7}, "max_bytes"),
+        ({"max_age": 600}, "max_age"),
+        ({"subjects": ["x"]}, "not a Tephra log"),
+    ],
+)
+async def test_a_stream_unfit_for_a_log_is_refused(nats_server, settings, cause):
+    async with await nats.connect(nats_server.url) as client:
+        await client.jsm().add_stream(**{"name": "tephra-test", "subjects": ["tephra.test.*"], **settings})
+    assert cause in await refusal(nats_server.address())
+
+
+async def test_a_server_unfit_for_a_log_says_why(nats_server):
+    assert "replicas" in await refusal(nats_server.address(), replicas=3)
+    assert "cannot connect" in await refusal(f"tls://127.0.0.1:{nats_server.port}/test")
+    reconfigure(nats_server, "max_payload: 65536")
+    assert "max_payload" in await refusal(nats_server.address())
+    reconfigure(nats_server, "accounts { plain { users: [{user: u, password: s3cret}] } }")
+    assert "JetStream" in await refusal(f"nats://u:s3cret@127.0.0.1:{nats_server.port}/test")
+    nats_server.kill()
+    cause = await refusal(f"nats://u:s3cret@127.0.0.1:{nats_server.port}/test")
+    assert cause.startswith(f"{nats_server.address()}: cannot connect to NATS: ")
+
+
+@pytest.mark.parametrize(
+    ("config", "login"), [('user: u, password: "p@ss/:"', "u:p%40ss%2F:"), ("token: sesame", "sesame")]
+)
+async def test_a_login_is_taken_from_the_address(nats_server, config, login):
+    reconfigure(nats_server, f"authorization {{ {config} }}")
+    place = f"127.0.0.1:{nats_server.port}/test"
+    assert "Authorization" in await refusal(f"nats://u:s3cret@{place}")
+    async with open_log(f"nats://{login}@{place}", "write") as log:
+        assert await log.bounds() == (1, 0)
+
+
+async def test_a_user_who_may_only_read_can_read_and_is_told_why_not_write(nats_server, impatient):
+    async with open_log(nats_server.address(), "write") as log:
+        await log.append(messages(1, 2))
+    allowed = '["$JS.API.STREAM.INFO.tephra-test", "$JS.API.STREAM.MSG.GET.tephra-test"]'
+    reconfigure(
+        nats_server,
+        f"authorization {{ users: [{{user: u, password: p, permissions: {{publish: {allowed}}}}}] }}",
+    )
+    async with open_log(f"nats://u:p@127.0.0.1:{nats_server.port}/test", "write") as log:
+        with pytest.raises(LogUnavailable, match="permissions violation"):
+            await log.append(messages(3, 3))
+        assert await read_all(log) == messages(1, 2)
+
+
+async def test_tls_checks_both_sides(nats_server, tmp_path, impatient):
+    authority = Authority(tmp_path)
+    ca = authority.certificate
+    certificate, key = authority.issue("both")
+    reconfigure(
+        nats_server, f'tls {{ cert_file: "{certificate}", key_file: "{key}", ca_file: "{ca}", verify: true }}'
+    )
+    address = f"tls://127.0.0.1:{nats_server.port}/test"
+    assert "certificate verify failed" in await refusal(address, certificate=certificate, key=key)
+    assert "NATS" in await refusal(address, ca=ca)
+    assert "cannot load" in await refusal(address, ca=key)
+    assert "not a NATS credentials file" in await refusal(address, credentials=key)
+    assert "no such file" in await refusal(address, ca=tmp_path / "absent")
+    async with open_log(address, "write", ca=ca, certificate=certificate, key=key) as log:
+        await log.append(messages(1, 1))
+        assert await read_all(log) == messages(1, 1)
+
+
+@pytest.mark.parametrize(
+    ("address", "cause"),
+    [
+        ("nats://u:s3cret@{}", "/<cluster>"),
+        ("nats://{}/a.b", "/<cluster>"),
+        ("nats://{}/>", "/<cluster>"),
+        ("nats://{}/a?token=s3cret", "/<cluster>"),
+        ("nats://u:s3cret@/a", "host:port"),
+        ("nats://{}0000/a", "host:port"),
+        ("nats://u:s3cret@{0},nats://u:s3cret@{0}/a", "several servers"),
+        ("http://u:s3cret@{}/a", "nats://"),
+    ],
+)
+async def test_a_malformed_address_is_explained_without_its_secret(nats_server, address, cause):
+    assert cause in await refusal(address.format(f"127.0.0.1:{nats_server.port}"))
+
+
+def test_redaction_removes_credentials_and_nothing_else():
+    assert redact("tls://u:p@s/s@a:1,b:2/east") == "tls://a:1,b:2/east"
+    assert redact("logs/me@home.db") == "logs/me@home.db"
