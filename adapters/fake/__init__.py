@@ -1,0 +1,20 @@
+"""A whole cluster in memory: the API server, the kubelets, the provisioners and Volcano's controllers."""
+
+from .cluster import FakeCluster, Livelock
+from .expectations import Expectation, judge
+from .realtime import open_backend
+from .scenario import Scenario, load_scenario, parse_scenario, standing_objects
+from .world import World
+
+__all__ = [
+    "Expectation",
+    "FakeCluster",
+    "Livelock",
+    "Scenario",
+    "World",
+    "judge",
+    "load_scenario",
+    "open_backend",
+    "parse_scenario",
+    "standing_objects",
+]

@@ -1,0 +1,141 @@
+"""Pods that no Volcano Job makes: those applied one by one, and those managed as a Job's would be."""
+
+from collections import Counter
+from functools import partial
+
+from msgspec.structs import replace
+
+from ...events.annotations import KEPT
+from ...events.base import Owner
+from ...events.batch import Group
+from ...events.pods import Pod
+from ...events.workload import Behaviour
+from .accounts import quota_usage
+from .admission import Priorities
+from .agenda import Agenda
+from .pods import PodRun, Pods
+from .store import Store
+
+
+def bare_group_name(owner: Owner) -> str:
+    return f"podgroup-{owner.uid or owner.name}"
+
+
+class BarePods:
+    """Plays Volcano's PodGroup controller: a pod with no group gets one, which goes with its last pod."""
+
+    def __init__(self, store: Store, pods: Pods, priorities: Priorities, schedulers: tuple[str, ...]) -> None:
+        self._store = store
+        self._pods = pods
+        self._priorities = priorities
+        self._schedulers = schedulers
+        self._members: Counter[str] = Counter()
+        self._group_of: dict[str, str] = {}
+
+    def apply(self, pod: Pod, behaviour: Behaviour) -> None:
+        run = self._pods.runs.get(pod.key)
+        if not run:
+            self._create(self._store.stamped(self._priorities.admit(pod)), behaviour)
+        elif run.pod.terminating:
+            self._pods.successors[pod.key] = partial(self.apply, pod, behaviour)
+        else:
+            self._pods.respecify(run, self._priorities.admit(pod), behaviour)
+
+    def delete(self, key: str) -> None:
+        """Delete a pod, and any namesake that waits for it to be gone."""
+        self._pods.successors.pop(key, None)
+        if run := self._pods.runs.get(key):
+            self._pods.delete(run)
+
+    def _create(self, pod: Pod, behaviour: Behaviour) -> None:
+        owner = pod.owner or Owner("Pod", pod.name, pod.uid)
+        name = bare_group_name(owner)
+        if pod.shape.scheduler not in self._schedulers or pod.group not in ("", name):
+            self._pods.create(pod, behaviour)
+            return
+        key = self._group_of[pod.uid] = f"{pod.namespace}/{name}"
+        self._members[key] += 1
+        if key not in self._store.table(Group):
+            self._store.apply(_group_for(pod, owner, behaviour))
+        self._pods.create(replace(pod, group=name), behaviour, self)
+
+    def pod_changed(self, run: PodRun, old: Pod, new: Pod | None) -> None:
+        if new is None:
+            key = self._group_of.pop(old.uid)
+            self._members[key] -= 1
+            if not self._members[key]:
+                del self._members[key]
+                self._store.remove(Group.kind, key)
+
+
+def _group_for(pod: Pod, owner: Owner, behaviour: Behaviour) -> Group:
+    marked = pod.labels | pod.annotations
+    return Group(
+        name=bare_group_name(owner),
+        namespace=pod.namespace,
+        uid="",
+        created=pod.created,
+        queue=behaviour.queue,
+        priority_class=pod.shape.priority_class,
+        min_member=behaviour.min_member,
+        min_resources={name: each * behaviour.min_member for name, each in quota_usage(pod.shape).items()},
+        annotations={key: value for key, value in marked.items() if key in KEPT["group"]},
+        owner=owner,
+    )
+
+
+class ManagedPods:
+    """Creates given pods while their group is admitted, and again when one is lost before it ends."""
+
+    def __init__(self, store: Store, agenda: Agenda, pods: Pods, priorities: Priorities) -> None:
+        self._store = store
+        self._agenda = agenda
+        self._pods = pods
+        self._priorities = priorities
+        self._wanted: dict[str, tuple[Pod, Behaviour]] = {}
+        self._absent: dict[str, dict[str, None]] = {}
+        """Pods' keys, by their group's."""
+        self._stale: dict[str, None] = {}
+        store.watch(Group, self._group_changed)
+
+    def apply(self, pod: Pod, behaviour: Behaviour) -> None:
+        self._wanted[pod.key] = pod, behaviour
+        self._miss(pod)
+
+    def forget(self, key: str) -> None:
+        self._wanted.pop(key, None)
+
+    def pod_changed(self, run: PodRun, old: Pod, new: Pod | None) -> None:
+        if new is None:
+            if old.key in self._wanted:
+                pod, behaviour = self._wanted[old.key]
+                self.apply(replace(pod, node="", phase="Pending", scheduled=None), behaviour)
+        elif new.finished:
+            self.forget(new.key)
+
+    def _miss(self, pod: Pod) -> None:
+        group = f"{pod.namespace}/{pod.group}"
+        self._absent.setdefault(group, {})[pod.key] = None
+        self._revisit(group)
+
+    def _group_changed(self, _old: Group | None, new: Group | None) -> None:
+        if new and self._absent and new.key in self._absent:
+            self._revisit(new.key)
+
+    def _revisit(self, group: str) -> None:
+        self._stale[group] = None
+        self._agenda.soon(self._sync)
+
+    def _sync(self) -> None:
+        stale, self._stale = self._stale, {}
+        for group in filter(None, map(self._store.table(Group).get, stale)):
+            if group.phase != "Pending":
+                for pod, behaviour in filter(None, map(self._wanted.get, self._absent.pop(group.key, ()))):
+                    self._create(pod, behaviour)
+
+    def _create(self, pod: Pod, behaviour: Behaviour) -> None:
+        if pod.key in self._pods.runs:
+            self._pods.successors[pod.key] = partial(self._miss, pod)
+        else:
+            pod = self._store.stamped(replace(self._priorities.admit(pod), created=0))
+            self._pods.create(pod, behaviour, self)

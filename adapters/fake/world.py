@@ -1,0 +1,170 @@
+"""The cluster around the scheduler. It has no clock of its own: whoever holds it says what time it is."""
+
+from collections.abc import Iterator, Sequence
+
+from ...events.backend import Observation
+from ...events.batch import Group, Queue
+from ...events.cluster import Budget, Namespace, Quota
+from ...events.commands import Command
+from ...events.events import Answered, Configured
+from ...events.objects import KINDS, AnyObject
+from ...events.pods import Pod
+from ...events.policy import Flags
+from ...events.status import Status
+from ...events.storage import Claim, StorageClass, Volume
+from ...events.time import Millis
+from ...events.workload import JOB, USUAL, Apply, Behaviour, Configure, Delete, Step, Submit, Workload
+from .accounts import Budgets, Quotas
+from .admission import Priorities, bare_namespace, built_in_objects
+from .agenda import Agenda
+from .jobs import Jobs
+from .loose_pods import BarePods, ManagedPods
+from .pods import Pods
+from .queues import Queues
+from .report import Ledger
+from .requests import Requests
+from .store import Store
+from .volumes import Volumes
+
+_RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
+
+
+class World:
+    """`play`, `apply`, `delete` and `submit` act at once; the controllers answer at the next `take_news`."""
+
+    def __init__(self, workload: Workload, flags: Flags, history: bool = True) -> None:
+        self.start = workload.start
+        self.agenda = agenda = Agenda(workload.start)
+        self.store = store = Store(agenda, _given_uids(workload))
+        priorities = Priorities(store)
+        self._volumes = Volumes(store, agenda)
+        self._pods = pods = Pods(store, agenda, self._volumes)
+        self.ledger = Ledger(store, agenda, pods, flags.default_queue, history)
+        self.requests = Requests(store, agenda, pods, self.ledger)
+        self._jobs = Jobs(store, agenda, pods, self._volumes, priorities, self.ledger)
+        self._bare = BarePods(store, pods, priorities, flags.scheduler_names)
+        self._managed = ManagedPods(store, agenda, pods, priorities)
+        self._queues = Queues(store, agenda, flags.default_queue)
+        self._quotas = Quotas(store, agenda)
+        self._budgets = Budgets(store, agenda)
+        self._steps = sorted(workload.steps, key=playing_order)[::-1]
+        self._messages: list[Answered | Configured] = []
+        self._listed = False
+        for each in built_in_objects(flags.default_queue):
+            store.apply(each)
+
+    @property
+    def has_work(self) -> bool:
+        """Whether the workload will move on even if the scheduler does nothing."""
+        return bool(self._steps or self.agenda.promising)
+
+    def next_due(self) -> Millis | None:
+        timer = self.agenda.next_due()
+        if not self._steps:
+            return timer
+        step = max(self.start + self._steps[-1].at, self.agenda.now)
+        return step if timer is None else min(step, timer)
+
+    def advance(self, to: Millis) -> None:
+        """Play all that is due up to and including an instant, each thing at its own time."""
+        agenda, steps = self.agenda, self._steps
+        agenda.settle()
+        while (due := self.next_due()) is not None and due <= to:
+            agenda.now = due
+            agenda.fire_timers()
+            while steps and self.start + steps[-1].at <= due:
+                self.play(steps.pop())
+            agenda.settle()
+        agenda.now = max(agenda.now, to)
+
+    def take_news(self) -> list[Observation]:
+        self.advance(self.agenda.now)
+        news = self.store.take_changes() if self._listed else self.store.take_listings()
+        self._listed = True
+        news += self._messages
+        self._messages.clear()
+        return news
+
+    def relist(self) -> None:
+        self._listed = False
+
+    def submit(self, commands: Sequence[Command]) -> None:
+        self._messages += map(self.requests.execute, commands)
+
+    def publish(self, statuses: Sequence[Status]) -> None:
+        for status in statuses:
+            self.requests.show(status)
+
+    def play(self, step: Step) -> None:
+        """Take a step now, whatever its `at`."""
+        self.agenda.note_progress()
+        match step:
+            case Apply(object=Pod(group=group) as pod, managed=True) if group:
+                self._ensure_namespace(pod.namespace)
+                self._managed.apply(pod, step.behaviour)
+            case Apply():
+                self.apply(step.object, step.behaviour)
+            case Submit():
+                self._ensure_namespace(step.job.group.namespace)
+                self._jobs.submit(step.job)
+            case Delete():
+                self.delete(step.kind, step.key)
+            case Configure():
+                self._messages.append(Configured(step.policy))
+
+    def apply(self, new: AnyObject, behaviour: Behaviour = USUAL) -> None:
+        self._ensure_namespace(new.namespace)
+        match new:
+            case Pod():
+                self._bare.apply(new, behaviour)
+            case Group():
+                self.store.apply(new, ("phase",))
+            case Queue():
+                self._queues.apply(new)
+            case Claim():
+                self._volumes.apply_claim(new, behaviour)
+            case Volume():
+                self._volumes.apply_volume(new)
+            case StorageClass():
+                self._volumes.apply_class(new, behaviour)
+            case Quota():
+                self._quotas.apply(new)
+            case Budget():
+                self._budgets.apply(new)
+            case _:
+                self.store.apply(new)
+
+    def delete(self, kind: str, key: str) -> None:
+        if kind == JOB:
+            self._jobs.delete(key)
+        elif kind == Pod.kind:
+            self._managed.forget(key)
+            self._bare.delete(key)
+        else:
+            if kind == Namespace.kind:
+                self._empty_namespace(key)
+            self.store.remove(kind, key)
+
+    def _ensure_namespace(self, name: str) -> None:
+        if name and name not in self.store.table(Namespace):
+            self.store.apply(bare_namespace(name))
+
+    def _empty_namespace(self, name: str) -> None:
+        for kind, table in ((JOB, self._jobs.runs), *reversed(self.store.tables.items())):
+            for key in [key for key in table if key.startswith(f"{name}/")]:
+                self.delete(kind, key)
+
+
+def playing_order(step: Step) -> tuple[Millis, int]:
+    if isinstance(step, Apply):
+        return step.at, _RANKS[step.object.kind]
+    return step.at, -1 if isinstance(step, Delete) else len(_RANKS)
+
+
+def _given_uids(workload: Workload) -> Iterator[str]:
+    for step in workload.steps:
+        given = (
+            step.object if isinstance(step, Apply) else step.job.group if isinstance(step, Submit) else None
+        )
+        if given and given.uid:
+            yield given.uid
