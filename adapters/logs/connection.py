@@ -1,6 +1,7 @@
 """Requests to NATS, over a connection that is made again whenever it is needed."""
 
 import asyncio
+import re
 import ssl
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,9 @@ from .address import NatsAddress, NatsOptions
 
 _CONNECT_SECONDS = 2
 _REQUEST_SECONDS = 5.0
+_CREDENTIALS = re.compile(
+    rb"BEGIN NATS USER JWT-+\s+[\w.-]+\s.*BEGIN USER NKEY SEED-+\s+SU[A-Z2-7]{56}\b", re.S
+)
 _NETWORK_ERRORS = (nats.errors.Error, OSError)
 
 
@@ -114,7 +118,7 @@ def _check_credentials(path: Path) -> None:
         content = path.read_bytes()
     except OSError as error:
         raise BadInput(error.strerror or str(error), str(path)) from None
-    if b"BEGIN NATS USER JWT" not in content or b"BEGIN USER NKEY SEED" not in content:
+    if not _CREDENTIALS.search(content):
         raise BadInput("not a NATS credentials file: it must hold a user's JWT and seed", str(path))
 
 

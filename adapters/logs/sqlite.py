@@ -3,10 +3,12 @@
 import sqlite3
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
 import aiosqlite
+import structlog
 
 from ...events.errors import BadInput
 from ...events.log import DamagedLog, LogUnavailable, Message
@@ -95,6 +97,9 @@ async def open_sqlite(path: Path, mode: Mode, durable: bool) -> AsyncIterator[St
     async with AsyncExitStack() as stack:
         try:
             new = _is_new(path, mode)
+            if mode == "write" and not new and await _is_ruined_log(path):
+                _set_aside(path)
+                new = True
             db = await stack.enter_async_context(_connect(path, mode))
             await db.execute_fetchall(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
             if new:
@@ -128,6 +133,36 @@ def _is_new(path: Path, mode: Mode) -> bool:
     if not path.parent.is_dir():
         raise BadInput(f"there is no folder {path.parent}", str(path))
     return True
+
+
+async def _is_ruined_log(path: Path) -> bool:
+    """Whether this is our file, and SQLite cannot reach its two ends. A full check would slow each start."""
+    try:
+        async with _connect(path, "read") as db:
+            await _check_identity(db, path)
+            await db.execute_fetchall("SELECT * FROM messages ORDER BY position LIMIT 1")
+            await db.execute_fetchall("SELECT * FROM messages ORDER BY position DESC LIMIT 1")
+            await db.execute_fetchall("SELECT max(kind) FROM messages")
+    except sqlite3.DatabaseError as error:
+        return error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT and _bears_our_mark(path)
+    return False
+
+
+def _bears_our_mark(path: Path) -> bool:
+    with path.open("rb") as file:
+        return int.from_bytes(file.read(72)[68:]) == _APPLICATION_ID
+
+
+def _set_aside(path: Path) -> None:
+    """A ruined file costs history, not the scheduler: keep it under another name."""
+    names = (Path(f"{path}.damaged-{number}") for number in count(1))
+    kept = next(name for name in names if not name.exists())
+    for suffix in ("-shm", "-wal", ""):
+        with suppress(FileNotFoundError):
+            Path(f"{path}{suffix}").rename(f"{kept}{suffix}")
+    structlog.get_logger().error(
+        "the log file is damaged; starting a new one", log=str(path), kept_as=str(kept)
+    )
 
 
 async def _check_identity(db: aiosqlite.Connection, path: Path) -> None:

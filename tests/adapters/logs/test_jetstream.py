@@ -1,9 +1,12 @@
 import asyncio
+import base64
 import json
+import os
 import shutil
 from contextlib import asynccontextmanager, suppress
 
 import nats
+import nkeys
 import pytest
 
 from tephra.adapters.logs import connection, open_log, redact
@@ -232,3 +235,49 @@ async def test_a_malformed_address_is_explained_without_its_secret(nats_server, 
 def test_redaction_removes_credentials_and_nothing_else():
     assert redact("tls://u:p@s/s@a:1,b:2/east") == "tls://a:1,b:2/east"
     assert redact("logs/me@home.db") == "logs/me@home.db"
+
+
+def nkey(prefix):
+    """A key pair; the prefix says whose: an operator's, an account's or a user's."""
+    return nkeys.from_seed(nkeys.encode_seed(os.urandom(32), prefix))
+
+
+def jwt(issuer, subject, **claims):
+    def encoded(data):
+        return base64.urlsafe_b64encode(data).rstrip(b"=")
+
+    body = {
+        "iss": issuer.public_key.decode(),
+        "sub": subject.public_key.decode(),
+        "nats": claims | {"version": 2},
+    }
+    signed = b".".join(
+        encoded(json.dumps(part).encode()) for part in ({"typ": "JWT", "alg": "ed25519-nkey"}, body)
+    )
+    return (signed + b"." + encoded(issuer.sign(signed))).decode()
+
+
+async def test_a_credentials_file_logs_in(nats_server, tmp_path):
+    operator, user = nkey(nkeys.PREFIX_BYTE_OPERATOR), nkey(nkeys.PREFIX_BYTE_USER)
+    system, ours = nkey(nkeys.PREFIX_BYTE_ACCOUNT), nkey(nkeys.PREFIX_BYTE_ACCOUNT)
+    unlimited = dict.fromkeys(["subs", "data", "payload", "conn"], -1)
+    accounts = {
+        key.public_key.decode(): jwt(operator, key, type="account", limits=unlimited | storage)
+        for key, storage in ((system, {}), (ours, {"disk_storage": -1}))
+    }
+    reconfigure(
+        nats_server,
+        f'operator: "{jwt(operator, operator, type="operator")}"\nsystem_account: {system.public_key.decode()}\n'
+        f"resolver: MEMORY\nresolver_preload: {json.dumps(accounts)}",
+    )
+    credentials = tmp_path / "user.creds"
+    layout = "-----BEGIN NATS USER JWT-----\n{}\n---\n-----BEGIN USER NKEY SEED-----\n{}\n---\n"
+    token = jwt(ours, user, type="user", **unlimited)
+
+    assert "Authorization" in await refusal(nats_server.address())
+    credentials.write_text(layout.format(token, "s3cret"))
+    assert "credentials file" in await refusal(nats_server.address(), credentials=credentials)
+    credentials.write_text(layout.format(token, user.seed.decode()))
+    async with open_log(nats_server.address(), "write", credentials=credentials) as log:
+        await log.append(messages(1, 1))
+        assert await read_all(log) == messages(1, 1)

@@ -154,3 +154,23 @@ async def test_writing_resumes_when_a_full_disk_has_room_again(path):
         await log._db.execute_fetchall("PRAGMA max_page_count = 1000")
         await log.append(large)
         assert await read_all(log, 3) == large
+
+
+async def test_a_writer_keeps_a_file_that_was_cut_short_and_begins_anew(path):
+    for number in (1, 2):
+        async with open_log(path, "write") as log:
+            await log.append(messages(1, 40, size=3000))
+        remains = path.read_bytes()[:50_000]
+        path.write_bytes(remains)
+        assert "cut short" in await refusal(path, "read")
+
+        async with open_log(path, "write") as log:
+            assert await log.bounds() == (1, 0)
+        assert files_beside(path)[f"{path.name}.damaged-{number}"] == remains
+
+
+async def test_another_programs_ruined_database_is_not_set_aside(path):
+    edit(path, "CREATE TABLE t (x); INSERT INTO t VALUES (zeroblob(99999))")
+    path.write_bytes(path.read_bytes()[:50_000])
+    assert "cut short" in await refusal(path, "write")
+    assert list(files_beside(path)) == [path.name]
