@@ -1,9 +1,11 @@
 """What the projections remember beside the objects, in the form that a snapshot stores."""
 
+from msgspec.structs import replace
+
 from .base import Value
 from .commands import Command
 from .marks import Marks
-from .resources import Resources
+from .pods import CardRequest
 from .storage import ClaimRef
 from .time import Millis
 
@@ -29,11 +31,17 @@ class Setback(Value, frozen=True, kw_only=True):
     claims: tuple[ClaimRef, ...] = ()
 
 
-class Demand(Value, frozen=True):
-    """A size of pod that the cluster has been asked for, and how often."""
+class Demand(Value, frozen=True, kw_only=True):
+    """A size of GPU pod that the cluster has been asked for, and how often of late."""
 
-    requests: Resources
     weight: int
+    cpu: int = 0
+    memory: int = 0
+    gpus: int = 0
+    cards: tuple[CardRequest, ...] = ()
+
+    def weighing(self, weight: int) -> "Demand":
+        return replace(self, weight=weight)
 
 
 class Memory(Value, frozen=True, kw_only=True):

@@ -1,0 +1,81 @@
+"""Shared GPUs, in the words of Volcano's vGPU device plugin."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
+
+VGPU_NUMBER = "volcano.sh/vgpu-number"
+VGPU_MEMORY = "volcano.sh/vgpu-memory"
+VGPU_CORES = "volcano.sh/vgpu-cores"
+
+VENDOR = "NVIDIA"
+MIG = "mig"
+HAMI_CORE = "hami-core"
+ALL_CORES = 100
+
+MOST_CARDS = 64
+"""On one node. Every node's line in the card table is as long as the longest."""
+_MOST_DIGITS = 12
+
+
+class Card(NamedTuple):
+    uuid: str
+    slots: int
+    memory: int
+    model: str
+    mode: str
+
+
+class Slice(NamedTuple):
+    """What one container has of one card."""
+
+    uuid: str
+    memory: int
+    cores: int
+
+
+def parse_register(written: str) -> tuple[Card, ...]:
+    """Read a node's `UUID,slots,memory,type,healthy,mode:` records. Raises ValueError with the cause."""
+    cards = tuple(
+        Card(
+            uuid, _number(slots, "slots"), _number(memory, "memory"), model, MIG if mode == MIG else HAMI_CORE
+        )
+        for uuid, slots, memory, model, _healthy, mode in _records(written, fields=6)
+    )
+    if len(cards) > MOST_CARDS:
+        raise ValueError(f"it lists {len(cards)} cards, and the most is {MOST_CARDS}")
+    if len({card.uuid for card in cards}) < len(cards):
+        raise ValueError("it lists a card twice")
+    return cards
+
+
+@lru_cache(maxsize=4096)
+def parse_slices(written: str) -> tuple[Slice, ...]:
+    """Read the `UUID,type,memory,cores:` records of all a pod's containers. Raises ValueError with the cause."""
+    return tuple(
+        Slice(uuid, _number(memory, "memory"), _number(cores, "cores"))
+        for uuid, _vendor, memory, cores in _records(written.replace(";", ":"), fields=4)
+    )
+
+
+def format_slices(containers: Iterable[Iterable[Slice]]) -> str:
+    return ";".join(
+        "".join(f"{uuid},{VENDOR},{memory},{cores}:" for uuid, memory, cores in slices)
+        for slices in containers
+    )
+
+
+def _records(written: str, fields: int) -> list[list[str]]:
+    records = [record.split(",") for record in written.strip().split(":") if record]
+    for position, record in enumerate(records, 1):
+        if len(record) != fields:
+            raise ValueError(f"record {position} should have {fields} fields, and has {len(record)}")
+        if not record[0] or ";" in record[0]:
+            raise ValueError(f"record {position} has no usable UUID")
+    return records
+
+
+def _number(written: str, field: str) -> int:
+    if not (written.isascii() and written.isdecimal() and len(written) <= _MOST_DIGITS):
+        raise ValueError(f"{field} {written[:20]!r} is not a whole number of up to {_MOST_DIGITS} digits")
+    return int(written)
