@@ -15,8 +15,8 @@ class MissingProgram(Exception):
 
 
 def program(name):
-    """The path of a program on PATH, in the checkout's `.tools/bin`, or where Debian puts daemons."""
-    found = shutil.which(name, path=os.pathsep.join([os.environ.get("PATH", ""), str(TOOLS), "/usr/sbin"]))
+    """The path of a program in the checkout's `.tools/bin`, on PATH, or where Debian puts daemons."""
+    found = shutil.which(name, path=os.pathsep.join([str(TOOLS), os.environ.get("PATH", ""), "/usr/sbin"]))
     if found is None:
         raise MissingProgram(f"{name} is neither on PATH nor in .tools/bin; ops/test installs it if it can")
     return found
