@@ -57,7 +57,10 @@ def format_duration(duration: Millis) -> str:
 
 def parse_instant(written: str) -> Millis:
     """Read an RFC 3339 timestamp; one without a zone is UTC. Raises ValueError."""
-    moment = datetime.fromisoformat(written)
+    try:
+        moment = datetime.fromisoformat(written)
+    except ValueError:
+        raise ValueError(f"{written!r} is not a timestamp; write it like 2025-06-30T14:00:00Z") from None
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)
     return (moment - _EPOCH) // timedelta(milliseconds=1)

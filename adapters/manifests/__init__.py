@@ -6,6 +6,7 @@ from .kinds import API_KINDS, ApiKind, kind_of
 from .lenient import as_bool, as_int, as_text
 from .slimming import decode, misspelt, slim
 from .unreadable import Unreadable
+from .writing import to_manifest
 
 __all__ = [
     "API_KINDS",
@@ -22,4 +23,5 @@ __all__ = [
     "read_documents",
     "read_text",
     "slim",
+    "to_manifest",
 ]

@@ -49,6 +49,8 @@ def _explain(error: yaml.MarkedYAMLError, data: bytes, first_line: int) -> tuple
     text = next(islice(io.BytesIO(data), index, None), b"")
     if b"\t" in text[: len(text) - len(text.lstrip(b" \t-"))]:
         cause = "a tab is used to indent; YAML takes only spaces"
+    elif "nesting depth" in problem:  # Newer libyaml has a limit too, and looks far enough ahead to meet it.
+        cause = limits.TOO_DEEP
     elif b"{{" in text:
         cause = _UNRENDERED
     elif start and start.line != index:
