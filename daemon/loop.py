@@ -1,0 +1,157 @@
+"""The one loop of `run`, `simulate` and `whatif`: observe, decide, record, and only then act."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Literal, TypeAlias
+
+from ..events.backend import Backend, Exhausted, Observation
+from ..events.commands import Command
+from ..events.events import CONFIG, OUTCOME, SESSION, Answered, Configured, Decided, Entry
+from ..events.log import EventLog
+from ..events.policy import Policy
+from ..events.status import Status
+from ..events.time import SECOND, Millis
+from ..projections.cache import Cache
+from ..projections.jobs import JobRecord
+from ..projections.status import StatusBoard, notices
+from .collector import rare_collections
+from .intake import entries_for
+from .journal import Journal
+from .scheduler.decide import decide
+
+Decide: TypeAlias = Callable[[Cache, Millis], Decided]
+Progress: TypeAlias = Callable[[Millis], None]
+
+STALE_AFTER: Millis = 15 * SECOND
+"""Commands that took longer to store are for a cluster that may have changed, and are decided afresh."""
+
+
+class Loop:
+    """`policy.flags` hold for the whole run, whatever policy the backend brings later."""
+
+    def __init__(
+        self,
+        backend: Backend,
+        journal: Journal,
+        policy: Policy,
+        *,
+        writer: str = "simulation",
+        simulated: bool = True,
+        decide: Decide = decide,
+        progress: Progress | None = None,
+    ) -> None:
+        self.journal = journal
+        self._backend = backend
+        self._policy = policy
+        self._writer = writer
+        self._simulated = simulated
+        self._decide = decide
+        self._progress = progress
+        self._started = False
+        self._wake: Millis | None = None
+        self._board: StatusBoard | None = None
+        self._touched: dict[str, JobRecord] = {}
+
+    @property
+    def cache(self) -> Cache:
+        return self.journal.cache
+
+    async def start(self, lost: str = "") -> None:
+        """Take the log over, and finish the commands that the last writer left open."""
+        journal = self.journal
+        await journal.take_over(self._writer, self._backend.now(), self._simulated, lost)
+        left_open = await journal.worker(self._adopt_policy)
+        await journal.commit()
+        self._started = True
+        if left_open:
+            self._backend.submit(left_open)
+
+    async def run(self) -> Cache:
+        """Turn until the backend is exhausted. Call it again if the backend gets more. Raises `Fenced`."""
+        if not self._started:
+            await self.start()
+        with rare_collections(), suppress(Exhausted):
+            while True:
+                await self._turn()
+        return self.cache
+
+    async def _turn(self) -> None:
+        backend, journal = self._backend, self.journal
+        news = await backend.poll(self._wake)
+        now = max(backend.now(), journal.cache.now)
+        commands, statuses = await journal.worker(partial(self._think, news, now))
+        decided_at = backend.now()
+        await journal.commit()
+        if commands and backend.now() - decided_at > STALE_AFTER:
+            await journal.worker(partial(self._withdraw, commands, now))
+            return await journal.commit()
+        if commands:
+            backend.submit(commands)
+        if statuses:
+            backend.publish(statuses)
+        if journal.snapshot_due:
+            await journal.snapshot()
+        if self._progress:
+            self._progress(now)
+
+    def _adopt_policy(self) -> Sequence[Command]:
+        cache = self.cache
+        left_open = cache.inflight.unanswered()
+        # A shadow carries nothing out, and what a shadow decided is carried out by nobody.
+        if left_open and (cache.policy.flags.shadow or self._policy.flags.shadow):
+            self._answer(left_open, cache.now, "skipped")
+            left_open = []
+        if cache.policy != self._policy:
+            self._record(Entry(CONFIG, cache.now, [Configured(self._policy)]))
+        return left_open
+
+    def _think(self, news: Sequence[Observation], now: Millis) -> tuple[Sequence[Command], Sequence[Status]]:
+        """Record the news and what follows from it. Returns what to do once that is durable."""
+        cache = self.cache
+        entries = entries_for(cache, news, now)
+        for entry in entries:
+            self._record(entry)
+        if not cache.complete or not (entries or (self._wake is not None and self._wake <= now)):
+            return (), ()
+        decided = self._decide(cache, now)
+        # The backend's clock may be behind the log's, and "at once" must not wait for it.
+        self._wake = 0 if decided.wake is not None and decided.wake <= now else decided.wake
+        if decided.commands or decided.marks:
+            self._record(Entry(SESSION, now, [decided]))
+        if not self._policy.flags.shadow:
+            return decided.commands, self._statuses(decided.commands)
+        if decided.commands:
+            self._answer(decided.commands, now, "skipped")
+        self._touched.clear()
+        return (), ()
+
+    def _withdraw(self, commands: Sequence[Command], now: Millis) -> None:
+        self._answer(commands, now, "refused", "decided before the log was out of reach")
+        self._board = None  # What it was about to show was never shown.
+
+    def _answer(
+        self, commands: Sequence[Command], at: Millis, result: Literal["refused", "skipped"], detail: str = ""
+    ) -> None:
+        """Close commands that never reach the backend. That frees their room, so a session is due."""
+        self._record(Entry(OUTCOME, at, [Answered(c.type, c.uid, result, detail) for c in commands]))
+        self._wake = 0 if self.cache.complete else None
+
+    def _record(self, entry: Entry) -> None:
+        for job in self.journal.record(entry):
+            self._touched[job.key] = job
+
+    def _statuses(self, commands: Sequence[Command]) -> list[Status]:
+        cache, jobs = self.cache, self._touched
+        self._touched = {}
+        if self._board is None:
+            self._board, jobs = StatusBoard(), cache.jobs
+        statuses = self._board.update(cache, jobs.values())
+        return [*statuses, *notices(cache, commands)] if commands else statuses
+
+
+async def run_loop(
+    backend: Backend, log: EventLog | None, policy: Policy, *, progress: Progress | None = None
+) -> Cache:
+    """Simulate until the backend is exhausted, and return the cache as it then stands."""
+    return await Loop(backend, Journal(log), policy, progress=progress).run()

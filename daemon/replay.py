@@ -1,0 +1,83 @@
+"""Run the recorded sessions again, and compare."""
+
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ..events.encoding import read_entries
+from ..events.events import SESSION, SNAPSHOT, Decided, Entry
+from ..events.log import EventLog
+from ..events.time import Millis
+from ..projections.cache import Cache
+from .collector import rare_collections
+from .journal import opening_state
+from .scheduler.decide import decide
+
+KEPT_DIVERGENCES = 20
+
+
+@dataclass(frozen=True)
+class Divergence:
+    position: int
+    at: Millis
+    recorded: Decided
+    recomputed: Decided
+
+    @property
+    def other_engine(self) -> bool:
+        return self.recorded.engine != self.recomputed.engine
+
+
+@dataclass
+class Replay:
+    events: int = 0
+    """Without those inside snapshots, which say nothing new."""
+    sessions: int = 0
+    diverged: int = 0
+    """Sessions that this engine recorded and now decides otherwise."""
+    other_engine: int = 0
+    """Sessions that another version of the engine recorded, and this one decides otherwise."""
+    divergences: list[Divergence] = field(default_factory=list)
+    """The first few of each sort."""
+
+    def note(self, divergence: Divergence) -> None:
+        if divergence.other_engine:
+            count = self.other_engine = self.other_engine + 1
+        else:
+            count = self.diverged = self.diverged + 1
+        if count <= KEPT_DIVERGENCES:
+            self.divergences.append(divergence)
+
+
+async def walk(log: EventLog, start: int | None = None) -> AsyncIterator[tuple[Cache, Entry]]:
+    """Each entry, with the cache as it stood just before. Raises `DamagedLog` rather than cross damage.
+
+    `start` is where a snapshot begins; by default the walk begins with the first message that is kept.
+    """
+    first, _ = await log.bounds()
+    cache = Cache() if (start or first) == 1 else None
+    async for entry in read_entries(log, start):
+        if cache is None:
+            cache = opening_state(entry)
+        yield cache, entry
+        cache.apply(entry)
+
+
+async def replay(
+    log: EventLog, start: int | None = None, progress: Callable[[int], None] | None = None
+) -> Replay:
+    """What was recorded is folded, so one divergence causes no others. `progress` gets positions."""
+    result = Replay()
+    with rare_collections():
+        async for cache, entry in walk(log, start):
+            if entry.kind != SNAPSHOT:
+                result.events += len(entry.events)
+            if entry.kind == SESSION and isinstance(recorded := entry.events[0], Decided):
+                result.sessions += 1
+                recomputed = decide(cache, entry.at)
+                if replace(recomputed, engine=recorded.engine) != recorded:
+                    result.note(Divergence(entry.position, entry.at, recorded, recomputed))
+            if progress:
+                progress(entry.position)
+    return result
