@@ -54,7 +54,7 @@ class Reply(NamedTuple):
         """One line. Errors are usually a JSON Status, but throttling and unknown paths are plain text."""
         try:
             message = str(msgspec.json.decode(self.body)["message"])
-        except (ValueError, KeyError, TypeError):
+        except (msgspec.DecodeError, ValueError, KeyError, TypeError):
             message = self.body.decode(errors="replace")
         return f"HTTP {self.status}: {' '.join(message.split())[:500]}"
 

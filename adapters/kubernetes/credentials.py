@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import ipaddress
+import logging
 import math
 import ssl
 import tempfile
@@ -151,12 +152,13 @@ async def _plugin_proof(profile: Profile) -> _Proof:
         "clusters": [{"name": "only", "cluster": {"server": profile.cluster.server}}],
         "users": [{"name": "only", "user": {"exec" if user.exec else "auth-provider": plugin}}],
     }
+    # What a plugin prints may hold a credential, so it is neither logged nor quoted.
+    logging.getLogger(KubeConfigLoader.__module__).disabled = True
     found = Configuration()
     try:
         loader = KubeConfigLoader(config)
         await asyncio.wait_for(loader.load_and_set(found), _PLUGIN_TIMEOUT)
     except Exception as error:
-        # What a plugin printed may hold a credential, so only the system's own words are passed on.
         cause = getattr(error, "strerror", None) or "run it by hand to see why"
         raise BadInput(f"the credential plugin {name} failed: {cause}", str(profile.user_source)) from None
     expiry = getattr(loader, "exec_plugin_expiry", None)
