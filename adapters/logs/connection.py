@@ -42,7 +42,9 @@ class Connection:
     async def request(self, subject: str, body: bytes, headers: dict[str, str] | None = None) -> bytes:
         client = await self._connected()
         try:
-            return (await client.request(subject, body, _REQUEST_SECONDS, headers=headers)).data
+            # On Python 3.11 the client's `wait_for` swallows a cancellation that meets the answer.
+            answer = await asyncio.shield(client.request(subject, body, _REQUEST_SECONDS, headers=headers))
+            return answer.data
         except nats.errors.NoRespondersError:
             raise NobodyListens("JetStream does not answer; is it enabled (nats-server -js)?") from None
         except _NETWORK_ERRORS as error:
