@@ -17,6 +17,7 @@ _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TEXT_TAGS = {"!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "binary", "timestamp"))}
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "merge")}
 _MERGE = "<<"
+_NO_BREAK_SPACE = "a no-break space, as copied from a web page, stands where YAML needs a plain one"
 _UNRENDERED = "not valid YAML; if {{ ... }} is a template, render it first, as with `helm template`"
 
 # Also gives all the objects of a dump one copy of the strings that they repeat.
@@ -51,6 +52,10 @@ def _explain(error: yaml.MarkedYAMLError, data: bytes, first_line: int) -> tuple
         cause = "a tab is used to indent; YAML takes only spaces"
     elif "nesting depth" in problem:  # Newer libyaml has a limit too, and looks far enough ahead to meet it.
         cause = limits.TOO_DEEP
+    elif "\xa0".encode() in text:
+        cause = _NO_BREAK_SPACE
+    elif text.startswith(b"```"):
+        cause = "this is a Markdown code fence; remove the lines of backticks"
     elif b"{{" in text:
         cause = _UNRENDERED
     elif start and start.line != index:
@@ -143,6 +148,8 @@ class _Reader:
 
     def _scalar(self, event: Any) -> Any:
         if event.tag is None:
+            if not event.style and ":\xa0" in event.value:
+                raise self._error(_NO_BREAK_SPACE, self._line(event))
             return event.value if event.style else _plain_scalar(event.value)
         if event.tag in _TYPED_TAGS:
             return _plain_scalar(event.value)
@@ -165,6 +172,8 @@ class _Reader:
         if type(event) is yaml.ScalarEvent:
             if event.anchor is not None:
                 self._value(event, 0)
+            if not event.style and "\xa0" in event.value:  # Indenting with it would move the key unnoticed.
+                raise self._error(_NO_BREAK_SPACE, self._line(event))
             self._size += len(event.value)
             return _shared_key(event.value)
         if type(event) is yaml.AliasEvent and isinstance(key := self._alias(event, 0)[0], str):
