@@ -77,7 +77,7 @@ class Directions:
         return self._document.error(f"{PREFIX}{name}: {cause}", *self._path, PREFIX + name)
 
     def behaviour(self, inherited: Behaviour) -> Behaviour:
-        given = {
+        given: dict[str, object] = {
             "runtime": self.annotation(PREFIX + "runtime", _duration_or_never),
             "exit_code": self.annotation(PREFIX + "exit-code", as_int),
             "stop_time": self.duration("stop-time"),
@@ -86,7 +86,7 @@ class Directions:
         }
         changes = {field: value for field, value in given.items() if value is not None}
         if changes.get("runtime") == "never":
-            changes["runtime"] = None  # type: ignore[assignment]
+            changes["runtime"] = None
         return replace(inherited, **changes) if changes else inherited
 
     def warn_of_strays(self, meaningful: tuple[str, ...], warn: Callable[..., None]) -> None:

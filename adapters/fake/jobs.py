@@ -100,7 +100,7 @@ class JobRun:
             return
         wanted = {task.name: task for task in spec.tasks}
         for name, task in self._tasks.items():
-            task.resize(wanted.pop(name, None) or replace(task.spec, replicas=0, min_available=0))
+            task.resize(wanted.pop(name, replace(task.spec, replicas=0, min_available=0)))
         for name, added in wanted.items():
             self._tasks[name] = TaskRun(self, added, self._jobs.store, self._jobs.pods)
         if self.group_key in self._groups:

@@ -31,21 +31,27 @@ class BarePods:
         self._schedulers = schedulers
         self._members: Counter[str] = Counter()
         self._group_of: dict[str, str] = {}
+        self._namesakes: dict[str, tuple[Pod, Behaviour]] = {}
 
     def apply(self, pod: Pod, behaviour: Behaviour) -> None:
         run = self._pods.runs.get(pod.key)
         if not run:
             self._create(self._store.stamped(self._priorities.admit(pod)), behaviour)
         elif run.pod.terminating:
-            self._pods.successors[pod.key] = partial(self.apply, pod, behaviour)
+            self._namesakes[pod.key] = pod, behaviour
+            self._pods.successors[pod.key] = partial(self._create_namesake, pod.key)
         else:
             self._pods.respecify(run, self._priorities.admit(pod), behaviour)
 
     def delete(self, key: str) -> None:
         """Delete a pod, and any namesake that waits for it to be gone."""
-        self._pods.successors.pop(key, None)
+        self._namesakes.pop(key, None)
         if run := self._pods.runs.get(key):
             self._pods.delete(run)
+
+    def _create_namesake(self, key: str) -> None:
+        if key in self._namesakes:
+            self.apply(*self._namesakes.pop(key))
 
     def _create(self, pod: Pod, behaviour: Behaviour) -> None:
         owner = pod.owner or Owner("Pod", pod.name, pod.uid)

@@ -1,6 +1,6 @@
 """The fake API server's answers to a scheduler's commands and statuses."""
 
-from collections import deque
+from collections import Counter, deque
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from ...events.batch import Group
 from ...events.cluster import Node
 from ...events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertVolumes, VolumeChoice
 from ...events.events import Answered
+from ...events.pods import Pod
 from ...events.status import GroupStatus, Notice, PodStatus, Status
 from ...events.storage import Claim, ClaimRef, Volume
 from .agenda import Agenda
@@ -33,6 +34,9 @@ class Requests:
         self._ledger = ledger
         self._groups = store.table(Group)
         self._nodes = store.table(Node)
+        self._placed: Counter[tuple[str, str]] = Counter()
+        """How many of each group's pods have a node, by namespace and group."""
+        store.watch(Pod, self._pod_changed)
 
     def execute(self, command: Command) -> Answered:
         """Carry out a command wholly or not at all. One that has already taken effect is done."""
@@ -64,11 +68,22 @@ class Requests:
             case Notice():
                 self.notices.append(status)
 
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if new and new.node:
+            self._placed[new.namespace, new.group] += 1
+        if old and old.node:
+            group = old.namespace, old.group
+            self._placed[group] -= 1
+            if not self._placed[group]:
+                self._placed.pop(group)
+
     def _admit(self, command: Admit) -> None:
         group = self._groups.get(command.job)
         if not group or group.uid != command.uid:
             raise _Refused("the group is gone")
-        if group.phase != "Inqueue":
+        started = self._placed[group.namespace, group.name] >= max(1, group.min_member)
+        # A late repeat must not send a group that has since started back to Inqueue.
+        if group.phase == "Pending" or (group.phase != "Inqueue" and not started):
             self._store.put(replace(group, phase="Inqueue"))
             self._agenda.note_progress()
 

@@ -12,7 +12,7 @@ from ...events.objects import AnyObject
 from ...events.pods import Pod
 from ...events.policy import Flags, Policy
 from ...events.storage import Claim, StorageClass
-from ...events.time import Millis
+from ...events.time import LONGEST, Millis
 from ...events.workload import EPOCH, JOB, Apply, Configure, Delete, Step, Submit, Workload
 from ..manifests import API_KINDS, Document, kind_of, parse_documents, read_documents
 from .admission import Priorities, bare_namespace, built_in_objects
@@ -147,6 +147,8 @@ class _Loader:
         directions = Directions(document)
         directions.warn_of_strays(TIMING + _MEANINGFUL.get(kind, ()), self.reader.warn)
         replicas, every = directions.replicas(), directions.duration("every") or 0
+        if replicas and (replicas - 1) * every > LONGEST:
+            raise directions.error("every", "the last copy would come after more than 100 years")
         if replicas is None:
             step, delete_at = self._read(kind, document)
             self._count(step, 1, document)
