@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from .annotations import CARDS_ASSIGNED
+from .time import SECOND, Millis
+
 VGPU_NUMBER = "volcano.sh/vgpu-number"
 VGPU_MEMORY = "volcano.sh/vgpu-memory"
 VGPU_CORES = "volcano.sh/vgpu-cores"
@@ -58,11 +61,21 @@ def parse_slices(written: str) -> tuple[Slice, ...]:
     )
 
 
-def format_slices(containers: Iterable[Iterable[Slice]]) -> str:
-    return ";".join(
+def binding_annotations(node: str, containers: Iterable[Iterable[Slice]], now: Millis) -> dict[str, str]:
+    """What the device plugin looks for on a pod when the kubelet asks it for that pod's GPUs."""
+    written = ";".join(
         "".join(f"{uuid},{VENDOR},{memory},{cores}:" for uuid, memory, cores in slices)
         for slices in containers
     )
+    seconds = str(now // SECOND)
+    return {
+        CARDS_ASSIGNED: written,
+        "volcano.sh/devices-to-allocate": written,
+        "volcano.sh/vgpu-node": node,
+        "volcano.sh/vgpu-time": seconds,
+        "volcano.sh/bind-time": seconds,
+        "volcano.sh/bind-phase": "allocating",
+    }
 
 
 def _records(written: str, fields: int) -> list[list[str]]:

@@ -95,8 +95,8 @@ class Cards:
         """Nodes that a malformed annotation has taken out of sharing, each with the cause."""
         self.locks: dict[str, Millis] = {}
         """When the device plugin's lock was taken, for each node that shows one."""
-        self.locking: dict[str, Task] = {}
-        """By UID, the tasks whose bind in flight takes the lock of their node."""
+        self.in_flight: dict[str, Task] = {}
+        """By UID, the tasks whose cards the pod does not show yet."""
         self._registered: dict[str, tuple[Card, ...]] = {}
         self._users: dict[str, Task] = {}
         self._bad_registers: dict[str, str] = {}
@@ -117,11 +117,11 @@ class Cards:
         uid = task.pod.uid
         if sign > 0:
             self._users[uid] = task
-            if task.lock_node:
-                self.locking[uid] = task
+            if task.annotations:
+                self.in_flight[uid] = task
         else:
             del self._users[uid]
-            self.locking.pop(uid, None)
+            self.in_flight.pop(uid, None)
         try:
             parse_slices(written)
         except ValueError as error:

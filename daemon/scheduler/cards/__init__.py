@@ -1,0 +1,1 @@
+"""What the plugins that deal in shared GPUs have in common."""

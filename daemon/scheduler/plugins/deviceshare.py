@@ -1,0 +1,199 @@
+"""Share GPUs through Volcano's vGPU device plugin: choose a pod's cards, and write them on its Binding."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec.structs import replace
+
+from ....events.annotations import CARD_MODE
+from ....events.cards import ALL_CORES, HAMI_CORE, MIG, Slice, binding_annotations
+from ....events.pods import CardRequest
+from ....projections.cards import CARD_MEMORY, USERS
+from ....projections.nodes import Ints, Mask
+from ....projections.tasks import Task
+from ..cards.locks import NodeLocks
+from ..cards.stock import Allotment, CardRanker, Grant, Stock, allot
+from ..cards.view import CardView, keeps_apart
+from ..cards.wishes import Wishes
+from ..hooks import POINT, Plugin, Refusal
+
+VGPU = "deviceshare.VGPUEnable"
+NODE_LOCK = "deviceshare.NodeLockEnable"
+POLICY = "deviceshare.SchedulePolicy"
+WEIGHT = "deviceshare.ScheduleWeight"
+LACKING = (
+    "deviceshare.GPUSharingEnable",
+    "deviceshare.GPUNumberEnable",
+    "deviceshare.AscendHAMiVNPUEnable",
+    "deviceshare.AscendMindClusterVNPUEnable",
+)
+
+_FINE = 10_000
+"""Fractions of a point that a score keeps until it is rounded."""
+
+
+class DeviceShare(Plugin):
+    name = "deviceshare"
+    defaults: ClassVar[Mapping[str, Any]] = {
+        VGPU: False,
+        NODE_LOCK: False,
+        POLICY: "",
+        WEIGHT: 0,
+        **dict.fromkeys(LACKING, False),
+    }
+
+    @classmethod
+    def check(cls, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
+        if arguments.get(POLICY, "") not in ("", "binpack", "spread"):
+            yield POLICY, "must be binpack or spread"
+
+    @classmethod
+    def unsupported(cls, arguments: Mapping[str, Any]) -> Iterable[str]:
+        return [name for name in LACKING if arguments.get(name)]
+
+    def refusals(self, task: Task) -> Iterator[Refusal]:
+        if not self._shares(task):
+            return
+        yield from self._unfit_nodes(task.pod.annotations.get(CARD_MODE) or HAMI_CORE)
+        table, requests, wishes = self._view.table, task.pod.shape.cards, Wishes.of(task.pod)
+        yield table.lasting((requests, wishes), partial(self._unsuitable, requests, wishes))
+        full = table.passing(
+            (requests, wishes, self.argument(POLICY)), lambda: self._no_room(requests, wishes.cards(table))
+        )
+        yield Refusal(
+            full, "too little room on its GPUs", eviction_helps=True, numbers=partial(self._numbers, task)
+        )
+        if keeps_apart(task):
+            crowded = self._no_room(requests, self._view.allowed(task))
+            yield Refusal(crowded, "GPUs used by the same group", eviction_helps=True, personal=True)
+        if self.argument(NODE_LOCK):
+            yield Refusal(self._locks.against(task), "locked while another pod takes its GPUs", personal=True)
+
+    def scores(self, task: Task, rows: Ints) -> Iterator[tuple[str, Ints]]:
+        if self._shares(task) and self.argument(WEIGHT) and self.argument(POLICY):
+            total = np.sum([self._points(grant) for grant in self._choose(task, rows).grants], axis=0)
+            yield self.name, (total + _FINE // 2) // _FINE * POINT * self.argument(WEIGHT)
+
+    def provide(self, task: Task) -> Task:
+        if not self._shares(task):
+            return task
+        table = self._view.table
+        row = table.nodes.rows[task.node]
+        rows = np.array([row])
+        allotment = self._choose(task, rows)
+        if not allotment.fits[0]:  # A ranker's pick for one container can leave no room for the next.
+            allotment = self._choose(task, rows, ranked=False)
+        if not allotment.fits[0]:  # Only a sketch is seated on a node that refuses it.
+            return task
+        containers = [
+            [
+                Slice(table.cards[row][at].uuid, int(before.memory_for(request)[at, 0]), request.cores)
+                for at in np.argsort(turns[:, 0])[-request.cards :]
+            ]
+            for request, turns, before, _ in allotment.grants
+        ]
+        annotations = binding_annotations(task.node, containers, self.session.now)
+        return replace(task, annotations=annotations, lock_node=self.argument(NODE_LOCK))
+
+    def _shares(self, task: Task) -> bool:
+        return bool(task.pod.shape.cards) and self.argument(VGPU)
+
+    @cached_property
+    def _view(self) -> CardView:
+        return CardView(self.session)
+
+    @cached_property
+    def _locks(self) -> NodeLocks:
+        return NodeLocks(self.session)
+
+    @cached_property
+    def _rankers(self) -> list[CardRanker]:
+        return self.session.tiers.having("card_costs", "enableNodeOrder")
+
+    def _unfit_nodes(self, mode: str) -> Iterator[Refusal]:
+        """Nodes that share nothing with a pod that wants this mode, whatever its size."""
+        table, faults = self._view.table, self.session.cache.cards.faults
+        names, rows = table.nodes.names, table.nodes.rows
+        if faults:
+            faulty = np.zeros(len(names), np.bool_)
+            faulty[[rows[name] for name in faults if name in rows]] = True
+            yield Refusal(faulty, "malformed GPU annotation", numbers=lambda row: faults[names[row]])
+
+        def by_mode() -> list[Refusal]:
+            bare = np.array([not cards for cards in table.cards], np.bool_)
+            mig = np.array([any(card.mode == MIG for card in cards) for cards in table.cards], np.bool_)
+            refusals = [
+                Refusal(bare, "no shared GPUs"),
+                Refusal(mig, "GPUs in MIG mode, which is not supported"),
+            ]
+            if mode != HAMI_CORE:
+                refusals.append(Refusal(~bare, f"GPUs not in the mode that {CARD_MODE} names"))
+            return [refusal for refusal in refusals if refusal.nodes.any()]
+
+        yield from table.lasting(mode, by_mode)
+
+    def _unsuitable(self, requests: Sequence[CardRequest], wishes: Wishes) -> Refusal:
+        """Nodes whose cards would not do even if nobody used them."""
+        stock, wanted = self._view.stock, wishes.cards(self._view.table)
+        empty = stock._replace(used=np.broadcast_to(0, stock.used.shape))
+        lacking = np.any([(wanted & empty.takes(each)).sum(axis=0) < each.cards for each in requests], axis=0)
+        numbers = partial(_shortage, empty, requests, wanted)
+        return Refusal(lacking, "too few GPUs of that type and size", numbers=numbers)
+
+    def _no_room(self, requests: Sequence[CardRequest], allowed: Mask) -> Mask:
+        stock = self._view.stock
+        if len(requests) > 1:
+            return ~allot(stock, requests, allowed, self._by_policy).fits
+        short: Mask = (allowed & stock.takes(requests[0])).sum(axis=0) < requests[0].cards
+        return short
+
+    def _numbers(self, task: Task, row: int) -> str:
+        return _shortage(self._view.stock, task.pod.shape.cards, self._view.allowed(task), row)
+
+    def _choose(self, task: Task, rows: Ints, *, ranked: bool = True) -> Allotment:
+        def ranking(stock: Stock, request: CardRequest, among: Mask) -> list[Ints]:
+            costs = [
+                ranker.card_costs(task, rows, stock, request, among) for ranker in self._rankers if ranked
+            ]
+            return [*costs, *self._by_policy(stock, request, among)]
+
+        return allot(
+            self._view.stock.only(rows), task.pod.shape.cards, self._view.allowed(task)[:, rows], ranking
+        )
+
+    def _by_policy(self, stock: Stock, _request: CardRequest, _among: Mask) -> list[Ints]:
+        match self.argument(POLICY):
+            case "binpack":
+                return [-stock.used[CARD_MEMORY]]
+            case "spread":
+                return [stock.used[USERS]]
+            case _:
+                return [-np.arange(len(stock.slots))[:, None]]
+
+    def _points(self, grant: Grant) -> Ints:
+        if self.argument(POLICY) == "spread":
+            points = 100 * _FINE * (grant.before.used[USERS] == 0)
+        else:
+            points = 100 * _FINE * grant.after.used[CARD_MEMORY] // np.maximum(grant.after.memory, 1)
+        total: Ints = (points * (grant.turns > 0)).sum(axis=0)
+        return total
+
+
+def _shortage(stock: Stock, requests: Sequence[CardRequest], allowed: Mask, row: int) -> str:
+    """What a pod wants, against what the cards that it may use have free on one node."""
+    free = [
+        f"memory {max(total - memory, 0)}, cores {max(ALL_CORES - cores, 0)}" if users < slots else "no slot"
+        for slots, total, users, memory, cores in zip(
+            *(line[allowed[:, row], row] for line in (stock.slots, stock.memory, *stock.used)), strict=True
+        )
+    ]
+    wants = " and ".join(f"{each.cards} x ({_memory_words(each)}, cores {each.cores})" for each in requests)
+    return f"wants {wants}; " + (f"free: ({'), ('.join(free)})" if free else "it may use no card here")
+
+
+def _memory_words(request: CardRequest) -> str:
+    if request.memory_percent:
+        return f"memory {request.memory_percent}%"
+    return f"memory {request.memory}" if request.memory else "all memory"
