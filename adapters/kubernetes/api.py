@@ -18,13 +18,17 @@ Json: TypeAlias = dict[str, Any]
 
 _HEADERS = {"User-Agent": "tephra", "Accept": "application/json", "Content-Type": "application/json"}
 _TRANSIENT = frozenset({401, 408, 429})
+_UNWELL = frozenset({401, 429, 502, 503})
 _LONGEST_PAUSE = 60
 _OUTAGE_PAUSE = 0.25
 _LEASE_RECHECK = 0.05
 
 
 class Retry(Exception):
-    """Not now. `unsure`: a write went out and may yet take effect. `after`: seconds to wait at least."""
+    """Not now. `unsure`: a write went out and may yet take effect.
+
+    `after`: the server is unwell, so send neither this nor anything in its place for that many seconds.
+    """
 
     def __init__(self, cause: str, *, after: float = 0, unsure: bool = False) -> None:
         super().__init__(cause)
@@ -71,6 +75,12 @@ class Reply(NamedTuple):
             raise Retry("the reply is not a Kubernetes object") from None
 
 
+def section(whole: Json, name: str) -> Json:
+    """A part of a custom resource, which a lax schema lets be missing or anything at all."""
+    part = whole.get(name)
+    return part if isinstance(part, dict) else {}
+
+
 def collection_path(kind: str, namespace: str = "") -> str:
     served = API_KINDS[kind]
     root = "/apis/" if "/" in served.api_version else "/api/"
@@ -93,6 +103,7 @@ class Api:
         self._credentials = credentials
         self._throttle = throttle
         self._timeout = aiohttp.ClientTimeout(total=timeout)
+        self._give_up = f"?timeout={timeout:g}s"  # So that the server abandons a write when we do.
         self._read_only = read_only
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
@@ -123,7 +134,7 @@ class Api:
         await self._throttle.wait_turn()
         while not self.may_write():  # noqa: ASYNC110 - a lease lapses by the clock, with no event
             await asyncio.sleep(_LEASE_RECHECK)
-        return await self._exchange(method, path, msgspec.json.encode(body), self._timeout)
+        return await self._exchange(method, path + self._give_up, msgspec.json.encode(body), self._timeout)
 
     async def read(self, kind: str, key: str, uid: str = "") -> Json | None:
         """An object's latest version, or None if it is gone or a namesake has taken its place."""
@@ -160,10 +171,10 @@ class Api:
             async with await self._send(access, method, path, body, timeout) as response:
                 return await self._reply(access, response)
         except (aiohttp.ClientError, OSError) as error:
-            self._throttle.pause(_OUTAGE_PAUSE)
             # aiohttp repeats a PUT or DELETE on a dropped connection, so only a POST is known to be unsent.
             unsent = method == "POST" and isinstance(error, aiohttp.ClientConnectorError)
-            raise Retry(_describe(error), unsure=method != "GET" and not unsent) from None
+            after = 0 if isinstance(error, TimeoutError) else _OUTAGE_PAUSE
+            raise Retry(_describe(error), after=after, unsure=method != "GET" and not unsent) from None
 
     async def _send(
         self, access: Access, method: str, path: str, body: bytes | None, timeout: aiohttp.ClientTimeout
@@ -185,11 +196,10 @@ class Api:
         if reply.status < 500 and reply.status not in _TRANSIENT:
             return reply
         asked = response.headers.get("Retry-After", "")
-        after = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else 0
+        usual = _OUTAGE_PAUSE if reply.status in _UNWELL else 0
+        after = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else usual
         if reply.status == 401:
             await self._credentials.renew(access)
-        elif reply.status in (429, 503):
-            self._throttle.pause(after or _OUTAGE_PAUSE)
         raise Retry(reply.cause, after=after, unsure=reply.status >= 500 and response.method != "GET")
 
 

@@ -121,6 +121,7 @@ class KubernetesBackend:
         if self._watching:
             for task in self._watching:
                 task.cancel()
+            self._news.keep_only_answers()
             self._watch()
 
     def lease(

@@ -14,12 +14,13 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Self
+from urllib.parse import quote
 
 import structlog
 from yarl import URL
 
 from ...events.errors import BadInput
-from .kubeconfig import Profile, find_profile, read_file, read_material
+from .kubeconfig import Profile, User, find_profile, read_file, read_material
 
 log = structlog.get_logger()
 
@@ -89,10 +90,10 @@ class Credentials:
 async def _access(profile: Profile) -> Access:
     cluster, user = profile.cluster, profile.user
     server = _parse_server(cluster.server)
-    proof = await _plugin_proof(profile) if user.exec or user.auth_provider else _stored_proof(profile)
-    headers = [("Impersonate-Group", group) for group in user.as_groups]
-    if user.as_user:
-        headers.append(("Impersonate-User", user.as_user))
+    proof = _stored_proof(profile)
+    if user.auth_provider or (user.exec and not (proof.authorization or proof.certificate)):
+        proof = await _plugin_proof(profile, proof)
+    headers = _impersonation(user)
     if proof.authorization and (server.scheme == "https" or _is_loopback(server.host or "")):
         headers.append(("Authorization", proof.authorization))
     if not all(value.isprintable() for _, value in headers):
@@ -113,6 +114,12 @@ async def _access(profile: Profile) -> Access:
         headers=tuple(headers),
         renew_at=time.monotonic() + proof.good_for,
     )
+
+
+def _impersonation(user: User) -> list[tuple[str, str]]:
+    wanted = {"User": [user.as_user], "Uid": [user.as_uid], "Group": list(user.as_groups)}
+    wanted |= {f"Extra-{quote(key, safe='')}": values for key, values in user.as_user_extra.items()}
+    return [(f"Impersonate-{name}", value) for name, values in wanted.items() for value in values if value]
 
 
 def _parse_server(written: str) -> URL:
@@ -136,12 +143,12 @@ def _stored_proof(profile: Profile) -> _Proof:
     )
 
 
-async def _plugin_proof(profile: Profile) -> _Proof:
+async def _plugin_proof(profile: Profile, stored: _Proof) -> _Proof:
     """Run an exec plugin or an OIDC refresh. Only these pay for importing kubernetes-asyncio."""
     from kubernetes_asyncio.client import Configuration
     from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
-    user, stored = profile.user, _stored_proof(profile)
+    user = profile.user
     plugin = dict(user.exec or user.auth_provider or {})
     name = str(plugin.get("command") or plugin.get("name"))
     if user.exec and "/" in name:

@@ -64,17 +64,21 @@ class Dispatcher:
 
     async def work(self) -> None:
         while True:
-            await self._try(await self._ready.get())
+            rest = await self._try(await self._ready.get())
             self.active -= 1
             if not self.active:
                 self._on_lull()
+            if rest:
+                await asyncio.sleep(rest)
 
-    async def _try(self, errand: Errand) -> None:
+    async def _try(self, errand: Errand) -> float:
+        """Returns how long the server should be left alone."""
         command = errand.command
         try:
             await self._attempt(errand)
         except Retry as failure:
             self._postpone(errand, failure)
+            return failure.after
         except Refused as refusal:
             if refusal.for_good or monotonic() >= errand.in_doubt_until:
                 self._finish(errand, Answered(command.type, command.uid, "refused", str(refusal)))
@@ -82,6 +86,7 @@ class Dispatcher:
                 self._postpone(errand, Retry(f"{refusal}, but an earlier attempt may still land"))
         else:
             self._finish(errand, Answered(command.type, command.uid))
+        return 0
 
     def _line_up(self, errand: Errand) -> None:
         self.active += 1

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 from ...events.commands import Admit
 from ...events.status import GroupStatus, Notice
 from . import clock
-from .api import Api, Json, Refused, Retry, object_path
+from .api import Api, Json, Refused, Retry, object_path, section
 from .mirror import Originals, PodFacts
 
 _STARTED = ("Running", "Unknown", "Completed")
@@ -30,24 +30,24 @@ class Groups:
             if self._has_started(command.job, group):
                 return
             # Sent even if our copy says Inqueue already: only the server knows that the copy is current.
-            group["status"] = {**_status(group), "phase": "Inqueue"}
+            group["status"] = {**section(group, "status"), "phase": "Inqueue"}
             await self._originals.put(self._api, object_path("group", command.job), group)
 
     def _has_started(self, key: str, group: Json) -> bool:
         """The phase alone cannot tell: a job that has lost its pods still says Running for a moment."""
-        if _status(group).get("phase") not in _STARTED:
+        if section(group, "status").get("phase") not in _STARTED:
             return False
         if not self._pods.listed:
             raise Retry("waiting for the list of pods")
-        minimum: int = (group.get("spec") or {}).get("minMember") or 1
-        return self._pods.placed[key] >= minimum
+        minimum = section(group, "spec").get("minMember")
+        return self._pods.placed[key] >= max(minimum if isinstance(minimum, int) else 0, 1)
 
     def changes_phase(self, status: GroupStatus) -> bool:
         try:
             group = self._originals.latest(status.uid)
         except Retry:
             return True
-        return group is not None and _status(group).get("phase") != status.phase
+        return group is not None and section(group, "status").get("phase") != status.phase
 
     async def show(self, status: GroupStatus) -> Notice | None:
         """Returns the Event that is due if the condition changed."""
@@ -55,12 +55,12 @@ class Groups:
             group = self._originals.latest(status.uid)
             if group is None:
                 return None
-            shown = _status(group)
+            shown = section(group, "status")
             counts = {"running": status.running, "succeeded": status.succeeded, "failed": status.failed}
             changes: Json = {name: count for name, count in counts.items() if shown.get(name, 0) != count}
             if shown.get("phase") != status.phase:
                 changes["phase"] = status.phase
-            if conditions := _changed_conditions(shown.get("conditions") or [], status):
+            if conditions := _changed_conditions(shown.get("conditions"), status):
                 changes["conditions"] = conditions
             if changes:
                 group["status"] = shown | changes
@@ -79,11 +79,7 @@ def condition_notice(status: GroupStatus) -> Notice:
     )
 
 
-def _status(group: Json) -> Json:
-    return group.get("status") or {}
-
-
-def _changed_conditions(shown: list[Json], status: GroupStatus) -> list[Json] | None:
+def _changed_conditions(listed: object, status: GroupStatus) -> list[Json] | None:
     """As in Volcano, neither condition is ever cleared. The one that holds now stands last."""
     if status.waiting:
         wanted = {"type": "Unschedulable", "reason": "NotEnoughResources", "message": status.waiting}
@@ -92,6 +88,7 @@ def _changed_conditions(shown: list[Json], status: GroupStatus) -> list[Json] | 
     else:
         return None
     wanted["status"] = "True"
+    shown = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
     if shown and all(shown[-1].get(field) == value for field, value in wanted.items()):
         return None
     stamp = {"transitionID": str(uuid.uuid4()), "lastTransitionTime": clock.timestamp()}

@@ -39,7 +39,9 @@ class User(msgspec.Struct, frozen=True, rename="kebab"):
     exec: dict[str, Any] | None = None
     auth_provider: dict[str, Any] | None = None
     as_user: str = msgspec.field(default="", name="as")
+    as_uid: str = ""
     as_groups: tuple[str, ...] = ()
+    as_user_extra: dict[str, list[str]] = {}
 
 
 class _Context(msgspec.Struct, frozen=True):
@@ -83,14 +85,16 @@ def find_profile(kubeconfig: str | None, master: str | None, context: str = "") 
         profile = _merged([Path(kubeconfig).expanduser()], context)
     elif listed:
         profile = _merged([path for path in listed if path.exists()] or listed, context)
-    elif "KUBERNETES_SERVICE_HOST" in os.environ:
+    elif os.environ.get("KUBERNETES_SERVICE_HOST") and (SERVICE_ACCOUNT / "token").exists():
         profile = _in_cluster()
     elif master:
         profile = Profile(Cluster(), User())
     elif home.exists():
         profile = _merged([home], context)
     else:
-        raise BadInput("no cluster to connect to: give --kubeconfig, set KUBECONFIG, or run in a pod")
+        raise BadInput(
+            "no cluster to connect to: give --kubeconfig, set KUBECONFIG, or mount a service account"
+        )
     if master:
         return replace(profile, cluster=msgspec.structs.replace(profile.cluster, server=master))
     return profile

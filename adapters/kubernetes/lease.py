@@ -75,12 +75,9 @@ class KubernetesLease:
     async def release(self) -> None:
         async with self._turn:
             self._safe_until = -math.inf
-            with suppress(Retry, Refused):
-                await self._observe()
-                if self._seen and self._spec.get("holderIdentity") == self._identity:
-                    await self._store(
-                        {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _micro_time()}
-                    )
+            with suppress(Retry, Refused, TimeoutError):
+                async with asyncio.timeout(self._renew_deadline):
+                    await self._vacate()
 
     async def holder(self) -> str:
         try:
@@ -117,17 +114,31 @@ class KubernetesLease:
     async def _claim(self) -> bool:
         if self.held() and await self._store({"renewTime": _micro_time()}):
             return True
-        await self._observe()
-        if self._rivals_time_left() > 0:
-            return False
+        for _ in range(2):  # Whoever beats us to a write may be a rival, or a late request of our own.
+            await self._observe()
+            if self._rivals_time_left() > 0:
+                return False
+            if await self._store(self._our_claim()):
+                return True
+        raise Retry("the lease keeps changing")
+
+    def _our_claim(self) -> Json:
         now = _micro_time()
         spec: Json = {"leaseDurationSeconds": math.ceil(self._duration), "renewTime": now}
         if self._spec.get("holderIdentity") != self._identity:
             transitions = self._spec.get("leaseTransitions", 0) + 1 if self._seen else 0
             spec |= {"holderIdentity": self._identity, "acquireTime": now, "leaseTransitions": transitions}
-        if not await self._store(spec):
-            raise Retry("another writer was faster")
-        return True
+        return spec
+
+    async def _vacate(self) -> None:
+        while True:
+            await self._observe()
+            if self._spec.get("holderIdentity") != self._identity:
+                return
+            if await self._store(
+                {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _micro_time()}
+            ):
+                return
 
     async def _fetch(self) -> Json | None:
         reply = await self._api.get(self._path)

@@ -3,6 +3,7 @@
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
+from time import monotonic
 from typing import NamedTuple
 
 import msgspec
@@ -10,6 +11,9 @@ import msgspec
 from ...events.objects import AnyObject
 from ...events.pods import Pod
 from .api import Api, Json, Retry
+
+_WATCH_PATIENCE = 5
+"""Seconds to wait for a newer version after a conflict. A webhook may answer 409 when there is none."""
 
 
 class Sighting(NamedTuple):
@@ -44,7 +48,7 @@ class _Copy:
     version: str
     raw: bytes
     ahead_of_watch: bool = False
-    outdated: bool = False
+    outdated_until: float = 0
 
 
 class Originals(Mirror):
@@ -67,7 +71,7 @@ class Originals(Mirror):
     def latest(self, uid: str) -> Json | None:
         """A copy to edit, or None if the object is gone. Raises `Retry` while the watch is behind."""
         held = self._copies.get(uid)
-        if not self.listed or (held and held.outdated):
+        if not self.listed or (held and monotonic() < held.outdated_until):
             raise Retry("waiting for the watch")
         return msgspec.json.decode(held.raw, type=Json) if held else None
 
@@ -76,7 +80,7 @@ class Originals(Mirror):
         reply = await api.write("PUT", path, edited)
         held = self._copies.get(uid)
         if reply.status == 409 and held and held.version == sent:
-            held.outdated = True
+            held.outdated_until = monotonic() + _WATCH_PATIENCE
         stored = reply.json()
         version = stored["metadata"]["resourceVersion"]
         if held and _precedes(held.version, version):

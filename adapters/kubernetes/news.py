@@ -3,6 +3,7 @@
 import asyncio
 
 from ...events.backend import Listing, Observation
+from ...events.events import Answered
 
 
 class News:
@@ -22,6 +23,11 @@ class News:
         self._arrived.set()
         if self.size >= self._limit:
             self._room.clear()
+
+    def keep_only_answers(self) -> None:
+        self._items = [item for item in self._items if isinstance(item, Answered)]
+        self.size = len(self._items)
+        self._room.set()
 
     def wake(self) -> None:
         self._arrived.set()

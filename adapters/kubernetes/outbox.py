@@ -15,6 +15,7 @@ log = structlog.get_logger()
 
 _Item = TypeVar("_Item")
 _COMPLAINT_INTERVAL = 10
+_LONGEST_URGENT_STREAK = 50
 
 
 class Lane(Generic[_Item]):
@@ -78,6 +79,7 @@ class Outbox:
         self._ordinary: deque[Lane[Any]] = deque()
         self._stirred = asyncio.Event()
         self._next_trickle = 0.0
+        self._urgent_streak = 0
         self._next_complaint: dict[str, float] = {}
 
     def lane(
@@ -119,10 +121,16 @@ class Outbox:
                 alarm.cancel()
 
     def _next_lane(self, busy: bool) -> Lane[Any] | None:
-        trickle_due = monotonic() >= self._next_trickle
         urgent = next((lane for lane in self._urgent if lane.waiting), None)
-        if urgent is not None or (busy and not trickle_due):
+        self._urgent_streak = 0 if urgent is None else self._urgent_streak + 1
+        if not busy:
+            return self._next_ordinary() if urgent is None else urgent
+        if monotonic() < self._next_trickle or 0 < self._urgent_streak <= _LONGEST_URGENT_STREAK:
             return urgent
+        self._urgent_streak = 0
+        return self._next_ordinary() or urgent
+
+    def _next_ordinary(self) -> Lane[Any] | None:
         for _ in range(len(self._ordinary)):
             lane = self._ordinary[0]
             self._ordinary.rotate(-1)
@@ -139,6 +147,7 @@ class Outbox:
             self.retries += 1
             pause = self._tuning.longest_retry if failure.unsure else 4 * self._tuning.first_retry
             asyncio.get_running_loop().call_later(max(failure.after, pause), lane.release, key, None)
+            await asyncio.sleep(failure.after)
             return
         except Refused as refusal:
             if refusal.status != 404:  # An object that is gone needs no status.

@@ -5,7 +5,7 @@ from ...events.quantity import parse_amount, to_quantity
 from ...events.resources import CPU, MEMORY, Resources
 from ...events.status import QueueStatus
 from ..manifests import API_KINDS
-from .api import Api, Json, collection_path, object_path
+from .api import Api, Json, collection_path, object_path, section
 from .mirror import Originals
 
 
@@ -25,8 +25,8 @@ async def show_allocated(api: Api, originals: Originals, status: QueueStatus) ->
     queue = originals.latest(status.uid)
     if queue is None:
         return
-    shown = queue.get("status") or {}
-    if _amounts(shown.get("allocated") or {}) == {name: n for name, n in status.allocated.items() if n}:
+    shown = section(queue, "status")
+    if _amounts(section(shown, "allocated")) == {name: n for name, n in status.allocated.items() if n}:
         return
     amounts = {CPU: 0, MEMORY: 0, **status.allocated}
     queue["status"] = shown | {"allocated": {name: to_quantity(name, n) for name, n in amounts.items()}}

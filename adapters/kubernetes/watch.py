@@ -77,7 +77,7 @@ def _read(kind: str, raw: bytes) -> tuple[Sighting, AnyObject | SetAside]:
 
 
 def _digest(item: AnyObject | SetAside) -> int:
-    return hash(msgspec.msgpack.encode(item))
+    return hash(msgspec.json.encode(item))
 
 
 async def list_kind(
@@ -91,11 +91,13 @@ async def list_kind(
         reply = await api.get(path, tuning.list_timeout)
         if reply.status == 404:
             return Listing(kind, absent=True), ""
-        if reply.status == 410:
-            raise Retry("the list took so long that it expired")
+        if reply.status == 410 and "continue=" in path:
+            # The pages outlived their version, and would again: take everything in one.
+            objects, unreadable, path = [], [], collection_path(kind)
+            continue
         try:
             page = msgspec.json.decode(reply.accepted(), type=_Page)
-        except msgspec.DecodeError:
+        except (msgspec.DecodeError, RecursionError):
             raise Retry("the reply is not a Kubernetes list") from None
         for raw in page.items or ():
             sighting, item = _read(kind, bytes(raw))
@@ -141,6 +143,8 @@ class Watcher:
             except Retry as failure:
                 self._report(str(failure))
                 wait = failure.after
+                if "Too large resource version" in str(failure):  # etcd was restored from a backup.
+                    self._version = ""
             except Refused as refusal:
                 self._refused(refusal)
             # A watch that ends at once, even cleanly, must not be reopened in a tight loop.
@@ -188,7 +192,7 @@ class Watcher:
                 try:
                     for line in filter(None, lines):
                         self._handle(_decode_event(line))
-                except msgspec.DecodeError:
+                except (msgspec.DecodeError, RecursionError):
                     self._version = ""
                     raise Retry("the watch sent something that is not an event") from None
                 await self._news.wait_for_room()
@@ -198,8 +202,6 @@ class Watcher:
             self._changed(*_read(self._kind, bytes(event.object)))
         elif event.type == "ERROR":
             failure = msgspec.json.decode(event.object, type=_Failure)
-            if failure.code != 429:
-                self._version = ""
             raise Refused(f"HTTP {failure.code}: {failure.message}", status=failure.code)
         else:
             metadata = _decode_identity(event.object).metadata
@@ -226,11 +228,11 @@ class Watcher:
         self._news.add(Deleted(self._kind, key, metadata.uid))
 
     def _refused(self, refusal: Refused) -> None:
-        if refusal.status in (404, 410):  # The CRD is gone, or our version is too old: both are routine.
+        if refusal.status != 429:
             self._version = ""
-        elif refusal.status == 403:
+        if refusal.status == 403:
             self._report(f"Tephra's role must list and watch {API_KINDS[self._kind].plural}; {refusal}")
-        else:
+        elif refusal.status not in (404, 410):  # A deleted CRD and an expired version are routine.
             self._report(str(refusal))
 
     def _report(self, problem: str) -> None:

@@ -29,7 +29,7 @@ async def test_a_bind_is_one_request_and_carries_its_annotations(kube, proxy, co
         bind(observer, "a", annotations={"volcano.sh/bind-phase": "allocating"})
     ) == ["done"]
     assert kube.get("Pod", "a")["metadata"]["annotations"] == {"volcano.sh/bind-phase": "allocating"}
-    assert proxy.seen("/pods/a") == [f"POST {kube.path('Pod', 'a')}/binding"]
+    assert proxy.seen("/pods/a") == [f"POST {kube.path('Pod', 'a')}/binding?timeout=15s"]
 
 
 @pytest.mark.parametrize("lands", [True, False])

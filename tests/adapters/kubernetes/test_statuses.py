@@ -104,6 +104,14 @@ async def test_a_group_shows_its_phase_counts_and_conditions_as_volcano_does(kub
     ]
 
 
+async def test_a_status_that_makes_no_sense_is_replaced(kube, connect):
+    kube.create(group("job"))
+    observer = await connect()
+    kube.patch("PodGroup", "job", {"status": {"conditions": [7]}})
+    await show(observer, GroupStatus(**named(observer, "group", "job"), phase="Inqueue", waiting="no room"))
+    assert condition(kube.get("PodGroup", "job"), "Unschedulable")["message"] == "no room"
+
+
 async def test_a_group_that_still_waits_says_so_again(kube, connect):
     kube.create(group("job"))
     observer = await connect(tuning={"event_refresh": 0.1})
@@ -182,7 +190,10 @@ async def test_while_binds_are_in_flight_only_phases_and_a_trickle_go_out(kube, 
     observer.backend.publish([GroupStatus(**named(observer, "group", "job"), phase="Running")])
     await until(lambda: proxy.seen("PUT .*/pods/a/status"))
     await observer.carry_out(bind(observer, "d"))
-    assert [line.split("/")[-2:] for line in proxy.seen("^PUT")] == [["podgroups", "job"], ["a", "status"]]
+    assert [line.partition("?")[0].split("/")[-2:] for line in proxy.seen("^PUT")] == [
+        ["podgroups", "job"],
+        ["a", "status"],
+    ]
 
     gate.set()
     await show(observer)
@@ -197,6 +208,15 @@ async def test_a_steady_stream_of_binds_starves_nothing(kube, proxy, connect):
     observer.backend.publish([waiting(observer, "a"), waiting(observer, "b")])
     await until(lambda: kube.events("a") and kube.events("b"))
     assert observer.backend.stats().open_commands == 1
+
+
+async def test_throttled_events_do_not_slow_binds(kube, proxy, connect):
+    kube.create(pod("a"), pod("b"))
+    observer = await connect()
+    throttled = proxy.fail("POST .*/events", status=429, headers={"Retry-After": "60"})
+    await observer.carry_out(bind(observer, "a"))
+    await until(lambda: throttled.hits and observer.backend.stats().retries)
+    assert await observer.results(bind(observer, "b")) == ["done"]
 
 
 async def test_what_does_not_fit_or_is_refused_is_counted(kube, proxy, connect):

@@ -24,13 +24,15 @@ def names(listing, kube):
     return sorted(each.name for each in listing.objects if each.namespace == kube.namespace)
 
 
-async def test_a_list_is_paged_and_starts_over_when_it_expires(kube, proxy, connect):
+@pytest.mark.parametrize("expires", [False, True])
+async def test_a_list_is_paged_or_taken_whole_if_its_pages_expire(kube, proxy, connect, expires):
     kube.create(*(pod(name) for name in "abcde"))
-    expired = proxy.fail(r"/pods\?.*continue", status=410)
+    proxy.fail(r"/pods\?.*continue", status=410, times=inf if expires else 0)
     observer = await connect(tuning={"page_size": 2})
     (listing,) = observer.listings("pod")
     assert names(listing, kube) == list("abcde")
-    assert expired.hits == 1
+    assert proxy.seen(r"/pods\?.*continue")
+    assert len(proxy.seen("/pods$")) == expires
 
 
 async def test_a_change_to_nothing_that_is_kept_is_no_news(kube, connect):
@@ -91,7 +93,14 @@ async def test_a_bookmark_moves_the_place_to_resume_from(kube, proxy, connect):
 
 
 @pytest.mark.parametrize(
-    "gap", [{"body": error_event(410)}, {"body": error_event(504)}, {"status": 410}, {"body": "garbage\n"}]
+    "gap",
+    [
+        {"body": error_event(410)},
+        {"body": error_event(504)},
+        {"status": 410},
+        {"status": 504, "body": "Timeout: Too large resource version: 9, current: 7"},
+        {"body": "garbage\n"},
+    ],
 )
 async def test_a_watch_that_may_have_missed_something_lists_again(kube, proxy, connect, gap):
     kube.create(pod("old"))
