@@ -1,0 +1,8 @@
+"""Reads `volcano-scheduler.conf` into a policy, and says what in it will have no effect."""
+
+from .extensions import load_plugins
+from .reader import KEY, Configuration, load_policy, read_policy
+from .remarks import Remark
+from .volcano import DEFAULT_POLICY
+
+__all__ = ["DEFAULT_POLICY", "KEY", "Configuration", "Remark", "load_plugins", "load_policy", "read_policy"]
