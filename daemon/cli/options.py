@@ -1,0 +1,96 @@
+"""Arguments and options that several commands share."""
+
+import functools
+import inspect
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+
+import typer
+
+from ...adapters.logs import Mode, open_log, redact
+from ...events.errors import BadInput
+from ...events.log import DamagedLog, EventLog, LogUnavailable, UnknownFormat
+from ...events.time import Millis, parse_duration
+from .terminal import Failed
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Output: TypeAlias = Annotated[Format, typer.Option("--output", "-o", help="JSON goes alone to stdout.")]
+LogAddress: TypeAlias = Annotated[
+    str, typer.Argument(metavar="LOG", help="A log file, or nats://host:port/CLUSTER.", show_default=False)
+]
+SchedulerConf: TypeAlias = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler-conf",
+        metavar="FILE",
+        help="A volcano-scheduler.conf, or its ConfigMap, to use in place of any other.",
+    ),
+]
+
+
+def duration(written: str | None, flag: str) -> Millis | None:
+    try:
+        return None if written is None else parse_duration(written)
+    except ValueError as error:
+        raise BadInput(str(error), flag) from None
+
+
+@dataclass(frozen=True)
+class LogAccess:
+    """What it takes to be let in to a log on NATS. A file needs none of it."""
+
+    credentials: Path | None = None
+    ca: Path | None = None
+    certificate: Path | None = None
+    key: Path | None = None
+
+    @asynccontextmanager
+    async def open(self, address: str, mode: Mode = "read", durable: bool = True) -> AsyncIterator[EventLog]:
+        """Whatever goes wrong with the log is told with its address."""
+        try:
+            async with open_log(address, mode, durable=durable, **vars(self)) as log:
+                yield log
+        except (UnknownFormat, LogUnavailable) as error:
+            raise BadInput(str(error), redact(address)) from None
+        except DamagedLog as error:
+            raise Failed(f"{redact(address)}: the log is damaged at {error}") from None
+
+
+_NATS_OPTIONS = {
+    "credentials": "A NATS credentials file (JWT and seed).",
+    "ca": "The CA certificate that NATS's must be signed by.",
+    "certificate": "A client certificate for NATS.",
+    "key": "The key of that certificate.",
+}
+
+
+def with_log_access(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the `--nats-*` options, and hands them to its parameter `access` as a `LogAccess`."""
+
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        access = LogAccess(**{name: arguments.pop(f"nats_{name}") for name in _NATS_OPTIONS})
+        command(**arguments, access=access)
+
+    own = [each for each in inspect.signature(command).parameters.values() if each.name != "access"]
+    parameters = own + [_nats_parameter(name, text) for name, text in _NATS_OPTIONS.items()]
+    vars(wrapper)["__signature__"] = inspect.Signature(parameters)
+    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
+    return wrapper
+
+
+def _nats_parameter(name: str, text: str) -> inspect.Parameter:
+    option = typer.Option(metavar="FILE", envvar=f"TEPHRA_NATS_{name.upper()}", help=text)
+    annotation: object = Annotated[Path | None, option]
+    return inspect.Parameter(
+        f"nats_{name}", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )

@@ -1,0 +1,117 @@
+"""All that commands print. Results go to stdout, remarks to stderr, and users' text is only ever text."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+
+# Control characters, those that reorder or break a line, and halves of surrogate pairs.
+_ABOVE_ASCII = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
+_UNSAFE = re.compile(rf"[\x00-\x1f{_ABOVE_ASCII}]")
+_UNSAFE_IN_JSON = re.compile(f"[{_ABOVE_ASCII}]")
+_UNLIMITED_WIDTH = 10_000
+_SECONDS_BEFORE_PROGRESS = 1.0
+
+
+class Failed(Exception):
+    """A check failed. Shown as one line, with exit status 1."""
+
+
+class ClosedPipe(Exception):
+    """Whoever read stdout has gone."""
+
+
+def harmless(text: str) -> str:
+    """One line that a terminal shows and does not obey."""
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def say(*lines: str) -> None:
+    write("".join(f"{harmless(line)}\n" for line in lines))
+
+
+def complain(line: str) -> None:
+    print(harmless(line), file=sys.stderr)
+
+
+def warn(remarks: Iterable[object]) -> None:
+    for remark in remarks:
+        complain(f"warning: {remark}")
+
+
+def print_json(value: object, one_line: bool = False) -> None:
+    data = msgspec.json.encode(value)
+    text = (data if one_line else msgspec.json.format(data, indent=2)).decode()
+    write(_UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n")
+
+
+def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], most: int | None = None) -> None:
+    """Columns fold to fit a terminal; in a pipe each row is one line. Rows past `most` are only counted."""
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    columns = (Column(Text(header.upper()), overflow="fold") for header in headers)
+    table = Table(*columns, box=None, pad_edge=False, header_style="bold")
+    for row in rows[:most]:
+        table.add_row(*(Text(harmless(cell)) for cell in row))
+    console = Console(width=None if sys.stdout.isatty() else _UNLIMITED_WIDTH)
+    with console.capture() as captured:
+        console.print(table)
+    write("".join(f"{line.rstrip()}\n" for line in captured.get().splitlines()))
+    if most is not None and len(rows) > most:
+        say(f"... and {len(rows) - most:,} more; --output json has them all")
+
+
+def write(text: str) -> None:
+    """Text that is known to be harmless, always as UTF-8."""
+    try:
+        sys.stdout.buffer.write(text.encode())
+    except BrokenPipeError:
+        raise ClosedPipe from None
+    if sys.stdout.line_buffering:
+        flush()
+
+
+def flush() -> None:
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        raise ClosedPipe from None
+
+
+@contextmanager
+def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int, str], None]]:
+    """Gives a function to call with how much is done and a caption. Only a long run in a terminal shows it."""
+    if not sys.stderr.isatty():
+        yield lambda _done, _caption: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (
+        TextColumn(title),
+        BarColumn(),
+        TextColumn("{task.description}", markup=False),
+        TimeElapsedColumn(),
+    )
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    task = bar.add_task("", total=total)
+    due = time.monotonic() + _SECONDS_BEFORE_PROGRESS
+
+    def advance(done: int, caption: str) -> None:
+        if time.monotonic() >= due:
+            bar.update(task, completed=done, description=caption)
+            bar.start()
+
+    try:
+        yield advance
+    finally:
+        bar.stop()

@@ -1,0 +1,47 @@
+"""`tephra verify`."""
+
+import asyncio
+
+from ...adapters.logs import redact
+from ...events.encoding import head_of, read_entries
+from ...events.log import DamagedLog, UnknownFormat
+from .options import Format, LogAccess, LogAddress, Output, with_log_access
+from .terminal import counted, print_json, progress_bar, say
+
+
+@with_log_access
+def verify(log: LogAddress, output: Output = Format.TEXT, *, access: LogAccess) -> None:
+    """Check that no message of a log is missing or changed.
+
+    Exits 1, naming the position, if the hash chain is broken. Whoever can write to a log can also cut off its
+    end or forge a whole new chain; to rule that out, keep the last position and hash somewhere else.
+
+    Example:
+      tephra verify tephra.db
+    """
+    asyncio.run(_verify(log, access, output))
+
+
+async def _verify(address: str, access: LogAccess, output: Format) -> None:
+    async with access.open(address) as log:
+        first, _ = await log.bounds()
+        head = await head_of(log)
+        events = 0
+        try:
+            with progress_bar("Verifying", head.position - first + 1) as advance:
+                async for entry in read_entries(log):
+                    events += len(entry.events) if entry.position <= head.position else 0
+                    advance(entry.position - first, f"position {entry.position:,}")
+        except DamagedLog as damage:
+            if output is Format.JSON and not isinstance(damage, UnknownFormat):
+                print_json({"intact": False, "position": damage.position, "cause": damage.cause})
+            raise
+    if output is Format.JSON:
+        print_json(
+            {"intact": True, "events": events, "first": first, "last": head.position, "hash": head.digest}
+        )
+    elif head.position < first:
+        say(f"{redact(address)} is empty.")
+    else:
+        extent = f"{counted(events, 'event')} at positions {first} to {head.position}"
+        say(f"{redact(address)} is intact: {extent}.", f"The last hash is {head.digest}.")
