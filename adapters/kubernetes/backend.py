@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 import structlog
 
@@ -18,7 +19,7 @@ from ...events.objects import KINDS
 from ...events.status import Status
 from ...events.time import Millis
 from . import clock, pods, volumes
-from .api import Api, Refused, Retry
+from .api import Api, Refused, Retry, section
 from .credentials import Credentials
 from .dispatch import Dispatcher, Errand
 from .groups import Groups
@@ -185,6 +186,16 @@ class KubernetesBackend:
             (await self._insist(partial(list_kind, self._api, kind, self._tuning), f"cannot list {kind}"))[0]
             for kind in kinds
         ]
+
+    async def read_config_map(self, key: str) -> dict[str, str] | None:
+        """The data of `namespace/name`, or None if there is no such ConfigMap or we may not read it."""
+        namespace, _, name = (quote(part, safe="") for part in key.partition("/"))
+
+        async def read() -> dict[str, str] | None:
+            reply = await self._api.get(f"/api/v1/namespaces/{namespace}/configmaps/{name}")
+            return None if reply.status in (403, 404) else section(reply.json(), "data")
+
+        return await self._insist(read, f"cannot read ConfigMap {key}")
 
     async def drain(self, seconds: float) -> bool:
         """Wait that long at most for commands and statuses to finish, and tell whether they did."""

@@ -21,6 +21,7 @@ SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 _SERVED = {
     **{kind.api_kind: (kind.api_version, kind.plural, kind.namespaced) for kind in API_KINDS.values()},
+    "ConfigMap": ("v1", "configmaps", True),
     "Event": ("v1", "events", True),
     "ServiceAccount": ("v1", "serviceaccounts", True),
     "Lease": ("coordination.k8s.io/v1", "leases", True),

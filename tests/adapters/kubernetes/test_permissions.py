@@ -1,6 +1,6 @@
 from tephra.adapters.kubernetes import needed_permissions
 from tephra.events.objects import KINDS
-from tests.support.kube import pod
+from tests.support.kube import manifest, pod
 
 
 async def test_missing_permissions_are_named(control_plane, connect):
@@ -11,6 +11,16 @@ async def test_missing_permissions_are_named(control_plane, connect):
     nobody = await connect(synced=False, kubeconfig=str(control_plane.kubeconfig_for("limited")))
     missing = [str(permission) for permission in await nobody.backend.missing_permissions(needed)]
     assert {"create pods/binding", "get leases (coordination.k8s.io) in volcano-system"} < set(missing)
+
+
+async def test_a_config_map_is_read_by_those_who_may(control_plane, kube, connect):
+    kube.create(manifest("ConfigMap", "settings", data={"volcano-scheduler.conf": "actions: allocate"}))
+    admin = (await connect(synced=False, kubeconfig=str(control_plane.kubeconfig))).backend
+    assert await admin.read_config_map(kube.key("settings")) == {
+        "volcano-scheduler.conf": "actions: allocate"
+    }
+    assert await admin.read_config_map(kube.key("absent")) is None
+    assert await (await connect(synced=False)).backend.read_config_map(kube.key("settings")) is None
 
 
 def test_a_shadow_only_reads():
