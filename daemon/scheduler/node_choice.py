@@ -1,6 +1,7 @@
 """Which nodes take a task, which is best, and why the others refuse."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -10,12 +11,17 @@ from ...events.reasons import NodeCount
 from ...events.resources import PODS
 from ...projections.nodes import Ints, Mask
 from ...projections.tasks import Task
-from .hooks import Refusal
+from .fit.attach_limits import AttachSlots
+from .fit.neighbours import Neighbours
+from .fit.pod_affinity import PodAffinity
+from .fit.ranking import LoadScorer, LoadScores, Ranking, load_of, totals
+from .hooks import NodeScore, Refusal
 
 if TYPE_CHECKING:
     from .session import Session
 
 SET_ASIDE = "set aside for another job"
+_MOST_RANKINGS = 128
 
 
 class Choice(NamedTuple):
@@ -25,14 +31,47 @@ class Choice(NamedTuple):
 
 
 class NodeChoice:
+    """Beside the hooks in `hooks`, a scoring plugin may have two that make it cheap.
+
+    `load_scores` (see `LoadScorer`) are kept for each shape and worked out again only for nodes that change.
+    `has_scores(task)` returns False where `scores` would give nothing, which spares listing the nodes that fit.
+    """
+
     def __init__(self, session: "Session") -> None:
         self._session = session
+        self._load_scores_of: dict[Hashable, LoadScores] = {}
+        self._rankings: dict[Hashable, Ranking] = {}
+
+    @cached_property
+    def neighbours(self) -> Neighbours:
+        return Neighbours(self._session)
+
+    @cached_property
+    def affinity(self) -> PodAffinity:
+        return PodAffinity(self._session.cache, self.neighbours)
+
+    @cached_property
+    def slots(self) -> AttachSlots:
+        return AttachSlots(self._session)
+
+    @cached_property
+    def _unready(self) -> list[Refusal]:
+        table = self._session.room.table
+
+        def find() -> list[Refusal]:
+            unready = np.array([not node.ready for node in table.nodes], np.bool_)
+            return [Refusal(unready, "not ready")] if unready.any() else []
+
+        return table.memo("not ready", find)
 
     def filters(self, task: Task) -> list[Refusal]:
-        """The plugins' refusals. Of a stand-in nothing is known but its size."""
+        """All refusals but those for a lack of room. Of a stand-in nothing is known but its size."""
         if task.stand_in:
             return [Refusal(~self._session.room.table.open, "cordoned or not ready")]
-        return [refusal for plugin in self._session.tiers.filters for refusal in plugin.refusals(task)]
+        found = self._unready.copy()
+        for plugin in self._session.tiers.filters:
+            found += plugin.refusals(task)
+        return found
 
     def passes(self, task: Task, row: int) -> bool:
         return not any(refusal.nodes[row] for refusal in self.filters(task))
@@ -44,38 +83,97 @@ class NodeChoice:
         mask = room.fits(shape, room.future)
         if within is not None:
             mask &= within
-        if not mask.any():
+        if not np.count_nonzero(mask):
             return None
-        if (held := session.set_aside.on_nodes(task)) is not None:
-            mask &= room.fits(shape, room.future - held)
-        for refusal in self.filters(task):
-            mask &= ~refusal.nodes
-        return mask if mask.any() else None
+        return self._narrowed(task, mask, self.filters(task), session.set_aside.on_nodes(task))
+
+    def _narrowed(self, task: Task, mask: Mask, refusals: list[Refusal], held: Ints | None) -> Mask | None:
+        room = self._session.room
+        if held is not None:
+            mask = mask & room.fits(task.pod.shape, room.future - held)
+        for refusal in refusals:
+            mask = mask & ~refusal.nodes
+        return mask if np.count_nonzero(mask) else None
 
     def choose(self, task: Task, within: Mask | None = None) -> Choice | None:
         """The best node with idle room, or failing that with room that is being released."""
-        mask = self.feasible(task, within)
-        if mask is None:
+        session = self._session
+        ranking = self._ranking(task)
+        if (leader := ranking.leader()) is not None:
+            refusals, held = self.filters(task), session.set_aside.on_nodes(task)
+            if (
+                held is None
+                and (within is None or within[leader])
+                and self._is_unrivalled(task, leader, refusals)
+            ):
+                return Choice(leader, True)
+            idle = self._narrowed(
+                task, ranking.fits.copy() if within is None else ranking.fits & within, refusals, held
+            )
+            if idle is not None:
+                return Choice(self._best(task, idle, ranking), True)
+        if not (session.cache.nodes.releasing or session.evicted):
             return None
-        room = self._session.room
-        idle = mask & room.fits(task.pod.shape, room.idle)
-        now = bool(idle.any())
-        return Choice(self.best(task, idle if now else mask), now)
+        later = self.feasible(task, within)
+        return None if later is None else Choice(self.best(task, later), False)
+
+    def _is_unrivalled(self, task: Task, leader: int, refusals: list[Refusal]) -> bool:
+        """Whether the best node by load is the best of all, so that no other need be looked at."""
+        for refusal in refusals:
+            if refusal.nodes[leader]:
+                return False
+        return not (task.setback or self._session.witness or self._scorers(task))
 
     def best(self, task: Task, among: Mask) -> int:
         """The row with the highest score, the first by name of equals. Nodes where the pod has failed go last."""
+        return self._best(task, among, None)
+
+    def _best(self, task: Task, among: Mask, ranking: Ranking | None) -> int:
         session = self._session
         if task.setback:
             among = self._untried(task.setback.nodes, among)
-        rows = np.flatnonzero(among)
-        total = np.zeros(len(rows), np.int64)
-        if len(rows) > 1 and not task.stand_in:
-            for _, score in self.scores(task, rows):
-                total += score
-        row = int(rows[total.argmax()])
+        rows = among.nonzero()[0]
+        row = int(rows[0])
+        if len(rows) > 1:
+            total = ranking.totals[rows] if ranking else totals(session.room, self._load_scores(task), rows)
+            for plugin in self._scorers(task):
+                for _, score in plugin.scores(task, rows):
+                    total += score
+            row = int(rows[total.argmax()])
         if session.witness:
             session.witness.chose(session, task, among, row)
         return row
+
+    def _ranking(self, task: Task) -> Ranking:
+        shape = task.pod.shape
+        key = (shape.key, self._load_scores(task))
+        if ranking := self._rankings.get(key):
+            ranking.catch_up()
+            return ranking
+        if len(self._rankings) >= _MOST_RANKINGS:
+            del self._rankings[next(iter(self._rankings))]
+        ranking = self._rankings[key] = Ranking(self._session.room, shape, key[1])
+        return ranking
+
+    def _load_scores(self, task: Task) -> LoadScores:
+        if task.stand_in:
+            return ()
+        key = task.pod.uid if task.pod.claims else task.likeness
+        scores = self._load_scores_of.get(key)
+        if scores is None:
+            scores = tuple(score for plugin in self._load_scorers for score in plugin.load_scores(task))
+            self._load_scores_of[key] = scores
+        return scores
+
+    @cached_property
+    def _load_scorers(self) -> list[LoadScorer]:
+        return self._session.tiers.having("load_scores", "enableNodeOrder")
+
+    def _scorers(self, task: Task) -> list[NodeScore]:
+        """The plugins that may have more to say of the task than its load scores."""
+        if task.stand_in:
+            return []
+        return [p for p in self._session.tiers.scorers if not hasattr(p, "has_scores") or p.has_scores(task)]
 
     def _untried(self, tried: tuple[str, ...], among: Mask) -> Mask:
         """Those not tried, or failing that the one tried longest ago."""
@@ -87,7 +185,10 @@ class NodeChoice:
         return left
 
     def scores(self, task: Task, rows: Ints) -> Iterator[tuple[str, Ints]]:
-        for plugin in self._session.tiers.scorers:
+        """Each score by name, for these nodes. Those that would be the same for all may be left out."""
+        load = load_of(self._session.room, rows)
+        yield from ((score.name, score(load)) for score in self._load_scores(task))
+        for plugin in self._scorers(task):
             yield from plugin.scores(task, rows)
 
     def refusals(self, task: Task) -> list[Refusal]:
@@ -105,8 +206,14 @@ class NodeChoice:
             line, amount = needs[resource]
 
             def numbers(row: int, resource: str = resource, line: int = line) -> str:
-                amounts = (shape.footprint[resource], room.future[line, row], room.table.allocatable[line, row])
-                return "wants {}, {} free of {}".format(*(format_amount(resource, max(int(n), 0)) for n in amounts))
+                amounts = (
+                    shape.footprint[resource],
+                    room.future[line, row],
+                    room.table.allocatable[line, row],
+                )
+                return "wants {}, {} free of {}".format(
+                    *(format_amount(resource, max(int(n), 0)) for n in amounts)
+                )
 
             why = "too many pods" if resource == PODS else f"too few {resource}"
             yield Refusal(room.future[line] < amount, why, eviction_helps=True, numbers=numbers)

@@ -19,13 +19,17 @@ class Room:
         """Free now."""
         self.future: Ints = self.idle + table.releasing
         """Free once terminating pods are gone and pipelined tasks have started."""
+        self.touched: list[int] = []
+        """The row of each change, for those who keep something worked out from the room."""
         self._needs: dict[str, Needs] = {}
 
     def needs(self, shape: Shape) -> Needs:
         needs = self._needs.get(shape.key)
         if needs is None:
             line = self.table.line
-            needs = self._needs[shape.key] = [(line(r), min(n, LARGEST + 1)) for r, n in shape.footprint.items()]
+            needs = self._needs[shape.key] = [
+                (line(r), min(n, LARGEST + 1)) for r, n in shape.footprint.items()
+            ]
         return needs
 
     def fits(self, shape: Shape, free: Ints) -> Mask:
@@ -40,6 +44,7 @@ class Room:
         return all(free[line, row] >= amount for line, amount in self.needs(shape))
 
     def occupy(self, shape: Shape, row: int, sign: int, *, now: bool) -> None:
+        self.touched.append(row)
         for line, amount in self.needs(shape):
             self.used[line, row] += sign * amount
             self.future[line, row] -= sign * amount
@@ -49,6 +54,7 @@ class Room:
             self.implied[self.table.lines[resource], row] += sign * amount
 
     def release(self, shape: Shape, row: int, sign: int) -> None:
+        self.touched.append(row)
         for line, amount in self.needs(shape):
             if line:
                 self.future[line, row] += sign * amount

@@ -1,0 +1,104 @@
+"""Affinity and anti-affinity between pods: the newcomer's terms, and those of the pods already there."""
+
+from collections.abc import Iterator
+from functools import reduce
+from operator import and_
+
+import numpy as np
+
+from ....events.cluster import Namespace
+from ....events.pods import Pod, PodTerm
+from ....events.selectors import selects
+from ....projections.cache import Cache
+from ....projections.nodes import Ints
+from ....projections.terms import CarriedTerm
+from ..hooks import Refusal
+from .labels import domains
+from .neighbours import Neighbours
+from .queries import Selection, describe, pods
+
+
+class PodAffinity:
+    def __init__(self, cache: Cache, neighbours: Neighbours) -> None:
+        self._cache = cache
+        self._table = cache.nodes.table
+        self._neighbours = neighbours
+        self._selections: dict[tuple[PodTerm, str], Selection] = {}
+
+    def applies(self, pod: Pod) -> bool:
+        return bool(pod.shape.affinity or pod.shape.anti_affinity or self._neighbours.terms_concerning(pod))
+
+    def refusals(self, pod: Pod) -> Iterator[Refusal]:
+        if required := [term for term in pod.shape.affinity if not term.weight]:
+            yield from self._too_far(pod, required)
+        for term in pod.shape.anti_affinity:
+            if not term.weight:
+                why = f"in the same {term.topology_key} as a pod with {describe(term.selector)}"
+                yield _too_near(self._around(term, pod.namespace), why)
+        if against := [carried for carried in self._aimed_at(pod) if not carried.term.weight]:
+            yield _too_near(
+                np.sum([self._carriers(c) for c in against], axis=0), "barred by other pods' anti-affinity"
+            )
+
+    def _too_far(self, pod: Pod, terms: list[PodTerm]) -> Iterator[Refusal]:
+        """One pod must match all the terms. The first of pods that want each other may go anywhere."""
+        wanted = reduce(and_, (self._selection(term, pod.namespace) for term in terms))
+        counts = self._neighbours.counts(wanted)
+        keys = {term.topology_key: domains(self._table, term.topology_key) for term in terms}
+        near = {key: values.around(counts) for key, values in keys.items()}
+        first = wanted.includes(pod) and not any(found.any() for found in near.values())
+        for key, values in keys.items():
+            yield Refusal(~values.labelled, f"not labelled {key}")
+            if not first:
+                why = f"not in the same {key} as a pod with {describe(wanted.selector)}"
+                yield Refusal(values.labelled & (near[key] == 0), why, personal=True)
+
+    def preference(self, pod: Pod) -> Ints | None:
+        """The weights for each node less those against it, or None if no preferred term has a bearing."""
+        parts = [
+            sign * term.weight * self._around(term, pod.namespace)
+            for sign, terms in ((+1, pod.shape.affinity), (-1, pod.shape.anti_affinity))
+            for term in terms
+            if term.weight
+        ]
+        for carried in self._aimed_at(pod):
+            if weight := carried.term.weight:
+                parts.append((-weight if carried.repels else weight) * self._carriers(carried))
+        return reduce(np.add, parts) if parts else None
+
+    def _around(self, term: PodTerm, namespace: str) -> Ints:
+        counts = self._neighbours.counts(self._selection(term, namespace))
+        return domains(self._table, term.topology_key).around(counts)
+
+    def _carriers(self, carried: CarriedTerm) -> Ints:
+        return domains(self._table, carried.term.topology_key).around(self._neighbours.counts(carried))
+
+    def _aimed_at(self, pod: Pod) -> list[CarriedTerm]:
+        concerning = self._neighbours.terms_concerning(pod)
+        return [
+            carried
+            for carried in concerning
+            if self._selection(carried.term, carried.namespace).includes(pod)
+        ]
+
+    def _selection(self, term: PodTerm, namespace: str) -> Selection:
+        selection = self._selections.get((term, namespace))
+        if selection is None:
+            selection = self._selections[term, namespace] = Selection(
+                term.selector, self._namespaces(term, namespace)
+            )
+        return selection
+
+    def _namespaces(self, term: PodTerm, own: str) -> frozenset[str] | None:
+        if term.namespace_selector is None:
+            return frozenset(term.namespaces or [own])
+        if not term.namespace_selector:
+            return None
+        known = self._cache.of(Namespace).values()
+        return frozenset(n.name for n in known if selects(term.namespace_selector, n.labels)).union(
+            term.namespaces
+        )
+
+
+def _too_near(near: Ints, why: str) -> Refusal:
+    return Refusal(near > 0, why, eviction_helps=True, personal=True, numbers=lambda row: pods(near[row]))

@@ -1,0 +1,128 @@
+"""Where a pod's claims have their volumes, or can get them: an existing volume if one suits, else a new one."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from ....events.commands import VolumeChoice
+from ....events.quantity import format_amount
+from ....events.selectors import NodeTerm
+from ....events.storage import Claim, ClaimRef, StorageClass, Volume
+from ....projections.nodes import LARGEST, Ints, Mask
+from ..hooks import Refusal
+from .assumed_volumes import AssumedVolumes
+from .labels import everywhere, matching
+from .static_volumes import Shelf, reach, reserved_for
+from .storage_capacity import Pools, is_reported
+
+if TYPE_CHECKING:
+    from ..session import Session
+
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+
+
+class _Plan(NamedTuple):
+    """How one unbound claim would get its volume on each node."""
+
+    claim: Claim
+    matched: Mask
+    """Where an existing volume serves."""
+    volumes: list[Volume]
+    picks: Ints | None = None
+    """Which of `volumes` that is, if there are several."""
+    pinned: str = ""
+    """The node that its volume is being provisioned for."""
+    settled: bool = False
+    """Another pod has chosen its existing volume, so provisioning is no way out."""
+
+    def choice(self, row: int) -> VolumeChoice:
+        claim = ClaimRef(self.claim.key, self.claim.uid)
+        if not self.matched[row]:
+            return VolumeChoice(claim)
+        volume = self.volumes[0 if self.picks is None else self.picks[row]]
+        return VolumeChoice(claim, volume.name, volume.uid)
+
+
+class VolumeBinding:
+    """Its methods take a pod's claims, smallest first, once `claims.unusable` has no objection."""
+
+    def __init__(self, session: "Session") -> None:
+        self._cache = session.cache
+        self._table = session.room.table
+        self._assumed = AssumedVolumes(session)
+
+    def refusals(self, claims: list[Claim]) -> Iterator[Refusal]:
+        for claim in claims:
+            if claim.bound and (terms := self._cache.of(Volume)[claim.volume].nodes) is not None:
+                yield _out_of_reach(claim, reach(self._table, terms))
+        for plan in self._plans(claims):
+            if plan.settled:
+                yield _out_of_reach(plan.claim, plan.matched)
+            else:
+                yield from self._cannot_provision(plan)
+
+    def choose(self, claims: list[Claim], row: int) -> tuple[VolumeChoice, ...]:
+        return tuple(plan.choice(row) for plan in self._plans(claims))
+
+    def _plans(self, claims: list[Claim]) -> Iterator[_Plan]:
+        self._assumed.catch_up()
+        picked: dict[str, list[Ints]] = {}
+        for claim in claims:
+            if not claim.bound:
+                yield self._decided(claim) or self._from_shelf(
+                    claim, picked.setdefault(claim.storage_class, [])
+                )
+
+    def _decided(self, claim: Claim) -> _Plan | None:
+        """The plan of a claim for which the choice has been made."""
+        assumed = self._assumed.of(claim)
+        if pinned := (assumed.node if assumed else claim.selected_node):
+            return _Plan(claim, ~everywhere(self._table), [], pinned=pinned)
+        chosen = self._cache.of(Volume).get(assumed.volume) if assumed else None
+        if volume := chosen or reserved_for(self._cache, claim):
+            return _Plan(claim, reach(self._table, volume.nodes), [volume], settled=chosen is not None)
+        return None
+
+    def _from_shelf(self, claim: Claim, earlier: list[Ints]) -> _Plan:
+        shelf = Shelf.of(self._cache, claim.storage_class)
+        picks = shelf.pick(claim, self._assumed.taken, earlier)
+        earlier.append(picks)
+        return _Plan(claim, picks != shelf.none, shelf.volumes, picks)
+
+    def _cannot_provision(self, plan: _Plan) -> Iterator[Refusal]:
+        claim, table, unmatched = plan.claim, self._table, ~plan.matched
+        storage_class = self._cache.of(StorageClass)[claim.storage_class]
+        if plan.pinned:
+            others = unmatched.copy()
+            if plan.pinned in table.rows:
+                others[table.rows[plan.pinned]] = False
+            yield Refusal(
+                others, f"not {plan.pinned}, where claim {claim.name} is being provisioned", personal=True
+            )
+        if storage_class.provisioner in ("", _NO_PROVISIONER):
+            yield Refusal(unmatched, f"without a free volume for claim {claim.name}", personal=True)
+            return
+        if storage_class.allowed_topologies:
+            allowed = matching(table, [NodeTerm(selector) for selector in storage_class.allowed_topologies])
+            why = f"outside the topologies of storage class {storage_class.name}"
+            yield Refusal(unmatched & ~allowed, why, personal=True)
+        if claim.size and is_reported(self._cache, storage_class):
+            yield self._too_little_storage(claim, unmatched)
+
+    def _too_little_storage(self, claim: Claim, unmatched: Mask) -> Refusal:
+        size = min(claim.size, LARGEST)
+        asked = self._assumed.provisioning(claim.storage_class).copy()
+        assumed = self._assumed.of(claim)
+        if assumed and assumed.node in self._table.rows:
+            asked[self._table.rows[assumed.node]] -= size  # A claim that two pods share is charged once.
+        largest = Pools.of(self._cache, claim.storage_class).largest_volume(asked)
+
+        def numbers(row: int) -> str:
+            wanted, free = (format_amount("storage", amount) for amount in (claim.size, int(largest[row])))
+            return f"claim {claim.name} wants {wanted}, {free} free"
+
+        why = f"too little storage of class {claim.storage_class}"
+        return Refusal(unmatched & (largest < size), why, personal=True, numbers=numbers)
+
+
+def _out_of_reach(claim: Claim, reached: Mask) -> Refusal:
+    return Refusal(~reached, f"out of reach of the volume of claim {claim.name}", personal=True)

@@ -1,0 +1,46 @@
+"""Tie queues to groups of nodes, and limit what a queue may hold of a group."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any, ClassVar
+
+from ....events.batch import ROOT_QUEUE, Queue
+from ....projections.nodes import Ints
+from ....projections.tasks import Task
+from ..fit import node_groups
+from ..hooks import Plugin, Refusal
+
+
+class NodeGroup(Plugin):
+    name = "nodegroup"
+    defaults: ClassVar[Mapping[str, Any]] = {"strict": True, "enablePreferredOrder": False}
+
+    def refusals(self, task: Task) -> Iterable[Refusal]:
+        queue = self._queue(task)
+        yield node_groups.refusal(self.session.room.table, self._ruling(queue), self.argument("strict"))
+        yield from self._limits.refusals(queue, task.pod.shape)
+
+    def scores(self, task: Task, rows: Ints) -> Iterator[tuple[str, Ints]]:
+        if ruling := self._ruling(self._queue(task)):
+            in_order = self.argument("enablePreferredOrder")
+            yield self.name, node_groups.scores(self.session.room.table, ruling, in_order)[rows]
+
+    @cached_property
+    def _limits(self) -> node_groups.GroupLimits:
+        return node_groups.GroupLimits(self.session)
+
+    def _queue(self, task: Task) -> Queue:
+        cache = self.session.cache
+        name = (task.job and cache.jobs[task.job].queue) or cache.policy.flags.default_queue
+        return cache.of(Queue).get(name) or Queue(name=name, uid="")
+
+    def _ruling(self, queue: Queue) -> Queue | None:
+        """The queue whose affinity applies: this one, or in a hierarchy the nearest ancestor that has any."""
+        queues, seen = self.session.cache.of(Queue), {queue.name}
+        while not (queue.affinity or queue.anti_affinity):
+            parent = queues.get(queue.parent or ROOT_QUEUE)
+            if not self.hierarchical or parent is None or parent.name in seen:
+                return None
+            queue = parent
+            seen.add(parent.name)
+        return queue
