@@ -30,7 +30,7 @@ def replay(log: LogAddress, output: Output = Format.TEXT, *, access: LogAccess) 
     """
     result = asyncio.run(_replay(log, access))
     if output is Format.JSON:
-        print_json(_as_json(result))
+        print_json(replay_as_json(result))
     else:
         print_replay(result)
     flush()
@@ -45,7 +45,7 @@ async def _replay(address: str, access: LogAccess) -> replayer.Replay:
             return await replayer.replay(log, progress=lambda at: advance(at - first, f"position {at:,}"))
 
 
-def _as_json(result: replayer.Replay) -> dict[str, object]:
+def replay_as_json(result: replayer.Replay) -> dict[str, object]:
     found: dict[str, object] = {
         "events": result.events,
         "sessions": result.sessions,

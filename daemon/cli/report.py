@@ -18,7 +18,7 @@ _NOTHING = "-"
 
 def print_report(report: Report) -> None:
     say(f"After {_time(report['time'])} of virtual time:")
-    _print_queues(report["queues"], {job["queue"] for job in report["jobs"].values()})
+    print_queues(report)
     _print_jobs(report["jobs"])
     _print_pods(report["pods"])
     for title, words in (
@@ -31,7 +31,8 @@ def print_report(report: Report) -> None:
         say("", "There are no pods and no jobs.")
 
 
-def _print_queues(queues: Mapping[str, Any], with_jobs: set[str]) -> None:
+def print_queues(report: Report) -> None:
+    queues, with_jobs = report["queues"], {job["queue"] for job in report["jobs"].values()}
     rows = [
         (name, f"{queue['share']:.2f}", _amounts(queue["allocated"]), _amounts(queue["deserved"]))
         for name, queue in sorted(queues.items(), key=lambda item: -item[1]["share"])

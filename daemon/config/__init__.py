@@ -4,5 +4,15 @@ from .extensions import load_plugins
 from .reader import KEY, Configuration, load_policy, read_policy
 from .remarks import Remark
 from .volcano import DEFAULT_POLICY
+from .writer import write_policy
 
-__all__ = ["DEFAULT_POLICY", "KEY", "Configuration", "Remark", "load_plugins", "load_policy", "read_policy"]
+__all__ = [
+    "DEFAULT_POLICY",
+    "KEY",
+    "Configuration",
+    "Remark",
+    "load_plugins",
+    "load_policy",
+    "read_policy",
+    "write_policy",
+]

@@ -21,7 +21,7 @@ _LARGEST = 2**31 - 1
 def read_arguments(written: Setting, defaults: Mapping[str, Any], owner: str) -> dict[str, Any]:
     arguments = {}
     for name, value in written.mapping().items():
-        declared = _declaration(name, defaults)
+        declared = declaration(name, defaults)
         if declared is None:
             hint = suggest(name, (_as_if(name, known) for known in defaults))
             written[name].warn(f"unknown argument {name} of {owner} has no effect{hint}")
@@ -37,7 +37,7 @@ def as_count(value: object) -> int:
     return number
 
 
-def _declaration(name: str, defaults: Mapping[str, Any]) -> str | None:
+def declaration(name: str, defaults: Mapping[str, Any]) -> str | None:
     """The name itself, or else the longest pattern that covers it."""
     if name in defaults:
         return name

@@ -118,10 +118,9 @@ def _plugin(entry: Setting) -> PluginConfig | None:
 
 def _plugin_arguments(plugin: type[Plugin], written: Setting) -> dict[str, Any]:
     arguments = read_arguments(written, plugin.defaults, plugin.name)
-    effective = {**plugin.defaults, **arguments}
-    for name, cause in plugin.check(effective):
+    for name, cause in plugin.check(arguments):
         raise written[name].error(f"{name}: {cause}")
-    for name in plugin.unsupported(effective):
+    for name in plugin.unsupported(arguments):
         written[name].lacks(f"{name} of the plugin {plugin.name}")
     return arguments
 

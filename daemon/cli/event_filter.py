@@ -1,0 +1,93 @@
+"""Picks out the events that concern one object."""
+
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from ...adapters.manifests.kinds import API_KINDS
+from ...events.batch import Group, Queue
+from ...events.cluster import Node
+from ...events.commands import Admit, BindVolumes, Command, Evict, RevertVolumes
+from ...events.errors import BadInput, suggest
+from ...events.events import Answered, Changed, Decided, Deleted, Event, SetAside
+from ...events.objects import AnyObject
+from ...events.pods import Pod
+from ...events.storage import Claim
+
+_JOB = "job"
+_SPELLINGS = {
+    **{name.lower(): api.kind for api in API_KINDS.values() for name in (api.kind, api.api_kind, api.plural)},
+    "pvc": Claim.kind,
+    "pv": "volume",
+    _JOB: _JOB,
+}
+
+
+class ObjectFilter:
+    """Must see every event from the log's start, to learn which pods, groups and answers belong."""
+
+    def __init__(self, written: str) -> None:
+        spelling, _, name = written.partition("/")
+        kind = _SPELLINGS.get(spelling.lower())
+        if kind is None or not name:
+            hint = suggest(spelling, _SPELLINGS) if name else ""
+            raise BadInput(f"expected pod/NS/NAME, job/NS/NAME, node/NAME or the like{hint}", written)
+        namespaced = kind == _JOB or API_KINDS[kind].namespaced
+        self._kind = kind
+        self._glob = f"default/{name}" if namespaced and "/" not in name else name
+        self._uids: set[str] = set()
+        self._jobs: set[str] = set()
+        self._awaited: set[tuple[str, str]] = set()
+
+    def keep(self, event: Event) -> Event | None:
+        """The event if it concerns the object; of a session, the part that does."""
+        match event:
+            case Changed(object=changed) if self._concerns(changed):
+                self._uids.add(changed.uid)
+                return event
+            case Deleted() | SetAside() if event.uid in self._uids or self._is(event.kind, event.key):
+                return event
+            case Answered() if (event.type, event.uid) in self._awaited:
+                self._awaited.remove((event.type, event.uid))
+                return event
+            case Decided():
+                commands = tuple(filter(self._touches, event.commands))
+                marks = tuple(each for each in event.marks if each.job in self._jobs)
+                self._awaited.update((each.type, each.uid) for each in commands)
+                return replace(event, commands=commands, marks=marks) if commands or marks else None
+        return None
+
+    def _is(self, kind: str, key: str) -> bool:
+        return kind == self._kind and fnmatchcase(key, self._glob)
+
+    def _concerns(self, changed: AnyObject) -> bool:
+        named = self._is(changed.kind, changed.key)
+        if isinstance(changed, Group):
+            named = named or self._is(Queue.kind, changed.queue) or self._names_job(changed)
+            if named:
+                self._jobs.add(changed.key)
+        elif isinstance(changed, Pod):
+            job = f"{changed.namespace}/{changed.group}"
+            if named:
+                self._jobs.add(job)
+            member = self._kind == _JOB and (job in self._jobs or self._is(_JOB, job))
+            return named or member or self._is(Node.kind, changed.node)
+        return named
+
+    def _names_job(self, group: Group) -> bool:
+        names = (group.name, group.owner.name) if group.owner else (group.name,)
+        return any(self._is(_JOB, f"{group.namespace}/{name}") for name in names)
+
+    def _touches(self, command: Command) -> bool:
+        if command.uid in self._uids:
+            return True
+        match command:
+            case Admit():
+                return command.job in self._jobs
+            case Evict() if command.for_job in self._jobs:
+                return True
+            case BindVolumes() if any(self._is(Claim.kind, each.claim.key) for each in command.volumes):
+                return True
+            case RevertVolumes() if any(self._is(Claim.kind, each.key) for each in command.claims):
+                return True
+        return self._is(Node.kind, command.node)

@@ -1,0 +1,190 @@
+"""`tephra events`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Collection, Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+import msgspec
+import typer
+
+from ...events.batch import Group
+from ...events.cluster import Node
+from ...events.encoding import read_entries
+from ...events.errors import BadInput, suggest
+from ...events.events import (
+    CONFIG,
+    OUTCOME,
+    SESSION,
+    SNAPSHOT,
+    WRITER,
+    Announced,
+    Answered,
+    Changed,
+    Configured,
+    Decided,
+    Deleted,
+    Entry,
+    Event,
+    Listed,
+    SetAside,
+    Snapshot,
+)
+from ...events.log import EventLog
+from ...events.objects import KINDS, AnyObject
+from ...events.pods import Pod
+from ...events.resources import format_resources
+from ...events.storage import Claim
+from ...events.time import SECOND, Millis, format_instant
+from ...events.wording import describe, describe_command
+from .event_filter import ObjectFilter
+from .moments import TIME_HELP, instant_in
+from .options import Format, LogAccess, LogAddress, Output, with_log_access
+from .terminal import flush, print_json, say
+
+_KINDS = (*KINDS, SESSION, OUTCOME, CONFIG, WRITER, SNAPSHOT)
+
+
+@dataclass(frozen=True)
+class _Selection:
+    subject: ObjectFilter | None
+    kinds: Collection[str]
+    since: Millis | None
+    until: Millis | None
+
+
+@with_log_access
+def events(
+    log: LogAddress,
+    subject: Annotated[
+        str | None,
+        typer.Option(
+            "--object",
+            metavar="OBJECT",
+            help="Only what concerns pod/NS/NAME, job/NS/NAME, claim/NS/NAME, node/NAME, queue/NAME or the "
+            "like. A name may be a glob.",
+        ),
+    ] = None,
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option("--kind", metavar="KIND", help=f"Only these, comma-separated: {', '.join(_KINDS)}."),
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="TIME", help=f"From {TIME_HELP}.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="TIME", help="Up to and including this time.")] = None,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new events until Ctrl-C.")] = False,
+    output: Output = Format.TEXT,
+    *,
+    access: LogAccess,
+) -> None:
+    """Print what the scheduler saw and decided, oldest first.
+
+    Each line starts with the time and the position in the log. JSON is one event a line. A snapshot repeats
+    what is known, so its objects are left out unless it opens the log or --kind names it.
+
+    Examples:
+      tephra events run.db --object job/default/train
+      tephra events run.db --kind session --since -10m --follow
+    """
+    wanted = _known_kinds(kinds or [])
+    about = None if subject is None else ObjectFilter(subject)
+    show = _print_as_json if output is Format.JSON else _print_as_text
+
+    async def print_all() -> None:
+        async with access.open(log) as opened:
+            start = None if since is None else await instant_in(opened, since, "--since")
+            end = None if until is None else await instant_in(opened, until, "--until")
+            async for entry in _select(opened, _Selection(about, wanted, start, end), follow):
+                for event in entry.events:
+                    show(entry, event)
+                if follow:
+                    flush()
+
+    asyncio.run(print_all())
+
+
+def _known_kinds(written: list[str]) -> set[str]:
+    kinds = {kind.strip().lower() for each in written for kind in each.split(",")}
+    for kind in sorted(kinds.difference(_KINDS)):
+        hint = suggest(kind, _KINDS) or f"; there are {', '.join(_KINDS)}"
+        raise BadInput(f"no kind {kind!r}{hint}", "--kind")
+    return kinds
+
+
+async def _select(log: EventLog, selection: _Selection, follow: bool) -> AsyncIterator[Entry]:
+    opening = True
+    async for entry in read_entries(log, follow=follow):
+        if selection.until is not None and entry.at > selection.until:
+            return
+        found = entry.events
+        if entry.kind == SNAPSHOT and not opening and SNAPSHOT not in selection.kinds:
+            found = found[:1]
+        opening = False
+        if selection.subject:
+            found = [kept for event in found if (kept := selection.subject.keep(event)) is not None]
+        recent = selection.since is None or entry.at >= selection.since
+        if recent and (not selection.kinds or entry.kind in selection.kinds):
+            yield msgspec.structs.replace(entry, events=found)
+
+
+def _time(instant: Millis) -> str:
+    return f"{format_instant(instant).removesuffix('Z')}.{instant % SECOND:03}Z"
+
+
+def _print_as_json(entry: Entry, event: Event) -> None:
+    heading = {"position": entry.position, "at": entry.at, "time": _time(entry.at), "kind": entry.kind}
+    print_json(heading | msgspec.to_builtins(event), one_line=True)
+
+
+def _print_as_text(entry: Entry, event: Event) -> None:
+    heading = f"{_time(entry.at)} {entry.position:>7}  {entry.kind:<13} "
+    say(
+        *(
+            heading + line
+            for line in (_session_lines(event) if isinstance(event, Decided) else [_line(event)])
+        )
+    )
+
+
+def _session_lines(decided: Decided) -> Iterator[str]:
+    yield from map(describe_command, decided.commands)
+    for marks in decided.marks:
+        yield f"{marks.job} waits: {describe(marks.reason)}" if marks.reason else f"{marks.job} waits no more"
+
+
+def _line(event: Event) -> str:
+    match event:
+        case Changed(object=changed):
+            return f"{changed.key} {_state(changed)}".rstrip()
+        case Deleted():
+            return f"{event.key} deleted"
+        case SetAside():
+            return f"{event.key} cannot be read: {event.cause}"
+        case Listed():
+            return (
+                f"{event.kind}: not served by this cluster" if event.absent else f"{event.kind}: all listed"
+            )
+        case Configured(policy=policy):
+            tiers = (" ".join(plugin.name for plugin in tier) for tier in policy.tiers)
+            return f"actions: {' '.join(policy.actions)}; plugins: {' | '.join(tiers)}"
+        case Answered():
+            return f"{event.type} {event.uid} {event.result}" + (f": {event.detail}" if event.detail else "")
+        case Announced():
+            return f"{event.writer} took over, epoch {event.epoch}" + (
+                f": {event.cause}" if event.cause else ""
+            )
+    return f"the whole state, epoch {event.epoch}" if isinstance(event, Snapshot) else ""
+
+
+def _state(changed: AnyObject) -> str:
+    match changed:
+        case Pod():
+            phase = "Terminating" if changed.terminating else changed.phase
+            return f"{phase} on {changed.node}" if changed.node else phase
+        case Group():
+            return f"{changed.phase}, minimum {changed.min_member}, queue {changed.queue or '(default)'}"
+        case Claim():
+            return f"{changed.phase} for {changed.selected_node}" if changed.selected_node else changed.phase
+        case Node():
+            state = ("Ready" if changed.ready else "NotReady") + (", cordoned" if changed.cordoned else "")
+            return f"{state}, {format_resources(changed.allocatable)}"
+    return ""

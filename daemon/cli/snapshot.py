@@ -1,0 +1,79 @@
+"""`tephra snapshot`."""
+
+import asyncio
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
+
+import typer
+import yaml
+
+from ...adapters.manifests import to_manifest
+from ...events.backend import BackendOptions, Listing
+from ...events.policy import Flags, Policy
+from ..config import KEY, write_policy
+from .configuration import policy_of_file, policy_of_text
+from .options import Format, Output, SchedulerConf
+from .terminal import complain, counted, print_json, warn, write
+
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
+
+
+def snapshot(
+    kubeconfig: Annotated[
+        str | None, typer.Option(metavar="FILE", help="By default $KUBECONFIG, or ~/.kube/config.")
+    ] = None,
+    config_map: Annotated[
+        str, typer.Option(metavar="NS/NAME", help="Where the cluster keeps its scheduler's configuration.")
+    ] = "volcano-system/volcano-scheduler-configmap",
+    scheduler_conf: SchedulerConf = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Write a live cluster to stdout, as a scenario that `tephra simulate` and `tephra fit` can read.
+
+    It only reads. Objects are cut down to what scheduling needs: names, labels and images stay, and there is
+    no env, command, argument or Secret. Pods are written as they stand, without their controllers, so none
+    ends and an evicted one does not return. JSON loads several times faster than YAML, for a large cluster.
+
+    Example:
+      tephra snapshot > cluster.yaml
+      tephra simulate cluster.yaml new-job.yaml
+    """
+    policy = None if scheduler_conf is None else policy_of_file(scheduler_conf)
+    listings, policy = asyncio.run(_read_cluster(kubeconfig, config_map, policy))
+    for listing in listings:
+        warn(f"{each.kind} {each.key} is left out: {each.cause}" for each in listing.unreadable)
+    if policy is None:
+        warn([f"cannot read {KEY} in the ConfigMap {config_map}, so a simulation will use the default"])
+    manifests = _manifests(listings, policy)
+    if output is Format.JSON:
+        print_json({"apiVersion": "v1", "kind": "List", "items": list(manifests)})
+    else:
+        for manifest in manifests:
+            write(yaml.dump(manifest, Dumper=_DUMPER, explicit_start=True, sort_keys=False))
+    complain(f"Wrote {counted(sum(len(listing.objects) for listing in listings), 'object')}.")
+
+
+async def _read_cluster(
+    kubeconfig: str | None, config_map: str, policy: Policy | None
+) -> tuple[list[Listing], Policy | None]:
+    from ...adapters.kubernetes import open_backend
+
+    # A shadow's client refuses to write.
+    options = BackendOptions(read_policy=policy_of_text, flags=Flags(shadow=True), kubeconfig=kubeconfig)
+    async with open_backend(options) as backend:
+        if policy is None and (text := (await backend.read_config_map(config_map) or {}).get(KEY)):
+            policy = policy_of_text(text, config_map, 1)
+        return await backend.list_once(), policy
+
+
+def _manifests(listings: Sequence[Listing], policy: Policy | None) -> Iterator[dict[str, Any]]:
+    if policy is not None:
+        metadata = {"name": "volcano-scheduler-configmap", "namespace": "volcano-system"}
+        yield {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": metadata,
+            "data": {KEY: write_policy(policy)},
+        }
+    for listing in listings:
+        yield from map(to_manifest, sorted(listing.objects, key=lambda each: each.key))

@@ -1,0 +1,44 @@
+"""A policy as the text of a configuration. It holds only what decisions read, so none of a file's secrets."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+import yaml
+
+from ...events.policy import PluginConfig, Policy
+from ..scheduler.hooks import Duration
+from ..scheduler.registry import ACTIONS, PLUGINS
+from .arguments import declaration
+
+
+def write_policy(policy: Policy) -> str:
+    """`read_policy` gives the same policy back, less its flags."""
+    sections = {
+        "actions": ", ".join(policy.actions),
+        "tiers": [{"plugins": [_plugin(each) for each in tier]} for tier in policy.tiers],
+        "configurations": [
+            {"name": name, "arguments": _arguments(arguments, ACTIONS[name].defaults)}
+            for name, arguments in policy.action_arguments.items()
+        ],
+        "tephra": msgspec.to_builtins(policy.switches),
+    }
+    return yaml.safe_dump({key: value for key, value in sections.items() if value}, sort_keys=False)
+
+
+def _plugin(config: PluginConfig) -> dict[str, Any]:
+    arguments = _arguments(config.arguments, PLUGINS[config.name].defaults)
+    return {"name": config.name, **config.switches, **({"arguments": arguments} if arguments else {})}
+
+
+def _arguments(arguments: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: _value(value, defaults.get(declaration(name, defaults) or ""))
+        for name, value in arguments.items()
+    }
+
+
+def _value(value: Any, default: object) -> Any:
+    if isinstance(default, Duration):
+        return "never" if value is None else f"{value}ms"
+    return _arguments(value, default) if isinstance(default, Mapping) else value

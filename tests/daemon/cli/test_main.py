@@ -1,0 +1,54 @@
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from tephra.daemon.cli.commands import COMMANDS
+from tests.support.cli import spawn, tephra
+from tests.support.world import job, node
+
+LISTED = [name for name in COMMANDS if re.search(rf"^  {name} ", tephra("--help").out, re.MULTILINE)]
+
+
+@pytest.mark.parametrize("name", LISTED)
+def test_every_help_has_an_example(name):
+    result = tephra(name, "--help")
+    assert result.status == 0
+    assert re.search(rf"Examples?:\n(.*\n)*? +.*tephra {name}", result.out)
+
+
+def test_the_version_names_the_engine_and_the_log_format():
+    assert re.fullmatch(r"tephra \d\S+ \(engine \S+, log format \d+\)\n", tephra("--version").out)
+
+
+def test_a_misspelt_command_or_option_gets_the_likely_spelling():
+    assert tephra("simulte") == (2, "", "tephra: no command 'simulte'; did you mean simulate?\n")
+    result = tephra("simulate", "--untill", "1m")
+    assert result.status == 2
+    assert "--until" in result.err.partition("--untill")[2]
+
+
+def test_a_simulation_loads_no_network_client(write):
+    program = "import sys; from tephra.daemon.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    arguments = ["simulate", write("cluster.yaml", node("a"), job("train")), "--log", "run.db"]
+    done = subprocess.run(
+        [sys.executable, "-c", program, *arguments], capture_output=True, text=True, check=True
+    )
+    loaded = set(done.stdout.split())
+    assert "tephra.daemon.loop" in loaded
+    assert not loaded & {"aiohttp", "nats", "kubernetes_asyncio", "prometheus_client"}
+
+
+def test_a_closed_pipe_ends_it_quietly(demo_log):
+    with spawn("events", demo_log) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == ("", 128 + signal.SIGPIPE)
+
+
+def test_ctrl_c_ends_it_quietly(demo_log):
+    with spawn("events", demo_log, "--follow") as process:
+        assert "took over" in process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate(timeout=30)[1], process.returncode) == ("", 128 + signal.SIGINT)
