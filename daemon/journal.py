@@ -79,13 +79,12 @@ class Journal:
 
     async def take_over(self, writer: str, at: Millis, simulated: bool = False, lost: str = "") -> None:
         """Become the writer, which fences any other. `lost` says why the log's state cannot be trusted."""
-        for attempts_left in reversed(range(_ANNOUNCE_ATTEMPTS)):
+        for _ in range(_ANNOUNCE_ATTEMPTS):
             await self.catch_up()
-            try:
-                return await self._announce(writer, at, simulated, lost)
-            except Fenced:
-                if not attempts_left:
-                    raise
+            with suppress(Fenced):
+                await self._announce(writer, at, simulated, lost)
+                return
+        raise Fenced("another writer keeps appending")
 
     def record(self, entry: Entry) -> Sequence[JobRecord]:
         """Fold an entry and stage it for the next `commit`. Returns the jobs that it touched."""
@@ -100,6 +99,11 @@ class Journal:
         if self._log is not None and self._staged:
             await self._insist(partial(self._log.append, self._staged))
             self.position, self._staged = self._staged[-1].position, []
+
+    @property
+    def recorded(self) -> int:
+        """Where the log ends once all that was recorded is stored."""
+        return max(self.position, self._encoder.head.position)
 
     @property
     def snapshot_due(self) -> bool:
@@ -150,7 +154,8 @@ class Journal:
                     return
                 await self.worker(partial(self._start_at, start))
             try:
-                return await self._read_on(log, last)
+                await self._read_on(log, last)
+                return
             except UnknownFormat:
                 raise
             except DamagedLog as damage:

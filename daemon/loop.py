@@ -11,7 +11,7 @@ from ..events.events import CONFIG, OUTCOME, SESSION, Answered, Configured, Deci
 from ..events.log import EventLog
 from ..events.policy import Policy
 from ..events.status import Status
-from ..events.time import SECOND, Millis
+from ..events.time import MINUTE, SECOND, Millis
 from ..projections.cache import Cache
 from ..projections.jobs import JobRecord
 from ..projections.status import StatusBoard, notices
@@ -25,6 +25,8 @@ Progress: TypeAlias = Callable[[Millis], None]
 
 STALE_AFTER: Millis = 15 * SECOND
 """Commands that took longer to store are for a cluster that may have changed, and are decided afresh."""
+ABANDONED_AFTER: Millis = 15 * MINUTE
+"""The same for commands that a writer left open: another scheduler may have had the cluster since."""
 
 
 class Loop:
@@ -61,7 +63,7 @@ class Loop:
         """Take the log over, and finish the commands that the last writer left open."""
         journal = self.journal
         await journal.take_over(self._writer, self._backend.now(), self._simulated, lost)
-        left_open = await journal.worker(self._adopt_policy)
+        left_open = await journal.worker(self._inherit)
         await journal.commit()
         self._started = True
         if left_open:
@@ -85,7 +87,8 @@ class Loop:
         await journal.commit()
         if commands and backend.now() - decided_at > STALE_AFTER:
             await journal.worker(partial(self._withdraw, commands, now))
-            return await journal.commit()
+            await journal.commit()
+            return
         if commands:
             backend.submit(commands)
         if statuses:
@@ -95,16 +98,18 @@ class Loop:
         if self._progress:
             self._progress(now)
 
-    def _adopt_policy(self) -> Sequence[Command]:
+    def _inherit(self) -> Sequence[Command]:
+        """Put our policy in force, and return the open commands that are still to be carried out."""
         cache = self.cache
-        left_open = cache.inflight.unanswered()
+        issued, left_open = cache.inflight.issued, cache.inflight.unanswered()
         # A shadow carries nothing out, and what a shadow decided is carried out by nobody.
         if left_open and (cache.policy.flags.shadow or self._policy.flags.shadow):
             self._answer(left_open, cache.now, "skipped")
-            left_open = []
+        elif abandoned := [c for c in left_open if cache.now - issued[c.uid].at > ABANDONED_AFTER]:
+            self._answer(abandoned, cache.now, "refused", "left open by a scheduler that stopped long ago")
         if cache.policy != self._policy:
             self._record(Entry(CONFIG, cache.now, [Configured(self._policy)]))
-        return left_open
+        return cache.inflight.unanswered()
 
     def _think(self, news: Sequence[Observation], now: Millis) -> tuple[Sequence[Command], Sequence[Status]]:
         """Record the news and what follows from it. Returns what to do once that is durable."""

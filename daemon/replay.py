@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ..events.encoding import read_entries
+from ..events.errors import BadInput
 from ..events.events import SESSION, SNAPSHOT, Decided, Entry
 from ..events.log import EventLog
 from ..events.time import Millis
 from ..projections.cache import Cache
 from .collector import rare_collections
+from .config import load_plugins
 from .journal import opening_state
 from .scheduler.decide import decide
 
@@ -57,9 +59,16 @@ async def walk(log: EventLog, start: int | None = None) -> AsyncIterator[tuple[C
     """
     first, _ = await log.bounds()
     cache = Cache() if (start or first) == 1 else None
+    policy = None
     async for entry in read_entries(log, start):
         if cache is None:
             cache = opening_state(entry)
+        if cache.policy is not policy:
+            policy = cache.policy
+            if missing := load_plugins(policy):
+                raise BadInput(
+                    f"the log was recorded with plugins that are not installed: {', '.join(missing)}"
+                )
         yield cache, entry
         cache.apply(entry)
 

@@ -1,0 +1,56 @@
+"""`tephra run`."""
+
+import asyncio
+import gc
+import sys
+from collections.abc import Sequence
+
+import structlog
+
+from ...events.errors import BadInput
+from ...events.log import Fenced
+from ..service.output import configure_output
+from .commands import dispatch
+from .run_flags import Parser
+from .run_settings import settings_of
+
+_DESCRIPTION = """\
+Schedule a cluster in place of vc-scheduler, and record all that is seen and done.
+
+It takes vc-scheduler's flags, and a switch may be written --leader-elect or --leader-elect=false.
+
+Examples:
+  tephra run --shadow --scheduler-conf volcano-scheduler.conf
+  tephra run --leader-elect --log nats://nats:4222/prod
+  tephra run --backend fake scenario.yaml --listen 127.0.0.1:8484"""
+
+_THREAD_SWITCH_SECONDS = 0.001
+"""While a session runs, the event loop waits this long for the interpreter after each system call."""
+
+
+class _Run:
+    def main(self, arguments: Sequence[str], prog_name: str) -> None:
+        given = Parser(prog_name, _DESCRIPTION).read(arguments)
+        if given.version:
+            dispatch(["--version"])
+            return
+        settings = settings_of(given)
+        configure_output(settings.verbosity)
+        # Imported late, so that --help and a mistyped flag do not wait for it.
+        from ..service.daemon import serve
+
+        gc.freeze()
+        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+        try:
+            asyncio.run(serve(settings))
+        except BadInput:
+            raise
+        except Fenced as cause:
+            structlog.get_logger().error("another daemon has taken the log; stopping", cause=str(cause))
+            sys.exit(1)
+        except Exception:
+            structlog.get_logger().exception("stopping on an internal error")
+            sys.exit(1)
+
+
+run = _Run()

@@ -1,0 +1,100 @@
+"""The answer to a scrape."""
+
+import asyncio
+import time
+from functools import partial
+
+import structlog
+from prometheus_client import ProcessCollector, disable_created_metrics, generate_latest
+
+from ...events.backend import Backend
+from ..journal import Journal
+from ..scheduler.decide import ENGINE
+from .backends import Reporting
+from .gauges import Families, read_gauges
+from .meters import Meters
+from .vitals import Vitals
+
+_PATIENCE = 2.0
+"""Seconds to wait for a session to end, before the cache's gauges are given as last read."""
+_REST_PER_SECOND = 20
+"""However often it is scraped, reading the cache takes at most this fraction of the session thread."""
+_NEGLIGIBLE = 0.02
+
+
+class Metrics:
+    def __init__(self, vitals: Vitals, meters: Meters) -> None:
+        self._vitals = vitals
+        self._meters = meters
+        self._gauges = Families()
+        self._reading: asyncio.Future[None] | None = None
+        self._rest_until = 0.0
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        ProcessCollector(registry=meters.registry)
+
+    async def render(self) -> bytes:
+        await self._refresh_gauges()
+        sources = (self._meters.registry, self._gauges, self._daemon_gauges())
+        return await asyncio.to_thread(lambda: b"".join(generate_latest(source) for source in sources))
+
+    async def _refresh_gauges(self) -> None:
+        vitals = self._vitals
+        # Like vc-scheduler's, a standby says nothing of queues and jobs, so sums over replicas stay true.
+        if vitals.role == "standby" or vitals.journal is None or vitals.backend is None:
+            self._gauges = Families()
+            return
+        if (self._reading is None or self._reading.done()) and time.monotonic() >= self._rest_until:
+            self._reading = asyncio.ensure_future(
+                vitals.thread(partial(self._read, vitals.journal, vitals.backend))
+            )
+        if self._reading:
+            await asyncio.wait([self._reading], timeout=_PATIENCE)
+
+    def _read(self, journal: Journal, backend: Backend) -> None:
+        cache, meters, started = journal.cache, self._meters, time.thread_time()
+        try:
+            if cache.complete:
+                self._gauges = read_gauges(
+                    cache, max(backend.now(), cache.now), meters.prefix, meters.retries
+                )
+        except Exception as error:
+            # A plugin that fails in sessions fails here too, and then the other metrics matter most.
+            self._gauges = Families()
+            structlog.get_logger().debug("queue and job metrics could not be read", exc_info=error)
+        if (spent := time.thread_time() - started) > _NEGLIGIBLE:
+            self._rest_until = time.monotonic() + spent * _REST_PER_SECOND
+
+    def _daemon_gauges(self) -> Families:
+        vitals, families = self._vitals, Families()
+        status, add = vitals.status(), families.add
+        end = max(vitals.log_last, vitals.journal.recorded if vitals.journal else 0)
+        lag = 0 if vitals.on_fallback else max(end - status.position, 0)
+        behind_for = time.monotonic() - vitals.behind_since if lag and vitals.behind_since else 0
+        add("tephra_info", "The engine's version and this replica's role", 1, engine=ENGINE, role=status.role)
+        add("tephra_leader", "Whether this replica schedules", status.role == "leader")
+        add("tephra_ready", "What /readyz says", not status.problems)
+        add(
+            "tephra_config_valid",
+            "Whether the configuration file is the one in force",
+            not vitals.config_problem,
+        )
+        add("tephra_log_up", "Whether the log takes appends", status.log_healthy)
+        add("tephra_log_on_fallback", "Whether the fallback log is in use", vitals.on_fallback)
+        add("tephra_log_position", "The last position stored or read", status.position)
+        add("tephra_log_epoch", "Rises when history is lost", status.epoch)
+        add("tephra_log_size_bytes", "What the leader's log takes", vitals.log_bytes)
+        add("tephra_log_lag_messages", "Messages not yet stored, or not yet read by a standby", lag)
+        add("tephra_log_lag_seconds", "How long that has been so", behind_for)
+        attempts = self._meters.preemption_attempts
+        add(f"{self._meters.prefix}total_preemption_attempts", "Preemptions decided", attempts, "unknown")
+        if isinstance(vitals.backend, Reporting):
+            stats = vitals.backend.stats()
+            add("tephra_commands_open", "Commands without an outcome", stats.open_commands)
+            add("tephra_changes_waiting", "Changes that the loop has yet to take", stats.news)
+            add("tephra_api_retries_total", "Writes that had to be repeated", stats.retries, "counter")
+            add("tephra_statuses_queued", "Statuses and Events not yet written", sum(stats.queued.values()))
+            dropped = sum(stats.dropped.values())
+            add("tephra_statuses_dropped_total", "Statuses and Events never written", dropped, "counter")
+            for kind, watch in stats.watches.items():
+                add("tephra_watch_up", "Whether the kind is being followed", not watch.problem, kind=kind)
+        return families

@@ -1,0 +1,90 @@
+"""The policy in force, and the file that it follows."""
+
+import asyncio
+from collections.abc import Sequence
+
+import structlog
+from msgspec.structs import replace
+
+from ...adapters.manifests import read_text
+from ...events.errors import BadInput
+from ...events.policy import Policy
+from ..config import DEFAULT_POLICY, Configuration, load_policy, read_policy
+from .settings import Settings
+from .vitals import Vitals
+
+log = structlog.get_logger()
+
+_LOOK_EVERY = 0.5
+
+
+class Policies:
+    """Raises `BadInput` if the first configuration is bad. A later bad one leaves the last good in force."""
+
+    def __init__(self, settings: Settings, vitals: Vitals) -> None:
+        self._settings = settings
+        self._vitals = vitals
+        self._path = path = settings.scheduler_conf
+        self._text: str | None = None
+        self._accept_remarks(settings.warnings, settings.unsupported)
+        if path is None:
+            policy = DEFAULT_POLICY
+        elif path == "-":
+            policy = self._accept(load_policy(path))
+        else:
+            self._text = read_text(path)
+            policy = self._accept(read_policy(self._text, path))
+        self.current = replace(policy, flags=settings.flags)
+
+    def read(self, text: str, file: str, first_line: int) -> Policy:
+        """For a configuration that the backend comes across."""
+        return self.current if self._path else self._accept(read_policy(text, file, first_line))
+
+    def offer(self, policy: Policy) -> None:
+        """Take a policy that the backend brings, unless `--scheduler-conf` overrides it."""
+        if self._path is None:
+            self.current = replace(policy, flags=self._settings.flags)
+
+    async def follow(self) -> None:
+        """The content is compared, since a mounted ConfigMap changes by the swap of a link above the file."""
+        if self._path is None or self._text is None:
+            await asyncio.Event().wait()
+            return
+        seen = self._text
+        while True:
+            await asyncio.sleep(_LOOK_EVERY)
+            try:
+                before, seen = seen, await asyncio.to_thread(read_text, self._path)
+            except BadInput as error:
+                self._text = None
+                self._refuse(error)
+                continue
+            # Only what is seen twice counts: a file that is being written may be valid when cut short.
+            if seen == before and seen != self._text:
+                self._reload(self._path, seen)
+
+    def _reload(self, path: str, text: str) -> None:
+        self._text = text
+        try:
+            policy = self._accept(read_policy(text, path))
+        except BadInput as error:
+            self._refuse(error)
+            return
+        self.current = replace(policy, flags=self._settings.flags)
+        self._vitals.config_problem = ""
+        log.info("configuration reloaded", file=path)
+
+    def _refuse(self, error: BadInput) -> None:
+        if self._vitals.config_problem != str(error):
+            self._vitals.config_problem = str(error)
+            log.error("configuration not reloaded; the last good one stays", cause=str(error))
+
+    def _accept(self, configuration: Configuration) -> Policy:
+        self._accept_remarks(configuration.warnings, configuration.unsupported)
+        return configuration.policy
+
+    def _accept_remarks(self, warnings: Sequence[object], unsupported: Sequence[object]) -> None:
+        if unsupported and not self._settings.allow_unsupported:
+            raise BadInput(f"{'; '.join(map(str, unsupported))} (--allow-unsupported goes on without)")
+        for remark in (*warnings, *unsupported):
+            log.warning(str(remark))

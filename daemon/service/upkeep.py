@@ -1,0 +1,122 @@
+"""The daemon's log as a thing that can fail: opening it, watching its health, and keeping it in bounds."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from pathlib import Path
+
+import structlog
+
+from ...adapters.logs import is_url, open_log, redact
+from ...events.errors import BadInput
+from ...events.log import DamagedLog, EventLog, Fenced, LogUnavailable, UnknownFormat
+from ...events.time import Millis
+from ..journal import Journal
+from .retention import Retention
+from .settings import LogSettings
+from .vitals import Vitals
+
+logger = structlog.get_logger()
+
+PROBE_EVERY = 0.5
+_RETAIN_EVERY = 2.0
+_DAMAGED_FILE = "the file is damaged"
+
+
+class KeptLog:
+    """Opened at its first use, and then kept open through every outage."""
+
+    def __init__(self, address: str, settings: LogSettings, vitals: Vitals) -> None:
+        self.shown = redact(address)
+        self.lost = ""
+        """Why its next writer must start a new epoch."""
+        self._address = address
+        self._settings = settings
+        self._vitals = vitals
+        self._closing = AsyncExitStack()
+        self._log: EventLog | None = None
+
+    async def open(self) -> EventLog:
+        if self._log is None:
+            try:
+                self._log = await self._closing.enter_async_context(self._opening())
+            except BadInput as error:
+                if not error.cause.startswith(_DAMAGED_FILE):
+                    raise
+                await self.set_aside(DamagedLog(1, error.cause))
+                return await self.open()
+        return self._log
+
+    async def aclose(self) -> None:
+        self._log = None
+        await self._closing.aclose()
+
+    async def set_aside(self, damage: DamagedLog) -> None:
+        """Keep a file that cannot even be written to under another name, so that a new one can begin."""
+        if isinstance(damage, UnknownFormat) or is_url(self._address):
+            raise BadInput(str(damage), self.shown)
+        await self.aclose()
+        kept = f"{self._address}.damaged-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
+        await asyncio.to_thread(_move_database, self._address, kept)
+        logger.error("the log is damaged, and was set aside", cause=damage.cause, kept=kept)
+        self.lost = f"the log was damaged, and is kept as {Path(kept).name}"
+
+    async def probe(self, journal: Journal, writing: bool) -> None:
+        """Note the log's health. For its writer, raises `Fenced` if the log ends anywhere unexpected."""
+        vitals, stored = self._vitals, journal.position
+        try:
+            _, vitals.log_last = await (await self.open()).bounds()
+        except LogUnavailable as outage:
+            vitals.probe_problem = str(outage)
+            await self._create_if_gone()
+        else:
+            vitals.probe_problem = ""
+            if writing and not stored <= vitals.log_last <= journal.recorded:
+                raise Fenced(f"this writer is at position {stored}, but the log ends at {vitals.log_last}")
+        if journal.position >= max(vitals.log_last, journal.recorded):
+            vitals.behind_since = None
+        elif vitals.behind_since is None or journal.position > stored:
+            vitals.behind_since = time.monotonic()
+
+    async def last_position(self, journal: Journal) -> int:
+        """Where the log ends, as soon as it answers."""
+        while True:
+            await self.probe(journal, writing=False)
+            if not self._vitals.probe_problem:
+                return self._vitals.log_last
+            await asyncio.sleep(PROBE_EVERY)
+
+    async def retain(self, journal: Journal, now: Callable[[], Millis]) -> None:
+        log = await self.open()
+        retention = Retention(log, self._settings.retain_for, self._settings.retain_bytes)
+        while True:
+            with suppress(LogUnavailable):
+                journal.snapshot_wanted = await retention.enforce(now())
+                self._vitals.log_bytes = await log.size()
+            await asyncio.sleep(_RETAIN_EVERY)
+
+    async def _create_if_gone(self) -> None:
+        """A NATS server may come back without its store."""
+        if is_url(self._address):
+            with suppress(BadInput):
+                async with self._opening():
+                    pass
+
+    def _opening(self) -> AbstractAsyncContextManager[EventLog]:
+        settings = self._settings
+        return open_log(
+            self._address,
+            "write",
+            credentials=settings.credentials,
+            ca=settings.ca,
+            certificate=settings.certificate,
+            key=settings.key,
+            replicas=settings.replicas,
+        )
+
+
+def _move_database(source: str, target: str) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        with suppress(FileNotFoundError):
+            Path(source + suffix).rename(target + suffix)
