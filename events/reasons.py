@@ -68,15 +68,9 @@ class Reason(Value, frozen=True):
     @property
     def kind(self) -> tuple[str, ...]:
         """The reason without its numbers. A new reason is recorded only when this changes."""
-        resource = self.shortfall.resource if self.shortfall else ""
-        subject = "" if self.cause is Cause.TOPOLOGY else self.subject
         helps = "more nodes help" if self.more_nodes_help else ""
-        return (
-            self.cause,
-            self.queue,
-            subject,
-            self.detail,
-            resource,
-            helps,
-            *sorted(n.why for n in self.nodes),
-        )
+        refusals = sorted(entry.why for entry in self.nodes)
+        if self.cause in (Cause.NO_NODES, Cause.TOPOLOGY):
+            return (self.cause, self.detail, helps, *refusals)
+        resource = self.shortfall.resource if self.shortfall else ""
+        return (self.cause, self.queue, self.subject, self.detail, self.holder, resource, helps)

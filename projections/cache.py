@@ -28,6 +28,8 @@ from ..events.pods import Pod
 from ..events.policy import Policy
 from ..events.storage import Claim, Volume
 from ..events.time import Millis
+from .cards import Cards
+from .demand import DemandMix
 from .indexes import Indexes
 from .inflight import InFlight
 from .jobs import LONE, JobRecord
@@ -64,6 +66,8 @@ class Cache:
         self.nodes = Nodes()
         self.queues = Queues()
         self.indexes = Indexes()
+        self.cards = Cards()
+        self.demand = DemandMix()
         self._touched: dict[str, JobRecord] = {}
 
     @property
@@ -190,11 +194,15 @@ class Cache:
         if node and wanted and not any(node.labels.get(key) == value for key, value in wanted):
             node = None
         self.nodes.put(name, node)
+        self.cards.observe(name, node)
 
     def _track(self, pod: Pod, changed: bool = False) -> None:
         inflight, uid = self.inflight, pod.uid
         task = task_of(pod, self._job_key(pod), inflight.assumed(uid), inflight.setbacks.get(uid))
-        self._swap(self.tasks.get(uid), task)
+        old = self.tasks.get(uid)
+        if old is None and task.job:
+            self.demand.see(pod)
+        self._swap(old, task)
         self.tasks[uid] = task
         if changed and task.job:
             self.jobs[task.job].skipped = False
@@ -206,6 +214,7 @@ class Cache:
             if task.state in ON_NODE:
                 self.nodes.charge(task, sign)
                 self.indexes.charge(task, sign)
+                self.cards.charge(task, sign)
             if task.job:
                 self._job(task.job).count(task, sign)
 

@@ -17,6 +17,7 @@ def take_snapshot(cache: Cache) -> Entry:
         admitted={job.key: job.admitted_at for job in jobs if job.admitted_at is not None},
         skipped=tuple(job.key for job in jobs if job.skipped),
         evictions=tuple(inflight.evictions),
+        demand=cache.demand.save(),
         unlisted=tuple(kind for kind in cache.objects if kind not in cache.listed),
     )
     events: list[Event] = [Snapshot(epoch=cache.epoch, memory=memory, simulated=cache.simulated)]
@@ -41,6 +42,7 @@ def restore(entry: Entry) -> Cache:
     cache.inflight.evictions.extend(memory.evictions)
     for event in events:
         cache.fold(event)
+    cache.demand.load(memory.demand)
     cache.listed.difference_update(memory.unlisted)
     for marks in memory.marks:
         cache.jobs[marks.job].marks = marks

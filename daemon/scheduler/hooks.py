@@ -73,8 +73,8 @@ class TaskOrder(Protocol):
 
 
 class Readiness(Protocol):
-    def is_ready(self, job: Job, pipelined: bool) -> bool:
-        """Whether the job's placed tasks may start; with `pipelined`, once their room is released."""
+    def is_ready(self, job: Job, pipelined: bool, without: Sequence[Task], also: Sequence[Task]) -> bool:
+        """Whether its placed tasks, give or take some, may start; with `pipelined`, once their room is released."""
 
 
 class Starvation(Protocol):
@@ -169,6 +169,11 @@ class VictimJudge(Protocol):
         """Its veto over all tiers."""
 
 
+class Lender(Protocol):
+    def may_lend(self, queue: QueueState) -> bool:
+        """False if the plugin's veto protects every pod of the queue from reclaim."""
+
+
 class Shuffler(Protocol):
     def displaces(self) -> Sequence[Task]:
         """Running tasks that should go, although nobody waits for their room."""
@@ -187,6 +192,8 @@ class Refusal:
     """It depends on the pod's name, labels or claims, so a like pod may fare otherwise."""
     numbers: Callable[[int], str] | None = None
     """The figures for one node's row. Call it before the session moves on."""
+    whatever_the_node: bool = False
+    """A new node would refuse too, as when a claim is missing. Autoscalers are then not asked for one."""
 
 
 class NodeFilter(Protocol):

@@ -1,7 +1,7 @@
 """A job as one session has changed it."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -43,6 +43,10 @@ class Job:
         self.pipelined_roles: Counter[str] = Counter()
         self.seated: dict[str, Task] = {}
         """Pending tasks that this session has given a node, now or once room is released, by pod name."""
+        self.awaiting: dict[str, Task] = {}
+        """Those of them that are pipelined."""
+        self.holding: list[Task] = []
+        """Those of them that wait on their nodes for volumes."""
         self.evicted: set[str] = set()
 
         minimums = self.group.min_roles
@@ -63,8 +67,12 @@ class Job:
         """Whether it runs below its minimum."""
         return self.record.allocated_count > 0 and not self.has_minimum()
 
-    def has_minimum(self, *, pipelined: bool = False, without: Iterable[Task] = (), also: Iterable[Task] = ()) -> bool:
+    def has_minimum(
+        self, *, pipelined: bool = False, without: Sequence[Task] = (), also: Sequence[Task] = ()
+    ) -> bool:
         """Whether the gang is whole, if pipelined tasks count, some members were gone or others had come."""
+        if not (without or also or self.min_roles):
+            return self.ready + pipelined * self.pipelined >= self.min_member
         change: dict[str, int] = {}
         for tasks, sign in ((without, -1), (also, +1)):
             for task in tasks:
@@ -95,11 +103,19 @@ class Job:
 
     def stand_ins(self) -> list[Task]:
         """For a job that has yet to make its pods: equal ones that add up to its minResources."""
-        count = min(max(self.min_member - self.ready, 1), _MOST_STAND_INS)
-        requests = {name: max(amount // count, 1) for name, amount in self.unused_minimum.items() if name != PODS}
+        first = self.stand_in()
+        return [Task(replace(first.pod, name=f"#{index}"), self.key) for index in range(self._missing)]
+
+    def stand_in(self) -> Task:
+        requests = {
+            name: max(n // self._missing, 1) for name, n in self.unused_minimum.items() if name != PODS
+        }
         shape = interned(Shape(requests=requests, priority=self.priority))
-        namespace = self.group.namespace
-        return [Task(Pod(name=f"#{i}", namespace=namespace, uid="", shape=shape), self.key) for i in range(count)]
+        return Task(Pod(name="#", namespace=self.group.namespace, uid="", shape=shape), self.key)
+
+    @property
+    def _missing(self) -> int:
+        return min(max(self.min_member - self.ready, 1), _MOST_STAND_INS)
 
     def wait(self, reason: Reason | None, *, stuck: bool = False) -> None:
         """Say why it waits. A reason of the kind already on record leaves the record as it is."""
@@ -107,7 +123,9 @@ class Job:
         if reason and recorded.reason and reason.kind == recorded.reason.kind:
             reason = recorded.reason
         self.judged = True
-        self.marks = replace(self.marks, reason=reason, stuck=stuck and self.phase == "Inqueue" and not self.started)
+        self.marks = replace(
+            self.marks, reason=reason, stuck=stuck and self.phase == "Inqueue" and not self.started
+        )
 
     def obstacle(self) -> Reason | None:
         """What keeps every action from considering it."""

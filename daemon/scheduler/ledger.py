@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from ...events.batch import ROOT_QUEUE, Queue
 from ...events.quantity import format_amount
 from ...events.reasons import Cause, Reason
-from ...events.resources import CPU, MEMORY, Amounts, Resources, accumulate, excess
+from ...events.resources import CPU, MEMORY, Amounts, Resources, accumulate, add_up, excess
 from ...projections.cache import Cache
 from ...projections.jobs import Promise
 from ...projections.queues import QueueLoad
@@ -75,6 +75,8 @@ class Ledger:
             unknown = self.queues[name] = QueueState(Queue(name=name, uid=""), loads[name])
             unknown.sound = False
             unknown.refuse(Cause.UNKNOWN_QUEUE)
+        self.promised = add_up(load.promised for load in loads.values())
+        self.promised_to_stuck = add_up(load.promised_to_stuck for load in loads.values())
         self.version = 0
         self.supposed: Job | None = None
         """A job whose minResources counts in its queue's request, although it may have no pods."""
@@ -133,13 +135,17 @@ class Ledger:
         for job in self._unposted.values():
             account = self._accounts[job.key]
             before = self._posted.get(job.key, (account.promise, account.stuck))
-            after = self._posted[job.key] = (job.record.promise(job.phase, job.allocated, job.members), before[1])
+            after = self._posted[job.key] = (
+                job.record.promise(job.phase, job.allocated, job.members),
+                before[1],
+            )
             for (promise, stuck), sign in ((before, -1), (after, +1)):
                 for queue in job.queue.lineage:
-                    accumulate(queue.promised, promise.unused, sign)
                     accumulate(queue.elastic, promise.elastic, sign)
+                for account_of in (*job.queue.lineage, self):
+                    accumulate(account_of.promised, promise.unused, sign)
                     if stuck:
-                        accumulate(queue.promised_to_stuck, promise.unused, sign)
+                        accumulate(account_of.promised_to_stuck, promise.unused, sign)
         self._unposted.clear()
 
     @contextmanager
@@ -150,12 +156,12 @@ class Ledger:
         finally:
             self.supposed = None
 
-    def request(self, queue: QueueState) -> Resources:
+    def request(self, queue: QueueState, supposing: "Job | None" = None) -> Resources:
         """What the queue's own jobs hold and ask for, as the session found it."""
         total = dict(queue.load.allocated)
         accumulate(total, queue.load.requested)
-        if (job := self.supposed) and job.queue is queue:
-            accumulate(total, excess(job.unused_minimum, job.record.requested))
+        if supposing:
+            accumulate(total, excess(supposing.unused_minimum, supposing.record.requested))
         return total
 
 
@@ -166,5 +172,7 @@ def _check_settings(queue: QueueState) -> None:
     for name, limit in queue.capability.items() if spec.guarantee else ():
         if spec.guarantee.get(name, 0) > limit:
             guarantee, capability = format_amount(name, spec.guarantee[name]), format_amount(name, limit)
-            queue.refuse(Cause.BROKEN_QUEUE, f"its {name} guarantee {guarantee} is above its capability {capability}")
+            queue.refuse(
+                Cause.BROKEN_QUEUE, f"its {name} guarantee {guarantee} is above its capability {capability}"
+            )
             queue.sound = False

@@ -18,7 +18,7 @@ from .ledger import Ledger
 from .node_choice import NodeChoice
 from .notes import Notes
 from .room import Room
-from .set_aside import SetAside
+from .set_aside import RoomSetAside
 from .tiers import Tiers
 from .witness import Witness
 
@@ -48,7 +48,7 @@ class Session:
         capacity = self.tiers.named("capacity")
         self.ledger = Ledger(cache, hierarchical=capacity is not None and capacity.hierarchical)
         self.nodes = NodeChoice(self)
-        self.set_aside = SetAside(self)
+        self.set_aside = RoomSetAside(self)
         self.notes = Notes(self)
         self.jobs: dict[str, Job] = {}
         self.admitted: dict[str, list[Job]] = {}
@@ -58,6 +58,8 @@ class Session:
         self.taken: Resources = {}
         """By the tasks placed and pipelined so far."""
         self.evicted: dict[str, Task] = {}
+        self.freed: Resources = {}
+        """By those evictions."""
         self.moves: list[tuple[Task, int]] = []
         """Each task that came to a node (+1) or left it (-1). It only grows: undoing adds the opposite move.
 
@@ -167,10 +169,11 @@ class Session:
         room.occupy(pod.shape, room.table.rows[task.node], sign, now=step is Step.PLACE)
         self.moves.append((task, sign))
         job = self.job(task.job)
-        if sign > 0:
-            job.seated[pod.name] = task
-        else:
-            del job.seated[pod.name]
+        for seats in (job.seated, job.awaiting) if step is Step.PIPELINE else (job.seated,):
+            if sign > 0:
+                seats[pod.name] = task
+            else:
+                del seats[pod.name]
         if step is Step.PLACE:
             job.ready += sign
             job.ready_roles[pod.role] += sign
@@ -188,6 +191,7 @@ class Session:
             self.room.release(pod.shape, row, sign)
         self.moves.append((task, -sign))
         self.ledger.charge(job, pod.shape.footprint, -sign)
+        accumulate(self.freed, pod.shape.footprint, sign)
         job.ready -= sign
         job.ready_roles[pod.role] -= sign
         if sign > 0:

@@ -74,8 +74,10 @@ class Tiers:
     def readiness(self) -> list[hooks.Readiness]:
         return self.having("is_ready", "enableJobReady")
 
-    def is_ready(self, job: Job, pipelined: bool = False) -> bool:
-        return all(plugin.is_ready(job, pipelined) for plugin in self.readiness)
+    def is_ready(
+        self, job: Job, pipelined: bool = False, without: Sequence[Task] = (), also: Sequence[Task] = ()
+    ) -> bool:
+        return all(plugin.is_ready(job, pipelined, without, also) for plugin in self.readiness)
 
     @cached_property
     def _starvation(self) -> list[hooks.Starvation]:

@@ -1,0 +1,1 @@
+"""Actions hold the control flow of a session; plugins hold its policy."""

@@ -1,0 +1,97 @@
+"""Place pods that ask for resources: the best job of the best queue, its minimum first and then a pod a turn."""
+
+from collections import deque
+
+from ....events.reasons import Cause, Reason
+from .. import kept_room, patience, volume_binds
+from ..action import ACCEPTED, Action
+from ..gang import Gang
+from ..job import Job
+from ..ledger import QueueState
+from ..line import Line, busy_queues, is_pending, take_turns
+from ..placing import Turn, is_full, waits_for_pods
+from ..reservations import Reservations
+from ..session import Session
+
+_NO_BACKFILL = Reason(Cause.NO_ACTION, detail="only the backfill action places pods that request nothing")
+
+
+class Allocate(Action):
+    name = "allocate"
+    defaults = {**ACCEPTED, **patience.DEFAULTS}
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self.reservations = Reservations(session)
+        self._gangs: dict[str, Gang] = {}
+        self._over_share: dict[QueueState, None] = {}
+        self._backfills = "backfill" in session.policy.actions
+
+    def prepare(self) -> None:
+        self.reservations.renew()
+
+    def run(self) -> None:
+        session = self.session
+        if "enqueue" not in session.policy.actions:
+            self._admit_everyone()
+        self._serve([Line.admitted(session, queue) for queue in busy_queues(session)], beyond_share=False)
+        # Shares that no job fits into must not leave the cluster idle.
+        if session.switches.entitlement_share and (idle := [q for q in self._over_share if not q.allocated]):
+            self._gangs.clear()
+            self._serve([Line.admitted(session, queue) for queue in idle], beyond_share=True)
+
+    def _admit_everyone(self) -> None:
+        for queue in busy_queues(self.session):
+            line = Line(self.session, queue, is_pending)
+            while job := line.pop():
+                if job.phase == "Pending":
+                    self.session.admit(job, "unchecked")
+
+    def _serve(self, lines: list[Line], *, beyond_share: bool) -> None:
+        session = self.session
+        for job, line in take_turns(session, lines):
+            if is_full(session):
+                return
+            if job.record.peculiar and not beyond_share:
+                volume_binds.unpin(session, job)
+            if job.resting:
+                continue
+            if beyond_share and job.queue.allocated:
+                line.dismiss(job, noting=False)
+            elif waits_for_pods(session, job):
+                if job.marks.stuck and job.record.marks.stuck:
+                    line.dismiss(job)
+            elif job.record.best_effort == len(job.record.pending) and not job.marks.kept:
+                if not self._backfills:
+                    job.wait(_NO_BACKFILL, stuck=True)
+                line.dismiss(job, noting=not self._backfills)
+            else:
+                self._give_turn(job, line, beyond_share)
+
+    def _give_turn(self, job: Job, line: Line, beyond_share: bool) -> None:
+        session = self.session
+        mark, kept = session.mark(), job.marks.kept
+        if kept:
+            kept_room.lend_back(session, job)
+        gang = self._gangs.get(job.key) or self._gangs.setdefault(job.key, self._gang(job))
+        turn = Turn(session, gang, beyond_share=beyond_share)
+        if turn.take():
+            if successor := self.reservations.release(job):
+                line.again(successor)
+            if job.record.best_effort:
+                gang.tasks = deque(task for task in gang.tasks if not task.best_effort)
+            if not beyond_share and (gang.tasks or gang.hindrance):
+                line.again(job)
+        elif kept:
+            session.undo(mark)
+            job.wait(kept_room.WAITING)
+        else:
+            if turn.over_share:
+                self._over_share[job.queue] = None
+            if not turn.personal:
+                line.dismiss(job)
+
+    def _gang(self, job: Job) -> Gang:
+        """Pods that request nothing are left to backfill, unless the gang cannot start without them."""
+        needed = self._backfills and (not job.started or job.marks.kept)
+        return Gang(self.session, job, (task for task in job.unseated() if needed or not task.best_effort))

@@ -1,0 +1,40 @@
+"""Place pods that request nothing. They count against no queue's limits."""
+
+from ..action import ACCEPTED, Action
+from ..gang import Gang
+from ..job import Job
+from ..line import Line, busy_queues, is_pending, take_turns
+from ..placing import Turn, is_full, waits_for_pods
+
+
+class Backfill(Action):
+    name = "backfill"
+    defaults = ACCEPTED
+
+    def run(self) -> None:
+        session = self.session
+        lines = [
+            Line(
+                session,
+                queue,
+                lambda record: record.best_effort > 0 and not is_pending(record),
+                (job for job in session.admitted.get(queue.name, ()) if job.record.best_effort),
+            )
+            for queue in busy_queues(session)
+        ]
+        for job, line in take_turns(session, lines):
+            if job.resting or job.marks.kept or waits_for_pods(session, job):
+                continue
+            # Allocate has had the turn of a gang that needs pods of both kinds.
+            if job.started or job.record.best_effort == len(job.record.pending):
+                self._fill(job, line)
+
+    def _fill(self, job: Job, line: Line) -> None:
+        session = self.session
+        gang = Gang(session, job, (task for task in job.unseated() if task.best_effort))
+        while (gang.tasks or gang.hindrance) and not is_full(session):
+            turn = Turn(session, gang)
+            if not turn.take():
+                if not turn.personal:
+                    line.dismiss(job)
+                return

@@ -1,0 +1,60 @@
+"""Admit Pending jobs, in queue order and then job order. A refusal blocks no later job."""
+
+from ....events.reasons import Reason
+from ....projections.waits import backing_off
+from ..action import Action
+from ..admission import ByEviction, PastStuck
+from ..hooks import Application
+from ..job import Job
+from ..line import Line, busy_queues, is_pending
+from ..session import Session
+
+
+class Enqueue(Action):
+    name = "enqueue"
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._past_stuck = PastStuck(session)
+        self._by_eviction = ByEviction(session)
+
+    def run(self) -> None:
+        session = self.session
+        queues = busy_queues(session)
+        if len(queues) > 1:
+            queues.sort(key=session.tiers.queue_rank)
+        with session.trial():
+            for queue in queues:
+                line = Line(session, queue, is_pending)
+                while job := line.pop():
+                    if job.phase == "Pending" and (reason := self._consider(job)):
+                        job.wait(reason)
+                        if not self._past_stuck.personal:
+                            line.dismiss(job)
+
+    def _consider(self, job: Job) -> Reason | None:
+        """Admit the job, or say why not."""
+        session, past_stuck = self.session, self._past_stuck
+        if refused := backing_off(session.cache, job.record.setback, session.now):
+            session.wake_at(refused.until or session.now)
+            return refused
+        objection = (
+            session.tiers.objection(Application(job)) if job.record.min_resources is not None else None
+        )
+        if objection is None:
+            session.admit(job, "vote")
+        elif past_stuck.admits(job):
+            session.admit(job, "past-stuck")
+            past_stuck.take_slot(job)
+        elif self._by_eviction.admits(job, objection, past_stuck=False):
+            session.admit(job, "by-eviction")
+        elif (
+            past_stuck.applies
+            and self._by_eviction.admits(job, objection, past_stuck=True)
+            and past_stuck.has_slot(job.queue)
+        ):
+            session.admit(job, "by-eviction")
+            past_stuck.take_slot(job)
+        else:
+            return objection
+        return None

@@ -1,0 +1,200 @@
+"""The ways in for a job that the ordinary enqueue vote refuses."""
+
+from collections.abc import Iterator
+from contextlib import nullcontext
+
+from msgspec.structs import replace
+
+from ...events.cluster import PriorityClass
+from ...events.reasons import Cause, Reason
+from ...events.resources import excess, plus
+from ...projections.nodes import Mask
+from ...projections.tasks import Task
+from .gang import Gang
+from .hooks import Application, Bid, Motive
+from .job import Job
+from .ledger import QueueState
+from .line import busy_queues
+from .patience import reserve_after
+from .placing import PODS_DUE_AFTER
+from .session import Session, Step
+from .victims.rules import Rules, VictimOrder
+from .victims.search import evict_until
+
+MOST_PASSING = 8
+"""Of one queue's jobs that were admitted past stuck ones and are not placed yet, so a deep backlog makes no pods."""
+
+_EVICTING: dict[str, tuple[Motive, bool]] = {
+    "reclaim": ("reclaim", False),
+    "gangreclaim": ("reclaim", True),
+    "preempt": ("preempt", False),
+    "gangpreempt": ("preempt", True),
+}
+
+
+class _Sketcher:
+    """Seats tasks on idle room that is neither reserved nor kept, to see whether they would fit."""
+
+    personal = False
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+
+    def seat(self, task: Task, within: Mask | None) -> bool:
+        choice = self._session.nodes.choose(task, within)
+        if choice is None or not choice.now:
+            self.personal |= not task.stand_in and self._session.nodes.tally(task, within)[1]
+            return False
+        self._session.seat(Step.SKETCH, task, choice.row)
+        return True
+
+
+class PastStuck:
+    """A stuck job does not lock out jobs that can run. Use it inside a trial: it leaves sketches on nodes."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._sketched: set[str] = set()
+        self._admitted_seen: dict[str, int] = {}
+        self.personal = False
+        """Whether the last job to fail did so for a cause that a like job need not share."""
+
+    @property
+    def applies(self) -> bool:
+        return self._session.switches.pass_stuck_jobs and bool(self._session.ledger.promised_to_stuck)
+
+    def admits(self, job: Job) -> bool:
+        self.personal = False
+        if not self.applies or self._session.tiers.objection(Application(job, past_stuck=True)):
+            return False
+        if not self.has_slot(job.queue) or not self._fits(job, keep=False):
+            return False
+        for untried in self._untried():
+            self._fits(untried, keep=True)
+        return self._fits(job, keep=True)
+
+    def has_slot(self, queue: QueueState) -> bool:
+        session = self._session
+        earlier = (
+            session.job(key) for key in session.cache.marked if session.cache.jobs[key].queue == queue.name
+        )
+        after = reserve_after(session)
+        ends: list[int | None] = []
+        for job in {*earlier, *session.admitted.get(queue.name, ())}:
+            counts_for = after if job.marks.stuck else PODS_DUE_AFTER
+            if (since := job.marks.passed_at) is not None and (
+                counts_for is None or since + counts_for > session.now
+            ):
+                ends.append(None if counts_for is None else since + counts_for)
+        if len(ends) < MOST_PASSING:
+            return True
+        if timed := [end for end in ends if end is not None]:
+            session.wake_at(min(timed))
+        return False
+
+    def take_slot(self, job: Job) -> None:
+        job.marks = replace(job.marks, passed_at=self._session.now)
+
+    def _fits(self, job: Job, *, keep: bool) -> bool:
+        session, sketcher = self._session, _Sketcher(self._session)
+        mark = session.mark()
+        fits = Gang.of_minimum(session, job).seat_next(sketcher, pipelined=True)
+        self.personal = sketcher.personal
+        if fits and keep:
+            self._sketched.add(job.key)
+        else:
+            session.undo(mark)
+        return fits
+
+    def _untried(self) -> Iterator[Job]:
+        """Jobs that are admitted and have not had a turn, each once."""
+        session = self._session
+        keys = []
+        for queue in busy_queues(session):
+            if queue.name not in self._admitted_seen:
+                for cohort in queue.load.waiting.values():
+                    first = session.cache.jobs[cohort[0][1]]
+                    if first.phase == "Inqueue" and not first.marks.stuck:
+                        keys += cohort
+            admitted = session.admitted.get(queue.name, [])
+            keys += (
+                (job.group.created, job.key) for job in admitted[self._admitted_seen.get(queue.name, 0) :]
+            )
+            self._admitted_seen[queue.name] = len(admitted)
+        for _, key in sorted(keys):
+            job = session.job(key)
+            if key not in self._sketched and not job.seated and not job.started:
+                yield job
+
+
+class ByEviction:
+    """A job that may evict is not kept out by those it may evict."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        configured = [
+            name
+            for name in _EVICTING
+            if name in session.policy.actions and session.switches.admit_by_eviction
+        ]
+        self._rules = [
+            Rules(session, name, _EVICTING[name][0], by_gang=_EVICTING[name][1]) for name in configured
+        ]
+
+    def admits(self, job: Job, objection: Reason, *, past_stuck: bool) -> bool:
+        """Whether the vote would pass once pods were gone that the job may evict."""
+        if objection.cause is Cause.QUOTA:
+            return False
+        for rules in self._rules:
+            reclaims = rules.motive == "reclaim"
+            with self._session.ledger.supposing(job) if reclaims else nullcontext():
+                if (not reclaims or self._is_owed(job, past_stuck)) and self._makes_room(
+                    rules, job, past_stuck
+                ):
+                    return True
+        return False
+
+    def _is_owed(self, job: Job, past_stuck: bool) -> bool:
+        session, queue = self._session, job.queue
+        session.ledger.post_promises()
+        promised = excess(queue.promised, queue.promised_to_stuck) if past_stuck else queue.promised
+        wanted = job.unused_minimum
+        more = {name: amount for name, amount in plus(wanted, promised).items() if name in wanted}
+        return session.tiers.deserves(queue, more) and session.tiers.may_reclaim(queue, more)
+
+    def _makes_room(self, rules: Rules, job: Job, past_stuck: bool) -> bool:
+        session = self._session
+        task = self._bidder(job, rules)
+        if task is None or (job.group.topology and rules.action == "preempt"):
+            return False
+        bid, depth = Bid(rules.motive, job, task), len(rules.tiers)
+        victims = rules.candidates(bid, depth)
+        if not victims:
+            return False
+        application = Application(job, past_stuck=past_stuck, after_evictions=True)
+        objection: Reason | None = None
+
+        def done() -> bool:
+            nonlocal objection
+            objection = session.tiers.objection(application)
+            return objection is None
+
+        def helps(victim: Task) -> bool:
+            if objection is None or objection.shortfall is None:
+                return False
+            beneath = not objection.queue or any(
+                q.name == objection.queue for q in session.job(victim.job).queue.lineage
+            )
+            return beneath and objection.shortfall.resource in victim.pod.shape.footprint
+
+        victims.sort(key=VictimOrder(session, job), reverse=True)
+        with session.trial():
+            return evict_until(rules, bid, depth, victims, helps, done) is not None
+
+    def _bidder(self, job: Job, rules: Rules) -> Task | None:
+        """The pod that speaks for the job: the one that asks for most kinds of resource, or a stand-in."""
+        if job.short_of_pods:
+            named = self._session.cache.of(PriorityClass).get(job.group.priority_class)
+            return job.stand_in() if rules.by_gang or named is None or named.may_preempt else None
+        tasks = (task for task in job.record.pending.values() if task.pod.shape.may_preempt or rules.by_gang)
+        return min(tasks, key=lambda task: (-len(task.pod.shape.requests), task.pod.name), default=None)

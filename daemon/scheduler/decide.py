@@ -1,0 +1,92 @@
+"""A session from start to end."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ...events.events import Decided
+from ...events.reasons import Cause, Reason
+from ...events.resources import Amounts
+from ...events.time import Millis
+from ...projections.cache import Cache
+from . import kept_room, volume_binds
+from .job import Job
+from .ledger import QueueState
+from .line import Line
+from .placing import is_full
+from .registry import ACTIONS, PLUGINS
+from .session import Session
+from .witness import Witness
+
+ENGINE = "1"
+"""Rises with any change that could make a recorded session decide otherwise."""
+
+_NOTHING = Decided(engine=ENGINE)
+_PAUSED = Reason(Cause.PAUSED, detail="scheduling is paused by `tephra: {paused: true}`")
+
+
+def open_session(cache: Cache, now: Millis, witness: Witness | None = None) -> Session:
+    return Session(cache, now, PLUGINS, witness)
+
+
+def decide(cache: Cache, now: Millis, witness: Witness | None = None) -> Decided:
+    """What to do now. The same cache and time give the same decision, and the cache is left as it was."""
+    waiting = cache.marked or any(load.waiting for load in cache.queues.loads.values())
+    if not waiting and "shuffle" not in cache.policy.actions:
+        return _NOTHING
+    return run(open_session(cache, now, witness))
+
+
+def run(session: Session) -> Decided:
+    for queue in session.ledger.queues.values():
+        if queue.load.waiting and (queue.fault or session.switches.paused):
+            _turn_away(session, queue, lambda job: job.obstacle() or _PAUSED)
+    if not session.switches.paused:
+        volume_binds.advance(session)
+        kept_room.restore(session)
+        actions = [ACTIONS[name](session) for name in session.policy.actions]
+        for action in actions:
+            action.prepare()
+        for action in actions:
+            if not is_full(session):
+                action.run()
+    marks = session.notes.changed_marks()
+    return Decided(engine=ENGINE, commands=tuple(session.commands), marks=marks, wake=session.wake)
+
+
+def _turn_away(session: Session, queue: QueueState, why: Callable[[Job], Reason]) -> None:
+    line = Line(session, queue, lambda _: True)
+    while job := line.pop():
+        job.wait(why(job), stuck=True)
+        line.dismiss(job)
+
+
+class QueueReport(NamedTuple):
+    share: float
+    allocated: Amounts
+    deserved: Amounts
+    requested: Amounts
+    promised: Amounts
+    ceiling: Amounts
+    weight: int
+    overused: bool
+
+
+def queue_reports(cache: Cache, now: Millis) -> dict[str, QueueReport]:
+    """How each queue stands under the configured plugins."""
+    session = open_session(cache, now)
+    reports = {}
+    for name, queue in session.ledger.queues.items():
+        if queue.fault and queue.fault.cause is Cause.UNKNOWN_QUEUE:
+            continue
+        standing = next((plugin.standing(queue) for plugin in session.tiers.entitlements), None)
+        reports[name] = QueueReport(
+            share=float(standing.share) if standing else 0.0,
+            allocated=queue.allocated,
+            deserved=standing.deserved if standing else {},
+            requested=session.ledger.request(queue),
+            promised=queue.promised,
+            ceiling=standing.ceiling if standing else queue.capability,
+            weight=queue.spec.weight,
+            overused=session.tiers.overused(queue) is not None,
+        )
+    return reports

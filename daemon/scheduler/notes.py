@@ -1,0 +1,74 @@
+"""What a session has learnt about jobs that the record does not hold yet."""
+
+from bisect import bisect_left
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from ...events.marks import Marks
+from ...projections.queues import Cohort
+from .job import Job
+from .ledger import QueueState
+from .line import Rank, allocation_rank
+
+if TYPE_CHECKING:
+    from .session import Session
+
+
+class Notes:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._alike: list[tuple[Cohort, int, Marks]] = []
+
+    def wait_alike(self, cohort: Cohort, start: int, like: Job) -> None:
+        """The rest of a cohort waits as this member does. If that is on record already, it costs nothing."""
+        recorded = like.record.marks
+        if like.marks.reason is not recorded.reason or like.marks.stuck != recorded.stuck:
+            self._alike.append((cohort, start, like.marks))
+
+    def changed_marks(self) -> tuple[Marks, ...]:
+        session = self._session
+        for cohort, start, like in self._alike:
+            for _, key in cohort.islice(start):
+                if not (job := session.job(key)).judged:
+                    job.wait(like.reason, stuck=like.stuck)
+        changed = [
+            job for job in session.jobs.values() if job.marks != job.record.marks and _still_waits(job)
+        ]
+        newly_waiting: dict[QueueState, list[Job]] = {}
+        for job in changed:
+            before = job.record.marks
+            if job.marks.reason and job.marks.reason is not before.reason:
+                newly_waiting.setdefault(job.queue, []).append(job)
+            if job.marks.stuck and not before.stuck:
+                session.wake_at(session.now)  # Admission may now pass it.
+        for queue, jobs in newly_waiting.items():
+            for job, place in zip(jobs, places_in_line(session, queue, jobs), strict=True):
+                job.marks = replace(job.marks, place=place)
+        return tuple(job.marks for job in sorted(changed, key=lambda job: job.key))
+
+
+def _still_waits(job: Job) -> bool:
+    """The cache forgets the marks of a job that no longer waits, so they need no record."""
+    return not job.started or len(job.seated) - len(job.awaiting) < len(job.record.pending)
+
+
+def places_in_line(session: "Session", queue: QueueState, jobs: list[Job]) -> list[int]:
+    """Each job's place among those that wait in its queue, from 1."""
+    cohorts = queue.load.waiting.values()
+
+    def rank(member: tuple[int, str]) -> Rank:
+        return allocation_rank(session, session.job(member[1]))
+
+    def ahead_of(job: Job) -> int:
+        """By bisection, so that one arrival behind a deep backlog does not rank all of it."""
+        own = allocation_rank(session, job)
+        return sum(
+            bisect_left(cohort, own, key=lambda m: () if m[1] in started else rank(m)) for cohort in cohorts
+        )
+
+    started = {job.key for job in session.jobs.values() if job.queue is queue and job.seated and job.started}
+    if len(jobs) <= 4:
+        return [max(ahead_of(job) - len(started), 0) + 1 for job in jobs]
+    everyone = sorted(rank(member) for cohort in cohorts for member in cohort if member[1] not in started)
+    return [bisect_left(everyone, allocation_rank(session, job)) + 1 for job in jobs]

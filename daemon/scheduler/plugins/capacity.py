@@ -1,0 +1,98 @@
+"""Each queue deserves a stated amount, borrows up to its ceiling, and gives back what it borrowed."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+from ....events.resources import Amounts, Resources, highest
+from ....projections.tasks import Task
+from ..hooks import Bid, Limit
+from ..ledger import QueueState, listed
+from ..queue_room import shortfall
+from ..shares import Shares
+
+
+class Capacity(Shares):
+    name = "capacity"
+    judges_gang_actions = True
+    defaults = {
+        "ancestorReclaimLevel": 0,
+        # Pods with DRA claims are never placed, so there is nothing for these to count.
+        "capacity.DynamicResourceAllocationEnable": False,
+        "capacity.DRAConsumableCapacityEnable": False,
+    }
+
+    @cached_property
+    def _deserved(self) -> dict[QueueState, Resources]:
+        return {}
+
+    def deserved(self, queue: QueueState) -> Amounts:
+        if queue not in self._deserved:
+            stated = listed(queue.spec.deserved)
+            if not self.session.ledger.hierarchical:
+                ceiling = self.ceiling(queue)
+                stated = {name: min(amount, ceiling.get(name, amount)) for name, amount in stated.items()}
+            self._deserved[queue] = highest(stated, self.guarantee(queue))
+        return self._deserved[queue]
+
+    def share(self, queue: QueueState) -> tuple[Fraction, str]:
+        share, resource = super().share(queue)
+        return (share, resource) if resource else (Fraction(1), "")
+
+    def queue_rank(self, queue: QueueState) -> Any:
+        """Leaves compare by their branches just below the common ancestor. One that deserves nothing loses ties."""
+        branches = []
+        for branch in reversed(queue.lineage[:-1] or queue.lineage):
+            share, resource = self.share(branch)
+            branches.append((share, not resource, branch.name if branch.parent else ""))
+        return (-queue.spec.priority, branches)
+
+    def limits(self, queue: QueueState) -> Sequence[Limit]:
+        return self.hard_limits(queue)
+
+    def _guardians(self, queue: QueueState) -> list[QueueState]:
+        """The ancestors whose deserved amounts take part in reclaim. The root is never one."""
+        return queue.lineage[1:-1][: max(self.argument("ancestorReclaimLevel"), 0)]
+
+    def _has_room(self, queue: QueueState, more: Amounts) -> list[bool]:
+        """For each resource that is both wanted and deserved, whether the queue stays within it."""
+        deserved = self.deserved(queue)
+        return [queue.allocated.get(r, 0) + n <= deserved[r] for r, n in more.items() if r in deserved]
+
+    def deserves(self, queue: QueueState, more: Amounts) -> bool:
+        rooms = (self._has_room(level, more) for level in (queue, *self._guardians(queue)))
+        return any(room and all(room) for room in rooms)
+
+    def may_reclaim(self, queue: QueueState, more: Amounts) -> bool:
+        if shortfall(more, self.ceiling(queue), queue.allocated):
+            return False
+        return any(any(self._has_room(level, more)) for level in (queue, *self._guardians(queue)))
+
+    def may_lend(self, queue: QueueState) -> bool:
+        deserved = self.deserved(queue)
+        held = self.counted(queue, queue.allocated)
+        return any(name not in deserved or amount > deserved[name] for name, amount in held.items())
+
+    def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
+        queue, held = self.session.job(victims[0].job).queue, victims[0].pod.shape.footprint
+        wanted = bid.task.pod.shape.requests
+        if not wanted.keys() & held.keys() or not self.keeps_guarantee(queue, victims):
+            return False
+        claimant = bid.job.queue
+        guardians = self._guardians(queue)
+        shared = any(guardian in self._guardians(claimant) for guardian in guardians)
+        if (
+            shared
+            and not self.deserved(queue).keys() & held.keys()
+            and not self.deserved(claimant).keys() & wanted.keys()
+        ):
+            return False
+        return all(
+            self._borrows(level, held) for level in (queue, *guardians) if level not in claimant.lineage
+        )
+
+    def _borrows(self, queue: QueueState, held: Amounts) -> bool:
+        deserved = self.deserved(queue)
+        stated = [name for name in held if name in deserved]
+        return not stated or any(queue.allocated.get(name, 0) > deserved[name] for name in stated)

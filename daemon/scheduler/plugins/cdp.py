@@ -1,0 +1,26 @@
+"""A pod is not evicted during its cooldown, the time after it was scheduled that it names itself."""
+
+from collections.abc import Sequence
+
+from ....events.annotations import COOLDOWN
+from ....events.time import parse_duration
+from ....projections.tasks import Task
+from ..hooks import Bid
+from ..protection import Protection
+
+
+class Cooldown(Protection):
+    name = "cdp"
+
+    def protects(self, bid: Bid, victims: Sequence[Task]) -> bool:
+        return any(map(self._is_cooling, victims))
+
+    def _is_cooling(self, task: Task) -> bool:
+        pod = task.pod
+        written = pod.labels.get(COOLDOWN) or pod.annotations.get(COOLDOWN)
+        if not written or pod.scheduled is None:
+            return False
+        try:
+            return not self.session.has_come(pod.scheduled + parse_duration(written))
+        except ValueError:
+            return False

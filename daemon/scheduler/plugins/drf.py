@@ -1,0 +1,56 @@
+"""Dominant resource fairness: among jobs, and with `enableHierarchy` among a weighted tree of queues."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from ....events.resources import Amounts, add_up, excess, plus
+from ....projections.tasks import Task
+from ..drf_tree import DrfTree
+from ..hooks import Bid, Motive, Plugin
+from ..job import Job
+from ..ledger import QueueState
+
+
+class DominantShares(Plugin):
+    name = "drf"
+    judges_gang_actions = False
+    judges_each_pod = False
+
+    @property
+    def judges(self) -> tuple[Motive, ...]:
+        return ("preempt", "reclaim") if self.hierarchical else ("preempt",)
+
+    @cached_property
+    def _whole(self) -> int:
+        """A common denominator, which makes every share an exact integer."""
+        return math.lcm(*self.session.cache.nodes.total.values())
+
+    @cached_property
+    def _scale(self) -> Mapping[str, int]:
+        return {name: self._whole // amount for name, amount in self.session.cache.nodes.total.items()}
+
+    def _share(self, allocated: Amounts) -> int:
+        scale = self._scale
+        return max([amount * scale.get(name, 0) for name, amount in allocated.items()], default=0)
+
+    @cached_property
+    def _tree(self) -> DrfTree:
+        return DrfTree(self.session, self._share)
+
+    def job_rank(self, job: Job) -> int:
+        return self._share(job.allocated) if job.allocated else 0
+
+    def queue_rank(self, queue: QueueState) -> Any:
+        return self._tree.ranks().get(queue, ()) if self.hierarchical else ()
+
+    def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
+        owner = self.session.job(victims[0].job)
+        gaining = plus(bid.job.allocated, bid.task.pod.shape.footprint)
+        if bid.motive == "preempt":
+            losing = excess(owner.allocated, victims[0].pod.shape.footprint)
+            return (self._share(gaining) - self._share(losing)) * 10**6 <= self._whole
+        losing = excess(owner.allocated, add_up(task.pod.shape.footprint for task in victims))
+        ranks = self._tree.ranks({bid.job: gaining, owner: losing})
+        return ranks.get(bid.job.queue, ()) < ranks.get(owner.queue, ())

@@ -1,0 +1,59 @@
+"""Whether a task has room in its queue and the queue's ancestors."""
+
+from typing import NamedTuple
+
+from ...events.reasons import Cause, Reason, Shortfall
+from ...events.resources import Amounts
+from ...projections.tasks import Task
+from .hooks import Limit
+from .session import Session
+from .set_aside import Hold
+
+
+class Breach(NamedTuple):
+    limit: Limit
+    shortfall: Shortfall
+    hold: Hold | None = None
+    """Set if the room is there, and reserved."""
+
+    @property
+    def reason(self) -> Reason:
+        limit, hold = self.limit, self.hold
+        if hold:
+            return Reason(
+                Cause.RESERVED,
+                limit.queue.name,
+                shortfall=self.shortfall,
+                holder=hold.job.key,
+                until=hold.start,
+            )
+        return Reason(limit.cause, limit.queue.name, detail=limit.detail, shortfall=self.shortfall)
+
+
+def shortfall(wanted: Amounts, limit: Amounts, *taken: Amounts) -> Shortfall | None:
+    """The first resource that is wanted, limited and short. A lack of GPUs is named before a lack of cpu."""
+    found = None
+    for resource, amount in wanted.items():
+        most = limit.get(resource)
+        if most is not None and amount > (free := most - sum(part.get(resource, 0) for part in taken)):
+            short = Shortfall(resource, amount, free, most)
+            found = min(found or short, short, key=lambda s: ("/" not in s.resource, s.resource))
+    return found
+
+
+def breach(session: Session, task: Task, *, beyond_share: bool = False) -> Breach | None:
+    """The first limit in the task's way. One that is really reached is named before one that is reserved."""
+    wanted = task.pod.shape.footprint
+    limits = [
+        limit
+        for limit in session.tiers.limits(session.job(task.job).queue)
+        if not (limit.soft and beyond_share)
+    ]
+    for limit in limits:
+        if short := shortfall(wanted, limit.amounts, limit.queue.allocated):
+            return Breach(limit, short)
+    for limit in limits if session.set_aside.holds else ():
+        held, hold = session.set_aside.in_queue(task, limit.queue)
+        if hold and (short := shortfall(wanted, limit.amounts, limit.queue.allocated, held)):
+            return Breach(limit, short, hold)
+    return None

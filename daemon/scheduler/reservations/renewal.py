@@ -1,0 +1,105 @@
+"""Which job of each queue holds the reservation, and when it lapses."""
+
+from msgspec.structs import replace
+
+from ....events.marks import Reservation, Seat
+from ....events.resources import add_up
+from ....events.time import Millis
+from ....projections.jobs import JobRecord
+from ....projections.waits import backing_off
+from ..hooks import Application
+from ..job import Job
+from ..ledger import QueueState
+from ..line import Line, allocation_rank, busy_queues
+from ..patience import reserve_after, reserve_for
+from ..placing import PODS_DUE_AFTER
+from ..session import Session
+from ..set_aside import Hold
+from .outlook import outlook
+from .plan import plan
+
+
+class Reservations:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._after = reserve_after(session)
+        self._lines: dict[QueueState, Line] = {}
+
+    def renew(self) -> None:
+        """Set room aside for the best job of each queue that has waited long enough, older reservations first."""
+        session, cache = self._session, self._session.cache
+        recorded = [(r.since, key) for key in cache.marked if (r := cache.jobs[key].marks.reservation)]
+        holders = [session.job(key) for _, key in sorted(recorded)]
+        if self._after is not None:
+            queues = [job.queue for job in holders if not job.queue.fault] + busy_queues(session)
+            for queue in dict.fromkeys(queues):
+                self._lines[queue] = Line(session, queue, self._is_due)
+                self._pass_on(queue)
+        for job in holders:
+            hold = session.set_aside.holds.get(job.queue)
+            if hold is None or hold.job is not job:
+                job.marks = replace(job.marks, reservation=None)
+
+    def release(self, job: Job) -> Job | None:
+        """A job has its room. If it held the reservation, the next reserves; that one is returned if it needed admitting."""
+        hold = self._session.set_aside.holds.get(job.queue)
+        if hold is None or hold.job is not job:
+            return None
+        self._session.set_aside.put(job.queue, None)
+        admitted = len(self._session.admitted.get(job.queue.name, ()))
+        self._pass_on(job.queue)
+        return next(iter(self._session.admitted.get(job.queue.name, [])[admitted:]), None)
+
+    def _is_due(self, record: JobRecord) -> bool:
+        if self._after is None or record.ready_count >= max(record.min_member, 1):
+            return False
+        marks = record.marks
+        if marks.lapsed_at is None:
+            return self._session.has_come(record.created + self._after)
+        return self._session.has_come(marks.lapsed_at + (max(self._after, 1000) << min(marks.lapses - 1, 20)))
+
+    def _pass_on(self, queue: QueueState) -> None:
+        line = self._lines[queue]
+        while job := line.pop():
+            if job.seated or job.resting:
+                continue
+            if self._is_due(job.record) and self._could_use_room(job) and (seats := plan(self._session, job)):
+                if self._reserve(job, seats):
+                    return
+            elif job.record.admitted_at is None or not job.short_of_pods or job.marks.stuck:
+                line.dismiss(job, noting=False)
+
+    def _could_use_room(self, job: Job) -> bool:
+        session, record = self._session, job.record
+        if job.phase == "Pending":
+            if backing_off(session.cache, record.setback, session.now):
+                return False
+            votes = "enqueue" in session.policy.actions and record.min_resources is not None
+            if votes and session.tiers.objection(Application(job, reserving=True)):
+                return False
+        if not job.short_of_pods:
+            return record.best_effort < len(record.pending) or "backfill" in session.policy.actions
+        overdue = record.phase != "Pending" and (record.admitted_at or 0) + PODS_DUE_AFTER <= session.now
+        return bool(record.min_resources) and not overdue
+
+    def _reserve(self, job: Job, seats: tuple[Seat, ...]) -> bool:
+        session, earlier = self._session, job.marks.reservation
+        view = outlook(session, job, seats)
+        gained: Millis = earlier.gained if earlier and view.free <= earlier.free else session.now
+        limit = reserve_for(session)
+        if limit is not None and session.has_come(gained + max(limit, 1000)):
+            job.marks = replace(
+                job.marks, reservation=None, lapses=job.marks.lapses + 1, lapsed_at=session.now
+            )
+            session.wake_at(session.now)
+            return False
+        since = earlier.since if earlier else session.now
+        reservation = Reservation(since=since, seats=seats, free=view.free, gained=gained, start=view.start)
+        job.marks = replace(job.marks, reservation=reservation)
+        more = dict.fromkeys(add_up(seat.requests for seat in seats), 0) | view.queues[job.queue]
+        deserved = session.tiers.deserves(job.queue, more)
+        hold = Hold(job, allocation_rank(session, job), since, view.start, deserved, view.nodes, view.queues)
+        session.set_aside.put(job.queue, hold)
+        if job.phase == "Pending":
+            session.admit(job, "reservation")
+        return True

@@ -1,0 +1,105 @@
+"""Whom a reservation holds back, and from what. `reservations` makes them."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...events.resources import Amounts, Resources, add_up
+from ...events.time import Millis
+from ...projections.nodes import LARGEST, Ints
+from ...projections.tasks import Task, declared_runtime
+from .job import Job
+from .ledger import QueueState
+from .line import Rank, allocation_rank
+
+if TYPE_CHECKING:
+    from .session import Session
+
+
+@dataclass(frozen=True, eq=False)
+class Hold:
+    """What others must leave free for a job. It is less than the job needs by what is sure to come back."""
+
+    job: Job
+    rank: Rank
+    since: Millis
+    start: Millis | None
+    binds_other_queues: bool
+    nodes: dict[int, Resources]
+    queues: dict[QueueState, Resources]
+
+    def holds_back(self, job: Job, rank: Rank) -> bool:
+        own = self.job
+        if job.queue is own.queue:
+            return job is not own and rank > self.rank
+        if not self.binds_other_queues or job.queue.spec.priority > own.queue.spec.priority:
+            return False
+        theirs = job.marks.reservation
+        return theirs is None or (self.since, own.key) < (theirs.since, job.key)
+
+
+class RoomSetAside:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self.holds: dict[QueueState, Hold] = {}
+        """At most one a queue."""
+        self._by_job: dict[tuple[str, bool], list[Hold]] = {}
+        self._matrices: dict[tuple[Hold, ...], Ints] = {}
+
+    def put(self, queue: QueueState, hold: Hold | None) -> None:
+        if hold:
+            self.holds[queue] = hold
+        else:
+            del self.holds[queue]
+        self._by_job.clear()
+        self._matrices.clear()
+
+    def against(self, task: Task) -> list[Hold]:
+        """The holds that this task may not pass, oldest first."""
+        if not self.holds:
+            return []
+        session = self._session
+        job = session.job(task.job)
+        started = job.record.ready_count >= max(job.min_member, 1)
+        # What is kept for a job, or was promised to a running one, was its own before any reservation.
+        if job.marks.kept or (started and _within_minimum(job, task)):
+            return []
+        holds = self._by_job.get((job.key, started))
+        if holds is None:
+            rank = allocation_rank(session, job)
+            holds = [hold for hold in self.holds.values() if hold.holds_back(job, rank)]
+            holds.sort(key=lambda hold: (hold.since, hold.job.key))
+            self._by_job[job.key, started] = holds
+        runtime = declared_runtime(task.pod, job.group) if holds else None
+        if runtime is None:
+            return holds
+        return [hold for hold in holds if hold.start is None or session.now + runtime > hold.start]
+
+    def on_nodes(self, task: Task) -> Ints | None:
+        """What the task must leave free on each node, laid out as the node table is."""
+        holds = tuple(self.against(task))
+        if not holds:
+            return None
+        if holds not in self._matrices:
+            table = self._session.room.table
+            matrix = self._matrices[holds] = np.zeros_like(table.used)
+            for row, amounts in (seat for hold in holds for seat in hold.nodes.items()):
+                for resource, amount in amounts.items():
+                    matrix[table.line(resource), row] += min(amount, LARGEST)
+        return self._matrices[holds]
+
+    def in_queue(self, task: Task, queue: QueueState) -> tuple[Amounts, Hold | None]:
+        """What the task must leave free in a queue, and the oldest hold there."""
+        holds = [hold for hold in self.against(task) if hold.queues.get(queue)]
+        return add_up(hold.queues[queue] for hold in holds), next(iter(holds), None)
+
+
+def _within_minimum(job: Job, task: Task) -> bool:
+    unused = job.unused_minimum
+    wanted = [
+        (name, amount)
+        for name, amount in task.pod.shape.requests.items()
+        if name in (job.record.min_resources or ())
+    ]
+    return bool(wanted) and all(amount <= unused.get(name, 0) for name, amount in wanted)

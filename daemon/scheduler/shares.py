@@ -1,0 +1,147 @@
+"""What the proportion and capacity plugins have in common: ceilings, the enqueue vote, and shares."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import cached_property
+from typing import ClassVar, Literal
+
+from msgspec.structs import replace
+
+from ...events.reasons import Cause, Reason
+from ...events.resources import PODS, Amounts, Resources, add_up, excess
+from ...projections.tasks import Task
+from .hooks import Application, Bid, Limit, Motive, Plugin, Standing
+from .ledger import QueueState
+from .queue_room import Breach, shortfall
+
+_ABSURD = 10
+"""A guarantee of over this many times all that there is counts as a slip, and takes nothing from other queues."""
+
+
+class Shares(Plugin):
+    judges: ClassVar[tuple[Motive, ...]] = ("reclaim",)
+    judges_each_pod: ClassVar[bool] = False
+
+    def deserved(self, queue: QueueState) -> Amounts:
+        raise NotImplementedError
+
+    def divisor(self, queue: QueueState) -> Amounts:
+        """What the queue's use is measured against."""
+        return self.deserved(queue)
+
+    def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
+        raise NotImplementedError
+
+    def protects(self, bid: Bid, victims: Sequence[Task]) -> bool:
+        return not self.offers(bid, victims)
+
+    @cached_property
+    def _ceilings(self) -> dict[QueueState, Resources]:
+        return {}
+
+    @cached_property
+    def _guaranteed(self) -> dict[QueueState | None, Resources]:
+        return {}
+
+    @cached_property
+    def _shares(self) -> dict[QueueState, tuple[int, Fraction, str]]:
+        return {}
+
+    @cached_property
+    def _limits(self) -> dict[QueueState, list[Limit]]:
+        return {}
+
+    def _whole(self, queue: QueueState) -> Amounts:
+        """What the queue and its siblings divide. The root of a tree has no bound but its capability."""
+        if not self.session.ledger.hierarchical:
+            return self.session.cache.nodes.total
+        return self.ceiling(queue.parent) if queue.parent else {}
+
+    def guarantee(self, queue: QueueState) -> Resources:
+        if not queue.spec.guarantee or not queue.sound:
+            return {}
+        whole = self._whole(queue)
+        return {r: n for r, n in queue.spec.guarantee.items() if n and n <= _ABSURD * whole.get(r, n)}
+
+    def ceiling(self, queue: QueueState) -> Resources:
+        """The most that the queue can have: its capability, and what its siblings' guarantees leave."""
+        if queue not in self._ceilings:
+            if queue.parent not in self._guaranteed:
+                siblings = queue.parent.children if queue.parent else self.session.ledger.queues.values()
+                self._guaranteed[queue.parent] = add_up(
+                    self.guarantee(q) for q in siblings if q.parent is queue.parent
+                )
+            guaranteed, own = self._guaranteed[queue.parent], self.guarantee(queue)
+            left = {
+                r: max(n - guaranteed.get(r, 0), 0) + own.get(r, 0) for r, n in self._whole(queue).items()
+            }
+            self._ceilings[queue] = left | {r: min(n, left.get(r, n)) for r, n in queue.capability.items()}
+        return self._ceilings[queue]
+
+    def hard_limits(self, queue: QueueState) -> list[Limit]:
+        """Capabilities come first, so that a wait is put down to the setting that causes it."""
+        if queue not in self._limits:
+            limits = [Limit(q, q.capability, Cause.CAPABILITY) for q in queue.lineage if q.capability]
+            for level in queue.lineage:
+                ceiling = self.ceiling(level)
+                guarantees = "less what other queues are guaranteed" if self._guaranteed[level.parent] else ""
+                if not self.session.ledger.hierarchical:
+                    limits.append(
+                        Limit(level, ceiling, Cause.SHARE, guarantees or "all of it", grows_with_cluster=True)
+                    )
+                elif guarantees and ceiling:
+                    limits.append(Limit(level, ceiling, Cause.CAPABILITY, guarantees))
+            self._limits[queue] = limits
+        return self._limits[queue]
+
+    def vote(self, application: Application) -> Reason | Literal[True] | None:
+        session, job = self.session, application.job
+        if application.reserving:
+            return None
+        session.ledger.post_promises()
+        wanted = job.unused_minimum
+        for limit in self.hard_limits(job.queue):
+            queue, amounts = limit.queue, limit.amounts
+            if limit.grows_with_cluster:
+                if session.switches.elastic_cluster:
+                    continue
+                amounts = dict.fromkeys(wanted, 0) | dict(amounts)
+            promised = (
+                excess(queue.promised, queue.promised_to_stuck) if application.past_stuck else queue.promised
+            )
+            if short := shortfall(wanted, amounts, excess(queue.allocated, queue.elastic), promised):
+                return replace(Breach(limit, short).reason, more_nodes_help=limit.grows_with_cluster)
+        return True
+
+    def counted(self, queue: QueueState, amounts: Amounts) -> Resources:
+        """Leave `pods` out, unless the queue names it: else every busy queue would seem full."""
+        spec = queue.spec
+        if not self.session.switches.entitlement_share or PODS in (
+            *spec.capability,
+            *spec.deserved,
+            *spec.guarantee,
+        ):
+            return dict(amounts)
+        return {name: amount for name, amount in amounts.items() if name != PODS}
+
+    def share(self, queue: QueueState) -> tuple[Fraction, str]:
+        """The queue's share, and the resource that sets it."""
+        known = self._shares.get(queue)
+        if known is None or known[0] != queue.version:
+            used, of, resource = 0, 1, ""
+            for name, amount in sorted(self.divisor(queue).items()):
+                if amount and (not resource or queue.allocated.get(name, 0) * of > used * amount):
+                    used, of, resource = queue.allocated.get(name, 0), amount, name
+            known = self._shares[queue] = (queue.version, Fraction(used, of), resource)
+        return known[1:]
+
+    def standing(self, queue: QueueState) -> Standing:
+        return Standing(*self.share(queue), self.divisor(queue), self.deserved(queue), self.ceiling(queue))
+
+    def keeps_guarantee(self, queue: QueueState, victims: Sequence[Task]) -> bool:
+        guarantee = self.guarantee(queue)
+        if not guarantee:
+            return True
+        return not excess(
+            guarantee, excess(queue.allocated, add_up(task.pod.shape.footprint for task in victims))
+        )

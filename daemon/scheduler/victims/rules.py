@@ -1,0 +1,208 @@
+"""Who may be evicted for whom: the tiers offer victims, protections veto them, and gangs go whole."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from ....events.annotations import PREEMPTABLE
+from ....projections.tasks import EVICTABLE, State, Task
+from ..hooks import Bid, Lender, Motive, VictimJudge
+from ..job import Job
+from ..ledger import QueueState
+from ..session import Session
+from ..tiers import VICTIM_SWITCHES
+
+_LEADERS = (
+    ("spark-role", "driver"),
+    ("ray.io/node-type", "head"),
+    ("training.kubeflow.org/job-role", "master"),
+)
+
+
+class Bundle(NamedTuple):
+    """Pods of one job that go together or not at all."""
+
+    job: Job
+    tasks: tuple[Task, ...]
+    breaks: bool
+    """It takes the job below its minimum."""
+    whole: bool
+    offered_by: str
+
+    @property
+    def rule(self) -> str:
+        how = "whole gang" if self.whole and len(self.tasks) > 1 else "pod" if self.breaks else "surplus pod"
+        return f"{how}, offered by {self.offered_by}"
+
+
+def is_true(marker: str | None, default: bool) -> bool:
+    """A marker as Go reads it; one that cannot be read is false."""
+    return default if marker is None else marker in ("1", "t", "T", "true", "TRUE", "True")
+
+
+def is_preemptable(task: Task) -> bool:
+    return is_true(task.pod.marker(PREEMPTABLE), default=True)
+
+
+def leads(task: Task) -> bool:
+    labels = task.pod.labels
+    return bool(labels) and any(labels.get(key) == value for key, value in _LEADERS)
+
+
+class Rules:
+    """The rules of one action in one session."""
+
+    def __init__(self, session: Session, action: str, motive: Motive, *, by_gang: bool) -> None:
+        self.session = session
+        self.action = action
+        self.motive = motive
+        self.by_gang = by_gang
+        self._switch = VICTIM_SWITCHES[motive]
+        self._may_break = session.argument(action, "allowWholeBundle", True)
+        gang = session.tiers.named("gang")
+        gang_guards = gang is not None and gang.config.switches.get(self._switch, True)
+        self.keeps_gangs_whole = by_gang or (gang_guards and session.switches.whole_gang_eviction)
+        self._lenders: tuple[object, list[QueueState]] = (None, [])
+
+    @cached_property
+    def tiers(self) -> list[list[VictimJudge]]:
+        """The judges of each tier that has any. The gang actions hear a fixed few, whatever their switches."""
+        found = self.session.tiers.by_tier("offers", "" if self.by_gang else self._switch)
+        heard = (
+            [j for j in tier if self.motive in j.judges and (j.judges_gang_actions or not self.by_gang)]
+            for tier in found
+        )
+        return [tier for tier in heard if tier]
+
+    @cached_property
+    def _vetoes(self) -> list[VictimJudge]:
+        return [
+            judge
+            for judge in self.session.tiers.having("protects", self._switch)
+            if self.motive in judge.judges
+        ]
+
+    def bundle(self, bid: Bid, task: Task, depth: int, *, roughly: bool = False) -> Bundle | None:
+        """What must go if this pod does, if one of the first `depth` tiers offers it and nothing protects it.
+
+        `roughly` leaves out what is judged pod by pod, so that the answer holds for all like jobs.
+        """
+        job = self.session.job(task.job)
+        if task.pod.uid in job.evicted or not self._may_touch(bid, job):
+            return None
+        breaks = not job.has_minimum(without=(task,))
+        whole = breaks and self.keeps_gangs_whole
+        if breaks and not self._may_break:
+            return None
+        tasks = self._whole_gang(bid, job, task) if whole else (task,)
+        if not tasks or (bid.task.best_effort and not task.best_effort):
+            return None
+        if not roughly and not all(map(self._is_available, tasks)):
+            return None
+        offered_by = self.offered_by(bid, tasks, depth, roughly=roughly)
+        return Bundle(job, tasks, breaks, whole, offered_by) if offered_by else None
+
+    def offered_by(self, bid: Bid, tasks: Sequence[Task], depth: int, *, roughly: bool = False) -> str:
+        """The plugins of the first tier that offers these victims; nothing if none does, or one vetoes."""
+
+        def heard(judge: VictimJudge) -> bool:
+            return not (roughly and judge.judges_each_pod)
+
+        for tier in self.tiers[:depth]:
+            if all(
+                j.offers(bid, tasks) for j in tier if heard(j) and not (self.by_gang and j.name == "gang")
+            ):
+                vetoed = any(judge.protects(bid, tasks) for judge in self._vetoes if heard(judge))
+                return "" if vetoed else " and ".join(judge.name for judge in tier)
+        return ""
+
+    def _may_touch(self, bid: Bid, job: Job) -> bool:
+        if (
+            job.record.group is None
+            or len(job.seated) > len(job.awaiting)
+            or (job.seated and job is not bid.job)
+        ):
+            return False
+        if self.by_gang and self.motive == "preempt" and job.priority >= bid.job.priority:
+            return False
+        return not self.by_gang or is_true(job.group.annotations.get(PREEMPTABLE), default=True)
+
+    def _whole_gang(self, bid: Bid, job: Job, first: Task) -> tuple[Task, ...]:
+        counts = job.record.counts
+        if job is bid.job or counts[State.HELD] or counts[State.BINDING]:
+            return ()
+        others = sorted((task for task in running(job) if task is not first), key=lambda task: task.pod.name)
+        if others and self.motive == "preempt" and job.priority >= bid.job.priority:
+            return ()
+        return (first, *others)
+
+    def _is_available(self, task: Task) -> bool:
+        refused = task.setback is not None and not self.session.has_come(task.setback.retry_at)
+        return is_preemptable(task) and not refused
+
+    def candidates(self, bid: Bid, depth: int) -> list[Task]:
+        """Every pod that might be a victim, in no particular order. Like jobs are ruled out together."""
+        found: list[Task] = []
+        for queue in self._queues(bid):
+            for cohort in queue.load.running.values():
+                for _, key in cohort:
+                    job = self.session.job(key)
+                    if job is bid.job:
+                        continue
+                    if self._might_give(bid, job, depth):
+                        found += (task for task in running(job) if is_preemptable(task))
+                    elif not (job.evicted or job.seated):
+                        break
+        return found
+
+    def _might_give(self, bid: Bid, job: Job, depth: int) -> bool:
+        kinds: dict[object, Task] = {}
+        for task in running(job):
+            kinds.setdefault((task.pod.shape.key, task.pod.role), task)
+        return any(self.bundle(bid, task, depth, roughly=True) for task in kinds.values())
+
+    def _queues(self, bid: Bid) -> list[QueueState]:
+        if self.motive == "preempt":
+            return [bid.job.queue]
+        return [queue for queue in self.lenders() if queue is not bid.job.queue]
+
+    def lenders(self) -> list[QueueState]:
+        """The queues that reclaim could take anything from."""
+        session = self.session
+        state = (len(session.commands), session.ledger.supposed)
+        if self._lenders[0] != state:
+            judges: list[Lender] = session.tiers.having("may_lend", self._switch)
+            queues = [
+                q for q in session.ledger.queues.values() if q.load.running and q.spec.reclaimable and q.sound
+            ]
+            self._lenders = (state, [q for q in queues if all(judge.may_lend(q) for judge in judges)])
+        return self._lenders[1]
+
+
+class VictimOrder:
+    """Sort keys under which the pod that should go first is the greatest."""
+
+    def __init__(self, session: Session, claimant: Job) -> None:
+        self._session = session
+        self._claimant = claimant
+        self._jobs: dict[str, tuple[Any, ...]] = {}
+
+    def nearness(self, queue: QueueState) -> int:
+        return queue.common_depth(self._claimant.queue)
+
+    def __call__(self, task: Task) -> tuple[Any, ...]:
+        tiers = self._session.tiers
+        if task.job not in self._jobs:
+            job = self._session.job(task.job)
+            self._jobs[task.job] = (
+                self.nearness(job.queue),
+                tiers.queue_rank(job.queue),
+                tiers.plugin_rank(job),
+            )
+        last = leads(task) and self._session.job(task.job).members > 1
+        return (not last, self._jobs[task.job], tiers.task_rank(task), task.pod.namespace)
+
+
+def running(job: Job) -> Iterator[Task]:
+    """Its pods that are on nodes and not yet chosen as victims."""
+    return (t for uid, t in job.record.tasks.items() if t.state in EVICTABLE and uid not in job.evicted)

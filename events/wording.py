@@ -1,0 +1,137 @@
+"""Reasons and commands in words. Every place that shows one to a person uses these."""
+
+from .commands import Admit, Bind, BindVolumes, Command, Evict, RevertCause, RevertVolumes
+from .quantity import format_amount
+from .reasons import Cause, NodeCount, Reason, Shortfall
+from .time import format_duration, format_instant
+
+REVERT_CAUSES: dict[RevertCause, str] = {
+    "timeout": "the volume was not ready in time",
+    "provisioner-gave-up": "the provisioner gave up on this node",
+    "node-gone": "the node went away",
+    "claim-lost": "the claim or its volume changed",
+    "refused": "the API server refused the request for the volume",
+    "gang": "another member of its gang could not start",
+}
+
+_ADMISSIONS = {
+    "vote": "",
+    "unchecked": " unchecked",
+    "past-stuck": " past stuck jobs",
+    "by-eviction": " on room that it may evict from",
+    "reservation": " to reserve room",
+}
+
+
+def describe(reason: Reason, namespace: str | None = None) -> str:
+    """One line. With a namespace, the text is for its users, and names no job of another."""
+    match reason.cause:
+        case Cause.NO_GROUP if reason.subject:
+            return f"its pod group {reason.subject} does not exist"
+        case Cause.NO_GROUP:
+            return "it names no pod group, and Volcano's controller has not made one for it"
+        case Cause.UNKNOWN_QUEUE:
+            return f"queue {reason.queue} does not exist"
+        case Cause.CLOSED_QUEUE:
+            return f"queue {reason.queue} is {reason.detail.lower()}"
+        case Cause.BROKEN_QUEUE:
+            return f"queue {reason.queue} cannot be used: {reason.detail}"
+        case Cause.CAPABILITY | Cause.SHARE | Cause.OVERCOMMIT | Cause.QUOTA:
+            return _describe_limit(reason)
+        case Cause.NO_NODES | Cause.TOPOLOGY | Cause.RESERVED:
+            return _describe_room(reason, namespace)
+    return _describe_wait(reason)
+
+
+def _describe_limit(reason: Reason) -> str:
+    # The openings are Volcano's, which people search their Events for.
+    opening = {
+        Cause.CAPABILITY: f"queue resource quota insufficient: queue {reason.queue} is at its capability",
+        Cause.SHARE: f"queue resource quota insufficient: queue {reason.queue} is at its share of the cluster",
+        Cause.OVERCOMMIT: "resource in cluster is overused: no more may be admitted",
+        Cause.QUOTA: f"resource quota insufficient: quota {reason.subject} is used up",
+    }[reason.cause]
+    detail = f" ({reason.detail})" if reason.detail else ""
+    return f"{opening}{detail}{_numbers(reason.shortfall)}"
+
+
+def _describe_room(reason: Reason, namespace: str | None) -> str:
+    parts = [f"{reason.have} of the gang's {reason.need} pods fit"] if reason.need > 1 else []
+    if reason.cause is Cause.TOPOLOGY:
+        closest = f"; {reason.subject} came closest" if reason.subject else ""
+        parts.insert(0, f"{reason.detail}{closest}")
+    if reason.cause is Cause.RESERVED:
+        visible = namespace is None or reason.holder.startswith(f"{namespace}/")
+        holder = f"job {reason.holder}" if visible else "a job of another namespace"
+        start = f", which can start at {format_instant(reason.until)}" if reason.until is not None else ""
+        where = f" in queue {reason.queue}" if reason.queue else ""
+        parts.append(f"the room{where} is reserved for {holder}{start}{_numbers(reason.shortfall)}")
+    if reason.nodes:
+        total = sum(entry.count for entry in reason.nodes)
+        parts.append(
+            f"0/{total} nodes take {'the next' if reason.have else 'the pod'}: {describe_nodes(reason.nodes)}"
+        )
+    elif reason.cause is Cause.NO_NODES:
+        parts.append("there are no nodes")
+    if reason.cause is Cause.NO_NODES and reason.shortfall:
+        parts.append(f"queue {reason.queue} is also at its share{_numbers(reason.shortfall)}")
+    return "; ".join(parts)
+
+
+def _describe_wait(reason: Reason) -> str:
+    match reason.cause:
+        case Cause.MISSING_PODS:
+            return (
+                f"waiting for its pods: {reason.have} of the {reason.need} {reason.detail}pods it needs exist"
+            )
+        case Cause.GATED:
+            return f"held by scheduling gate {reason.subject}"
+        case Cause.UNSUPPORTED:
+            return f"{reason.detail} are not supported"
+        case Cause.RELEASING:
+            return f"waiting for terminating pods to leave {reason.detail}"
+        case Cause.VOLUMES:
+            return f"holding node {reason.subject} until {reason.detail}"
+        case Cause.BACKING_OFF:
+            retry = f"; next try at {format_instant(reason.until)}" if reason.until is not None else ""
+            return f"backing off: {reason.detail}{retry}"
+    return reason.detail
+
+
+def describe_nodes(counts: tuple[NodeCount, ...], most: int = 6) -> str:
+    """As in `412 not gpu=h100, 171 too few nvidia.com/gpu`."""
+    parts = [f"{entry.count} {entry.why}" for entry in counts[:most]]
+    if rest := sum(entry.count for entry in counts[most:]):
+        parts.append(f"{rest} for other causes")
+    return ", ".join(parts)
+
+
+def _numbers(shortfall: Shortfall | None) -> str:
+    if shortfall is None:
+        return ""
+    amounts = (shortfall.wanted, max(shortfall.free, 0), shortfall.limit)
+    wanted, free, limit = (format_amount(shortfall.resource, amount) for amount in amounts)
+    return f": wants {wanted} {shortfall.resource}, {free} free of {limit}"
+
+
+def describe_command(command: Command) -> str:
+    match command:
+        case Admit():
+            return f"admit {command.job}{_ADMISSIONS[command.how]}"
+        case Bind():
+            return f"bind {command.pod} to {command.node}"
+        case BindVolumes():
+            claims = ", ".join(choice.claim.key for choice in command.volumes) or "its gang's volumes"
+            return f"hold {command.node} for {command.pod}, waiting for {claims}"
+        case RevertVolumes():
+            return f"revert {command.pod} {describe_revert(command)}"
+        case Evict():
+            gainer = f" for {command.for_job} of queue {command.for_queue}" if command.for_job else ""
+            return f"evict {command.pod} from {command.node} by {command.action}{gainer} ({command.rule})"
+
+
+def describe_revert(command: RevertVolumes) -> str:
+    return (
+        f"on node {command.node} after {format_duration(command.waited)} of the {format_duration(command.limit)} "
+        f"limit: {REVERT_CAUSES[command.cause]}; next retry at {format_instant(command.retry_at)}"
+    )

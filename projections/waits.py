@@ -1,0 +1,57 @@
+"""Why a pod or job waits right now: what sessions have recorded, and what commands in flight imply."""
+
+from ..events.commands import RevertCause
+from ..events.memory import Setback
+from ..events.reasons import Cause, Reason
+from ..events.storage import Claim
+from ..events.time import Millis
+from ..events.wording import REVERT_CAUSES
+from .cache import Cache
+from .jobs import JobRecord
+from .tasks import State, Task
+
+
+def has_its_volumes(cache: Cache, setback: Setback | None) -> bool:
+    """Whether the claims for which a bind was reverted have all been bound since."""
+    if setback is None or not setback.claims:
+        return False
+    claims = cache.of(Claim)
+    return all((claim := claims.get(ref.key)) and claim.bound for ref in setback.claims)
+
+
+def backing_off(cache: Cache, setback: Setback | None, now: Millis) -> Reason | None:
+    if setback is None or now >= setback.retry_at or has_its_volumes(cache, setback):
+        return None
+    claims = cache.of(Claim)
+    if any(ref.key in claims and claims[ref.key].uid != ref.uid for ref in setback.claims):
+        return None
+    cause: RevertCause | None = next((cause for cause in REVERT_CAUSES if cause == setback.detail), None)
+    detail = f"its volume bind was reverted, as {REVERT_CAUSES[cause]}" if cause else setback.detail
+    return Reason(Cause.BACKING_OFF, detail=detail, until=setback.retry_at)
+
+
+def hindrance(cache: Cache, task: Task, now: Millis) -> Reason | None:
+    """What keeps a pending pod from being tried at all."""
+    pod = task.pod
+    if pod.gates:
+        return Reason(Cause.GATED, subject=pod.gates[0])
+    if pod.shape.unsupported:
+        return Reason(Cause.UNSUPPORTED, detail=" and ".join(pod.shape.unsupported))
+    return backing_off(cache, task.setback, now) if task.setback else None
+
+
+def task_reason(cache: Cache, task: Task) -> Reason | None:
+    if task.state is State.HELD:
+        claims = ", ".join(choice.claim.key for choice in task.volumes)
+        until = f"the volume of claim {claims} is ready" if claims else "its gang's volumes are ready"
+        return Reason(Cause.VOLUMES, subject=task.node, detail=until)
+    if task.state is not State.PENDING or not task.job:
+        return None
+    return hindrance(cache, task, cache.now) or cache.jobs[task.job].marks.reason
+
+
+def job_reason(cache: Cache, job: JobRecord) -> Reason | None:
+    if job.counts[State.HELD]:
+        held = (task for task in job.tasks.values() if task.state is State.HELD)
+        return task_reason(cache, min(held, key=lambda task: (not task.volumes, task.pod.name)))
+    return job.marks.reason
