@@ -72,7 +72,7 @@ class TermIndex:
         labels = min(
             options, key=lambda option: sum(len(crowd.get(label, ())) for label in option), default=None
         )
-        for label in labels or [None]:
+        for label in labels or (None,):
             crowd.setdefault(label, set()).add(carried)
 
     def _unfile(self, carried: CarriedTerm) -> None:

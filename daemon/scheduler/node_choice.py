@@ -1,6 +1,6 @@
 """Which nodes take a task, which is best, and why the others refuse."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -112,7 +112,7 @@ class NodeChoice:
             )
             if idle is not None:
                 return Choice(self._best(task, idle, ranking), True)
-        if not (session.cache.nodes.releasing or session.evicted):
+        if not session.room.releasing:
             return None
         later = self.feasible(task, within)
         return None if later is None else Choice(self.best(task, later), False)
@@ -193,42 +193,55 @@ class NodeChoice:
 
     def refusals(self, task: Task) -> list[Refusal]:
         """Every refusal: what no eviction can change first, then a lack of room, then the rest."""
+        future = self._session.room.future
+        return self._in_order(task, [*self._shortages(task, future), *self._set_aside(task)])
+
+    def refusals_now(self, task: Task) -> list[Refusal]:
+        """The same of the nodes as they stand: terminating pods hold their room, and none is set aside."""
+        return self._in_order(task, self._shortages(task, self._session.room.idle))
+
+    def _in_order(self, task: Task, shortages: Iterable[Refusal]) -> list[Refusal]:
         filters = self.filters(task)
         lasting = [refusal for refusal in filters if not refusal.eviction_helps]
-        return [*lasting, *self._shortages(task), *(refusal for refusal in filters if refusal.eviction_helps)]
+        return [*lasting, *shortages, *(refusal for refusal in filters if refusal.eviction_helps)]
 
-    def _shortages(self, task: Task) -> Iterator[Refusal]:
-        session, shape = self._session, task.pod.shape
-        room = session.room
+    def _shortages(self, task: Task, free: Ints) -> Iterator[Refusal]:
+        room, shape = self._session.room, task.pod.shape
         needs = dict(zip(shape.footprint, room.needs(shape), strict=True))
         # A lack of GPUs says more than the lack of cpu that comes with it.
         for resource in sorted(needs, key=lambda name: ("/" not in name, name)):
             line, amount = needs[resource]
 
             def numbers(row: int, resource: str = resource, line: int = line) -> str:
-                amounts = (
-                    shape.footprint[resource],
-                    room.future[line, row],
-                    room.table.allocatable[line, row],
-                )
+                amounts = (shape.footprint[resource], free[line, row], room.table.allocatable[line, row])
                 return "wants {}, {} free of {}".format(
                     *(format_amount(resource, max(int(n), 0)) for n in amounts)
                 )
 
             why = "too many pods" if resource == PODS else f"too few {resource}"
-            yield Refusal(room.future[line] < amount, why, eviction_helps=True, numbers=numbers)
-        if room.fits(shape, room.future).any() and (held := session.set_aside.on_nodes(task)) is not None:
-            yield Refusal(room.fits(shape, room.future) & ~room.fits(shape, room.future - held), SET_ASIDE)
+            yield Refusal(free[line] < amount, why, eviction_helps=True, numbers=numbers)
+
+    def _set_aside(self, task: Task) -> Iterator[Refusal]:
+        room, shape = self._session.room, task.pod.shape
+        fits = room.fits(shape, room.future)
+        if fits.any() and (held := self._session.set_aside.on_nodes(task)) is not None:
+            yield Refusal(fits & ~room.fits(shape, room.future - held), SET_ASIDE)
 
     def tally(self, task: Task, within: Mask | None = None) -> tuple[tuple[NodeCount, ...], bool]:
         """Each node counted under its first refusal, the commonest first; and whether any was personal."""
-        left = self._session.room.everywhere() if within is None else within.copy()
-        counts: dict[str, int] = {}
-        personal = False
-        for refusal in self.refusals(task):
-            if count := int(np.count_nonzero(left & refusal.nodes)):
-                counts[refusal.why] = counts.get(refusal.why, 0) + count
-                personal |= refusal.personal
-                left &= ~refusal.nodes
-        ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
-        return tuple(NodeCount(why, count) for why, count in ordered), personal
+        return count_by_first(
+            self.refusals(task), self._session.room.everywhere() if within is None else within
+        )
+
+
+def count_by_first(refusals: Iterable[Refusal], among: Mask) -> tuple[tuple[NodeCount, ...], bool]:
+    left = among.copy()
+    counts: dict[str, int] = {}
+    personal = False
+    for refusal in refusals:
+        if count := int(np.count_nonzero(left & refusal.nodes)):
+            counts[refusal.why] = counts.get(refusal.why, 0) + count
+            personal |= refusal.personal
+            left &= ~refusal.nodes
+    ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
+    return tuple(NodeCount(why, count) for why, count in ordered), personal

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...events.pods import Shape
+from ...events.resources import PODS
 from ...projections.nodes import LARGEST, Ints, Mask, NodeTable
 
 Needs = list[tuple[int, int]]
@@ -21,6 +22,8 @@ class Room:
         """Free once terminating pods are gone and pipelined tasks have started."""
         self.touched: list[int] = []
         """The row of each change, for those who keep something worked out from the room."""
+        self.releasing = bool(np.count_nonzero(table.releasing[table.lines[PODS]]))
+        """False as long as no node has more room to come than it has now."""
         self._needs: dict[str, Needs] = {}
 
     def needs(self, shape: Shape) -> Needs:
@@ -55,6 +58,7 @@ class Room:
 
     def release(self, shape: Shape, row: int, sign: int) -> None:
         self.touched.append(row)
+        self.releasing = True
         for line, amount in self.needs(shape):
             if line:
                 self.future[line, row] += sign * amount

@@ -27,7 +27,12 @@ def claims_of(cache: Cache, pod: Pod) -> list[Claim]:
 def unusable(cache: Cache, pod: Pod) -> list[Refusal]:
     """What keeps the pod from every node until someone else acts."""
     return [
-        Refusal(everywhere(cache.nodes.table), f"ruled out while claim {wanted.name} {fault}", personal=True)
+        Refusal(
+            everywhere(cache.nodes.table),
+            f"ruled out while claim {wanted.name} {fault}",
+            personal=True,
+            whatever_the_node=True,
+        )
         for wanted in pod.claims
         if (fault := _fault(cache, pod, wanted))
     ]
@@ -65,4 +70,4 @@ def exclusive(table: NodeTable, neighbours: Neighbours, claims: list[Claim]) -> 
     for claim in claims:
         if "ReadWriteOncePod" in claim.access_modes and neighbours.counts(_Users(claim.key)).any():
             why = f"ruled out while another pod has the ReadWriteOncePod claim {claim.name}"
-            yield Refusal(everywhere(table), why, eviction_helps=True, personal=True)
+            yield Refusal(everywhere(table), why, eviction_helps=True, personal=True, whatever_the_node=True)

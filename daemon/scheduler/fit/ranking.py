@@ -1,7 +1,7 @@
 """Nodes ranked by their own load for pods of one shape, and kept so as the session places pods."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Protocol, TypeAlias
 
 import numpy as np
@@ -32,6 +32,7 @@ class Ranking:
         self._shape = shape
         self._scores = scores
         self._needs = room.needs(shape)
+        self._read = 0
         self._rank_all()
 
     def catch_up(self) -> None:
@@ -78,7 +79,7 @@ def totals(room: Room, scores: LoadScores, rows: Ints) -> Ints:
         return np.array([_total_on(room, scores, row) for row in rows.tolist()], np.int64)
     most = len(rows) > len(room.table) // 2
     load = Load(room.table.allocatable, room.used, room.implied) if most else load_of(room, rows)
-    total: Ints = sum(score(load) for score in scores)
+    total: Ints = reduce(np.add, (score(load) for score in scores))
     return total[rows] if most else total
 
 

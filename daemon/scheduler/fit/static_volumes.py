@@ -63,7 +63,7 @@ class Shelf:
         )
 
     def pick(self, claim: Claim, taken: Collection[str], earlier: Sequence[Ints]) -> Ints:
-        """For each node, the first that suits, is not taken, and was not picked there for another of the pod's claims."""
+        """For each node, the first that suits, is not taken, and was not picked there for an earlier claim."""
         picks = np.full(self._size, self.none, np.int64)
         if not self.volumes:
             return picks

@@ -34,7 +34,7 @@ class Pools:
         return versioned(table, ("pools", storage_class), version, lambda: cls(table, reports))
 
     def largest_volume(self, asked: Ints) -> Ints:
-        """For each node, given the bytes already asked for on each. Those count in every pool that reaches their node."""
+        """For each node, given the bytes asked for on each, which count in every pool that reaches it."""
         pools, rows = self._reach.things, self._reach.rows
         charged = np.zeros(len(self._largest), np.int64)
         np.add.at(charged, pools, asked[rows])
