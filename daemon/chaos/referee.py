@@ -1,0 +1,154 @@
+"""Safety, judged on the cluster as it really is and never on what a scheduler believes."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ...adapters.fake import World
+from ...adapters.logs import MemoryLog
+from ...events.annotations import CARD_REGISTER, CARDS_ASSIGNED
+from ...events.batch import Group
+from ...events.cards import ALL_CORES, Slice, parse_register, parse_slices
+from ...events.cluster import Node
+from ...events.commands import Bind, Command
+from ...events.encoding import Decoder
+from ...events.events import SESSION, Decided
+from ...events.pods import Pod
+from ...events.policy import Policy
+from ...events.quantity import format_amount
+from ...events.resources import add_up
+from ...events.time import Millis, format_duration
+from .faults import LONGEST_LAG
+
+
+@dataclass
+class Order:
+    """One decision's command, which several replicas may come to send."""
+
+    command: Command
+    position: int
+    at: Millis
+    refused: bool | None = None
+
+
+class Referee:
+    def __init__(self, world: World, log: MemoryLog, policy: Policy) -> None:
+        self.violations: list[str] = []
+        self.landing: Order | None = None
+        """What the cluster is carrying out just now."""
+        self._world = world
+        self._log = log
+        self._read = 0
+        self._decoder = Decoder()
+        self._orders: dict[tuple[str, str], list[Order]] = {}
+        self._residents: dict[str, dict[str, Pod]] = {}
+        self._surprises: dict[str, Millis] = {}
+        """By UID: when a pod came to a node by other means than a command, or a node changed."""
+        self._excused: set[str] = set()
+        """Groups that may be short of their minimum through no fault of the scheduler's."""
+        self._gangs = True
+        self.note_policy(policy)
+        world.store.watch(Pod, self._see_pod)
+        world.store.watch(Node, self._see_node)
+        world.store.watch(Group, self._see_group)
+
+    def note(self, violation: str) -> None:
+        self.violations.append(
+            f"at {format_duration(self._world.agenda.now - self._world.start)}: {violation}"
+        )
+
+    def note_policy(self, policy: Policy) -> None:
+        plugins = {plugin.name: plugin for tier in policy.tiers for plugin in tier}
+        self._gangs &= "gang" in plugins and plugins["gang"].switches.get("enableJobReady", True)
+
+    def order_for(self, command: Command, known: int) -> Order:
+        """The decision behind a command that a replica sends, when it knows the log up to that position."""
+        self._read_decisions()
+        for order in reversed(self._orders.get((command.type, command.uid), ())):
+            if order.position <= known and order.command == command:
+                return order
+        self.note(f"a command was sent that is not in the log: {command}")
+        return Order(command, known, self._world.agenda.now)
+
+    def judge_gangs(self, unsettled: Iterable[str]) -> None:
+        """Call it when nothing is in flight. `unsettled` are the jobs that still hold nodes or back off."""
+        pods = self._world.store.table(Pod).values()
+        bound = Counter(_group_of(pod) for pod in pods if pod.node)
+        for key in sorted(set(bound) - self._excused - set(unsettled)) if self._gangs else ():
+            group = self._world.store.table(Group).get(key)
+            if group and bound[key] < group.min_member:
+                self.note(f"gang {key} is left with {bound[key]} of {group.min_member} members bound")
+
+    def _read_decisions(self) -> None:
+        for message in self._log.messages[self._read :]:
+            if message.kind != SESSION:
+                self._decoder = Decoder()
+            elif (entry := self._decoder.feed(message)) and isinstance(decided := entry.events[0], Decided):
+                for command in decided.commands:
+                    order = Order(command, entry.position, entry.at)
+                    self._orders.setdefault((command.type, command.uid), []).append(order)
+        self._read = len(self._log.messages)
+
+    def _see_group(self, old: Group | None, new: Group | None) -> None:
+        if old and (new is None or new.min_member != old.min_member):
+            self._excused.add(old.key)
+
+    def _see_node(self, old: Node | None, new: Node | None) -> None:
+        if new:
+            self._surprises[new.uid] = self._world.agenda.now
+
+    def _see_pod(self, old: Pod | None, new: Pod | None) -> None:
+        if old and old.node:
+            self._residents.get(old.node, {}).pop(old.uid, None)
+        if old and (new is None or new.terminating):
+            self._excused.add(_group_of(old))
+        if not (new and new.node):
+            return
+        if not new.finished:
+            self._residents.setdefault(new.node, {})[new.uid] = new
+        order = self.landing
+        arrives = not (old and old.node)
+        if arrives and order and isinstance(order.command, Bind) and order.command.uid == new.uid:
+            self._judge_bind(new, order.at)
+        elif arrives or (old and old.shape is not new.shape):
+            self._surprises[new.uid] = self._world.agenda.now
+            self._excused.add(_group_of(new))
+
+    def _judge_bind(self, pod: Pod, decided: Millis) -> None:
+        node = self._world.store.table(Node).get(pod.node)
+        horizon = max(decided - 2 * LONGEST_LAG, self._world.start)
+        if node is None or self._surprises[node.uid] > horizon:
+            return
+        # No scheduler can allow for what it cannot have seen yet.
+        pods = [
+            each
+            for each in self._residents[node.name].values()
+            if self._surprises.get(each.uid, 0) <= horizon
+        ]
+        used = add_up(each.shape.footprint for each in pods)
+        for resource in pod.shape.requests:
+            if used[resource] > (room := node.allocatable.get(resource, 0)):
+                amounts = f"{format_amount(resource, used[resource])} of {format_amount(resource, room)}"
+                self.note(f"node {node.name} is overbooked by {pod.key}: {resource} {amounts}")
+        for uuid in _overbooked_cards(node, pod, pods):
+            self.note(f"card {uuid} of node {node.name} is overbooked by {pod.key}")
+
+
+def _group_of(pod: Pod) -> str:
+    return f"{pod.namespace}/{pod.group}"
+
+
+def _slices(pod: Pod) -> tuple[Slice, ...]:
+    with suppress(ValueError):
+        return parse_slices(pod.annotations.get(CARDS_ASSIGNED, ""))
+    return ()
+
+
+def _overbooked_cards(node: Node, pod: Pod, residents: list[Pod]) -> Iterator[str]:
+    if taken := {held.uuid for held in _slices(pod)}:
+        for card in parse_register(node.annotations.get(CARD_REGISTER, "")):
+            users = [held for each in residents for held in _slices(each) if held.uuid == card.uuid]
+            memory, cores = sum(held.memory for held in users), sum(held.cores for held in users)
+            if card.uuid in taken and (len(users) > card.slots or memory > card.memory or cores > ALL_CORES):
+                yield card.uuid
