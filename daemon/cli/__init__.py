@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from ...events.errors import BadInput
 from ...events.log import DamagedLog, LogUnavailable
 from .commands import dispatch
-from .terminal import ClosedPipe, Failed, complain, flush
+from .terminal import Failed, LostOutput, complain, flush
 
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
@@ -20,10 +20,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
         flush()
     except KeyboardInterrupt:
         return _INTERRUPTED
-    except ClosedPipe:
+    except LostOutput as lost:
         # Python flushes once more as it exits, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _PIPE_CLOSED
+        if lost.pipe_closed:
+            return _PIPE_CLOSED
+        complain(str(lost))
+        return 1
     return status
 
 

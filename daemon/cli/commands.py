@@ -1,6 +1,7 @@
 """The table of commands. `tephra check-config` is the function `check_config` of `check_config.py`."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
@@ -91,11 +92,20 @@ def _invoke(name: str, arguments: list[str]) -> None:
     module = import_module(f".{_identifier(name)}", __package__)
     command = getattr(module, _identifier(name))
     if inspect.isfunction(command):
-        app = typer.Typer(add_completion=False, rich_markup_mode=None)
-        settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-        app.command(help=_help_of(command), context_settings=settings)(command)
-        command = typer.main.get_command(app)
-    command.main(arguments, prog_name=f"tephra {name}")
+        _invoke_with_typer(command, arguments, f"tephra {name}")
+    else:
+        command.main(arguments, prog_name=f"tephra {name}")
+
+
+def _invoke_with_typer(command: Callable[..., object], arguments: list[str], program: str) -> None:
+    app = typer.Typer(add_completion=False, rich_markup_mode=None)
+    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+    app.command(help=_help_of(command), context_settings=settings)(command)
+    try:
+        status = typer.main.get_command(app).main(arguments, prog_name=program, standalone_mode=False)
+    except typer.TyperException as misuse:
+        raise BadInput(f"{misuse.format_message().rstrip('.')}; see `{program} --help`", program) from None
+    sys.exit(status)
 
 
 def _help_of(command: Callable[..., object]) -> str:

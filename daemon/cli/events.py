@@ -160,9 +160,7 @@ def _line(event: Event) -> str:
         case SetAside():
             return f"{event.key} cannot be read: {event.cause}"
         case Listed():
-            return (
-                f"{event.kind}: not served by this cluster" if event.absent else f"{event.kind}: all listed"
-            )
+            return "(not served by this cluster)" if event.absent else "(all listed)"
         case Configured(policy=policy):
             tiers = (" ".join(plugin.name for plugin in tier) for tier in policy.tiers)
             return f"actions: {' '.join(policy.actions)}; plugins: {' | '.join(tiers)}"

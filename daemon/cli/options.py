@@ -65,7 +65,7 @@ class LogAccess:
             raise Failed(f"{redact(address)}: the log is damaged at {error}") from None
 
 
-_NATS_OPTIONS = {
+NATS_OPTIONS = {
     "credentials": "A NATS credentials file (JWT and seed).",
     "ca": "The CA certificate that NATS's must be signed by.",
     "certificate": "A client certificate for NATS.",
@@ -78,11 +78,11 @@ def with_log_access(command: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
-        access = LogAccess(**{name: arguments.pop(f"nats_{name}") for name in _NATS_OPTIONS})
+        access = LogAccess(**{name: arguments.pop(f"nats_{name}") for name in NATS_OPTIONS})
         command(**arguments, access=access)
 
     own = [each for each in inspect.signature(command).parameters.values() if each.name != "access"]
-    parameters = own + [_nats_parameter(name, text) for name, text in _NATS_OPTIONS.items()]
+    parameters = own + [_nats_parameter(name, text) for name, text in NATS_OPTIONS.items()]
     vars(wrapper)["__signature__"] = inspect.Signature(parameters)
     wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
     return wrapper

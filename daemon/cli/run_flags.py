@@ -16,7 +16,7 @@ from ...events.errors import BadInput, suggest
 from ...events.quantity import parse_amount
 from ...events.time import format_duration, parse_duration
 from ..service.settings import Address, Election, LogSettings, Ports, Settings
-from .options import _NATS_OPTIONS as NATS_OPTIONS
+from .options import NATS_OPTIONS as NATS_OPTIONS
 
 T = TypeVar("T")
 

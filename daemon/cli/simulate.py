@@ -87,6 +87,9 @@ async def _play(
     with progress_bar("Simulating", length) as advance:
 
         def progress(now: Millis) -> None:
+            # Ctrl-C cancels a task at its next wait, and a simulation seldom waits.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
             advance(now - workload.start, f"at {format_duration(now - workload.start)}")
 
         try:

@@ -12,6 +12,7 @@ import msgspec
 _ABOVE_ASCII = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE = re.compile(rf"[\x00-\x1f{_ABOVE_ASCII}]")
 _UNSAFE_IN_JSON = re.compile(f"[{_ABOVE_ASCII}]")
+_LOGIN = re.compile(r"(?<=://)\S*@")
 _UNLIMITED_WIDTH = 10_000
 _SECONDS_BEFORE_PROGRESS = 1.0
 
@@ -20,8 +21,12 @@ class Failed(Exception):
     """A check failed. Shown as one line, with exit status 1."""
 
 
-class ClosedPipe(Exception):
-    """Whoever read stdout has gone."""
+class LostOutput(Exception):
+    """Whoever read stdout has gone, or its disk is full."""
+
+    def __init__(self, cause: OSError) -> None:
+        super().__init__(f"cannot write the output: {cause.strerror}")
+        self.pipe_closed = isinstance(cause, BrokenPipeError)
 
 
 def harmless(text: str) -> str:
@@ -38,7 +43,8 @@ def say(*lines: str) -> None:
 
 
 def complain(line: str) -> None:
-    print(harmless(line), file=sys.stderr)
+    """An error may repeat an argument that was given in the wrong place, so any address loses its login."""
+    print(harmless(_LOGIN.sub("", line)), file=sys.stderr)
 
 
 def warn(remarks: Iterable[object]) -> None:
@@ -72,19 +78,23 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], most: int
 
 def write(text: str) -> None:
     """Text that is known to be harmless, always as UTF-8."""
-    try:
+    with _writing():
         sys.stdout.buffer.write(text.encode())
-    except BrokenPipeError:
-        raise ClosedPipe from None
     if sys.stdout.line_buffering:
         flush()
 
 
 def flush() -> None:
-    try:
+    with _writing():
         sys.stdout.flush()
-    except BrokenPipeError:
-        raise ClosedPipe from None
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise LostOutput(error) from None
 
 
 @contextmanager

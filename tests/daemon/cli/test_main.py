@@ -30,6 +30,13 @@ def test_a_misspelt_command_or_option_gets_the_likely_spelling():
     assert "--until" in result.err.partition("--untill")[2]
 
 
+@pytest.mark.parametrize("arguments", [[], ["simulate"], ["verify", "one.db"], ["demo"]])
+def test_an_address_in_the_wrong_place_is_repeated_without_its_password(arguments):
+    result = tephra(*arguments, "nats://me:hunter2@127.0.0.1/prod")
+    assert (result.status, result.err.count("\n")) == (2, 1)
+    assert "nats://127.0.0.1/prod" in result.err
+
+
 def test_a_simulation_loads_no_network_client(write):
     program = "import sys; from tephra.daemon.cli import main; main(sys.argv[1:]); print(*sys.modules)"
     arguments = ["simulate", write("cluster.yaml", node("a"), job("train")), "--log", "run.db"]

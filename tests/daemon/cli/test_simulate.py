@@ -35,7 +35,7 @@ def test_a_failed_expectation_exits_1_and_says_what_was_seen(write):
     checks = expect("1s", {"pods": "train-*", "running": 1}), expect("10s", {"pods": "train-*", "running": 1})
     result = tephra("simulate", write("s.yaml", *CLUSTER, *checks))
     assert result.status == 1
-    assert result.err.startswith("s.yaml:7: at 1s, pods default/train-*: expected running 1")
+    assert result.err.startswith("s.yaml:7: at 1s, pods train-*: expected running 1")
     assert result.err.endswith("1 expectation failed\n")
     assert result.out.startswith("After 10s")
 
@@ -64,7 +64,7 @@ def test_an_unsupported_plugin_is_a_loud_warning(write):
 
 
 def test_the_tables_stay_short_and_show_what_waits_first(write):
-    crowd = node("a", cpu=100), job("small", replicas=50), job("huge", cpu=500, at="1s")
+    crowd = node("a", cpu=100, memory="1Ti"), job("small", replicas=50), job("huge", cpu=500, at="1s")
     lines = tephra("simulate", write("s.yaml", *crowd)).out.splitlines()
     assert len(lines) < 60
     first_row = lines[lines.index("Jobs: 50 Running, 1 Pending") + 2]
