@@ -166,7 +166,8 @@ class Cards:
         self._settle_fault(task.node)
 
     def _settle_fault(self, name: str) -> None:
-        if cause := self._bad_registers.get(name) or min(self._bad_pods.get(name, {}).values(), default=""):
+        bad_pods = self._bad_pods.get(name, {}) if name in self._registered else {}
+        if cause := self._bad_registers.get(name) or min(bad_pods.values(), default=""):
             self.faults[name] = cause
         else:
             self.faults.pop(name, None)

@@ -56,8 +56,8 @@ class Hosts(NamedTuple):
         stock = self.stock
         users, memory, cores = stock.used
         by_memory = (stock.memory - memory) * UNIT // np.maximum(stock.memory, 1)
-        shares: Ints = np.minimum(by_memory, (ALL_CORES - cores) * _PERCENT)
-        shares = np.maximum(shares, 0) * (users < stock.slots)
+        by_cores = (ALL_CORES - cores) * _PERCENT
+        shares: Ints = np.maximum(np.minimum(by_memory, by_cores), 0) * (users < stock.slots)
         return shares
 
     def free_gpu(self) -> Ints:

@@ -71,8 +71,11 @@ class DeviceShare(Plugin):
         if self.argument(NODE_LOCK):
             yield Refusal(self._locks.against(task), "locked while another pod takes its GPUs", personal=True)
 
+    def has_scores(self, task: Task) -> bool:
+        return self._shares(task) and bool(self.argument(WEIGHT) and self.argument(POLICY))
+
     def scores(self, task: Task, rows: Ints) -> Iterator[tuple[str, Ints]]:
-        if self._shares(task) and self.argument(WEIGHT) and self.argument(POLICY):
+        if self.has_scores(task):
             total = np.sum([self._points(grant) for grant in self._choose(task, rows).grants], axis=0)
             yield self.name, (total + _FINE // 2) // _FINE * POINT * self.argument(WEIGHT)
 

@@ -24,6 +24,9 @@ class Fragmentation(Plugin):
 
     name = "fragmentation"
 
+    def has_scores(self, _task: Task) -> bool:
+        return self._yardstick is not None
+
     def scores(self, task: Task, rows: Ints) -> Iterator[tuple[str, Ints]]:
         if self._yardstick is None:
             return
