@@ -24,6 +24,7 @@ def print_report(report: Report) -> None:
     for title, words in (
         ("Claims", [claim["phase"] for claim in report["claims"].values()]),
         ("Commands", [command["type"] for command in report["commands"]]),
+        ("Faults", list(Counter(report.get("faults", {})).elements())),
     ):
         if words:
             say("", f"{title}: {_tally(words)}")

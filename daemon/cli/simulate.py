@@ -39,6 +39,14 @@ def simulate(
         str | None,
         typer.Option("--log", metavar="LOG", help="Record the run in this new file or NATS stream."),
     ] = None,
+    chaos: Annotated[
+        int | None,
+        typer.Option(
+            metavar="SEED",
+            help="Inject crashes, outages and lost answers, the same ones for the same seed. The safety "
+            "invariants are judged in place of Expect, and the run goes on until all is quiet or --until.",
+        ),
+    ] = None,
     output: Output = Format.TEXT,
     *,
     access: LogAccess,
@@ -52,21 +60,28 @@ def simulate(
 
     Examples:
       tephra simulate cluster.yaml jobs/ --until 2h --log run.db
-      tephra demo --scenario | tephra simulate - --output json
+      tephra demo --scenario | tephra simulate - --chaos 7 --output json
     """
     end = duration(until, "--until")
     scenario, policy = _load(files, scheduler_conf)
 
     async def play() -> simulator.Outcome:
         async with nullcontext() if log is None else access.open(log, "create", durable=False) as opened:
-            return await _play(scenario, policy, end, opened)
+            if chaos is None:
+                return await _play(scenario, policy, end, opened)
+            return await _play_with_faults(scenario, policy, chaos, end, opened)
 
     outcome = asyncio.run(play())
     if output is Format.JSON:
         print_json(outcome.report)
     else:
         print_report(outcome.report)
-    _conclude(scenario, outcome, output)
+    flush()
+    for failure in outcome.failures:
+        complain(failure)
+    verdict = _judge_expectations(scenario, outcome) if chaos is None else _judge_invariants(chaos, outcome)
+    if verdict and output is Format.TEXT:
+        say("", verdict)
 
 
 def _load(files: Sequence[str], scheduler_conf: str | None) -> tuple[Scenario, Policy]:
@@ -100,13 +115,27 @@ async def _play(
             raise Failed(str(stuck)) from None
 
 
-def _conclude(scenario: Scenario, outcome: simulator.Outcome, output: Format) -> None:
-    flush()
+async def _play_with_faults(
+    scenario: Scenario, policy: Policy, seed: int, until: Millis | None, log: EventLog | None
+) -> simulator.Outcome:
+    from ..chaos import run_chaos
+
+    result = await run_chaos(scenario.workload, policy, seed, until, log)
+    findings = {"faults": result.faults, "violations": result.violations}
+    report = simulator.report_of(result.cluster, result.cache) | findings
+    return simulator.Outcome(report, judged=(), failures=tuple(result.violations))
+
+
+def _judge_expectations(scenario: Scenario, outcome: simulator.Outcome) -> str:
     unreached = scenario.expectations[len(outcome.judged) :]
     warn(f"{each.place}: this Expect is after --until, and was not judged" for each in unreached)
-    for failure in outcome.failures:
-        complain(failure)
     if outcome.failures:
         raise Failed(f"{counted(len(outcome.failures), 'expectation')} failed")
-    if outcome.judged and output is Format.TEXT:
-        say("", f"{counted(sum(len(each.checks) for each in outcome.judged), 'check')} passed.")
+    checks = sum(len(each.checks) for each in outcome.judged)
+    return f"{counted(checks, 'check')} passed." if checks else ""
+
+
+def _judge_invariants(seed: int, outcome: simulator.Outcome) -> str:
+    if outcome.failures:
+        raise Failed(f"{counted(len(outcome.failures), 'violation')} with --chaos {seed}")
+    return f"The invariants held through {counted(sum(outcome.report['faults'].values()), 'fault')}."

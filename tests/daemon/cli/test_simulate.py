@@ -85,6 +85,17 @@ def test_a_name_is_only_ever_text(write, output):
         assert stream.replace("\n", "").isprintable()
 
 
+def test_chaos_repeats_with_its_seed_and_judges_invariants_in_place_of_expectations(write):
+    stream = job("work", pods=2, runtime="20s", replicas=8, every="10s")
+    file = write("s.yaml", node("a", cpu=4), stream, expect("1s", {"pods": "*", "total": 99}))
+    first = tephra("simulate", file, "--chaos", 1, "--log", "run.db", "--output", "json")
+    assert (first.status, first.json["violations"]) == (0, [])
+    assert first.json["faults"]
+    assert tephra("simulate", file, "--chaos", 1, "--output", "json").out == first.out
+    assert tephra("simulate", file, "--chaos", 2, "--output", "json").out != first.out
+    assert tephra("replay", "run.db").status == 0
+
+
 def test_a_log_is_never_overwritten(write):
     file = write("s.yaml", *CLUSTER)
     assert tephra("simulate", file, "--log", "run.db").status == 0
