@@ -1,5 +1,7 @@
 """The room on each node, as one session has changed it."""
 
+from typing import Any
+
 import numpy as np
 
 from ...events.pods import Shape
@@ -24,6 +26,8 @@ class Room:
         """The row of each change, for those who keep something worked out from the room."""
         self.releasing = bool(np.count_nonzero(table.releasing[table.lines[PODS]]))
         """False as long as no node has more room to come than it has now."""
+        self._cells: tuple[Any, ...] = (self.used.data, self.future.data, self.idle.data)
+        """The same memory, which this way is three times as quick to change a cell at a time."""
         self._needs: dict[str, Needs] = {}
 
     def needs(self, shape: Shape) -> Needs:
@@ -48,11 +52,12 @@ class Room:
 
     def occupy(self, shape: Shape, row: int, sign: int, *, now: bool) -> None:
         self.touched.append(row)
+        used, future, idle = self._cells
         for line, amount in self.needs(shape):
-            self.used[line, row] += sign * amount
-            self.future[line, row] -= sign * amount
+            used[line, row] += sign * amount
+            future[line, row] -= sign * amount
             if now:
-                self.idle[line, row] -= sign * amount
+                idle[line, row] -= sign * amount
         for resource, amount in shape.implied.items():
             self.implied[self.table.lines[resource], row] += sign * amount
 

@@ -88,11 +88,13 @@ def main() -> None:
     options = parser.parse_args()
     cache = cluster(options.nodes, options.pods)
     gc.freeze()
+    cold = sum(place(cache, f"first-{number}", rule) for number, rule in enumerate(RULES))
     spent = dict.fromkeys(RULES, 0.0)
     for turn in range(options.jobs):
         for number, rule in enumerate(RULES):
             spent[rule] += place(cache, f"job-{turn}-{number}", rule)
     print(f"{options.nodes:,} nodes holding {options.pods:,} pods")
+    print(f"{'building the indexes':<25}{cold * 1e3:7.0f} ms, with the first job of each rule")
     for rule, seconds in spent.items():
         print(
             f"{rule:<25}{seconds / options.jobs / GANG * 1e6:7.0f} µs a pod {seconds / spent['plain']:6.1f} x plain"

@@ -80,12 +80,3 @@ def versioned(table: NodeTable, key: Hashable, version: int, compute: Callable[[
         slot.clear()
         slot[version] = compute()
     return cast(_T, slot[version])
-
-
-class Reach:
-    """Which nodes each of many things reaches, as parallel vectors with an entry for each pair."""
-
-    def __init__(self, masks: Iterable[Mask]) -> None:
-        rows = [np.flatnonzero(mask) for mask in masks]
-        self.things: Ints = np.repeat(np.arange(len(rows)), [len(reached) for reached in rows])
-        self.rows: Ints = np.concatenate(rows) if rows else np.zeros(0, np.int64)

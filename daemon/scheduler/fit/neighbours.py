@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from ....events.pods import Pod
+from ....events.selectors import Labels
 from ....projections.nodes import Ints
 from ....projections.residents import MOST_TALLIES, Facet, Move, Query, add_moves
 from ....projections.terms import CarriedTerm, TermIndex
@@ -35,6 +36,8 @@ class Neighbours:
         self._tallies: dict[Query, _Tally] = {}
         self._arrived_terms = TermIndex()
         self._terms_read = 0
+        self._last_asked: tuple[Labels, Collection[CarriedTerm]] | None = None
+        """The pods of a gang come one after another, mostly with the same labels."""
 
     def counts(self, query: Query) -> Ints:
         """By row. It is good until the session moves on, and the caller must not write to it."""
@@ -68,8 +71,10 @@ class Neighbours:
             for task, sign in self._moves[self._terms_read :]:
                 if sign > 0 and (task.pod.shape.anti_affinity or task.pod.shape.affinity):
                     self._arrived_terms.charge(task.pod, sign)
+                    self._last_asked = None
             self._terms_read = len(self._moves)
-        settled = self._cache.indexes.terms
-        if not (settled or self._arrived_terms):
-            return ()
-        return {*settled.concerning(pod.labels), *self._arrived_terms.concerning(pod.labels)}
+        if self._last_asked is None or self._last_asked[0] != pod.labels:
+            indexes = (self._cache.indexes.terms, self._arrived_terms)
+            terms = {term for index in indexes if index for term in index.concerning(pod.labels)}
+            self._last_asked = (pod.labels, terms)
+        return self._last_asked[1]

@@ -31,7 +31,7 @@ class Fit(NamedTuple):
         refused = np.zeros(len(self.nodes), np.bool_)
         for refusal in self.refusals:
             refused |= refusal.nodes
-        return [self.nodes[row] for row in np.flatnonzero(~refused)]
+        return [self.nodes[row] for row in np.flatnonzero(~refused).tolist()]
 
     @property
     def summary(self) -> tuple[NodeCount, ...]:
@@ -55,8 +55,9 @@ def fits(objects: Sequence[AnyObject], policy: Policy) -> Iterator[Fit]:
         policy.flags, scheduler_names=tuple(sorted(schedulers.union(policy.flags.scheduler_names)))
     )
     cache = Cache()
-    for event in (Configured(replace(policy, flags=flags)), *map(Changed, objects)):
-        cache.fold(event)
+    cache.fold(Configured(replace(policy, flags=flags)))
+    for each in objects:
+        cache.fold(Changed(each))
     cache.settle()
     session = open_session(cache, cache.now)
     pending = (task for task in cache.tasks.values() if task.state is State.PENDING)

@@ -4,16 +4,12 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 
 import numpy as np
 
-from ....events.selectors import NodeTerm, selects
+from ....events.selectors import selects
 from ....events.storage import Claim, Volume
 from ....projections.cache import Cache
 from ....projections.nodes import Ints, Mask, NodeTable
-from .labels import Reach, everywhere, matching, versioned
-
-
-def reach(table: NodeTable, terms: tuple[NodeTerm, ...] | None) -> Mask:
-    """The nodes that can mount a volume. Kubernetes reads only the labels in its affinity."""
-    return everywhere(table) if terms is None else matching(table, terms, by_name=False)
+from .labels import versioned
+from .reach import Affinity, Reach
 
 
 def reserved_for(cache: Cache, claim: Claim) -> Volume | None:
@@ -43,12 +39,12 @@ class Shelf:
         self._places = {volume.name: place for place, volume in enumerate(self.volumes)}
         self._size = len(table)
         # Volumes with one affinity form a pool, so that a thousand in one zone cost no more than one.
-        pools: dict[tuple[NodeTerm, ...] | None, int] = {}
+        pools: dict[Affinity, int] = {}
         self._pool_of = np.array(
             [pools.setdefault(volume.nodes, len(pools)) for volume in self.volumes], np.int64
         )
         self._pools = len(pools)
-        self._reach = Reach(reach(table, terms) for terms in pools)
+        self._reach = Reach(table, list(pools))
         self._suitable: dict[Hashable, Mask] = {}
 
     @classmethod

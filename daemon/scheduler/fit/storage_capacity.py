@@ -4,10 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ....events.selectors import NodeTerm
 from ....events.storage import CSIDriver, StorageCapacity, StorageClass
 from ....projections.cache import Cache
 from ....projections.nodes import LARGEST, Ints, NodeTable
-from .labels import Reach, selected, versioned
+from .labels import versioned
+from .reach import Reach
 
 
 def is_reported(cache: Cache, storage_class: StorageClass) -> bool:
@@ -20,7 +22,7 @@ class Pools:
 
     def __init__(self, table: NodeTable, reports: Iterable[StorageCapacity]) -> None:
         pools = [(report.nodes, report) for report in reports if report.nodes is not None]
-        self._reach = Reach(selected(table, nodes) for nodes, _ in pools)
+        self._reach = Reach(table, [(NodeTerm(nodes),) if nodes else None for nodes, _ in pools])
         self._capacity = _sizes((pool.capacity for _, pool in pools), absent=2 * LARGEST)
         largest = (pool.capacity if pool.largest_volume is None else pool.largest_volume for _, pool in pools)
         self._largest = _sizes(largest, absent=0)

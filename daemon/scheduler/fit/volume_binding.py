@@ -11,7 +11,8 @@ from ....projections.nodes import LARGEST, Ints, Mask
 from ..hooks import Refusal
 from .assumed_volumes import AssumedVolumes
 from .labels import everywhere, matching
-from .static_volumes import Shelf, reach, reserved_for
+from .reach import reach
+from .static_volumes import Shelf, reserved_for
 from .storage_capacity import Pools, is_reported
 
 if TYPE_CHECKING:

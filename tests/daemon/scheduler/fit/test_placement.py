@@ -34,7 +34,9 @@ def test_a_pod_with_resource_claims_waits_and_says_why():
 def test_a_node_that_is_not_ready_takes_nothing_even_without_predicates():
     down = node("a")
     down["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
-    assert fit(config("allocate", ["gang"]), down, node("b"), pod("new"))["rejected"] == {"a": ["not ready"]}
+    world = World(config("enqueue, allocate", ["gang"]), down, pod("new"))
+    world.settle()
+    assert [each.why for each in world.why("new").nodes] == ["not ready"]
 
 
 def test_an_autoscalers_timestamp_is_kept_out_of_the_reason():
