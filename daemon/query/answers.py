@@ -1,0 +1,334 @@
+"""What the log answers. The terminal, the JSON and the web page all render these, so field names never change.
+
+Amounts are in cores, bytes or units, and durations in seconds. A `subject` can be handed to `explain`.
+"""
+
+from datetime import datetime
+from typing import Literal, TypeAlias
+
+import msgspec
+
+Numbers: TypeAlias = dict[str, float]
+"""By resource."""
+JobState: TypeAlias = Literal["waiting", "running", "finished", "deleted"]
+Grouping: TypeAlias = Literal["queue", "namespace", "both"]
+
+
+class Answer(msgspec.Struct, kw_only=True, rename="camel"):
+    pass
+
+
+class LogInfo(Answer, kw_only=True):
+    start: datetime
+    end: datetime
+    """What "now" means: the last entry, or the present for a log that a daemon is writing."""
+    last_entry: datetime
+    role: Literal["simulated", "shadow", "live"]
+    writer: str
+    epoch: int
+    first_position: int
+    last_position: int
+    events: int
+    bytes: int
+    warnings: list[str] = []
+    """Damage and lost history."""
+
+
+class JobRow(Answer, kw_only=True):
+    subject: str
+    uid: str
+    namespace: str
+    name: str
+    """As it was submitted: its owner's, where the pod group's name was generated."""
+    owner: str = ""
+    """As in `PyTorchJob/train`."""
+    queue: str
+    state: JobState
+    phase: str
+    created: datetime
+    started: datetime | None = None
+    waited: float = 0
+    """From creation until it started, or so far."""
+    min_member: int = 1
+    placed: int = 0
+    pending: int = 0
+    allocated: Numbers = {}
+    wanted: Numbers = {}
+    """By its pending pods or, before it has any, its minResources."""
+    place: int | None = None
+    """In its queue's line, from 1."""
+    cause: str = ""
+    reason: str = ""
+
+
+class JobPage(Answer, kw_only=True):
+    at: datetime
+    total: int
+    """How many match, on all pages."""
+    offset: int
+    jobs: list[JobRow]
+
+
+class Share(Answer, kw_only=True):
+    """`value` is `numerator / divisor` in the resource where that is highest."""
+
+    value: float
+    resource: str
+    numerator: float
+    divisor: float
+    text: str
+    """The division, and where the divisor comes from."""
+
+
+class QueueRow(Answer, kw_only=True):
+    subject: str
+    name: str
+    parent: str = ""
+    depth: int = 0
+    state: str = "Open"
+    fault: str = ""
+    """Why its jobs cannot be scheduled."""
+    weight: int = 1
+    priority: int = 0
+    reclaimable: bool = True
+    guarantee: Numbers = {}
+    deserved: Numbers = {}
+    used: Numbers = {}
+    promised: Numbers = {}
+    """To admitted jobs, and not used yet."""
+    wanted: Numbers = {}
+    """By waiting jobs."""
+    limit: Numbers = {}
+    """The most that it can have. What is not listed is not limited."""
+    share: Share | None = None
+    """None when no plugin divides the cluster."""
+    running: int = 0
+    waiting: int = 0
+    """Jobs, with those of the queues beneath."""
+    line: list[JobRow] = []
+    """The first of its own waiting jobs, in order."""
+
+
+class QueueTree(Answer, kw_only=True):
+    at: datetime
+    total: Numbers
+    """What the queues divide."""
+    queues: list[QueueRow]
+    """Each parent directly before its children."""
+
+
+class IdlePart(Answer, kw_only=True):
+    cause: str
+    """One of `idle.CAUSES`."""
+    text: str
+    amount: float
+    nodes: int
+    examples: list[str]
+    """The subjects of the nodes where there is most."""
+
+
+class IdleResource(Answer, kw_only=True):
+    resource: str
+    total: float
+    used: float
+    idle: float
+    parts: list[IdlePart]
+    """They add up to `idle`."""
+
+
+class Idle(Answer, kw_only=True):
+    at: datetime
+    nodes: int
+    resources: list[IdleResource]
+
+
+class UsageRow(Answer, kw_only=True):
+    """Core-hours, byte-hours or unit-hours. `borrowed` and `lost` are parts of `used`."""
+
+    queue: str
+    namespace: str
+    resource: str
+    used: float
+    borrowed: float
+    lost: float
+    """Used by pods that Tephra then evicted."""
+
+
+class Usage(Answer, kw_only=True):
+    since: datetime
+    until: datetime
+    rows: list[UsageRow]
+
+
+class Lack(Answer, kw_only=True):
+    resource: str
+    wanted: float
+    free: float
+    limit: float
+
+
+class Wait(Answer, kw_only=True):
+    since: datetime
+    seconds: float
+    cause: str
+    text: str
+    lack: Lack | None = None
+    fit: int = 0
+    need: int = 0
+    """Members of the gang that fit or exist, against its minimum."""
+    closest_domain: str = ""
+    place: int | None = None
+    line_length: int = 0
+    more_nodes_help: bool = False
+
+
+class NodeGroup(Answer, kw_only=True):
+    """Nodes that refuse the pod for one cause. Each node counts once, under its first."""
+
+    why: str
+    count: int
+    refuses: bool = True
+    """False for the group of nodes that would take it."""
+    examples: list[str] = []
+    """Names, the nearest miss first."""
+    numbers: str = ""
+    """Of the first example."""
+
+
+class NoEviction(Answer, kw_only=True):
+    action: str
+    """Empty when it holds for all."""
+    why: str
+
+
+class Holder(Answer, kw_only=True):
+    """A job, or a pod of another scheduler, that has room."""
+
+    subject: str
+    queue: str = ""
+    how: Literal["running", "terminating", "held for volumes", "promised", "reserved", "other scheduler"]
+    amounts: Numbers
+    pods: int = 0
+    nodes: list[str] = []
+    """The first few."""
+    since: datetime | None = None
+    ends: datetime | None = None
+    """Where its run time is declared."""
+
+
+class RoomSetAside(Answer, kw_only=True):
+    kind: Literal["reserved", "kept"]
+    subject: str
+    """The job that it is for."""
+    since: datetime
+    nodes: list[str]
+    amounts: Numbers
+    expected_start: datetime | None = None
+    text: str
+
+
+class Eviction(Answer, kw_only=True):
+    subject: str
+    """The victim."""
+    at: datetime
+    node: str
+    by_tephra: bool
+    action: str = ""
+    rule: str = ""
+    for_job: str = ""
+    """A subject."""
+    for_queue: str = ""
+    text: str
+
+
+class Revert(Answer, kw_only=True):
+    subject: str
+    """The pod."""
+    at: datetime
+    node: str
+    cause: str
+    claims: list[str]
+    """Subjects."""
+    waited: float
+    limit: float
+    volume_ready: datetime | None = None
+    taken_by: list[str] = []
+    """The subjects of the next pods bound to the node."""
+    text: str
+
+
+class Score(Answer, kw_only=True):
+    name: str
+    node: float
+    runner_up: float | None = None
+
+
+class Placement(Answer, kw_only=True):
+    """How a pod's node was chosen, from running that session again. Scores are in Volcano's points."""
+
+    subject: str
+    at: datetime
+    node: str
+    fitting: int
+    runner_up: str = ""
+    scores: list[Score] = []
+    text: str
+
+
+class PodRow(Answer, kw_only=True):
+    subject: str
+    uid: str
+    state: str
+    node: str = ""
+
+
+class Namesake(Answer, kw_only=True):
+    """Another object that had, or came to have, the same name."""
+
+    uid: str
+    created: datetime
+    deleted: datetime | None = None
+
+
+class Moment(Answer, kw_only=True):
+    at: datetime
+    position: int
+    kind: str
+    """One of created, waiting, admitted, reserved, kept, held, reverted, bound, started, evicted, refused,
+    changed, ended and deleted."""
+    text: str
+
+
+class Explanation(Answer, kw_only=True):
+    """Parts that do not apply are null or empty."""
+
+    subject: str
+    uid: str
+    at: datetime
+    state: str
+    """One word, such as waiting, running, evicted, succeeded, deleted, bound, open or cordoned."""
+    reason: str
+    """The verdict in words."""
+    notes: list[str] = []
+    """Further findings, in whole sentences."""
+    job: JobRow | None = None
+    wait: Wait | None = None
+    queues: list[QueueRow] = []
+    """Its queue, and then that one's ancestors."""
+    nodes: list[NodeGroup] = []
+    no_eviction: list[NoEviction] = []
+    holders: list[Holder] = []
+    more_holders: int = 0
+    set_aside: list[RoomSetAside] = []
+    eviction: Eviction | None = None
+    revert: Revert | None = None
+    placement: Placement | None = None
+    """The latest of each of these three."""
+    resources: list[IdleResource] = []
+    """Of a node."""
+    pods: list[PodRow] = []
+    more_pods: int = 0
+    namesakes: list[Namesake] = []
+    timeline: list[Moment] = []
+    """Oldest first."""
+    earlier_moments: int = 0
