@@ -24,6 +24,7 @@ _UNFED = 4
 """GPU that is not fed counts as stranded by one part in so many: smaller pods may come and use it."""
 _MOST = 2**26
 """Amounts stop here, so that no product of them leaves int64."""
+_DIGEST_BASE = 0x5851F42D4C957F2D
 _MIB = 20
 _PERCENT = UNIT // 100
 
@@ -43,13 +44,18 @@ class Hosts(NamedTuple):
     def distinct(self, allowed: Mask) -> tuple[Ints, Ints]:
         """The first column of each different state, and for every column, which of those it equals."""
         slots, memory, used = self.stock
-        states = np.vstack([self.cpu, self.memory, self.gpus, slots * allowed, slots, memory, *used]).T.copy()
-        first: dict[bytes, int] = {}
-        keys = states.view(f"V{states[0].nbytes}").ravel().tolist()
-        columns, equals = np.unique(
-            [first.setdefault(key, at) for at, key in enumerate(keys)], return_inverse=True
-        )
+        states = np.vstack([self.cpu, self.memory, self.gpus, slots * allowed, slots, memory, *used])
+        # A 64-bit digest sorts ten times faster than the states. A clash would only misjudge one node.
+        digests = np.einsum("l,ln->n", np.full(len(states), _DIGEST_BASE).cumprod(), states)
+        _, columns, equals = np.unique(digests, return_index=True, return_inverse=True)
         return columns, equals
+
+    def beside(self, other: "Hosts") -> "Hosts":
+        cpu, memory, gpus, *stock = (
+            np.concatenate(pair, axis=-1)
+            for pair in zip((*self[:3], *self.stock), (*other[:3], *other.stock), strict=True)
+        )
+        return Hosts(cpu, memory, gpus, Stock(*stock))
 
     def free_shares(self) -> Ints:
         """The thousandths of each card that are free, in memory or in cores, whichever is less."""
@@ -61,7 +67,7 @@ class Hosts(NamedTuple):
         return shares
 
     def free_gpu(self) -> Ints:
-        free: Ints = self.free_shares().sum(axis=0) + np.clip(self.gpus, 0, _MOST)
+        free: Ints = self.free_shares().sum(axis=0) + _bounded(self.gpus)
         return free
 
 
@@ -83,37 +89,42 @@ class Yardstick:
 
     def stranded(self, hosts: Hosts) -> Ints:
         """For each node, the mean over the mix."""
-        both = zip(self._shared_reach(hosts), self._whole_reach(hosts), strict=True)
+        shares = hosts.free_shares()
+        both = zip(self._shared_reach(hosts.stock, shares), self._whole_reach(hosts), strict=True)
         reach, size = (np.concatenate(parts)[self._lines] for parts in both)
-        cpu, memory = (np.clip(free, 0, _MOST) * UNIT for free in (hosts.cpu, hosts.memory >> _MIB))
+        cpu, memory = (_bounded(free) * UNIT for free in (hosts.cpu, hosts.memory >> _MIB))
         pods = np.minimum(cpu // self._cpu, memory // self._memory)
         reach *= pods >= UNIT
         fed = np.minimum(reach, np.minimum(pods, _MOST) * size // UNIT)
         usable = ((_UNFED - 1) * (self._weights @ reach) + self._weights @ fed) * (FINE // _UNFED)
-        stranded: Ints = hosts.free_gpu() * FINE - usable // self._weights.sum()
+        stranded: Ints = (shares.sum(axis=0) + _bounded(hosts.gpus)) * FINE - usable // self._weights.sum()
         return stranded
 
-    def _shared_reach(self, hosts: Hosts) -> tuple[Ints, Ints]:
+    def _shared_reach(self, stock: Stock, shares: Ints) -> tuple[Ints, Ints]:
         """For each request and node, the free GPU on cards that take it, and how much GPU it is."""
-        takes = hosts.stock.take_each(self._slices)
-        reach = np.einsum("rcn,cn->rn", takes, hosts.free_shares())
+        takes = stock.take_each(self._slices)
+        reach = np.einsum("rcn,cn->rn", takes, shares)
         several = self._cards[:, 0] > 1
         count = takes[several].sum(axis=1)
         reach[several] = reach[several] * (count - count % self._cards[several]) // np.maximum(count, 1)
         memory, percent, cores = self._slices.T[..., None]
-        by_memory = memory * UNIT // np.maximum(hosts.stock.memory.max(axis=0), 1)
+        by_memory = memory * UNIT // np.maximum(stock.memory.max(axis=0), 1)
         return reach, self._cards * np.minimum(
             np.maximum(by_memory, np.maximum(percent, cores) * _PERCENT), UNIT
         )
 
     def _whole_reach(self, hosts: Hosts) -> tuple[Ints, Ints]:
-        reach = np.clip(hosts.gpus, 0, _MOST) // self._gpus * self._gpus
+        reach = _bounded(hosts.gpus) // self._gpus * self._gpus
         return reach, np.broadcast_to(self._gpus, reach.shape)
 
 
 def _importance(demand: Demand) -> int:
     """A rare size that wants many GPUs matters as much as a common one that wants few."""
     return demand.weight * (demand.cards[0].cards * UNIT if demand.cards else demand.gpus)
+
+
+def _bounded(amounts: Ints) -> Ints:
+    return np.minimum(np.maximum(amounts, 0), _MOST)
 
 
 def _column(amounts: Iterable[int]) -> Ints:

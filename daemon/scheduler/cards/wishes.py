@@ -20,6 +20,8 @@ class Wishes(NamedTuple):
     @classmethod
     def of(cls, pod: Pod) -> "Wishes":
         written = pod.annotations
+        if not written:
+            return _NONE
         return cls(
             _items(written.get(USE_CARD_TYPES, "").upper()),
             _items(written.get(AVOID_CARD_TYPES, "").upper()),
@@ -47,6 +49,9 @@ class Wishes(NamedTuple):
             return mask
 
         return table.lasting(self, accepted)
+
+
+_NONE = Wishes(frozenset(), frozenset(), frozenset(), frozenset())
 
 
 def _items(written: str) -> frozenset[str]:

@@ -38,8 +38,8 @@ class Fragmentation(Plugin):
         if requests := task.pod.shape.cards:
             allotment = allot(after.stock, requests, allowed[:, columns], partial(self._ranking, after))
             after = after._replace(stock=allotment.grants[-1].after)
-        harm = self._yardstick.stranded(after) - self._yardstick.stranded(before)
-        yield self.name, -(harm + before.free_gpu() * _TIE_BREAK // UNIT)[equals]
+        earlier, later = self._yardstick.stranded(before.beside(after)).reshape(2, -1)
+        yield self.name, (earlier - later - before.free_gpu() * _TIE_BREAK // UNIT)[equals]
 
     def card_costs(self, task: Task, rows: Ints, stock: Stock, request: CardRequest, among: Mask) -> Ints:
         return self._ranking(_without(self._hosts(rows, stock), task), stock, request, among)[0]
