@@ -32,6 +32,8 @@ class KeptRoom(Value, frozen=True, kw_only=True):
 
     since: Millis
     seats: tuple[Seat, ...]
+    victims: tuple[str, ...] = ()
+    """Their UIDs. What they do not give back on a node was idle, and stays so."""
 
 
 class Marks(Value, frozen=True, kw_only=True):

@@ -109,7 +109,7 @@ class PastStuck:
     def _untried(self) -> Iterator[Job]:
         """Jobs that are admitted and have not had a turn, each once."""
         session = self._session
-        keys = []
+        keys: list[tuple[int, str]] = []
         for queue in busy_queues(session):
             if queue.name not in self._admitted_seen:
                 for cohort in queue.load.waiting.values():

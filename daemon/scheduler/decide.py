@@ -1,7 +1,8 @@
 """A session from start to end."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from typing import Literal, NamedTuple, TypeAlias
 
 from ...events.events import Decided
 from ...events.reasons import Cause, Reason
@@ -20,6 +21,9 @@ from .witness import Witness
 ENGINE = "1"
 """Rises with any change that could make a recorded session decide otherwise."""
 
+Stopwatch: TypeAlias = Callable[[Literal["open", "plugin", "action"], str], AbstractContextManager[object]]
+"""Lets the daemon time the stages of a session, which cannot read a clock itself."""
+
 _NOTHING = Decided(engine=ENGINE)
 _PAUSED = Reason(Cause.PAUSED, detail="scheduling is paused by `tephra: {paused: true}`")
 
@@ -28,15 +32,27 @@ def open_session(cache: Cache, now: Millis, witness: Witness | None = None) -> S
     return Session(cache, now, PLUGINS, witness)
 
 
-def decide(cache: Cache, now: Millis, witness: Witness | None = None) -> Decided:
+def _untimed(stage: str, name: str) -> AbstractContextManager[object]:
+    return nullcontext()
+
+
+def decide(
+    cache: Cache, now: Millis, witness: Witness | None = None, stopwatch: Stopwatch = _untimed
+) -> Decided:
     """What to do now. The same cache and time give the same decision, and the cache is left as it was."""
     waiting = cache.marked or any(load.waiting for load in cache.queues.loads.values())
     if not waiting and "shuffle" not in cache.policy.actions:
         return _NOTHING
-    return run(open_session(cache, now, witness))
+    with stopwatch("open", ""):
+        session = Session(cache, now, PLUGINS, witness, lambda name: stopwatch("plugin", name))
+    decided = run(session, stopwatch)
+    if witness is None:
+        # Its parts point back at it, and their arrays should not wait for the garbage collector.
+        vars(session).clear()
+    return decided
 
 
-def run(session: Session) -> Decided:
+def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
     for queue in session.ledger.queues.values():
         if queue.load.waiting and (queue.fault or session.switches.paused):
             _turn_away(session, queue, lambda job: job.obstacle() or _PAUSED)
@@ -48,7 +64,8 @@ def run(session: Session) -> Decided:
             action.prepare()
         for action in actions:
             if not is_full(session):
-                action.run()
+                with stopwatch("action", action.name):
+                    action.run()
     marks = session.notes.changed_marks()
     return Decided(engine=ENGINE, commands=tuple(session.commands), marks=marks, wake=session.wake)
 

@@ -140,12 +140,13 @@ class Ledger:
                 before[1],
             )
             for (promise, stuck), sign in ((before, -1), (after, +1)):
+                to_stuck = promise.unused if stuck else {}
+                accumulate(self.promised, promise.unused, sign)
+                accumulate(self.promised_to_stuck, to_stuck, sign)
                 for queue in job.queue.lineage:
+                    accumulate(queue.promised, promise.unused, sign)
+                    accumulate(queue.promised_to_stuck, to_stuck, sign)
                     accumulate(queue.elastic, promise.elastic, sign)
-                for account_of in (*job.queue.lineage, self):
-                    accumulate(account_of.promised, promise.unused, sign)
-                    if stuck:
-                        accumulate(account_of.promised_to_stuck, promise.unused, sign)
         self._unposted.clear()
 
     @contextmanager

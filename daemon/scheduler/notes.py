@@ -1,6 +1,7 @@
 """What a session has learnt about jobs that the record does not hold yet."""
 
 from bisect import bisect_left
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -26,6 +27,10 @@ class Notes:
         if like.marks.reason is not recorded.reason or like.marks.stuck != recorded.stuck:
             self._alike.append((cohort, start, like.marks))
 
+    @cached_property
+    def _any_pending(self) -> bool:
+        return any(job.phase == "Pending" and job.record.group for job in self._session.jobs.values())
+
     def changed_marks(self) -> tuple[Marks, ...]:
         session = self._session
         for cohort, start, like in self._alike:
@@ -40,7 +45,7 @@ class Notes:
             before = job.record.marks
             if job.marks.reason and job.marks.reason is not before.reason:
                 newly_waiting.setdefault(job.queue, []).append(job)
-            if job.marks.stuck and not before.stuck:
+            if job.marks.stuck and not before.stuck and self._any_pending:
                 session.wake_at(session.now)  # Admission may now pass it.
         for queue, jobs in newly_waiting.items():
             for job, place in zip(jobs, places_in_line(session, queue, jobs), strict=True):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...events.pods import Shape
-from ...events.resources import PODS
+from ...events.resources import PODS, Amounts
 from ...projections.nodes import LARGEST, Ints, Mask, NodeTable
 
 Needs = list[tuple[int, int]]
@@ -67,6 +67,13 @@ class Room:
         for line, amount in self.needs(shape):
             if line:
                 self.future[line, row] += sign * amount
+
+    def withhold(self, amounts: Amounts, row: int, sign: int) -> None:
+        """Keep idle room from being used now, although more will be released."""
+        self.touched.append(row)
+        self.releasing = True
+        for resource, amount in amounts.items():
+            self.idle[self.table.line(resource), row] -= sign * amount
 
     def everywhere(self) -> Mask:
         return np.ones(len(self.table), np.bool_)

@@ -1,7 +1,7 @@
 """One session's scratch state, and the steps that change it. Any run of steps can be undone."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any
@@ -19,7 +19,7 @@ from .node_choice import NodeChoice
 from .notes import Notes
 from .room import Room
 from .set_aside import RoomSetAside
-from .tiers import Tiers
+from .tiers import Tiers, Timed
 from .witness import Witness
 
 
@@ -37,14 +37,19 @@ class Step(Enum):
 
 class Session:
     def __init__(
-        self, cache: Cache, now: Millis, plugins: Mapping[str, type[Plugin]], witness: Witness | None = None
+        self,
+        cache: Cache,
+        now: Millis,
+        plugins: Mapping[str, type[Plugin]],
+        witness: Witness | None = None,
+        timed: Timed = nullcontext,
     ) -> None:
         self.cache = cache
         self.now = now
         self.policy = cache.policy
         self.switches = cache.policy.switches
         self.witness = witness
-        self.tiers = Tiers(self, self.policy, plugins)
+        self.tiers = Tiers(self, plugins, timed)
         capacity = self.tiers.named("capacity")
         self.ledger = Ledger(cache, hierarchical=capacity is not None and capacity.hierarchical)
         self.nodes = NodeChoice(self)

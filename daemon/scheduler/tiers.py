@@ -1,10 +1,11 @@
 """How the plugins' answers combine, by Volcano's rules for tiers and switches."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from ...events.policy import Policy
+from ...events.policy import PluginConfig
 from ...events.reasons import Reason
 from ...events.resources import Amounts
 from ...projections.tasks import Task
@@ -16,12 +17,18 @@ from .ledger import QueueState
 if TYPE_CHECKING:
     from .session import Session
 
+Timed: TypeAlias = Callable[[str], AbstractContextManager[object]]
+
 VICTIM_SWITCHES: dict[Motive, str] = {"preempt": "enablePreemptable", "reclaim": "enableReclaimable"}
 
 
 class Tiers:
-    def __init__(self, session: "Session", policy: Policy, known: Mapping[str, type[Plugin]]) -> None:
-        self.tiers = [[known[c.name](session, c) for c in tier if c.name in known] for tier in policy.tiers]
+    def __init__(self, session: "Session", known: Mapping[str, type[Plugin]], timed: Timed) -> None:
+        def make(config: PluginConfig) -> Plugin:
+            with timed(config.name):
+                return known[config.name](session, config)
+
+        self.tiers = [[make(c) for c in tier if c.name in known] for tier in session.policy.tiers]
         self.plugins = [plugin for tier in self.tiers for plugin in tier]
 
     def having(self, method: str, switch: str = "", among: Sequence[Plugin] | None = None) -> list[Any]:

@@ -7,6 +7,7 @@ from ...events.time import SECOND, Millis
 from ...projections.inflight import backoff
 from ...projections.tasks import State, Task
 from ...projections.waits import backing_off
+from .fit.reach import reach
 from .job import Job
 from .session import Session
 
@@ -95,10 +96,10 @@ def _unbound(session: Session, task: Task) -> list[ClaimRef]:
 
 
 def _failure(session: Session, task: Task) -> RevertCause | None:
-    node = session.cache.of(Node).get(task.node)
-    if node is None:
+    row = session.room.table.rows.get(task.node)
+    if row is None:
         return "node-gone"
-    if any(_lost(session, choice, node) for choice in task.volumes):
+    if any(_lost(session, choice, row) for choice in task.volumes):
         return "claim-lost"
     if not _unbound(session, task):
         return None
@@ -106,18 +107,14 @@ def _failure(session: Session, task: Task) -> RevertCause | None:
     return issued.failure or ("timeout" if session.has_come(issued.at + _limit(session)) else None)
 
 
-def _lost(session: Session, choice: VolumeChoice, node: Node) -> bool:
+def _lost(session: Session, choice: VolumeChoice, row: int) -> bool:
     """Whether the claim can no longer get a volume that this node can use."""
     claim = session.cache.of(Claim).get(choice.claim.key)
     if claim is None or claim.uid != choice.claim.uid or claim.terminating:
         return True
     volume = session.cache.of(Volume).get(claim.volume or choice.volume)
     if claim.bound:
-        return (
-            volume is not None
-            and volume.nodes is not None
-            and not any(t.matches(node.name, node.labels) for t in volume.nodes)
-        )
+        return volume is not None and not reach(session.room.table, volume.nodes)[row]
     if choice.volume:
         return volume is None or (volume.claim is not None and volume.claim.key != claim.key)
     return False

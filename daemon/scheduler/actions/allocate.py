@@ -1,6 +1,7 @@
 """Place pods that ask for resources: the best job of the best queue, its minimum first and then a pod a turn."""
 
 from collections import deque
+from contextlib import nullcontext
 
 from ....events.reasons import Cause, Reason
 from .. import kept_room, patience, volume_binds
@@ -70,22 +71,19 @@ class Allocate(Action):
 
     def _give_turn(self, job: Job, line: Line, beyond_share: bool) -> None:
         session = self.session
-        mark, kept = session.mark(), job.marks.kept
-        if kept:
-            kept_room.lend_back(session, job)
-        gang = self._gangs.get(job.key) or self._gangs.setdefault(job.key, self._gang(job))
-        turn = Turn(session, gang, beyond_share=beyond_share)
-        if turn.take():
+        kept = job.marks.kept is not None
+        with kept_room.handed_over(session, job) if kept else nullcontext():
+            gang = self._gangs.get(job.key) or self._gangs.setdefault(job.key, self._gang(job))
+            turn = Turn(session, gang, beyond_share=beyond_share)
+            placed = turn.take()
+        if placed:
             if successor := self.reservations.release(job):
                 line.again(successor)
             if job.record.best_effort:
                 gang.tasks = deque(task for task in gang.tasks if not task.best_effort)
             if not beyond_share and (gang.tasks or gang.hindrance):
                 line.again(job)
-        elif kept:
-            session.undo(mark)
-            job.wait(kept_room.WAITING)
-        else:
+        elif not kept:
             if turn.over_share:
                 self._over_share[job.queue] = None
             if not turn.personal:

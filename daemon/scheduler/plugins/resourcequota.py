@@ -25,7 +25,7 @@ class ResourceQuotas(Plugin):
 
     @cached_property
     def _coming(self) -> dict[str, Resources]:
-        """By namespace, what admitted jobs are about to use. A quota's status shows it only once they make their pods."""
+        """By namespace, what admitted jobs are about to use. A quota shows it only once they have pods."""
         coming: dict[str, Resources] = {}
         for record in self._admitted_earlier():
             if record.group:

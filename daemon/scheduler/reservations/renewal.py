@@ -41,7 +41,7 @@ class Reservations:
                 job.marks = replace(job.marks, reservation=None)
 
     def release(self, job: Job) -> Job | None:
-        """A job has its room. If it held the reservation, the next reserves; that one is returned if it needed admitting."""
+        """A job has its room, so the next may reserve. Returns that one if it had to be admitted for it."""
         hold = self._session.set_aside.holds.get(job.queue)
         if hold is None or hold.job is not job:
             return None

@@ -159,7 +159,7 @@ class EvictingAction(Action):
             for bundle in bundles
             for task in bundle.tasks
         )
-        kept_room.keep(session, job)
+        kept_room.keep(session, job, (task for bundle in bundles for task in bundle.tasks))
         if (hold := session.set_aside.holds.get(job.queue)) and hold.job is job:
             session.set_aside.put(job.queue, None)
         return ""

@@ -55,7 +55,8 @@ def evict_until(
     done: Callable[[], bool],
 ) -> list[Bundle] | None:
     """Evict those that help, in order, until done. Where gangs are kept whole, surplus pods go before any gang."""
-    session, taken = rules.session, []
+    session = rules.session
+    taken: list[Bundle] = []
     for may_break in (False, True) if rules.keeps_gangs_whole else (True,):
         for task in victims:
             if done():
