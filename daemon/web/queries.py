@@ -1,0 +1,103 @@
+"""The server's end of the query process: one question at a time, a bounded line, and a deadline."""
+
+import asyncio
+import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+
+from .wire import HEAD, Question, Reply, Source
+
+# -P keeps files in the working directory from being imported.
+_WORKER = (sys.executable, "-P", "-m", f"{__package__}.worker")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    waiting: int = 16
+    """Questions in line behind the one that is being answered."""
+    patience: float = 30
+    """Seconds until the asker is told to come back. The work goes on, since it may be building the index."""
+    hung_after: float = 900
+    """Seconds on one question, after which the process is ended."""
+    idle_after: float = 900
+    """Seconds without a question, after which the process is ended to free its memory."""
+
+
+class QueryProcess:
+    """Started at the first question, and again whenever it has died or the log is another."""
+
+    def __init__(self, source: Callable[[], Source], limits: Limits = Limits()) -> None:  # noqa: B008 - frozen
+        self._source = source
+        self._limits = limits
+        self._line: asyncio.Queue[tuple[Question, asyncio.Future[Reply]]] = asyncio.Queue()
+        self._process: Process | None = None
+        self._reading: Source | None = None
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid if self._process else None
+
+    async def ask(self, question: Question) -> Reply:
+        limits = self._limits
+        if self._line.qsize() >= limits.waiting:
+            return Reply.error(429, f"{limits.waiting} queries are waiting already; try again shortly")
+        reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
+        self._line.put_nowait((question, reply))
+        try:
+            return await asyncio.wait_for(reply, limits.patience)
+        except TimeoutError:
+            cause = f"no answer within {limits.patience:g}s; a large log takes a while to index, so try again"
+            return Reply.error(504, cause)
+
+    async def run(self) -> None:
+        """Answers what is asked, until it is cancelled."""
+        try:
+            while True:
+                try:
+                    async with asyncio.timeout(self._limits.idle_after):
+                        question, reply = await self._line.get()
+                except TimeoutError:
+                    await self._stop()
+                    continue
+                if not reply.cancelled():
+                    answer = await self._answer(question)
+                    if not reply.cancelled():
+                        reply.set_result(answer)
+        finally:
+            await self._stop()
+
+    async def _answer(self, question: Question) -> Reply:
+        if self._process and (self._process.returncode is not None or self._reading != self._source()):
+            await self._stop()
+        try:
+            async with asyncio.timeout(self._limits.hung_after):
+                return await self._exchange(question)
+        except (OSError, EOFError):
+            await self._stop()
+            return Reply.error(503, "the query process has ended; the next query starts another")
+
+    async def _exchange(self, question: Question) -> Reply:
+        lines: list[Source | Question] = [question]
+        if self._process is None:
+            # Its own session spares it a terminal's Ctrl-C, and the daemon's stderr stays lines of JSON.
+            self._process = await asyncio.create_subprocess_exec(
+                *_WORKER, stdin=PIPE, stdout=PIPE, stderr=DEVNULL, start_new_session=True
+            )
+            self._reading = self._source()
+            lines.insert(0, self._reading)
+        questions, replies = self._process.stdin, self._process.stdout
+        assert questions and replies
+        questions.write(msgspec.json.Encoder().encode_lines(lines))
+        status, length = HEAD.unpack(await replies.readexactly(HEAD.size))
+        return Reply(status, await replies.readexactly(length))
+
+    async def _stop(self) -> None:
+        process, self._process = self._process, None
+        if process:
+            with suppress(ProcessLookupError):
+                process.kill()
+            await process.communicate(b"")

@@ -1,0 +1,45 @@
+"""What the server and its query process tell each other over a pipe.
+
+The server writes lines of JSON: a `Source`, and then one `Question` at a time.
+Each reply is a `HEAD` and the body of the HTTP response, which the server passes on unread.
+"""
+
+import struct
+from typing import NamedTuple
+
+import msgspec
+
+HEAD = struct.Struct("!HI")
+"""The HTTP status, and the length of the body."""
+
+
+class Source(msgspec.Struct, frozen=True):
+    """The log to read. Its address may hold a password, so it is never put on a command line."""
+
+    address: str
+    nats_files: dict[str, str] = {}
+    """By their names in `open_log`."""
+    live: bool = False
+    epoch: int = 0
+    """A new epoch may be in a new file of the same name."""
+
+
+class Question(msgspec.Struct, frozen=True):
+    method: str
+    """Of `Questions`."""
+    arguments: dict[str, str | int] = {}
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+
+    @classmethod
+    def error(cls, status: int, cause: object) -> "Reply":
+        return cls(status, msgspec.json.encode({"error": str(cause).encode(errors="replace").decode()}))
+
+
+def nats_files(settings: object) -> dict[str, str]:
+    """Those that the settings of `run` or of `ui` name."""
+    names = ("credentials", "ca", "certificate", "key")
+    return {name: str(path) for name in names if (path := getattr(settings, name))}

@@ -1,0 +1,86 @@
+"""The query process. It reads the log by itself, yields to the scheduler, and ends when its server does."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+
+from ...adapters.logs import open_log, redact
+from ...events.errors import BadInput
+from ...events.log import DamagedLog, LogUnavailable
+from ..query.local import open_query
+from ..query.questions import NotFound, Questions
+from .wire import HEAD, Question, Reply, Source
+
+_NICENESS = 15
+
+
+class _Reader:
+    """Opens the log at the first question, or at the next one if that fails."""
+
+    def __init__(self, source: Source, closing: AsyncExitStack) -> None:
+        self._source = source
+        self._closing = closing
+        self._query: Questions | None = None
+
+    async def answer(self, question: Question) -> Reply:
+        try:
+            self._query = self._query or await self._open()
+            answer = await getattr(self._query, question.method)(**question.arguments)
+            return Reply(200, msgspec.json.encode(answer))
+        except NotFound as error:
+            return Reply.error(404, error)
+        except BadInput as error:
+            return Reply.error(400 if self._query else 503, error)
+        except LogUnavailable as error:
+            return Reply.error(503, f"{redact(self._source.address)}: {error}")
+        except DamagedLog as error:
+            return Reply.error(500, f"the log is damaged at {error}")
+        except Exception as error:
+            return Reply.error(500, f"this is a bug in Tephra: {error!r}")
+
+    async def _open(self) -> Questions:
+        source = self._source
+        files: dict[str, Any] = {name: Path(path) for name, path in source.nats_files.items()}
+        log = await self._closing.enter_async_context(open_log(source.address, "read", **files))
+        return self._closing.enter_context(open_query(log, source.address, live=source.live))
+
+
+async def _serve() -> NoReturn:
+    lines: asyncio.Queue[bytes] = asyncio.Queue()
+    deliver = partial(asyncio.get_running_loop().call_soon_threadsafe, lines.put_nowait)
+    threading.Thread(target=_listen, args=(deliver,), daemon=True).start()
+    replies = sys.stdout.buffer
+    sys.stdout = sys.stderr  # A plugin may print.
+    async with AsyncExitStack() as closing:
+        reader = _Reader(msgspec.json.decode(await lines.get(), type=Source), closing)
+        while True:
+            status, body = await reader.answer(msgspec.json.decode(await lines.get(), type=Question))
+            replies.write(HEAD.pack(status, len(body)) + body)
+            replies.flush()
+
+
+def _listen(deliver: Callable[[bytes], object]) -> NoReturn:
+    """The pipe closes however the server ends, and this thread sees that in the middle of a query too."""
+    for line in sys.stdin.buffer:
+        deliver(line)
+    os._exit(0)
+
+
+def _stand_back() -> None:
+    """When CPU or memory is short, the kernel is to favour the scheduler."""
+    os.nice(_NICENESS)
+    with suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+if __name__ == "__main__":
+    _stand_back()
+    asyncio.run(_serve())
