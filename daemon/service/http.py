@@ -43,7 +43,7 @@ async def open_ports(settings: Settings, vitals: Vitals, metrics: Metrics) -> As
             routes = [_metrics_route(metrics), *_health_routes(vitals)]
             site = listening(_app_of(routes), ports.metrics, "--listen-address")
             urls["metrics"] = await stack.enter_async_context(site)
-        if ports.health and ports.health != ports.metrics:
+        if ports.health and not (ports.health.port and ports.health == ports.metrics):
             site = listening(_app_of(_health_routes(vitals)), ports.health, "--healthz-address", _tls(ports))
             urls["health"] = await stack.enter_async_context(site)
         yield urls

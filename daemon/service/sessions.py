@@ -25,7 +25,7 @@ class Sessions:
         """A session that raises decides nothing. Changes are still recorded, so a reload or a deletion can mend it."""
         started = time.perf_counter()
         try:
-            decided = decide(cache, now)
+            decided = decide(cache, now, stopwatch=self._meters.stopwatch)
         except Exception as error:
             self._fail(error)
             return Decided(engine=ENGINE, wake=now + _RETRY_AFTER)

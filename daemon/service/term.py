@@ -20,7 +20,7 @@ from .policies import Policies
 from .sessions import Sessions
 from .settings import Settings
 from .tasks import race
-from .upkeep import PROBE_EVERY, KeptLog
+from .upkeep import PROBE_EVERY, KeptLog, Shortened
 from .vitals import Vitals
 
 log = structlog.get_logger()
@@ -72,7 +72,8 @@ class Term:
             log.info("standing by", identity=self._office.identity)
             await self._lease.acquire()
         self._elected.set()
-        await (self._lease.hold() if self._lease else asyncio.Event().wait())
+        # Renewals outlast the term: the backend finishes its writes first, and then hands the lease over.
+        await (asyncio.shield(self._lease.hold()) if self._lease else asyncio.Event().wait())
         self._vitals.role = "standby"
         raise LeaseLost("the lease was not renewed in time")
 
@@ -85,12 +86,15 @@ class Term:
                 return
             except _LongOutage as outage:
                 await self._go_on_locally(outage.fallback)
-            except Fenced:
-                if await primary.last_position(journal) >= journal.position:
+            except Fenced as refusal:
+                if (
+                    not isinstance(refusal, Shortened)
+                    and await primary.last_position(journal) >= journal.position
+                ):
                     raise
                 primary.lost = f"the log lost its messages up to position {journal.position}"
             except DamagedLog as damage:
-                await primary.set_aside(damage)
+                await primary.replace_ruined(damage)
             if self._elected.is_set():
                 await start_afresh(self._backend)
 
@@ -164,7 +168,7 @@ class Term:
                 self._lead(await self._journal_on(fallback), fallback), self._reclaim_primary(fallback)
             )
         except DamagedLog as damage:
-            await fallback.set_aside(damage)
+            await fallback.replace_ruined(damage)
         finally:
             self._vitals.on_fallback = False
 

@@ -4,24 +4,23 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
-from pathlib import Path
-
-import structlog
 
 from ...adapters.logs import is_url, open_log, redact
 from ...events.errors import BadInput
-from ...events.log import DamagedLog, EventLog, Fenced, LogUnavailable, UnknownFormat
+from ...events.log import DamagedLog, EventLog, Fenced, LogUnavailable
 from ...events.time import Millis
 from ..journal import Journal
 from .retention import Retention
 from .settings import LogSettings
 from .vitals import Vitals
 
-logger = structlog.get_logger()
-
 PROBE_EVERY = 0.5
 _RETAIN_EVERY = 2.0
-_DAMAGED_FILE = "the file is damaged"
+_SHORT_PROBES = 30
+
+
+class Shortened(Fenced):
+    """The log has lost messages that it had acknowledged."""
 
 
 class KeptLog:
@@ -36,34 +35,27 @@ class KeptLog:
         self._vitals = vitals
         self._closing = AsyncExitStack()
         self._log: EventLog | None = None
+        self._short_probes = 0
 
     async def open(self) -> EventLog:
         if self._log is None:
-            try:
-                self._log = await self._closing.enter_async_context(self._opening())
-            except BadInput as error:
-                if not error.cause.startswith(_DAMAGED_FILE):
-                    raise
-                await self.set_aside(DamagedLog(1, error.cause))
-                return await self.open()
+            self._log = await self._closing.enter_async_context(self._opening())
         return self._log
 
     async def aclose(self) -> None:
         self._log = None
         await self._closing.aclose()
 
-    async def set_aside(self, damage: DamagedLog) -> None:
-        """Keep a file that cannot even be written to under another name, so that a new one can begin."""
-        if isinstance(damage, UnknownFormat) or is_url(self._address):
-            raise BadInput(str(damage), self.shown)
+    async def replace_ruined(self, damage: DamagedLog) -> None:
+        """For a file that cannot even be written to. Opening it again sets it aside and begins a new one."""
         await self.aclose()
-        kept = f"{self._address}.damaged-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
-        await asyncio.to_thread(_move_database, self._address, kept)
-        logger.error("the log is damaged, and was set aside", cause=damage.cause, kept=kept)
-        self.lost = f"the log was damaged, and is kept as {Path(kept).name}"
+        _, last = await (await self.open()).bounds()
+        if last:
+            raise BadInput(str(damage), self.shown)
+        self.lost = f"the log was damaged at {damage}"
 
     async def probe(self, journal: Journal, writing: bool) -> None:
-        """Note the log's health. For its writer, raises `Fenced` if the log ends anywhere unexpected."""
+        """Note the log's health. For its writer, raises `Fenced` or `Shortened` if it ends anywhere unexpected."""
         vitals, stored = self._vitals, journal.position
         try:
             _, vitals.log_last = await (await self.open()).bounds()
@@ -72,12 +64,20 @@ class KeptLog:
             await self._create_if_gone()
         else:
             vitals.probe_problem = ""
-            if writing and not stored <= vitals.log_last <= journal.recorded:
-                raise Fenced(f"this writer is at position {stored}, but the log ends at {vitals.log_last}")
+            if writing:
+                self._check_end(vitals.log_last, stored, journal.recorded)
         if journal.position >= max(vitals.log_last, journal.recorded):
             vitals.behind_since = None
         elif vitals.behind_since is None or journal.position > stored:
             vitals.behind_since = time.monotonic()
+
+    def _check_end(self, last: int, stored: int, recorded: int) -> None:
+        if last > recorded:
+            raise Fenced(f"this writer is at position {recorded}, but the log ends at {last}")
+        # While JetStream elects a leader, a replica that is behind may answer.
+        self._short_probes = self._short_probes + 1 if last < stored else 0
+        if self._short_probes > _SHORT_PROBES or not last:
+            raise Shortened
 
     async def last_position(self, journal: Journal) -> int:
         """Where the log ends, as soon as it answers."""
@@ -114,9 +114,3 @@ class KeptLog:
             key=settings.key,
             replicas=settings.replicas,
         )
-
-
-def _move_database(source: str, target: str) -> None:
-    for suffix in ("", "-wal", "-shm"):
-        with suppress(FileNotFoundError):
-            Path(source + suffix).rename(target + suffix)

@@ -1,0 +1,103 @@
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+from msgspec.structs import replace
+
+from tephra.daemon.chaos import Fault, play_seed
+from tephra.daemon.journal import Journal
+from tephra.daemon.loop import Loop
+from tephra.events.commands import Bind
+from tephra.events.log import Fenced
+from tephra.projections import cache, inflight, tasks
+
+SEEDS = 200
+
+
+async def test_no_seed_breaks_a_promise_and_every_fault_fires():
+    fired, commands = Counter(), Counter()
+    for seed in range(SEEDS):
+        result = await play_seed(seed)
+        assert result.violations == [], f"python ops/chaos.py --first {seed} --seeds 1"
+        fired.update(result.faults)
+        commands.update(command["type"] for command in result.cluster.report({})["commands"])
+    assert set(fired) == set(Fault)
+    assert set(commands) == {"bind", "evict", "revert-volumes"}
+
+
+async def test_a_seed_reproduces():
+    first, second = await play_seed(3), await play_seed(3)
+    assert first.faults
+    assert (first.faults, first.cluster.report({})) == (second.faults, second.cluster.report({}))
+
+
+def no_fence(patch):
+    commit = Journal.commit
+
+    async def heedless(self):
+        with suppress(Fenced):
+            await commit(self)
+
+    patch.setattr(Journal, "commit", heedless)
+
+
+def no_assumed_bind(patch):
+    """A bind is forgotten as soon as it is acknowledged, though the watch has not shown it yet."""
+    answer = inflight.InFlight.answer
+
+    def hasty(self, outcome, at):
+        command = self.assumed(outcome.uid)
+        if isinstance(command, Bind) and outcome.result == "done":
+            self.forget(outcome.uid)
+            return command
+        return answer(self, outcome, at)
+
+    patch.setattr(inflight.InFlight, "answer", hasty)
+
+
+def no_assumed_cards(patch):
+    def without_cards(*arguments):
+        task = tasks.task_of(*arguments)
+        return replace(task, annotations=None) if task.state is tasks.State.BINDING else task
+
+    patch.setattr(cache, "task_of", without_cards)
+
+
+def open_commands_are_not_resent(patch):
+    inherit = Loop._inherit
+    patch.setattr(Loop, "_inherit", lambda self: inherit(self)[:0])
+
+
+def open_commands_are_forgotten(patch):
+    inherit = Loop._inherit
+
+    def forgetful(self):
+        if left_open := inherit(self):
+            self._answer(left_open, self.cache.now, "skipped")
+        return []
+
+    patch.setattr(Loop, "_inherit", forgetful)
+
+
+def snapshots_lack_commands(patch):
+    restore = inflight.InFlight.restore
+    patch.setattr(inflight.InFlight, "restore", lambda self, issued: issued.answered or restore(self, issued))
+
+
+@pytest.mark.parametrize(
+    ("plant", "symptom"),
+    [
+        (no_fence, "not in the log"),
+        (no_assumed_bind, "is overbooked"),
+        (no_assumed_cards, "card GPU-"),
+        (open_commands_are_not_resent, "stays in flight"),
+        (open_commands_are_forgotten, "members bound"),
+        (snapshots_lack_commands, "diverges"),
+    ],
+)
+async def test_a_planted_bug_is_caught(monkeypatch, plant, symptom):
+    plant(monkeypatch)
+    for seed in range(SEEDS):
+        if any(symptom in violation for violation in (await play_seed(seed)).violations):
+            return
+    pytest.fail(f"{SEEDS} seeds did not show it")
