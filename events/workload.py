@@ -15,6 +15,9 @@ from .time import SECOND, Millis
 EPOCH: Millis = 1_767_225_600_000
 """2026-01-01T00:00:00Z, where virtual time starts."""
 
+BEFOREHAND: Millis = -1
+"""The `at` of what stands from the start, even if it is deleted or replaced at once."""
+
 JOB = "job"
 """The kind under which a Volcano Job is deleted. The scheduler never sees one."""
 
@@ -85,8 +88,8 @@ class Apply(Value, frozen=True, kw_only=True):
     at: Millis = 0
     object: AnyObject
     behaviour: Behaviour = USUAL
-    managed: bool = False
-    """For a pod: like a Job's, it is created only while its group is admitted, and returns after eviction."""
+    with_status: bool = False
+    """For a queue: its state is replaced too, as when it is opened or closed."""
 
 
 class Submit(Value, frozen=True, kw_only=True):
@@ -105,13 +108,57 @@ class Configure(Value, frozen=True, kw_only=True):
     policy: Policy
 
 
-Step: TypeAlias = Apply | Submit | Delete | Configure
+Milestone: TypeAlias = Literal["arrived", "admitted", "started", "ended", "emptied"]
+"""Of a job: `started` once its minimum is bound, `ended` once no pod has more to do, `emptied` once all are gone."""
+
+
+class Cue(Value, frozen=True):
+    """So long after a job first reaches a milestone."""
+
+    after: Milestone = "arrived"
+    delay: Millis = 0
+
+
+class Part(Value, frozen=True, kw_only=True):
+    """One pod of a script."""
+
+    pod: Pod
+    behaviour: Behaviour = USUAL
+    enters: Cue = Cue()
+    managed: bool = False
+    """Like a Volcano Job's, it is created only while its group is admitted."""
+    returns: bool = False
+    pause: Millis = 0
+    """Whether it is created again when it is evicted or loses its node, and how long after it has gone."""
+    revisions: tuple[tuple[Millis, Pod], ...] = ()
+    """Later specs, each so long after its creation. One with a node binds it, as another scheduler would."""
+    lifetime: Millis | None = None
+    """It is deleted for good so long after its bind."""
+    leaves: Cue | None = None
+
+
+class Script(Value, frozen=True, kw_only=True):
+    """A recorded job, or a pod with no group: what its controller and its owner did, and on which cues."""
+
+    at: Millis = 0
+    group: Group | None = None
+    group_enters: Cue = Cue()
+    group_leaves: Cue | None = None
+    revisions: tuple[tuple[Cue, Group], ...] = ()
+    parts: tuple[Part, ...] = ()
+    follow_ups: tuple[tuple[Cue, Apply | Delete], ...] = ()
+    """Steps that come with the job's progress, such as making and deleting its claims."""
+    restarts: int | None = None
+    """If set, one lost pod takes the whole job down, and it begins again at most so often."""
+
+
+Step: TypeAlias = Apply | Submit | Script | Delete | Configure
 
 
 class Workload(Value, frozen=True, kw_only=True):
     """Steps may be in any order, and their `at` counts from `start`.
 
-    At one instant deletions come first, then objects in the order of `KINDS`, then Jobs.
+    At one instant deletions come first, then objects in the order of `KINDS`, then Jobs and scripts.
     """
 
     steps: tuple[Step, ...] = ()

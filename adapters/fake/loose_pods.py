@@ -1,4 +1,4 @@
-"""Pods that no Volcano Job makes: those applied one by one, and those managed as a Job's would be."""
+"""Pods that are applied one by one, and that no Volcano Job makes."""
 
 from collections import Counter
 from functools import partial
@@ -12,7 +12,6 @@ from ...events.pods import Pod
 from ...events.workload import Behaviour
 from .accounts import quota_usage
 from .admission import Priorities
-from .agenda import Agenda
 from .pods import PodRun, Pods
 from .store import Store
 
@@ -88,60 +87,3 @@ def _group_for(pod: Pod, owner: Owner, behaviour: Behaviour) -> Group:
         annotations={key: value for key, value in marked.items() if key in KEPT["group"]},
         owner=owner,
     )
-
-
-class ManagedPods:
-    """Creates given pods while their group is admitted, and again when one is lost before it ends."""
-
-    def __init__(self, store: Store, agenda: Agenda, pods: Pods, priorities: Priorities) -> None:
-        self._store = store
-        self._agenda = agenda
-        self._pods = pods
-        self._priorities = priorities
-        self._wanted: dict[str, tuple[Pod, Behaviour]] = {}
-        self._absent: dict[str, dict[str, None]] = {}
-        """Pods' keys, by their group's."""
-        self._stale: dict[str, None] = {}
-        store.watch(Group, self._group_changed)
-
-    def apply(self, pod: Pod, behaviour: Behaviour) -> None:
-        self._wanted[pod.key] = pod, behaviour
-        self._miss(pod)
-
-    def forget(self, key: str) -> None:
-        self._wanted.pop(key, None)
-
-    def pod_changed(self, run: PodRun, old: Pod, new: Pod | None) -> None:
-        if new is None:
-            if old.key in self._wanted:
-                pod, behaviour = self._wanted[old.key]
-                self.apply(replace(pod, node="", phase="Pending", scheduled=None), behaviour)
-        elif new.finished:
-            self.forget(new.key)
-
-    def _miss(self, pod: Pod) -> None:
-        group = f"{pod.namespace}/{pod.group}"
-        self._absent.setdefault(group, {})[pod.key] = None
-        self._revisit(group)
-
-    def _group_changed(self, _old: Group | None, new: Group | None) -> None:
-        if new and self._absent and new.key in self._absent:
-            self._revisit(new.key)
-
-    def _revisit(self, group: str) -> None:
-        self._stale[group] = None
-        self._agenda.soon(self._sync)
-
-    def _sync(self) -> None:
-        stale, self._stale = self._stale, {}
-        for group in filter(None, map(self._store.table(Group).get, stale)):
-            if group.phase != "Pending":
-                for pod, behaviour in filter(None, map(self._wanted.get, self._absent.pop(group.key, ()))):
-                    self._create(pod, behaviour)
-
-    def _create(self, pod: Pod, behaviour: Behaviour) -> None:
-        if pod.key in self._pods.runs:
-            self._pods.successors[pod.key] = partial(self._miss, pod)
-        else:
-            pod = self._store.stamped(replace(self._priorities.admit(pod), created=0))
-            self._pods.create(pod, behaviour, self)

@@ -23,11 +23,11 @@ class Queues:
         self._declared: set[str] = set()
         store.watch(Group, self._group_changed)
 
-    def apply(self, queue: Queue) -> None:
+    def apply(self, queue: Queue, with_state: bool = False) -> None:
         if not queue.parent and queue.name != ROOT_QUEUE:
             queue = replace(queue, parent=ROOT_QUEUE)
         # A built-in queue has no status of its own to keep from its first manifest.
-        self._store.apply(queue, ("state",) if queue.name in self._declared else ())
+        self._store.apply(queue, ("state",) if queue.name in self._declared and not with_state else ())
         self._declared.add(queue.name)
         self._agenda.soon(self._sync)
 

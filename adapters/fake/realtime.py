@@ -29,6 +29,11 @@ class RealTimeCluster:
         self.world = World(workload, flags, history=False)
         self._written = asyncio.Event()
 
+    def relist(self) -> None:
+        """Make the next poll list every kind afresh, and end a waiting one."""
+        self.world.relist()
+        self._written.set()
+
     def now(self) -> Millis:
         return max(_wall_clock(), self.world.agenda.now)
 

@@ -1,10 +1,11 @@
 """The fake API server's answers to a scheduler's commands and statuses."""
 
 from collections import Counter, deque
+from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ...events.annotations import KEPT
+from ...events.annotations import CARD_LOCK, KEPT
 from ...events.batch import Group
 from ...events.cluster import Node
 from ...events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertVolumes, VolumeChoice
@@ -12,6 +13,7 @@ from ...events.events import Answered
 from ...events.pods import Pod
 from ...events.status import GroupStatus, Notice, PodStatus, Status
 from ...events.storage import Claim, ClaimRef, Volume
+from ...events.time import MINUTE, parse_instant
 from .agenda import Agenda
 from .pods import Pods
 from .report import Ledger
@@ -19,6 +21,7 @@ from .store import Store
 from .volumes import refers_to
 
 KEPT_NOTICES = 1000
+_LOCK_LIFETIME = 5 * MINUTE
 
 
 class _Refused(Exception):
@@ -96,12 +99,23 @@ class Requests:
             raise _Refused(f"the pod is already on node {run.pod.node}")
         if run.pod.terminating or run.pod.gates:
             raise _Refused("the pod has scheduling gates" if run.pod.gates else "the pod is being deleted")
+        if command.lock_node and (node := self._nodes.get(command.node)):
+            self._pass_lock(node)
         kept = command.annotations and {k: v for k, v in command.annotations.items() if k in KEPT["pod"]}
         self._pods.bind(run, command.node, kept)
         self._ledger.note_command(command.type, command.pod, command.node)
         self._agenda.note_progress()
         if command.node not in self._nodes:  # A real server takes the Binding too, and the pod is collected.
             self._pods.delete(run)
+
+    def _pass_lock(self, node: Node) -> None:
+        """Take the device plugin's lock. The pod runs at once, so the plugin has already given it back."""
+        if held := node.annotations.get(CARD_LOCK):
+            with suppress(ValueError):
+                if self._agenda.now - parse_instant(held) <= _LOCK_LIFETIME:
+                    raise _Refused(f"node {node.name} is locked for another pod's GPUs")
+            rest = {key: value for key, value in node.annotations.items() if key != CARD_LOCK}
+            self._store.put(replace(node, annotations=rest))
 
     def _evict(self, command: Evict) -> None:
         if (run := self._pods.find(command.pod, command.uid)) and not run.pod.terminating:

@@ -55,17 +55,25 @@ def parse_scenario(text: str, file: str, read_policy: ReadPolicy, start: Millis 
     return _Loader(parse_documents(text, file), read_policy).scenario(start)
 
 
-def standing_objects(paths: Sequence[str]) -> tuple[list[AnyObject], list[str]]:
-    """The last version of every object, with defaults but with no controller played; and the warnings."""
-    loader = _Loader(read_documents(paths), lambda _text, _file, _line: Policy(), plays_jobs=False)
-    given = [step.object for step in sorted(loader.steps, key=playing_order) if isinstance(step, Apply)]
+def standing_objects(
+    paths: Sequence[str], read_policy: ReadPolicy
+) -> tuple[list[AnyObject], Policy | None, list[str]]:
+    """The last version of every object, with defaults but no controller played; the last policy; the warnings."""
+    loader = _Loader(read_documents(paths), read_policy, plays_jobs=False)
+    steps = sorted(loader.steps, key=playing_order)
+    given = [step.object for step in steps if isinstance(step, Apply)]
+    policy = next((step.policy for step in reversed(steps) if isinstance(step, Configure)), None)
     namespaces = map(bare_namespace, dict.fromkeys(each.namespace for each in given if each.namespace))
     store = Store(Agenda(EPOCH), (each.uid for each in given if each.uid))
     priorities = Priorities(store)
     for each in (*built_in_objects(Flags().default_queue), *namespaces, *given):
         store.remove(each.kind, each.key)
         store.apply(priorities.admit(each) if isinstance(each, Pod) else each)
-    return [each for table in store.tables.values() for each in table.values()], list(loader.reader.warnings)
+    return (
+        [each for table in store.tables.values() for each in table.values()],
+        policy,
+        list(loader.reader.warnings),
+    )
 
 
 class _Loader:

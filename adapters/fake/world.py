@@ -13,16 +13,17 @@ from ...events.policy import Flags
 from ...events.status import Status
 from ...events.storage import Claim, StorageClass, Volume
 from ...events.time import Millis
-from ...events.workload import JOB, USUAL, Apply, Behaviour, Configure, Delete, Step, Submit, Workload
+from ...events.workload import JOB, USUAL, Apply, Behaviour, Configure, Delete, Script, Step, Submit, Workload
 from .accounts import Budgets, Quotas
 from .admission import Priorities, bare_namespace, built_in_objects
 from .agenda import Agenda
 from .jobs import Jobs
-from .loose_pods import BarePods, ManagedPods
+from .loose_pods import BarePods
 from .pods import Pods
 from .queues import Queues
 from .report import Ledger
 from .requests import Requests
+from .scripts import Scripts
 from .store import Store
 from .volumes import Volumes
 
@@ -43,13 +44,14 @@ class World:
         self.requests = Requests(store, agenda, pods, self.ledger)
         self._jobs = Jobs(store, agenda, pods, self._volumes, priorities, self.ledger)
         self._bare = BarePods(store, pods, priorities, flags.scheduler_names)
-        self._managed = ManagedPods(store, agenda, pods, priorities)
+        self._scripts = Scripts(store, agenda, pods, priorities, self.play)
         self._queues = Queues(store, agenda, flags.default_queue)
         self._quotas = Quotas(store, agenda)
         self._budgets = Budgets(store, agenda)
         self._steps = sorted(workload.steps, key=playing_order)[::-1]
         self._messages: list[Answered | Configured] = []
         self._listed = False
+        self._shadow = flags.shadow
         for each in built_in_objects(flags.default_queue):
             store.apply(each)
 
@@ -89,24 +91,28 @@ class World:
         self._listed = False
 
     def submit(self, commands: Sequence[Command]) -> None:
-        self._messages += map(self.requests.execute, commands)
+        if self._shadow:
+            self._messages += (Answered(command.type, command.uid, "skipped") for command in commands)
+        else:
+            self._messages += map(self.requests.execute, commands)
 
     def publish(self, statuses: Sequence[Status]) -> None:
-        for status in statuses:
+        for status in () if self._shadow else statuses:
             self.requests.show(status)
 
     def play(self, step: Step) -> None:
         """Take a step now, whatever its `at`."""
         self.agenda.note_progress()
         match step:
-            case Apply(object=Pod(group=group) as pod, managed=True) if group:
-                self._ensure_namespace(pod.namespace)
-                self._managed.apply(pod, step.behaviour)
+            case Apply(object=Queue() as queue, with_status=True):
+                self._queues.apply(queue, with_state=True)
             case Apply():
                 self.apply(step.object, step.behaviour)
             case Submit():
                 self._ensure_namespace(step.job.group.namespace)
                 self._jobs.submit(step.job)
+            case Script():
+                self._scripts.begin(step)
             case Delete():
                 self.delete(step.kind, step.key)
             case Configure():
@@ -138,7 +144,6 @@ class World:
         if kind == JOB:
             self._jobs.delete(key)
         elif kind == Pod.kind:
-            self._managed.forget(key)
             self._bare.delete(key)
         else:
             if kind == Namespace.kind:
@@ -163,8 +168,17 @@ def playing_order(step: Step) -> tuple[Millis, int]:
 
 def _given_uids(workload: Workload) -> Iterator[str]:
     for step in workload.steps:
-        given = (
-            step.object if isinstance(step, Apply) else step.job.group if isinstance(step, Submit) else None
-        )
-        if given and given.uid:
-            yield given.uid
+        yield from (given.uid for given in _objects_of(step) if given.uid)
+
+
+def _objects_of(step: Step) -> Iterator[AnyObject]:
+    match step:
+        case Apply():
+            yield step.object
+        case Submit():
+            yield step.job.group
+        case Script():
+            yield from (part.pod for part in step.parts)
+            yield from (each for _, follow_up in step.follow_ups for each in _objects_of(follow_up))
+            if step.group:
+                yield step.group

@@ -10,7 +10,7 @@ from ...events.errors import BadInput, suggest
 from ..collector import rare_collections
 from ..config import DEFAULT_POLICY
 from ..scheduler.fit.report import Fit, fits
-from .configuration import policy_of_file
+from .configuration import policy_of_file, policy_of_text
 from .options import Format, Output, SchedulerConf
 from .terminal import counted, print_json, say, warn
 
@@ -43,9 +43,11 @@ def fit(
     """
     given = None if scheduler_conf is None else policy_of_file(scheduler_conf)
     with rare_collections():
-        objects, warnings = standing_objects(files)
+        objects, among_files, warnings = standing_objects(
+            files, lambda *source: given or policy_of_text(*source)
+        )
     warn(warnings)
-    found = list(fits(objects, given or DEFAULT_POLICY))
+    found = list(fits(objects, given or among_files or DEFAULT_POLICY))
     if pod is not None:
         found = [_named(pod, found)]
     if output is Format.JSON:

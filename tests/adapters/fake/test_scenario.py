@@ -10,7 +10,18 @@ import yaml
 
 from tephra.adapters.fake import judge, standing_objects
 from tephra.events.errors import BadInput
-from tests.adapters.fake.stage import Stage, claim, job, manifest, node, pod, scenario, storage_class, task
+from tests.adapters.fake.stage import (
+    Stage,
+    claim,
+    job,
+    manifest,
+    node,
+    pod,
+    read_policy,
+    scenario,
+    storage_class,
+    task,
+)
 
 
 async def test_copies_are_numbered_and_spaced():
@@ -64,10 +75,12 @@ def test_standing_objects_have_defaults_and_no_controller(tmp_path):
         claim("dumped", meta={"uid": "u1"}, volumeName="b"),
         pod(),
         job(),
+        manifest("ConfigMap", "conf", data={"volcano-scheduler.conf": "allocate"}),
     ]
     path = tmp_path / "dump.json"
     path.write_text(json.dumps({"kind": "List", "items": items}))
-    objects, warnings = standing_objects([str(path)])
+    objects, policy, warnings = standing_objects([str(path)], read_policy)
+    assert policy.actions[0] == "allocate"
     assert {each.name: each.bound for each in objects if each.kind == "claim"} == {
         "written": True,
         "dumped": False,

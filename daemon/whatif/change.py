@@ -1,0 +1,118 @@
+"""What a what-if does otherwise than the record."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+
+from ...events.cluster import Node, PriorityClass
+from ...events.errors import BadInput, suggest
+from ...events.pods import interned
+from ...events.policy import Policy
+from ...events.selectors import HOSTNAME
+from ...events.storage import CSINode
+from ...events.time import Millis
+from ...events.workload import Apply, Configure, Delete, Part, Script, Step, Workload
+
+
+@dataclass(frozen=True)
+class Change:
+    policy: Policy | None = None
+    """In place of every recorded configuration."""
+    steps: Sequence[Step] = ()
+    """An object among them overrules its recorded versions from then on."""
+    removed_nodes: Sequence[str] = ()
+    """Globs."""
+    cloned_nodes: dict[str, int] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.policy or self.steps or self.removed_nodes or self.cloned_nodes)
+
+    def made_to(self, workload: Workload, schedulers: Sequence[str]) -> Workload:
+        """Raises `BadInput` for a node that the record does not have."""
+        added = [*self.steps, *self._removals(workload), *self._clones(workload)]
+        overruled: dict[tuple[str, str], Millis] = {}
+        for step in added:
+            if subject := _subject(step):
+                overruled[subject] = min(step.at, overruled.get(subject, step.at))
+        reconfigured = min((step.at for step in added if isinstance(step, Configure)), default=None)
+        removed = {step.key: step.at for step in added if isinstance(step, Delete) and step.kind == Node.kind}
+        classes = {key for kind, key in overruled if kind == PriorityClass.kind}
+
+        def stands(step: Step) -> bool:
+            if isinstance(step, Configure):
+                return self.policy is None and (reconfigured is None or step.at < reconfigured)
+            subject = _subject(step) if isinstance(step, Apply) else None
+            return subject is None or subject not in overruled or step.at < overruled[subject]
+
+        steps = [
+            _rewritten(step, removed, classes, schedulers) if isinstance(step, Script) else step
+            for step in filter(stands, workload.steps)
+        ]
+        return replace(workload, steps=(*steps, *added))
+
+    def _removals(self, workload: Workload) -> Iterator[Delete]:
+        names = _node_names(workload)
+        for pattern in self.removed_nodes:
+            if not (matching := [name for name in names if fnmatchcase(name, pattern)]):
+                raise BadInput(
+                    f"no node in the log matches {pattern!r}{suggest(pattern, names)}", "--remove-node"
+                )
+            yield from (Delete(kind=Node.kind, key=name) for name in matching)
+
+    def _clones(self, workload: Workload) -> Iterator[Apply]:
+        names = _node_names(workload)
+        for name, count in self.cloned_nodes.items():
+            if name not in names:
+                raise BadInput(f"the log has no node {name!r}{suggest(name, names)}", "--clone-node")
+            for kind in (Node.kind, CSINode.kind):
+                applied = (step for step in workload.steps if isinstance(step, Apply))
+                # A new node is tainted and without drivers for a while, so the last version is the model.
+                versions = [step.object for step in applied if _subject(step) == (kind, name)]
+                usable = [
+                    each for each in versions if not isinstance(each, Node) or _usable(each)
+                ] or versions
+                for number in range(count if versions else 0):
+                    clone = replace(usable[-1], name=f"{name}-clone-{number}", uid="", created=0)
+                    if isinstance(clone, Node):
+                        clone = replace(clone, labels=clone.labels | {HOSTNAME: clone.name})
+                    yield Apply(object=clone)
+
+
+def _usable(node: Node) -> bool:
+    return node.ready and not node.cordoned
+
+
+def _subject(step: Step) -> tuple[str, str] | None:
+    if isinstance(step, Apply):
+        return step.object.kind, step.object.key
+    return (step.kind, step.key) if isinstance(step, Delete) else None
+
+
+def _node_names(workload: Workload) -> list[str]:
+    subjects = filter(None, map(_subject, workload.steps))
+    return sorted({key for kind, key in subjects if kind == Node.kind})
+
+
+def _rewritten(
+    script: Script, removed: dict[str, Millis], classes: set[str], schedulers: Sequence[str]
+) -> Script:
+    """Our pods on a node that is no more must be placed anew, and others' go with it."""
+    if not removed and not classes:
+        return script
+    parts = []
+    for part in script.parts:
+        pod = part.pod
+        if pod.shape.priority_class in classes:
+            pod = replace(pod, shape=interned(replace(pod.shape, priority=None)))
+        nodes = [pod.node, *(revised.node for _, revised in part.revisions)]
+        if not any(node in removed and removed[node] <= max(script.at, 0) for node in nodes) or pod.finished:
+            parts.append(replace(part, pod=pod))
+        elif pod.shape.scheduler in schedulers and not pod.terminating:
+            parts.append(_unplaced(replace(part, pod=pod)))
+    return replace(script, parts=tuple(parts))
+
+
+def _unplaced(part: Part) -> Part:
+    return replace(part, pod=replace(part.pod, node="", phase="Pending", scheduled=None), revisions=())

@@ -1,0 +1,291 @@
+"""What became of each object during a run. The record and the what-if are both measured from one of these."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+from ...adapters.fake.loose_pods import bare_group_name
+from ...adapters.fake.report import job_key
+from ...events.base import Object, Owner
+from ...events.batch import Group
+from ...events.commands import Admit, Bind, Command, Evict, RevertVolumes
+from ...events.events import SNAPSHOT, Answered, Changed, Configured, Decided, Deleted, Entry, Listed
+from ...events.objects import KINDS, AnyObject
+from ...events.pods import Pod
+from ...events.policy import Policy
+from ...events.time import Millis
+from ...events.workload import Cue
+from ...projections.cache import Cache
+from ...projections.jobs import LONE
+
+_O = TypeVar("_O", bound=Object)
+
+
+@dataclass(eq=False)
+class Life(Generic[_O]):
+    """One object, from when it was first seen until it was gone."""
+
+    versions: list[tuple[Millis, _O]]
+    opening: bool
+    """It was already there when the chronicle began."""
+    gone: Millis | None = None
+
+    @property
+    def seen(self) -> Millis:
+        return self.versions[0][0]
+
+    @property
+    def first(self) -> _O:
+        return self.versions[0][1]
+
+    @property
+    def last(self) -> _O:
+        return self.versions[-1][1]
+
+
+@dataclass(eq=False)
+class GroupLife(Life[Group]):
+    pods: list["PodLife"] = field(default_factory=list)
+    admitted: Millis | None = None
+    last_admitted: Millis = 0
+    started: Millis | None = None
+    placed: int = 0
+    ran_before: bool = False
+    """It had started when the chronicle began."""
+
+    @property
+    def name(self) -> str:
+        return job_key(self.last)
+
+    @property
+    def volcano_job(self) -> Owner | None:
+        owner = self.last.owner
+        return owner if owner and owner.kind == "Job" and self.last.name.startswith(owner.name) else None
+
+    @property
+    def bare(self) -> bool:
+        """Whether Volcano made it for pods that came with no group."""
+        return self.last.owner is not None and self.last.name == bare_group_name(self.last.owner)
+
+    def cue(self, at: Millis) -> Cue | None:
+        """This moment, counted from the latest milestone that the job has reached so far."""
+        if self.started is not None:
+            return Cue("started", at - self.started)
+        return None if self.admitted is None else Cue("admitted", at - self.admitted)
+
+
+@dataclass(eq=False)
+class PodLife(Life[Pod]):
+    group: GroupLife | None = None
+    cue: Cue | None = None
+    """When it appeared, by its group's progress."""
+    allowed: Millis = 0
+    """When its group had last been admitted, as it appeared."""
+    bound: Millis | None = None
+    ended: Millis | None = None
+    stopping: Millis | None = None
+    """When it was told to stop while it ran."""
+    lone: bool = False
+    """The scheduler took it as a job of its own, as it has no group and will get none."""
+    bound_by_us: bool = False
+    evicted: bool = False
+    lost_node: bool = False
+
+    @property
+    def over(self) -> Millis | None:
+        """When it had nothing more to do."""
+        return min((at for at in (self.ended, self.stopping, self.gone) if at is not None), default=None)
+
+
+class Done(NamedTuple):
+    at: Millis
+    command: Bind | Evict | RevertVolumes
+
+
+class Chronicle:
+    """It begins with a cache that holds every kind, and follows the entries after it."""
+
+    def __init__(self, cache: Cache, start: Millis) -> None:
+        self.start = self.end = start
+        self.policies: list[tuple[Millis, Policy]] = [(start, cache.policy)]
+        self.simulated = cache.simulated
+        self.pods: list[PodLife] = []
+        self.groups: list[GroupLife] = []
+        self.others: list[Life[AnyObject]] = []
+        self.commands: list[Done] = []
+        """Those that were carried out."""
+        self.course = 0
+        """A digest of what was decided for pods, and when."""
+        self.live_pods: dict[str, PodLife] = {}
+        self.live_groups: dict[str, GroupLife] = {}
+        self._live: dict[str, dict[str, Life[AnyObject]]] = {kind: {} for kind in KINDS}
+        self._orphans: dict[str, list[PodLife]] = {}
+        self._issued: dict[str, tuple[Millis, Command]] = {}
+        self._cache = cache
+        self._opening = True
+        for store in cache.objects.values():
+            for each in store.values():
+                self._change(each)
+        self._opening = False
+        for life in self.groups:
+            life.ran_before = life.started is not None or life.first.phase == "Completed"
+        for issued in cache.inflight.issued.values():
+            self._issue(issued.command)
+
+    @property
+    def shadow(self) -> bool:
+        return any(policy.flags.shadow for _, policy in self.policies)
+
+    def lives(self, kind: type[_O]) -> Iterator[Life[_O]]:
+        """Of a kind other than pods and groups."""
+        return (life for life in self.others if life.first.kind == kind.kind)  # type: ignore[misc]
+
+    def schedulers(self) -> Counter[str]:
+        """How many pods name each scheduler."""
+        return Counter(life.first.shape.scheduler for life in self.pods)
+
+    def evicted_by_others(self) -> Iterator[PodLife]:
+        """Beside another scheduler, the sign of an eviction is a running pod that is deleted and comes back."""
+        latest: dict[str, PodLife] = {}
+        for life in self.pods if self.shadow else ():
+            earlier = latest.get(life.first.key)
+            owned = earlier and life.first.owner and life.first.owner == earlier.first.owner
+            if earlier and owned and earlier.stopping is not None and not earlier.lost_node:
+                yield earlier
+            latest[life.first.key] = life
+
+    def see(self, entry: Entry, cache: Cache) -> None:
+        """Take in an entry that the cache has just folded."""
+        self.end, self._cache = max(self.end, entry.at), cache
+        for event in () if entry.kind == SNAPSHOT else entry.events:
+            match event:
+                case Changed():
+                    self._change(event.object)
+                case Deleted():
+                    self._delete(event.kind, event.key, event.uid)
+                case Decided():
+                    for command in event.commands:
+                        self._issue(command)
+                case Answered():
+                    self._answer(event)
+                case Configured():
+                    self.policies.append((self.end, event.policy))
+                case Listed():  # A new epoch forgets objects without a word.
+                    for key in sorted(self._table(event.kind).keys() - cache.objects[event.kind].keys()):
+                        self._delete(event.kind, key)
+
+    def _table(self, kind: str) -> dict[str, PodLife] | dict[str, GroupLife] | dict[str, Life[AnyObject]]:
+        return (
+            self.live_pods
+            if kind == Pod.kind
+            else self.live_groups
+            if kind == Group.kind
+            else self._live[kind]
+        )
+
+    def _change(self, new: AnyObject) -> None:
+        key = new.key
+        if (known := self._table(new.kind).get(key)) and known.last.uid != new.uid:
+            self._delete(new.kind, key)
+        if isinstance(new, Pod):
+            self._change_pod(new)
+        elif isinstance(new, Group):
+            self._change_group(new)
+        elif life := self._live[new.kind].get(key):
+            life.versions.append((self.end, new))
+        else:
+            life = self._live[new.kind][key] = Life([(self.end, new)], self._opening)
+            self.others.append(life)
+
+    def _change_group(self, group: Group) -> None:
+        life = self.live_groups.get(group.key)
+        if life is None:
+            life = self.live_groups[group.key] = GroupLife([], self._opening)
+            self.groups.append(life)
+        if group.phase != "Pending" and (not life.versions or life.last.phase == "Pending"):
+            life.last_admitted = self.end
+            life.admitted = self.end if life.admitted is None else life.admitted
+        life.versions.append((self.end, group))
+        for orphan in self._orphans.pop(group.key, ()):
+            if orphan.gone is None and orphan.group is None:
+                self._join(orphan, life)
+
+    def _change_pod(self, pod: Pod) -> None:
+        now, life = self.end, self.live_pods.get(pod.key)
+        if life is None:
+            life = self.live_pods[pod.key] = PodLife([], self._opening)
+            self.pods.append(life)
+        life.versions.append((now, pod))
+        if not pod.group and not life.lone:
+            job = self._cache.jobs.get(pod.key + LONE)
+            # Beside another scheduler, a pod may be bound before a shadow has seen it wait.
+            life.lone = bool(job and job.group) or self._cache.policy.flags.shadow
+        if pod.group and life.group is None:
+            if group := self.live_groups.get(key := f"{pod.namespace}/{pod.group}"):
+                if len(life.versions) == 1 and not self._opening:
+                    life.cue, life.allowed = group.cue(now), group.last_admitted
+                self._join(life, group)
+            else:
+                self._orphans.setdefault(key, []).append(life)
+        if pod.node and life.bound is None:
+            life.bound = min(pod.scheduled or now, now) if self._opening else now
+            if life.group:
+                self._place(life.group)
+        if pod.terminating and pod.node and life.over is None:
+            self._stop(life)
+        elif pod.finished and life.over is None:
+            life.ended = now
+
+    def _join(self, life: PodLife, group: GroupLife) -> None:
+        life.group = group
+        group.pods.append(life)
+        if life.bound is not None:
+            self._place(group)
+
+    def _place(self, group: GroupLife) -> None:
+        group.placed += 1
+        if group.started is None and group.placed >= group.last.min_member:
+            group.started = self.end
+
+    def _stop(self, life: PodLife) -> None:
+        life.stopping = self.end
+        life.lost_node = life.last.node not in self._live["node"]
+
+    def _delete(self, kind: str, key: str, uid: str = "") -> None:
+        table = self._table(kind)
+        life = table.get(key)
+        if life is None or uid not in ("", life.last.uid):
+            return
+        del table[key]
+        if isinstance(life, PodLife) and life.bound is not None:
+            if life.over is None:
+                self._stop(life)
+            if life.group:
+                life.group.placed -= 1
+        life.gone = self.end
+
+    def _issue(self, command: Command) -> None:
+        self._issued[command.uid] = self.end, command
+        self._assume(command, True)
+        if not isinstance(command, Admit):
+            self.course = hash((self.course, self.end, command.type, command.pod, command.node))
+
+    def _assume(self, command: Command, effective: bool) -> None:
+        """The watch may show a command's effect, even the end of its pod, before the answer comes."""
+        life = self.live_pods.get(command.pod) if isinstance(command, Bind | Evict) else None
+        if life and life.last.uid == command.uid:
+            if isinstance(command, Bind):
+                life.bound_by_us = effective
+            else:
+                life.evicted = effective
+
+    def _answer(self, answer: Answered) -> None:
+        at, command = self._issued.get(answer.uid, (0, None))
+        if command is None or command.type != answer.type:
+            return
+        del self._issued[answer.uid]
+        if answer.result != "done":
+            self._assume(command, False)
+        elif isinstance(command, Bind | Evict | RevertVolumes):
+            self.commands.append(Done(at, command))

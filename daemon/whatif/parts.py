@@ -1,0 +1,190 @@
+"""The recorded pods of one name as parts: an evicted pod and the one that replaced it are the same part."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from ...events.annotations import CARDS_ASSIGNED
+from ...events.pods import Pod
+from ...events.storage import Claim
+from ...events.time import Millis
+from ...events.workload import Behaviour, Cue, Part
+from .chronicle import Chronicle, Life, PodLife
+from .estimates import Durations, Estimates
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all the parts of a workload are worked out from."""
+
+    chronicle: Chronicle
+    estimates: Estimates
+    durations: Durations
+    ephemeral: Mapping[str, Sequence[Life[Claim]]]
+    """Claims that came and went with a pod, by its UID."""
+
+    def ours(self, pod: Pod) -> bool:
+        return pod.shape.scheduler in self.chronicle.policies[0][1].flags.scheduler_names
+
+
+class Casting:
+    """For one job, which arrives at `arrived`. `felled` are the pods that went only because others were lost."""
+
+    def __init__(self, setting: Setting, arrived: Millis, felled: frozenset[PodLife] = frozenset()) -> None:
+        self._setting = setting
+        self._arrived = arrived
+        self._felled = felled
+
+    def parts(self, lives: Sequence[PodLife]) -> Iterator[Part]:
+        """In the order in which they first appeared."""
+        tries: list[list[PodLife]] = []
+        latest: dict[str, list[PodLife]] = {}
+        for life in lives:
+            earlier = latest.get(life.first.key)
+            if earlier and self._interrupted(earlier[-1]):
+                earlier.append(life)
+            else:
+                tries.append([life])
+                latest[life.first.key] = tries[-1]
+        return map(self._part, tries)
+
+    def _interrupted(self, life: PodLife) -> bool:
+        return self._setting.ours(life.first) and (life.evicted or life.lost_node or life in self._felled)
+
+    def _part(self, tries: Sequence[PodLife]) -> Part:
+        first, last = tries[0], tries[-1]
+        group, pod = first.group, first.first
+        ours = self._setting.ours(pod)
+        managed = ours and group is not None and pod.owner is not None and pod.owner == group.volcano_job
+        enters = first.cue if ours and pod.owner and first.cue and (managed or self._follows(first)) else None
+        lifetime, leaves = self._exit(tries, managed)
+        return Part(
+            pod=replace(_arriving(first), created=0 if enters else pod.created),
+            behaviour=self._behaviour(tries, ends_by_deletion=lifetime is not None and last.ended is None),
+            enters=enters or (Cue("admitted") if managed and not first.opening else self._at(first.seen)),
+            managed=managed,
+            returns=ours and self._returns(tries, managed),
+            pause=min((_pause(*pair, managed) for pair in pairwise(tries)), default=0),
+            revisions=tuple(self._revisions(first)),
+            lifetime=lifetime,
+            leaves=leaves,
+        )
+
+    @staticmethod
+    def _follows(life: PodLife) -> bool:
+        """Whether its controller waited for the group. Volcano makes a bare pod's group after the pod."""
+        return bool(life.cue and life.cue.after == "started") or not (life.group and life.group.bare)
+
+    def _at(self, at: Millis) -> Cue:
+        return Cue("arrived", at - self._arrived)
+
+    def _returns(self, tries: Sequence[PodLife], managed: bool) -> bool:
+        last = tries[-1]
+        if len(tries) > 1 or managed:
+            return True
+        if self._interrupted(last) and last.gone is not None:
+            return False
+        if last.first.owner:
+            self._setting.estimates.note("returns", last.first.key)
+        return last.first.owner is not None
+
+    def _exit(self, tries: Sequence[PodLife], managed: bool) -> tuple[Millis | None, Cue | None]:
+        """A pod that was deleted after it started gets as long again. One that still waited was given up on."""
+        last, group = tries[-1], tries[-1].group
+        deleted = last.stopping if last.stopping is not None else last.gone
+        if self._interrupted(last):
+            deleted = group.gone if managed and group and last not in self._felled else None
+        if deleted is None:
+            return None, None
+        if (len(tries) > 1 and last.ended is None) or self._interrupted(last):
+            return None, self._at(deleted)
+        if last.bound is not None:
+            since = last.seen if last.opening and last.first.node else last.bound
+            return (
+                (deleted - since, None)
+                if len(tries) == 1
+                else (None, Cue("ended", deleted - (last.ended or 0)))
+            )
+        if group and group.started is not None and group.started <= deleted and last.first.owner:
+            return None, Cue("started", deleted - group.started)
+        return None, self._at(deleted)
+
+    def _behaviour(self, tries: Sequence[PodLife], ends_by_deletion: bool) -> Behaviour:
+        first, last = tries[0], tries[-1]
+        claims = self._setting.ephemeral.get(first.first.uid, ())
+        return Behaviour(
+            runtime=None if ends_by_deletion or first.first.finished else self._runtime(tries),
+            exit_code=int(last.last.phase == "Failed"),
+            stop_time=self._stop_time(tries),
+            ephemeral_claims=tuple(_template(life.first, first.first) for life in claims),
+        )
+
+    def _runtime(self, tries: Sequence[PodLife]) -> Millis | None:
+        setting, last = self._setting, tries[-1]
+        spans = [
+            (setting.chronicle.end if life.over is None else life.over) - life.bound
+            for life in tries
+            if life.bound is not None
+        ]
+        if last.ended is None or last.bound is None:
+            return (
+                setting.durations.runtime(last, max(spans, default=-1)) if setting.ours(last.first) else None
+            )
+        if max(spans) > spans[-1]:
+            setting.estimates.note("runtime-of-longest", last.first.key)
+            return max(spans) + 1
+        return spans[-1]
+
+    def _stop_time(self, tries: Sequence[PodLife]) -> Millis:
+        setting, waited = self._setting, -1
+        for life in tries:
+            if life.stopping is not None and life.gone is not None:
+                return life.gone - life.stopping
+            if life.stopping is not None:
+                waited = setting.chronicle.end - life.stopping
+        if setting.ours(tries[0].first):
+            setting.estimates.note("stop-time", tries[0].first.key)
+        return setting.durations.stop_time(tries[0], waited)
+
+    def _revisions(self, life: PodLife) -> Iterator[tuple[Millis, Pod]]:
+        setting, ours = self._setting, self._setting.ours(life.first)
+        placed_by_other = not life.bound_by_us and not (ours and setting.chronicle.shadow)
+        if life.bound is not None and not (life.opening and life.first.node) and placed_by_other:
+            setting.estimates.note("other-scheduler", life.first.key)
+        specs = [(at, _spec(pod, life.last.group, placed_by_other)) for at, pod in life.versions]
+        return ((at - life.seen, spec) for (_, earlier), (at, spec) in pairwise(specs) if spec != earlier)
+
+
+def _arriving(life: PodLife) -> Pod:
+    pod = life.first
+    # The fake's pods run as soon as they have a node, so pulling the image counts as running.
+    starting = pod.node and pod.phase == "Pending" and life.last.phase != "Pending"
+    return replace(
+        pod,
+        group=life.last.group,
+        phase="Running" if starting else pod.phase,
+        scheduled=life.bound if life.opening and pod.node else None,
+    )
+
+
+def _pause(lost: PodLife, successor: PodLife, managed: bool) -> Millis:
+    free = max(lost.gone or 0, successor.allowed if managed else 0)
+    return max(0, successor.seen - free)
+
+
+def _spec(pod: Pod, group: str, with_node: bool) -> Pod:
+    """The pod without what its kubelet, and unless `with_node` its scheduler, have added."""
+    pod = replace(pod, group=group, phase="Pending", scheduled=None, terminating=False)
+    if with_node:
+        return pod
+    return replace(
+        pod, node="", annotations={k: v for k, v in pod.annotations.items() if k != CARDS_ASSIGNED}
+    )
+
+
+def _template(claim: Claim, pod: Pod) -> Claim:
+    name = claim.name.removeprefix(f"{pod.name}-")
+    unbound = {"volume": "", "bind_completed": False, "selected_node": "", "phase": "Pending"}
+    return replace(claim, name=name, uid="", created=0, owner=None, **unbound)

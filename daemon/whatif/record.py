@@ -1,0 +1,43 @@
+"""Reads a window of a log into a chronicle."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ...events.errors import BadInput
+from ...events.events import Entry
+from ...events.log import EventLog
+from ...projections.cache import Cache
+from ...projections.snapshot import take_snapshot
+from ..window import Window
+from .chronicle import Chronicle
+
+
+@dataclass(frozen=True)
+class Record:
+    window: Window
+    opening: Entry
+    """A snapshot of the state in which the chronicle begins."""
+    chronicle: Chronicle
+    cache: Cache
+    """As it stands at the window's end."""
+
+
+async def read_record(
+    log: EventLog, window: Window, look: Callable[[Cache, Entry], None] | None = None
+) -> Record:
+    """The chronicle begins once every kind has been listed. `look` sees each entry before it is folded."""
+    opening = chronicle = previous = None
+    async for cache, entry in window.walk(log):
+        if chronicle and previous:
+            chronicle.see(previous, cache)
+        elif cache.complete:
+            opening, chronicle = take_snapshot(cache), Chronicle(cache, max(window.start, cache.now))
+        if look and entry:
+            look(cache, entry)
+        previous = entry
+    if not (opening and chronicle):
+        raise BadInput(
+            "the log ends before its writer had read the whole cluster, so there is nothing to compare"
+        )
+    chronicle.end = window.end
+    return Record(window, opening, chronicle, cache)

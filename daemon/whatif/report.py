@@ -1,0 +1,103 @@
+"""A chronicle in the report format of `tephra simulate`."""
+
+from typing import Any
+
+from ...events.pods import Pod
+from ...events.quantity import to_number
+from ...events.status import GroupStatus, PodStatus
+from ...events.storage import Claim
+from ...events.time import SECOND, Millis
+from ...projections.cache import Cache
+from ...projections.status import StatusBoard
+from ..scheduler.decide import queue_reports
+from ..simulate import Report
+from .chronicle import Chronicle, GroupLife, PodLife
+
+
+def report_of(chronicle: Chronicle, cache: Cache, origin: Millis) -> Report:
+    """`cache` is as it stands at the chronicle's end. Times count from `origin`."""
+
+    def seconds(instant: Millis) -> float:
+        return max(0, instant - origin) / SECOND
+
+    def pod_entry(life: PodLife) -> dict[str, Any]:
+        pod = life.last
+        return {
+            "phase": pod.phase if life.gone is None or life.ended is not None else "Deleted",
+            "node": pod.node or None,
+            "createdAt": seconds(min(pod.created, life.seen) if life.opening else life.seen),
+            "boundAt": None if life.bound is None else seconds(life.bound),
+            "reason": reasons.get(pod.uid) if life.gone is None else None,
+        }
+
+    reasons = _reasons(cache)
+    return {
+        "time": seconds(chronicle.end),
+        "pods": {life.last.key: pod_entry(life) for life in chronicle.pods},
+        "jobs": _job_entries(chronicle, cache, reasons),
+        "queues": _queue_entries(cache, chronicle.end),
+        "claims": {key: {"phase": claim.phase} for key, claim in cache.of(Claim).items()},
+        "commands": [
+            {"at": seconds(at), "type": command.type, "pod": command.pod, "node": command.node}
+            for at, command in chronicle.commands
+        ],
+    }
+
+
+def _queue_entries(cache: Cache, now: Millis) -> dict[str, dict[str, Any]]:
+    entries: dict[str, dict[str, Any]] = {}
+    for name, queue in sorted(queue_reports(cache, now).items()):
+        entry = entries[name] = {"share": queue.share}
+        for field, amounts in (("allocated", queue.allocated), ("deserved", queue.deserved)):
+            entry[field] = {resource: to_number(resource, amounts[resource]) for resource in sorted(amounts)}
+    return entries
+
+
+def _reasons(cache: Cache) -> dict[str, str]:
+    """What each waiting pod and group shows, by UID."""
+    reasons = {}
+    for status in StatusBoard().update(cache, cache.jobs.values()):
+        if isinstance(status, PodStatus):
+            reasons[status.uid] = status.message
+        elif isinstance(status, GroupStatus) and status.waiting and status.phase != "Completed":
+            reasons[status.uid] = status.waiting
+    return reasons
+
+
+def _job_entries(chronicle: Chronicle, cache: Cache, reasons: dict[str, str]) -> dict[str, dict[str, Any]]:
+    default_queue = cache.policy.flags.default_queue
+    entries: dict[str, dict[str, Any]] = {}
+    for life in chronicle.groups:
+        group = life.last
+        if life.gone is None or _completed(life):
+            phase = group.phase if life.gone is None else "Completed"
+            entries[life.name] = {
+                "phase": phase,
+                "queue": group.queue or default_queue,
+                "reason": reasons.get(group.uid),
+            }
+        else:
+            entries.pop(life.name, None)
+    for alone in chronicle.pods:
+        pod = alone.last
+        if alone.group is None and _is_job(alone, cache) and (alone.gone is None or alone.ended is not None):
+            entries[pod.key] = {
+                "phase": _lone_phase(pod),
+                "queue": default_queue,
+                "reason": reasons.get(pod.uid),
+            }
+    return entries
+
+
+def _completed(life: GroupLife) -> bool:
+    """Volcano deletes a finished Job's group, often before any scheduler has marked it."""
+    finished = life.volcano_job is not None and any(pod.ended is not None for pod in life.pods)
+    return life.last.phase == "Completed" or finished
+
+
+def _is_job(life: PodLife, cache: Cache) -> bool:
+    return life.lone and life.last.shape.scheduler in cache.policy.flags.scheduler_names
+
+
+def _lone_phase(pod: Pod) -> str:
+    return "Completed" if pod.finished else "Running" if pod.node else "Inqueue"

@@ -1,0 +1,235 @@
+"""From a chronicle to the workload that plays it again."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from msgspec.structs import replace
+
+from ...adapters.fake.loose_pods import bare_group_name
+from ...events.base import Owner
+from ...events.batch import Group
+from ...events.objects import AnyObject
+from ...events.pods import Pod, Shape, interned
+from ...events.resources import PODS, is_quota_key
+from ...events.storage import Claim
+from ...events.time import SECOND, Millis
+from ...events.workload import (
+    BEFOREHAND,
+    Apply,
+    Behaviour,
+    Configure,
+    Cue,
+    Delete,
+    Part,
+    Script,
+    Step,
+    Workload,
+)
+from .chronicle import Chronicle, GroupLife, Life, PodLife
+from .estimates import Durations, Estimates
+from .parts import Casting, Setting
+from .storage import Provisioning
+from .surroundings import steps_of
+
+_REACTION = 5 * SECOND
+"""What a real controller does within this of an event, it did because of that event."""
+_USUAL_RESTARTS = 2
+"""Volcano fails a Job at its third."""
+_MOST_STAND_INS = 10_000
+
+
+def workload_of(chronicle: Chronicle, estimates: Estimates) -> Workload:
+    return Workload(steps=tuple(_Builder(chronicle, estimates).steps()), start=chronicle.start)
+
+
+class _Builder:
+    def __init__(self, chronicle: Chronicle, estimates: Estimates) -> None:
+        self._chronicle = chronicle
+        self._estimates = estimates
+        self._provisioning = Provisioning(chronicle, estimates)
+        self._flags = chronicle.policies[0][1].flags
+        self._users: dict[str, list[PodLife]] = {}
+        for life in chronicle.pods:
+            for claim in life.first.claims:
+                self._users.setdefault(f"{life.first.namespace}/{claim.name}", []).append(life)
+        self._ephemeral: dict[str, list[Life[Claim]]] = {}
+        self._follow_ups: dict[GroupLife, list[tuple[Cue, Apply | Delete]]] = {}
+        self._setting = Setting(chronicle, estimates, Durations(chronicle, estimates), self._ephemeral)
+
+    def steps(self) -> Iterator[Step]:
+        chronicle = self._chronicle
+        for life in chronicle.others:
+            yield from self._steps_of(life)
+        yield from (
+            Configure(at=at - chronicle.start, policy=policy) for at, policy in chronicle.policies[1:]
+        )
+        for lives in self._jobs():
+            yield self._script(lives)
+        yield from (self._lone_script(life) for life in chronicle.pods if life.group is None)
+
+    def _steps_of(self, life: Life[AnyObject]) -> Iterator[Apply | Delete]:
+        steps = steps_of(life, self._chronicle.start, self._provisioning)
+        if not isinstance(claim := life.first, Claim):
+            return steps
+        users = [
+            pod
+            for pod in self._users.get(claim.key, ())
+            if (pod.gone is None or pod.gone >= life.seen) and (life.gone is None or pod.seen <= life.gone)
+        ]
+        if claim.owner and any(_brings(pod.first, claim) for pod in users):
+            self._ephemeral.setdefault(claim.owner.uid, []).append(life)  # type: ignore[arg-type]
+            return (step for step in steps if step.at == BEFOREHAND)
+        job = users[0].group if users and len({pod.group for pod in users}) == 1 else None
+        return steps if job is None else self._tie_to_job(steps, life, job, users[0])
+
+    def _tie_to_job(
+        self, steps: Iterator[Apply | Delete], life: Life[AnyObject], job: GroupLife, user: PodLife
+    ) -> Iterator[Apply | Delete]:
+        """A claim that one job made on its way, or that went after the job, moves with that job."""
+        for index, step in enumerate(steps):
+            cue = None
+            if isinstance(step, Delete):
+                cue = _after_end(job, self._chronicle.start + step.at)
+            elif not index and user.first.owner and job.started is not None and life.seen > job.started:
+                cue = Cue("started", life.seen - job.started)
+            if cue:
+                self._follow_ups.setdefault(job, []).append((cue, step))
+            else:
+                yield step
+
+    def _jobs(self) -> list[list[GroupLife]]:
+        """Each group, with those that took its place when an eviction restarted its Job."""
+        jobs: list[list[GroupLife]] = []
+        fallen: dict[tuple[str, Owner | None], list[GroupLife]] = {}
+        for life in self._chronicle.groups:
+            identity = life.first.key, life.volcano_job
+            if (lives := fallen.pop(identity, None)) is None:
+                jobs.append(lives := [])
+            lives.append(life)
+            if _fell(life):
+                fallen[identity] = lives
+        return jobs
+
+    def _script(self, lives: Sequence[GroupLife]) -> Script:
+        first, last = lives[0], lives[-1]
+        pods = [pod for life in lives for pod in life.pods]
+        arrived = min([first.seen, *(pod.seen for pod in pods)])
+        felled = frozenset(pod for life in lives if _fell(life) for pod in life.pods)
+        parts = tuple(Casting(self._setting, arrived, felled).parts(pods)) or self._stand_ins(first)
+        specs = [(at, replace(group, phase="Pending")) for life in lives for at, group in life.versions]
+        specs = [(at, replace(group, uid="", created=0)) for at, group in specs]
+        restarts = len(lives) - 1 if _fell(last) else max(len(lives) - 1, _USUAL_RESTARTS)
+        return Script(
+            at=BEFOREHAND if first.opening else arrived - self._chronicle.start,
+            group=first.first,
+            group_enters=Cue("arrived", first.seen - arrived),
+            group_leaves=_leaves(last, arrived),
+            revisions=tuple(
+                (Cue("arrived", at - arrived), group)
+                for (_, earlier), (at, group) in pairwise(specs)
+                if group != earlier
+            ),
+            parts=parts,
+            follow_ups=tuple(each for life in lives for each in self._follow_ups.get(life, ())),
+            restarts=restarts if felled else None,
+        )
+
+    def _stand_ins(self, life: GroupLife) -> tuple[Part, ...]:
+        group = life.last
+        if life.admitted is not None or life.bare or group.owner is None:
+            return ()
+        self._estimates.note("stand-in-pods", life.name)
+        size = min(max(group.min_member, 1), _MOST_STAND_INS)
+        wanted = {r: n for r, n in (group.min_resources or {}).items() if r != PODS and not is_quota_key(r)}
+        shape = Shape(
+            scheduler=self._flags.scheduler_names[0],
+            requests={
+                resource: amount // size for resource, amount in sorted(wanted.items()) if amount >= size
+            },
+            priority_class=group.priority_class,
+        )
+        template = Pod(
+            name="",
+            uid="",
+            namespace=group.namespace,
+            shape=interned(shape),
+            group=group.name,
+            owner=group.owner,
+        )
+        leaves = None if life.gone is None else Cue("arrived", life.gone - life.seen)
+        pods = [
+            replace(template, name=f"{group.owner.name}-{role}-{n}", role=role)
+            for role, n in _seats(group, size)
+        ]
+        runtime = self._setting.durations.runtime(PodLife([(life.seen, pods[0])], False, group=life), -1)
+        part = Part(pod=template, behaviour=Behaviour(runtime=runtime), enters=Cue("admitted"), leaves=leaves)
+        return tuple(replace(part, pod=pod, managed=True, returns=True) for pod in pods)
+
+    def _lone_script(self, life: PodLife) -> Script:
+        (part,) = Casting(self._setting, life.seen).parts([life])
+        script, pod = (
+            Script(at=BEFOREHAND if life.opening else life.seen - self._chronicle.start, parts=(part,)),
+            part.pod,
+        )
+        if not (life.lone and self._setting.ours(pod)):
+            return script
+        self._estimates.note("lone-pods", pod.key)
+        owner = Owner("Pod", pod.name, pod.uid)
+        group = Group(
+            name=bare_group_name(owner),
+            namespace=pod.namespace,
+            uid="",
+            created=pod.created,
+            priority_class=pod.shape.priority_class,
+            owner=owner,
+            phase="Inqueue",
+        )
+        part = replace(part, pod=replace(pod, group=group.name))
+        return replace(script, group=group, group_leaves=Cue("emptied"), parts=(part,))
+
+
+def _brings(pod: Pod, claim: Claim) -> bool:
+    mounted = any(each.ephemeral and each.name == claim.name for each in pod.claims)
+    return mounted and claim.owner is not None and claim.owner.uid == pod.uid
+
+
+def _fell(life: GroupLife) -> bool:
+    """Whether a Volcano Job's policy took the whole job down for a lost pod."""
+    if life.gone is None or not life.volcano_job:
+        return False
+    lost = (pod for pod in life.pods if pod.evicted or pod.lost_node)
+    return any(
+        (pod.stopping or 0) <= life.gone <= (pod.gone or life.gone) + _REACTION for pod in lost
+    ) and not any(pod.ended is not None and pod.ended >= life.gone - _REACTION for pod in life.pods)
+
+
+def _after_end(life: GroupLife, at: Millis) -> Cue | None:
+    """This moment, counted from the end of a job that had run and was over by then."""
+    if life.started is None or not life.pods:
+        return None
+    gone, over = [pod.gone for pod in life.pods], [pod.over for pod in life.pods]
+    for milestone, times in (("emptied", gone), ("ended", over)):
+        if all(time is not None and time <= at for time in times):
+            return Cue(milestone, at - max(filter(None, times)))  # type: ignore[arg-type]
+    return None
+
+
+def _leaves(life: GroupLife, arrived: Millis) -> Cue | None:
+    if life.bare and life.pods:
+        return Cue("emptied")
+    if life.gone is None:
+        unfinished = not life.pods or any(pod.over is None or pod.evicted for pod in life.pods)
+        return Cue("ended") if life.volcano_job and unfinished else None
+    if _fell(life):
+        return Cue("ended")
+    if any(pod.ended is not None for pod in life.pods) and life.volcano_job:
+        return Cue("ended", max(0, life.gone - max(pod.over or life.gone for pod in life.pods)))
+    return _after_end(life, life.gone) or Cue("arrived", life.gone - arrived)
+
+
+def _seats(group: Group, size: int) -> list[tuple[str, int]]:
+    """A role and a number for each of the pods that make up the group's minimum."""
+    seats = [(role, n) for role, count in group.min_roles.items() for n in range(min(count, size))][:size]
+    role = seats[-1][0] if seats else next(iter(group.min_roles), "main")
+    taken = sum(each == role for each, _ in seats)
+    return seats + [(role, taken + n) for n in range(size - len(seats))]

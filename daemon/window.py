@@ -1,0 +1,62 @@
+"""A stretch of a log: the state in which it begins, and the entries that follow."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from ..events.encoding import latest_snapshot
+from ..events.errors import BadInput
+from ..events.events import Entry
+from ..events.frames import unseal
+from ..events.log import DamagedLog, EventLog
+from ..events.time import Millis, format_instant
+from ..projections.cache import Cache
+from .replay import walk
+
+
+@dataclass(frozen=True)
+class Window:
+    """Both ends are included."""
+
+    origin: Millis
+    """When the log begins. Times in reports count from it."""
+    start: Millis
+    end: Millis
+
+    @classmethod
+    async def of(cls, log: EventLog, start: Millis | None = None, end: Millis | None = None) -> "Window":
+        """By default the whole log. Raises `BadInput` for a stretch that lies outside it."""
+        first, last = await log.bounds()
+        if last < first:
+            raise BadInput("the log is empty")
+        origin, latest = await _time_at(log, first), await _time_at(log, last)
+        span = f"the log runs from {format_instant(origin)} to {format_instant(latest)}"
+        if start is not None and start > latest:
+            raise BadInput(f"{format_instant(start)} is too late: {span}", "--from")
+        if end is not None and end < origin:
+            raise BadInput(f"{format_instant(end)} is too early: {span}", "--to")
+        if start is not None and end is not None and end < start:
+            raise BadInput("it is before --from", "--to")
+        return cls(origin, max(start or origin, origin), latest if end is None else min(end, latest))
+
+    async def walk(self, log: EventLog) -> AsyncIterator[tuple[Cache, Entry | None]]:
+        """Each entry with the cache as it stood just before, and last of all the final cache alone."""
+        cache = Cache()
+        async for cache, entry in walk(log, await self._snapshot_before(log)):
+            if entry.at > self.end:
+                break
+            if entry.at >= self.start:
+                yield cache, entry
+        yield cache, None
+
+    async def _snapshot_before(self, log: EventLog) -> int | None:
+        position = None
+        while self.start > self.origin and (position := await latest_snapshot(log, position)):
+            if await _time_at(log, position) < self.start:
+                return position
+        return None
+
+
+async def _time_at(log: EventLog, position: int) -> Millis:
+    if (message := await anext(log.read(position), None)) is None:
+        raise DamagedLog(position, "the message is missing")
+    return unseal(message)[0].at
