@@ -30,7 +30,7 @@ class Limits:
 class QueryProcess:
     """Started at the first question, and again whenever it has died or the log is another."""
 
-    def __init__(self, source: Callable[[], Source], limits: Limits = Limits()) -> None:  # noqa: B008 - frozen
+    def __init__(self, source: Callable[[], Source], limits: Limits = Limits()) -> None:
         self._source = source
         self._limits = limits
         self._line: asyncio.Queue[tuple[Question, asyncio.Future[Reply]]] = asyncio.Queue()

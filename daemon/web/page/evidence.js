@@ -1,0 +1,91 @@
+// The parts of an explanation that back its verdict. Each shows only where it applies.
+
+import { h, joined } from "./dom.js";
+import { amounts, instant, number } from "./format.js";
+import { idleResources } from "./idle.js";
+import { badge, link, more, nodeLinks, section, table, timeLink } from "./parts.js";
+import { line, queueChain } from "./queues.js";
+
+export function evidence(answer) {
+  const { at, queues } = answer;
+  return [
+    section("Eviction", answer.eviction && eviction(answer.eviction, at)),
+    section("Reverted bind", answer.revert && revert(answer.revert, at)),
+    section("Room set aside", answer.setAside.map((room) => setAside(room, at))),
+    section("Why nodes refuse", nodeGroups(answer.nodes)),
+    section("Why nothing is evicted", answer.noEviction.map(noEviction)),
+    idleResources(answer.resources),
+    section("Who holds the room", holders(answer.holders, at), answer.moreHolders && h("p", more(answer.moreHolders))),
+    section(queues.length > 1 ? "Queue and ancestors" : "Queue", queueChain(queues)),
+    section("Waiting line", queues[0]?.subject === answer.subject && line(queues[0])),
+    section("Placement", answer.placement && placement(answer.placement)),
+  ];
+}
+
+/** A finding in words, and beneath it `[label, content]` for whatever it names that can be followed. */
+function finding(text, ...named) {
+  const present = named.filter(([, content]) => [content].flat().some(Boolean));
+  const items = present.map(([label, content]) => h("span", h("span.quiet", `${label} `), content));
+  return [h("p", text), h("p.named", items)];
+}
+
+function linksTo(subjects) {
+  return joined(subjects.filter(Boolean).map((subject) => link(subject)));
+}
+
+function eviction({ text, subject, at, node, forJob, forQueue }, now) {
+  return finding(
+    text,
+    ["at", timeLink(at, now)],
+    ["pod", link(subject, { at })],
+    ["node", node && link(`node/${node}`, { at })],
+    ["for job", forJob && link(forJob)],
+    ["for queue", forQueue && link(`queue/${forQueue}`)],
+  );
+}
+
+function revert({ text, at, node, claims, takenBy }, now) {
+  return finding(
+    text,
+    ["at", timeLink(at, now)],
+    ["claim", linksTo(claims)],
+    ["node", link(`node/${node}`, { at })],
+    ["room taken by", linksTo(takenBy)],
+  );
+}
+
+function setAside({ text, subject, since, nodes }, now) {
+  return finding(text, ["for", link(subject)], ["since", timeLink(since, now)], ["on", nodeLinks(nodes.slice(0, 5), nodes.length)]);
+}
+
+function nodeGroups(groups) {
+  return table(groups, [
+    ["Nodes", (group) => number(group.count), "number.used"],
+    ["Cause", (group) => [group.refuses ? group.why : h("span.fits", group.why), group.numbers && h("p.quiet", group.numbers)]],
+    ["Nearest first", (group) => nodeLinks(group.examples, group.count)],
+  ]);
+}
+
+function noEviction({ action, why }) {
+  return h("p", action && h("b", `${action}: `), why);
+}
+
+function holders(rows, now) {
+  return table(rows, [
+    ["Holder", (holder) => link(holder.subject), "name"],
+    ["How", (holder) => badge(holder.how)],
+    ["Queue", (holder) => holder.queue && link(`queue/${holder.queue}`), "name.wide"],
+    ["Holds", (holder) => amounts(holder.amounts), "size"],
+    ["Nodes", (holder) => nodeLinks(holder.nodes), "wide"],
+    ["Ends", (holder) => holder.ends && instant(holder.ends, now), "number"],
+  ]);
+}
+
+function placement({ text, node, runnerUp, scores }) {
+  const columns = [
+    ["Score", (score) => score.name],
+    [link(`node/${node}`), (score) => number(score.node), "number.used"],
+    [runnerUp && link(`node/${runnerUp}`), (score) => score.runnerUp !== null && number(score.runnerUp), "number"],
+  ];
+  return [h("p", text), table(scores, columns)];
+}

@@ -1,0 +1,56 @@
+// Numbers, amounts and times, written as the terminal writes them.
+
+const BYTE_UNITS = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
+const TIME_UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+
+export function number(value, digits = 2) {
+  return value.toLocaleString("en-US", { maximumFractionDigits: digits });
+}
+
+export function counted(count, noun) {
+  return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+export function percent(fraction) {
+  return fraction > 0 && fraction < 0.01 ? "<1%" : `${Math.round(fraction * 100)}%`;
+}
+
+export function amount(resource, value) {
+  if (!/^(memory|storage|ephemeral-storage|hugepages-.*)$/.test(resource)) return number(value, 3);
+  const power = Math.max(0, BYTE_UNITS.findLastIndex((_, index) => value >= 1024 ** index));
+  return number(value / 1024 ** power) + BYTE_UNITS[power];
+}
+
+/** Devices first, since they are what is scarce. Every job takes a pod slot, so those come last. */
+export function byInterest(one, other) {
+  const rank = (name) => (name.includes("/") ? 0 : ({ cpu: 1, memory: 2, pods: 4 }[name] ?? 3));
+  return rank(one) - rank(other) || one.localeCompare(other);
+}
+
+export function resourceName(resource) {
+  return resource === "nvidia.com/gpu" ? "gpu" : resource;
+}
+
+export function amounts(numbers) {
+  const names = Object.keys(numbers).filter((name) => numbers[name] && name !== "pods");
+  const parts = names.sort(byInterest).map((name) => `${amount(name, numbers[name])}\u00a0${resourceName(name)}`);
+  return parts.join(", ");
+}
+
+export function duration(seconds) {
+  if (seconds < 60) return `${number(seconds, 1)}s`;
+  const index = TIME_UNITS.findIndex(([, size]) => seconds >= size);
+  const [[large, largeSize], [small, smallSize]] = TIME_UNITS.slice(index);
+  const rest = Math.floor((seconds % largeSize) / smallSize);
+  return `${Math.floor(seconds / largeSize)}${large}${rest ? rest + small : ""}`;
+}
+
+export function secondsBetween(earlier, later) {
+  return (new Date(later) - new Date(earlier)) / 1000;
+}
+
+/** In UTC, and without the date if that is the date of `sameDay`. */
+export function instant(time, sameDay) {
+  const [day, clock] = new Date(time).toISOString().slice(0, 19).split("T");
+  return sameDay?.startsWith(day) ? clock : `${day} ${clock}`;
+}

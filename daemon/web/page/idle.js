@@ -1,0 +1,46 @@
+// Idle capacity, by cause.
+
+import { get } from "./api.js";
+import { h, joined } from "./dom.js";
+import { amount, byInterest, counted, number, percent, resourceName } from "./format.js";
+import { empty, link, meter, more, table } from "./parts.js";
+
+export const title = "Idle capacity";
+
+const SHADES = 6;
+
+export function load({ params: { at } }) {
+  return get("idle", { at });
+}
+
+export function render({ nodes, resources }) {
+  return [
+    h("div.controls", h("h1", `Idle capacity on ${counted(nodes, "node")}`)),
+    resources.length ? idleResources(resources) : empty("There is no node at this time."),
+  ];
+}
+
+export function idleResources(resources) {
+  // A cause has one shade in every resource.
+  const causes = [...new Set(resources.flatMap(({ parts }) => parts.map(({ cause }) => cause)))].sort();
+  const shade = (part) => `shade-${causes.indexOf(part.cause) % SHADES}`;
+  const ordered = resources.toSorted((one, other) => byInterest(one.resource, other.resource));
+  return ordered.map((each) => idleResource(each, shade));
+}
+
+function idleResource({ resource, total, used, idle, parts }, shade) {
+  const of = (value) => amount(resource, value);
+  const examples = (part) =>
+    part.examples.length && joined([...part.examples.map((node) => link(node)), more(part.nodes - part.examples.length)]);
+  return h(
+    "section.idle",
+    h("h2", resourceName(resource), h("span.quiet", ` ${of(idle)} of ${of(total)} idle, ${percent(total && used / total)} used`)),
+    meter(total, [["taken", used, "used"], ...parts.map((part) => [shade(part), part.amount, part.text])]),
+    table(parts, [
+      ["Why it is idle", (part) => [h(`i.key.${shade(part)}`), part.text], "cause"],
+      ["Amount", (part) => of(part.amount), "number"],
+      ["Nodes", (part) => part.nodes && number(part.nodes), "number"],
+      ["Most on", examples, "wide"],
+    ]),
+  );
+}

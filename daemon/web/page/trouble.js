@@ -1,0 +1,42 @@
+// What stands in place of a view that could not be had.
+
+import { hasToken, setToken } from "./api.js";
+import { h } from "./dom.js";
+import { current, href, hrefHere } from "./route.js";
+
+const SUBJECT = /\b((?:pod|job|claim|queue|node)\/[\w./-]*\w)/;
+const TITLES = { 400: "That cannot be answered", 404: "Not in this log" };
+
+export function trouble(error) {
+  const { at } = current().params;
+  return h(
+    "div.trouble",
+    h("h1", error.passing ? "Waiting for an answer" : (TITLES[error.status] ?? "Something went wrong")),
+    h("p", withLinks(error.message)),
+    error.passing && h("p.quiet", "The page keeps trying."),
+    at && !error.passing && h("p", h("a", { href: hrefHere({ at: "" }) }, "Go to the latest time")),
+  );
+}
+
+export function tokenForm(retry) {
+  const input = h("input", { type: "password", ariaLabel: "Token", required: true, autocomplete: "off" });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    setToken(input.value.trim());
+    retry();
+  };
+  return h(
+    "form.trouble",
+    { onsubmit },
+    h("h1", "This page needs its token"),
+    h("p.quiet", "It is the one that Tephra was given in --token-file or TEPHRA_TOKEN. Only this tab keeps it."),
+    h("p.controls", input, h("button", "Open")),
+    hasToken() && h("p.fault", { role: "alert" }, "That token was refused."),
+  );
+}
+
+/** The nearest names in an error can be followed. */
+function withLinks(message) {
+  const followable = (part, index) => index % 2 && part !== current().path;
+  return message.split(SUBJECT).map((part, index) => (followable(part, index) ? h("a", { href: href(part) }, part) : part));
+}
