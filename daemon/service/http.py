@@ -11,6 +11,8 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from ...events.errors import BadInput
+from ..web.daemon import mount_on_daemon
+from ..web.site import is_page
 from .metrics import Metrics
 from .settings import Address, Ports, Settings
 from .vitals import Vitals
@@ -20,13 +22,14 @@ _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def main_app(settings: Settings, vitals: Vitals, metrics: Metrics) -> web.Application:
-    """What `--listen` serves. Every route but the health checks is behind `guard`."""
+    """What `--listen` serves. Every route is behind `guard`."""
 
     async def status(_: web.Request) -> web.Response:
         return web.Response(body=msgspec.json.encode(vitals.status()), content_type="application/json")
 
     app = web.Application(middlewares=[guard(settings.ports.token)])
     app.add_routes([*_health_routes(vitals), _metrics_route(metrics), web.get("/statusz", status)])
+    mount_on_daemon(app, settings.log, vitals)
     return app
 
 
@@ -76,13 +79,20 @@ def require_token(address: Address, token: str) -> None:
 
 
 def guard(token: str) -> Middleware:
-    """Asks for the token, as a bearer's or as any user's password. With none, asks for a loopback host name."""
+    """Asks for the token, as a bearer's or as any user's password. With none, asks for a loopback host name.
+
+    Health checks are open, and so are the page's own files, which hold no data.
+    """
 
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path in _OPEN_PATHS:
             return await handler(request)
-        if token and not hmac.compare_digest(_offered_token(request), token.encode()):
+        if (
+            token
+            and not is_page(request.path)
+            and not hmac.compare_digest(_offered_token(request), token.encode())
+        ):
             raise web.HTTPUnauthorized(
                 text="a token is needed\n", headers={"WWW-Authenticate": 'Basic realm="Tephra"'}
             )
