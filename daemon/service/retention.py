@@ -30,6 +30,7 @@ class Retention:
         self._cuts: deque[_Cut] = deque()
         """Where the log begins, and then each snapshot."""
         self._size_at_last_cut = 0
+        self._searched_to = 0
 
     async def enforce(self, now: Millis) -> bool:
         """Drop what is past a limit. Returns whether a new snapshot is needed to go on doing so."""
@@ -50,10 +51,10 @@ class Retention:
         return grown or 0 < self._age < (now - cuts[-1].at) * _STEPS
 
     async def _find_cuts(self) -> None:
+        first, last = await self._log.bounds()
+        if last == self._searched_to:
+            return
         if not self._cuts:
-            first, last = await self._log.bounds()
-            if not last:
-                return
             self._cuts.append(await self._cut_at(first))
         found: list[_Cut] = []
         start = await latest_snapshot(self._log)
@@ -63,6 +64,7 @@ class Retention:
         if found:
             self._cuts.extend(reversed(found))
             self._size_at_last_cut = await self._log.size()
+        self._searched_to = last
 
     async def _cut_at(self, position: int) -> _Cut:
         with suppress(DamagedLog):
