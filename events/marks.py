@@ -36,11 +36,19 @@ class KeptRoom(Value, frozen=True, kw_only=True):
     """Their UIDs. What they do not give back on a node was idle, and stays so."""
 
 
+class Eviction(Value, frozen=True):
+    """The last time that the job lost pods, until it gets a node again."""
+
+    action: str
+    for_queue: str = ""
+
+
 class Marks(Value, frozen=True, kw_only=True):
     """All that is remembered of one job. A later value replaces the whole of an earlier one."""
 
     job: str
     reason: Reason | None = None
+    noted_at: Millis = 0
     place: int = 0
     """Its place in its queue's line, from 1, when the reason was recorded."""
     stuck: bool = False
@@ -50,3 +58,4 @@ class Marks(Value, frozen=True, kw_only=True):
     lapses: int = 0
     lapsed_at: Millis | None = None
     kept: KeptRoom | None = None
+    evicted: Eviction | None = None

@@ -98,6 +98,10 @@ def _describe_wait(reason: Reason) -> str:
     return reason.detail
 
 
+def describe_eviction(action: str, for_queue: str) -> str:
+    return f"evicted by {action} for queue {for_queue}" if for_queue else f"evicted by {action}"
+
+
 def describe_nodes(counts: tuple[NodeCount, ...], most: int = 6) -> str:
     """As in `412 not gpu=h100, 171 too few nvidia.com/gpu`."""
     parts = [f"{entry.count} {entry.why}" for entry in counts[:most]]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..events.batch import Group
 from ..events.cluster import Node
-from ..events.commands import Admit, Command, Evict
+from ..events.commands import Admit, Bind, Command, Evict
 from ..events.events import (
     SNAPSHOT,
     Announced,
@@ -22,7 +22,7 @@ from ..events.events import (
     Listed,
     SetAside,
 )
-from ..events.marks import Marks
+from ..events.marks import Eviction, Marks
 from ..events.objects import KINDS, AnyObject
 from ..events.pods import Pod
 from ..events.policy import Policy
@@ -97,11 +97,7 @@ class Cache:
             case Deleted():
                 self._delete(event)
             case Decided():
-                for command in event.commands:
-                    self.inflight.issue(command, self.now)
-                    self._reassess(command)
-                for marks in event.marks:
-                    self._job(marks.job).marks = marks
+                self._decide(event)
             case SetAside():
                 self.set_aside[event.kind, event.key] = event
             case Listed():
@@ -128,7 +124,7 @@ class Cache:
                 continue
             self._settle_phase(job)
             if not job.waits:
-                job.marks = Marks(job=job.key)
+                job.marks = Marks(job=job.key, evicted=job.marks.evicted)
             marks = job.marks
             if job.counts[State.HELD] or marks.kept or marks.reservation or marks.passed_at is not None:
                 self.marked.add(job.key)
@@ -149,6 +145,17 @@ class Cache:
             job.admitted_at = None
         elif job.admitted_at is None:
             job.admitted_at = self.now
+
+    def _decide(self, decided: Decided) -> None:
+        for marks in decided.marks:
+            self._job(marks.job).marks = marks
+        for command in decided.commands:
+            self.inflight.issue(command, self.now)
+            job = self._touched.get(self._reassess(command))
+            if job and isinstance(command, Evict):
+                job.marks = replace(job.marks, evicted=Eviction(command.action, command.for_queue))
+            elif job and job.marks.evicted and isinstance(command, Bind):
+                job.marks = replace(job.marks, evicted=None)
 
     def _delete(self, event: Deleted) -> None:
         self.set_aside.pop((event.kind, event.key), None)

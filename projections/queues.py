@@ -4,11 +4,12 @@ A cohort is a set of jobs that a session cannot tell apart except by age. What h
 holds for the rest, so a session's cost follows the number of cohorts and not the depth of the backlog.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from sortedcontainers import SortedList
 
+from ..events.batch import ROOT_QUEUE, Queue
 from ..events.resources import Amounts, Resources, accumulate
 from ..events.time import Millis
 from .jobs import JobRecord, Promise
@@ -61,6 +62,17 @@ class Queues:
     def remove(self, key: str) -> None:
         if account := self.accounts.pop(key, None):
             self._post(account, -1)
+
+    def rolled_up(self, queues: Mapping[str, Queue]) -> dict[str, Resources]:
+        """What each queue and those beneath it have allocated, whether or not a plugin reads the tree."""
+        allocated: dict[str, Resources] = {name: {} for name in queues}
+        for name, load in self.loads.items():
+            seen = set()
+            while load.allocated and name in queues and name not in seen:
+                seen.add(name)
+                accumulate(allocated[name], load.allocated)
+                name = queues[name].parent or ROOT_QUEUE
+        return allocated
 
     def _post(self, account: Account, sign: int) -> None:
         load = self.loads.get(account.queue) or self.loads.setdefault(account.queue, QueueLoad())

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..events.batch import ROOT_QUEUE, Group, Queue
+from ..events.batch import Group, Queue
 from ..events.cluster import Node
 from ..events.commands import Command, Evict, RevertVolumes
 from ..events.pods import Pod
 from ..events.reasons import Cause, Reason
-from ..events.resources import Resources, accumulate
 from ..events.status import GroupStatus, Notice, PodStatus, QueueStatus, Status
 from ..events.storage import Claim
-from ..events.wording import describe, describe_revert
+from ..events.wording import describe, describe_eviction, describe_revert
 from .cache import Cache
 from .jobs import LONE, JobRecord
 from .tasks import State, Task
@@ -64,13 +63,7 @@ class StatusBoard:
 
     def _queue_statuses(self, cache: Cache) -> list[QueueStatus]:
         queues = cache.of(Queue)
-        allocated: dict[str, Resources] = {name: {} for name in queues}
-        for name, load in cache.queues.loads.items():
-            seen = set()
-            while load.allocated and name in queues and name not in seen:
-                seen.add(name)
-                accumulate(allocated[name], load.allocated)
-                name = queues[name].parent or ROOT_QUEUE
+        allocated = cache.queues.rolled_up(queues)
         earlier = self._queues
         self._queues = {
             name: QueueStatus(key=name, uid=q.uid, allocated=allocated[name]) for name, q in queues.items()
@@ -93,6 +86,8 @@ def _group_status(cache: Cache, job: JobRecord, shown: _Shown) -> Iterator[Group
         return
     reason = job_reason(cache, job) if job.phase != "Running" else None
     waiting = describe(reason, group.namespace) if reason else ""
+    if waiting and (evicted := job.marks.evicted):
+        waiting = f"{describe_eviction(evicted.action, evicted.for_queue)}; {waiting}"
     if waiting and job.tasks and job.phase != "Pending":
         missing = max(job.min_member - job.ready_count + counts[State.HELD], 1)
         waiting = f"{missing}/{len(job.tasks)} tasks in gang unschedulable: {waiting}"
@@ -165,8 +160,7 @@ def notices(cache: Cache, commands: Iterable[Command]) -> list[Notice]:
                 for kind, key, uid in subjects
             )
         elif isinstance(command, Evict):
-            gainer = f" for queue {command.for_queue}" if command.for_queue else ""
-            message = f"Evicted by {command.action}{gainer} ({command.rule})"
+            message = f"Pod is {describe_eviction(command.action, command.for_queue)} ({command.rule})"
             told.append(
                 Notice(
                     kind=Pod.kind,

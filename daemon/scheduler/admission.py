@@ -1,11 +1,12 @@
 """The ways in for a job that the ordinary enqueue vote refuses."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import nullcontext
 
 from msgspec.structs import replace
 
 from ...events.cluster import PriorityClass
+from ...events.pods import Pod
 from ...events.reasons import Cause, Reason
 from ...events.resources import excess, plus
 from ...projections.nodes import Mask
@@ -56,6 +57,7 @@ class PastStuck:
         self._session = session
         self._sketched: set[str] = set()
         self._admitted_seen: dict[str, int] = {}
+        self._too_large: dict[Hashable, bool] = {}
         self.personal = False
         """Whether the last job to fail did so for a cause that a like job need not share."""
 
@@ -65,13 +67,24 @@ class PastStuck:
 
     def admits(self, job: Job) -> bool:
         self.personal = False
-        if not self.applies or self._session.tiers.objection(Application(job, past_stuck=True)):
+        if not self.applies or self._is_too_large(job):
+            return False
+        if self._session.tiers.objection(Application(job, past_stuck=True)):
             return False
         if not self.has_slot(job.queue) or not self._fits(job, keep=False):
             return False
         for untried in self._untried():
             self._fits(untried, keep=True)
         return self._fits(job, keep=True)
+
+    def _is_too_large(self, job: Job) -> bool:
+        """The usual answer in a full cluster, found once for like jobs of all queues: not one of its pods has room."""
+        room, cohort = self._session.room, self._session.cohort_of(job)
+        if cohort not in self._too_large:
+            tasks = [job.stand_in()] if job.short_of_pods else job.unseated()
+            shapes = {task.pod.shape.key: task.pod.shape for task in tasks}
+            self._too_large[cohort] = not any(room.fits(shape, room.idle).any() for shape in shapes.values())
+        return self._too_large[cohort]
 
     def has_slot(self, queue: QueueState) -> bool:
         session = self._session
@@ -132,6 +145,7 @@ class ByEviction:
 
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._stand_ins: dict[Hashable, Pod] = {}
         configured = [
             name
             for name in _EVICTING
@@ -194,7 +208,13 @@ class ByEviction:
     def _bidder(self, job: Job, rules: Rules) -> Task | None:
         """The pod that speaks for the job: the one that asks for most kinds of resource, or a stand-in."""
         if job.short_of_pods:
-            named = self._session.cache.of(PriorityClass).get(job.group.priority_class)
-            return job.stand_in() if rules.by_gang or named is None or named.may_preempt else None
+            named, cohort = (
+                self._session.cache.of(PriorityClass).get(job.group.priority_class),
+                self._session.cohort_of(job),
+            )
+            if cohort not in self._stand_ins:
+                self._stand_ins[cohort] = job.stand_in().pod
+            may_evict = rules.by_gang or named is None or named.may_preempt
+            return Task(self._stand_ins[cohort], job.key) if may_evict else None
         tasks = (task for task in job.record.pending.values() if task.pod.shape.may_preempt or rules.by_gang)
         return min(tasks, key=lambda task: (-len(task.pod.shape.requests), task.pod.name), default=None)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Literal, NamedTuple, TypeAlias
 
+from ...events.batch import Queue
 from ...events.events import Decided
 from ...events.reasons import Cause, Reason
 from ...events.resources import Amounts
@@ -91,14 +92,14 @@ class QueueReport(NamedTuple):
 def queue_reports(cache: Cache, now: Millis) -> dict[str, QueueReport]:
     """How each queue stands under the configured plugins."""
     session = open_session(cache, now)
-    reports = {}
+    reports, rolled_up = {}, cache.queues.rolled_up(cache.of(Queue))
     for name, queue in session.ledger.queues.items():
-        if queue.fault and queue.fault.cause is Cause.UNKNOWN_QUEUE:
+        if not queue.exists:
             continue
         standing = next((plugin.standing(queue) for plugin in session.tiers.entitlements), None)
         reports[name] = QueueReport(
             share=float(standing.share) if standing else 0.0,
-            allocated=queue.allocated,
+            allocated=rolled_up.get(name, queue.allocated),
             deserved=standing.deserved if standing else {},
             requested=session.ledger.request(queue),
             promised=queue.promised,

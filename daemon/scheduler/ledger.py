@@ -44,6 +44,10 @@ class QueueState:
     def capability(self) -> Resources:
         return listed(self.spec.capability)
 
+    @property
+    def exists(self) -> bool:
+        return self.fault is None or self.fault.cause is not Cause.UNKNOWN_QUEUE
+
     def common_depth(self, other: "QueueState") -> int:
         """How many ancestors the two share."""
         return sum(queue in other.lineage for queue in self.lineage)

@@ -62,6 +62,9 @@ class Line:
             session, queue, lambda record: not is_pending(record), session.admitted.get(queue.name, ()), **how
         )
 
+    def __bool__(self) -> bool:
+        return bool(self._heap or self._next)
+
     def pop(self) -> Job | None:
         if self._next:
             cohort, index = self._next
@@ -72,7 +75,7 @@ class Line:
             if (
                 of is None
                 and self._dismissed
-                and (key := self._cohort_key(job)) in self._dismissed
+                and (key := self._session.cohort_of(job)) in self._dismissed
                 and not job.seated
             ):
                 if like := self._dismissed[key]:
@@ -94,10 +97,7 @@ class Line:
             self._session.notes.wait_alike(*self._next, job)
         self._next = None
         if job.phase != job.record.phase:
-            self._dismissed[self._cohort_key(job)] = job if noting else None
-
-    def _cohort_key(self, job: Job) -> Hashable:
-        return self._session.cache.queues.accounts[job.key].waiting
+            self._dismissed[self._session.cohort_of(job)] = job if noting else None
 
     def _push(self, job: Job, cohort: "Cohort | None", index: int) -> None:
         heapq.heappush(self._heap, (self._rank(self._session, job), job, cohort, index))
@@ -110,7 +110,7 @@ def busy_queues(session: "Session") -> list[QueueState]:
 
 def take_turns(session: "Session", lines: Iterable[Line]) -> Iterator[tuple[Job, Line]]:
     """The best job of the best queue, again and again. Queues are ranked anew after each decision."""
-    left = list(lines)
+    left = [line for line in lines if line]
     decided = -1
     while left:
         if len(left) > 1 and decided != len(session.commands):

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ...events.marks import Marks
+from ...events.reasons import Cause, Reason
+from ...events.time import MINUTE
 from ...projections.queues import Cohort
 from .job import Job
 from .ledger import QueueState
@@ -15,28 +17,63 @@ from .line import Rank, allocation_rank
 if TYPE_CHECKING:
     from .session import Session
 
+_LACK_OF_ROOM = {
+    Cause.NO_NODES,
+    Cause.TOPOLOGY,
+    Cause.RESERVED,
+    Cause.SHARE,
+    Cause.CAPABILITY,
+    Cause.OVERCOMMIT,
+}
+_STEADY_FOR = 10 * MINUTE
+"""After this long a reason is brought up to date even in a cluster that never settles."""
+
 
 class Notes:
     def __init__(self, session: "Session") -> None:
         self._session = session
-        self._alike: list[tuple[Cohort, int, Marks]] = []
+        self._alike: list[tuple[Cohort, int, Marks, Marks]] = []
 
     def wait_alike(self, cohort: Cohort, start: int, like: Job) -> None:
         """The rest of a cohort waits as this member does. If that is on record already, it costs nothing."""
-        recorded = like.record.marks
-        if like.marks.reason is not recorded.reason or like.marks.stuck != recorded.stuck:
-            self._alike.append((cohort, start, like.marks))
+        self._alike.append((cohort, start, like.record.marks, like.marks))
 
     @cached_property
     def _any_pending(self) -> bool:
         return any(job.phase == "Pending" and job.record.group for job in self._session.jobs.values())
 
+    @cached_property
+    def _unsettled(self) -> bool:
+        """Whether room is changing hands: what is free now will not be in a moment."""
+        session = self._session
+        return bool(session.commands) or any(
+            job.marks.reason and job.marks.reason.cause is Cause.MISSING_PODS and not job.marks.stuck
+            for job in session.jobs.values()
+        )
+
+    def _steadied(self, recorded: Marks, reason: Reason | None) -> Reason | None:
+        """Keep a recorded lack of room over a passing variant of it.
+
+        Else each job that ends would rewrite the reasons of a whole backlog twice, in the log and in the cluster.
+        """
+        old = recorded.reason
+        if old is None or reason is None or reason is old or not {old.cause, reason.cause} <= _LACK_OF_ROOM:
+            return reason
+        urgent = reason.more_nodes_help and not old.more_nodes_help
+        recent = self._session.now < recorded.noted_at + _STEADY_FOR
+        return old if self._unsettled and recent and not urgent else reason
+
     def changed_marks(self) -> tuple[Marks, ...]:
         session = self._session
-        for cohort, start, like in self._alike:
-            for _, key in cohort.islice(start):
-                if not (job := session.job(key)).judged:
-                    job.wait(like.reason, stuck=like.stuck)
+        for job in session.jobs.values():
+            if (reason := self._steadied(job.record.marks, job.marks.reason)) is not job.marks.reason:
+                job.marks = replace(job.marks, reason=reason)
+        for cohort, start, recorded, like in self._alike:
+            reason = self._steadied(recorded, like.reason)
+            if reason is not recorded.reason or like.stuck != recorded.stuck:
+                for job in (session.job(key) for _, key in cohort.islice(start)):
+                    if not job.judged:
+                        job.wait(reason, stuck=like.stuck)
         changed = [
             job for job in session.jobs.values() if job.marks != job.record.marks and _still_waits(job)
         ]
@@ -49,7 +86,7 @@ class Notes:
                 session.wake_at(session.now)  # Admission may now pass it.
         for queue, jobs in newly_waiting.items():
             for job, place in zip(jobs, places_in_line(session, queue, jobs), strict=True):
-                job.marks = replace(job.marks, place=place)
+                job.marks = replace(job.marks, noted_at=session.now, place=place)
         return tuple(job.marks for job in sorted(changed, key=lambda job: job.key))
 
 

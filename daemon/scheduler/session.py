@@ -1,6 +1,6 @@
 """One session's scratch state, and the steps that change it. Any run of steps can be undone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from enum import Enum, auto
 from functools import cached_property
@@ -83,6 +83,10 @@ class Session:
             priority = self._priority(record.group.priority_class if record.group else "")
             job = self.jobs[key] = Job(record, self.ledger.queues[record.queue], priority)
         return job
+
+    def cohort_of(self, job: Job) -> Hashable:
+        """Equal for waiting jobs that differ only in name, age and queue, as the session found them."""
+        return self.cache.queues.accounts[job.key].waiting
 
     def _priority(self, name: str) -> int:
         if not self.policy.flags.priority_classes:

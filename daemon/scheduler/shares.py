@@ -81,9 +81,13 @@ class Shares(Plugin):
     def hard_limits(self, queue: QueueState) -> list[Limit]:
         """Capabilities come first, so that a wait is put down to the setting that causes it."""
         if queue not in self._limits:
-            limits = [Limit(q, q.capability, Cause.CAPABILITY) for q in queue.lineage if q.capability]
+            limits = [
+                Limit(q, self.limiting(q, q.capability), Cause.CAPABILITY)
+                for q in queue.lineage
+                if q.capability
+            ]
             for level in queue.lineage:
-                ceiling = self.ceiling(level)
+                ceiling = self.limiting(level, self.ceiling(level))
                 guarantees = "less what other queues are guaranteed" if self._guaranteed[level.parent] else ""
                 if not self.session.ledger.hierarchical:
                     limits.append(
@@ -105,7 +109,7 @@ class Shares(Plugin):
             if limit.grows_with_cluster:
                 if session.switches.elastic_cluster:
                     continue
-                amounts = dict.fromkeys(wanted, 0) | dict(amounts)
+                amounts = dict.fromkeys(wanted.keys() - {PODS}, 0) | dict(amounts)
             promised = (
                 excess(queue.promised, queue.promised_to_stuck) if application.past_stuck else queue.promised
             )
@@ -114,15 +118,16 @@ class Shares(Plugin):
         return True
 
     def counted(self, queue: QueueState, amounts: Amounts) -> Resources:
-        """Leave `pods` out, unless the queue names it: else every busy queue would seem full."""
-        spec = queue.spec
-        if not self.session.switches.entitlement_share or PODS in (
-            *spec.capability,
-            *spec.deserved,
-            *spec.guarantee,
-        ):
-            return dict(amounts)
-        return {name: amount for name, amount in amounts.items() if name != PODS}
+        """Leave `pods` out of a share, unless the queue names it: else every busy queue would seem full."""
+        return self.limiting(queue, amounts) if self.session.switches.entitlement_share else dict(amounts)
+
+    def limiting(self, queue: QueueState, amounts: Amounts) -> Resources:
+        """Leave `pods` out of a limit, unless the queue names it."""
+        spec, kept = queue.spec, dict(amounts)
+        named = PODS in spec.capability or PODS in spec.deserved or PODS in spec.guarantee
+        if not (named and self.session.switches.entitlement_share):
+            kept.pop(PODS, None)
+        return kept
 
     def share(self, queue: QueueState) -> tuple[Fraction, str]:
         """The queue's share, and the resource that sets it."""

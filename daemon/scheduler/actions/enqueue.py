@@ -20,12 +20,11 @@ class Enqueue(Action):
 
     def run(self) -> None:
         session = self.session
-        queues = busy_queues(session)
-        if len(queues) > 1:
-            queues.sort(key=session.tiers.queue_rank)
+        lines = [line for queue in busy_queues(session) if (line := Line(session, queue, is_pending))]
+        if len(lines) > 1:
+            lines.sort(key=lambda line: session.tiers.queue_rank(line.queue))
         with session.trial():
-            for queue in queues:
-                line = Line(session, queue, is_pending)
+            for line in lines:
                 while job := line.pop():
                     if job.phase == "Pending" and (reason := self._consider(job)):
                         job.wait(reason)

@@ -57,7 +57,7 @@ class Capacity(Shares):
 
     def _has_room(self, queue: QueueState, more: Amounts) -> list[bool]:
         """For each resource that is both wanted and deserved, whether the queue stays within it."""
-        deserved = self.deserved(queue)
+        deserved = self.limiting(queue, self.deserved(queue))
         return [queue.allocated.get(r, 0) + n <= deserved[r] for r, n in more.items() if r in deserved]
 
     def deserves(self, queue: QueueState, more: Amounts) -> bool:
@@ -65,7 +65,7 @@ class Capacity(Shares):
         return any(room and all(room) for room in rooms)
 
     def may_reclaim(self, queue: QueueState, more: Amounts) -> bool:
-        if shortfall(more, self.ceiling(queue), queue.allocated):
+        if shortfall(self.limiting(queue, more), self.ceiling(queue), queue.allocated):
             return False
         return any(any(self._has_room(level, more)) for level in (queue, *self._guardians(queue)))
 

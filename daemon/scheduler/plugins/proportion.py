@@ -95,10 +95,8 @@ class Proportion(Shares):
         deserved = self._divided.get(queue)
         if deserved is None or not self.session.switches.entitlement_share:
             return deserved or {}
-        ceiling, total = self.ceiling(queue), self.session.cache.nodes.total
-        by_weight = {
-            name: min(ceiling[name], n * _weight(queue) // self._weights) for name, n in total.items()
-        }
+        ceiling, total, weight = self.ceiling(queue), self.session.cache.nodes.total, _weight(queue)
+        by_weight = {name: min(ceiling[name], n * weight // self._weights) for name, n in total.items()}
         return {name: max(deserved.get(name, 0), n) for name, n in self.counted(queue, by_weight).items()}
 
     def queue_rank(self, queue: QueueState) -> Any:
@@ -110,8 +108,8 @@ class Proportion(Shares):
 
     def _fair_limit(self, queue: QueueState) -> Limit:
         if queue not in self._fair_limits:
-            nothing = self.counted(queue, dict.fromkeys(self.session.cache.nodes.total, 0))
-            amounts = nothing | self._divided.get(queue, {})
+            nothing = dict.fromkeys(self.session.cache.nodes.total, 0)
+            amounts = self.limiting(queue, nothing | self._divided.get(queue, {}))
             self._fair_limits[queue] = Limit(queue, amounts, Cause.SHARE, grows_with_cluster=True, soft=True)
         return self._fair_limits[queue]
 
@@ -141,7 +139,7 @@ class Proportion(Shares):
 
     def deserves(self, queue: QueueState, more: Amounts) -> bool:
         wanted = {
-            name: queue.allocated.get(name, 0) + amount for name, amount in self.counted(queue, more).items()
+            name: queue.allocated.get(name, 0) + amount for name, amount in self.limiting(queue, more).items()
         }
         if self.session.ledger.supposed:
             # Dividing again is costly, and no request lifts a queue past the best off by more than is left over.

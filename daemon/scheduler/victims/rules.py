@@ -1,10 +1,11 @@
 """Who may be evicted for whom: the tiers offer victims, protections veto them, and gangs go whole."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from ....events.annotations import PREEMPTABLE
+from ....projections.queues import Cohort
 from ....projections.tasks import EVICTABLE, State, Task
 from ..hooks import Bid, Lender, Motive, VictimJudge
 from ..job import Job
@@ -62,6 +63,7 @@ class Rules:
         gang = session.tiers.named("gang")
         gang_guards = gang is not None and gang.config.switches.get(self._switch, True)
         self.keeps_gangs_whole = by_gang or (gang_guards and session.switches.whole_gang_eviction)
+        self._ruled_out: set[Hashable] = set()
         self._lenders: tuple[object, list[QueueState]] = (None, [])
 
     @cached_property
@@ -144,16 +146,25 @@ class Rules:
         """Every pod that might be a victim, in no particular order. Like jobs are ruled out together."""
         found: list[Task] = []
         for queue in self._queues(bid):
-            for cohort in queue.load.running.values():
-                for _, key in cohort:
-                    job = self.session.job(key)
-                    if job is bid.job:
-                        continue
-                    if self._might_give(bid, job, depth):
-                        found += (task for task in running(job) if is_preemptable(task))
-                    elif not (job.evicted or job.seated):
-                        break
+            for kind, cohort in queue.load.running.items():
+                # Preemption does not look at queues, so one verdict serves like jobs in all of them.
+                general = self.motive == "preempt" and not (bid.job.seated or bid.job.allocated)
+                pair = (self.session.cohort_of(bid.job), bid.task.likeness, kind, depth) if general else None
+                if pair not in self._ruled_out and not self._gather(bid, cohort, depth, found) and pair:
+                    self._ruled_out.add(pair)
         return found
+
+    def _gather(self, bid: Bid, cohort: Cohort, depth: int, found: list[Task]) -> bool:
+        """Add a cohort's candidates. False if its jobs, as the session found them, have none."""
+        for _, key in cohort:
+            job = self.session.job(key)
+            if job is bid.job:
+                continue
+            if self._might_give(bid, job, depth):
+                found += (task for task in running(job) if is_preemptable(task))
+            elif not (job.evicted or job.seated):
+                return False
+        return True
 
     def _might_give(self, bid: Bid, job: Job, depth: int) -> bool:
         kinds: dict[object, Task] = {}
@@ -173,7 +184,9 @@ class Rules:
         if self._lenders[0] != state:
             judges: list[Lender] = session.tiers.having("may_lend", self._switch)
             queues = [
-                q for q in session.ledger.queues.values() if q.load.running and q.spec.reclaimable and q.sound
+                q
+                for q in session.ledger.queues.values()
+                if q.load.running and q.spec.reclaimable and q.exists
             ]
             self._lenders = (state, [q for q in queues if all(judge.may_lend(q) for judge in judges)])
         return self._lenders[1]

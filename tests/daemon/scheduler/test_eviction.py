@@ -1,0 +1,154 @@
+from tephra.events.reasons import Cause
+from tests.support.world import World, config, gang, job, manifest, node, plugin, pod, priority_class, queue
+
+CLASSES = [priority_class("low", 1), priority_class("mid", 10), priority_class("high", 100)]
+BY_POD = ["priority", plugin("gang", enablePreemptable=False), "conformance"]
+OWNER_AND_GUEST = [queue("owner", deserved={"cpu": 8}), queue("guest", deserved={"cpu": 1})]
+
+
+def preempting(**switches):
+    return [config("enqueue, allocate, preempt", BY_POD, ["predicates", "binpack"], tephra=switches), CLASSES]
+
+
+def reclaiming(*first_tier, action="reclaim", **switches):
+    tiers = (["priority", "gang", *first_tier], ["predicates", "capacity", "binpack"])
+    return [config(f"enqueue, allocate, {action}", *tiers, tephra=switches), OWNER_AND_GUEST]
+
+
+def evicted(world):
+    return sorted(command.pod.removeprefix("default/") for command in world.issued("evict"))
+
+
+def test_an_eviction_records_its_action_its_rule_and_who_gained():
+    world = World(reclaiming(), node("a", cpu=4), job("g", queue="guest", pods=2, cpu=2))
+    world.settle()
+    world.add(gang("claim", pods=1, queue="owner"))
+    world.settle()
+    facts = {(each.action, each.rule, each.for_job, each.for_queue) for each in world.issued("evict")}
+    assert facts == {("reclaim", "whole gang, offered by capacity", "default/claim", "owner")}
+    assert "evicted by reclaim for queue owner" in world.report["jobs"]["default/g"]["reason"]
+    world.take_snapshot()
+    world.delete("pod", "claim-0")
+    world.settle()
+    assert world.job("g").marks.evicted is None
+    world.check_replay()
+
+
+def test_with_the_switch_off_a_gang_is_broken_as_in_volcano():
+    borrowed = gang("g", pods=2, cpu=2, queue="guest")
+    claim = gang("claim", pods=1, queue="owner", at="5s")
+    world = World(reclaiming(**{"whole-gang-eviction": False}), node("a", cpu=4), borrowed, claim)
+    world.run("10s")
+    assert evicted(world) == ["g-1"]
+
+
+def test_one_protected_member_protects_its_gang():
+    borrowed = gang("g", pods=1, min_member=2, cpu=2, queue="guest")
+    anchor = pod("g-1", group="g", cpu=2, annotations={"volcano.sh/preemptable": "false"})
+    world = World(
+        reclaiming(), node("a", cpu=4), borrowed, anchor, gang("claim", pods=1, queue="owner", at="5s")
+    )
+    world.run("1m")
+    assert evicted(world) == []
+
+
+def test_a_budget_is_judged_on_the_whole_gang():
+    spec = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "db"}}}
+    budget = manifest("policy/v1", "PodDisruptionBudget", "db", spec=spec)
+    borrowed = gang("g", pods=2, cpu=2, queue="guest", labels={"app": "db"})
+    claim = gang("claim", pods=1, queue="owner", at="5s")
+    world = World(reclaiming("pdb"), node("a", cpu=4), budget, borrowed, claim)
+    world.run("1m")
+    assert evicted(world) == []
+
+
+def test_gangreclaim_spares_a_group_that_is_marked_not_preemptable():
+    anchored, loose = (gang(name, pods=2, queue="guest") for name in ("z-anchored", "loose"))
+    anchored[0]["metadata"]["annotations"]["volcano.sh/preemptable"] = "false"
+    claim = gang("claim", pods=1, queue="owner", at="5s")
+    world = World(reclaiming(action="gangreclaim"), node("a", cpu=4), anchored, loose, claim)
+    world.run("1m")
+    assert evicted(world) == ["loose-0", "loose-1"]
+
+
+def test_the_node_with_the_lowest_top_priority_wins_and_then_the_one_with_fewest_victims():
+    running = [
+        job("mid", cpu=4, priority_class="mid", nodeSelector={"kubernetes.io/hostname": "a"}),
+        job("many", priority_class="low", replicas=4, nodeSelector={"kubernetes.io/hostname": "b"}),
+        job("two", cpu=2, priority_class="low", replicas=2, nodeSelector={"kubernetes.io/hostname": "c"}),
+    ]
+    nodes = [node(name, cpu=4) for name in "abc"]
+    world = World(preempting(), nodes, running, job("urgent", cpu=4, priority_class="high", at="5s"))
+    world.run("10s")
+    assert evicted(world) == ["two-0-main-0", "two-1-main-0"]
+
+
+def test_a_victim_that_proves_unneeded_is_spared():
+    running = [job("tiny", cpu=1, priority_class="low"), job("large", cpu=3, priority_class="mid")]
+    world = World(
+        preempting(), node("a", cpu=4), running, job("urgent", cpu=3, priority_class="high", at="5s")
+    )
+    world.run("10s")
+    assert evicted(world) == ["large-main-0"]
+
+
+def test_the_idle_part_of_kept_room_is_not_swapped_for_a_slower_one():
+    running = [
+        job("quick", cpu=2, priority_class="low", stop_time="20s"),
+        job("slow", cpu=2, priority_class="mid", stop_time="5m"),
+    ]
+    first = job("first", cpu=3, priority_class="high", at="5s")
+    second = job("second", cpu=1, priority_class="high", at="10s")
+    world = World(preempting(), node("a", cpu=5), running, first, second)
+    world.run("10m")
+    assert world.pod("first-main-0")["boundAt"] == 25
+    assert world.pod("second-main-0")["boundAt"] == 310
+
+
+def test_kept_room_is_let_go_when_its_node_is():
+    filler = job("filler", cpu=4, priority_class="low", stop_time="1h")
+    world = World(
+        preempting(), node("a", cpu=4), filler, job("urgent", cpu=4, priority_class="high", at="5s")
+    )
+    world.run("10s")
+    assert [seat.node for seat in world.job("urgent").marks.kept.seats] == ["a"]
+
+    world.add(node("a", cpu=4, unschedulable=True))
+    world.settle()
+    assert world.job("urgent").marks.kept is None
+
+
+def test_a_job_with_kept_room_starts_sooner_elsewhere_if_it_can():
+    filler = job("filler", cpu=4, priority_class="low", stop_time="1h")
+    urgent = job("urgent", cpu=4, priority_class="high", at="5s")
+    world = World(preempting(), node("a", cpu=4), node("b", cpu=4, at="1m"), filler, urgent)
+    world.run("2m")
+    assert (world.pod("urgent-main-0")["node"], world.pod("urgent-main-0")["boundAt"]) == ("b", 60)
+
+
+def test_the_brake_spreads_evictions_over_minutes():
+    fillers, urgent = (
+        job("filler", priority_class="low", replicas=5),
+        job("urgent", priority_class="high", replicas=5, at="5s"),
+    )
+    world = World(preempting(**{"max-evictions-per-minute": 2}), node("a", cpu=5), fillers, urgent)
+    world.run("30s")
+    assert world.why("urgent-4").cause == Cause.PAUSED
+    world.take_snapshot()
+    world.run("5m")
+    assert [c["at"] for c in world.report["commands"] if c["type"] == "evict"] == [5, 5, 65, 65, 125]
+    world.check_replay()
+
+
+def test_revocable_nodes_take_preemptable_pods_inside_their_window_and_shuffle_clears_them_after():
+    tdm = plugin("tdm", {"tdm.revocable-zone.night": "00:10-00:20"})
+    lent = node("lent", labels={"volcano.sh/revocable-zone": "night"})
+    guest = job("guest", annotations={"volcano.sh/preemptable": "true"})
+    world = World(
+        config("enqueue, allocate, shuffle", ["gang", tdm], ["predicates"]), lent, guest, job("plain")
+    )
+    world.run("25h")
+    times = [(c["type"], c["at"] / 60) for c in world.report["commands"] if "pod" in c]
+    assert times == [("bind", 10), ("evict", 20), ("bind", 24 * 60 + 10), ("evict", 24 * 60 + 20)]
+    assert world.placed("plain") == []
+    world.check_replay()

@@ -1,0 +1,127 @@
+from tephra.events.reasons import Cause
+from tephra.events.workload import EPOCH
+from tests.support.world import World, config, gang, job, node, pod, priority_class, queue
+
+CAPACITY = (["priority", "gang"], ["predicates", "capacity", "nodeorder"])
+
+
+def impatient(*tiers, **more):
+    return config(
+        "enqueue, allocate, backfill", *tiers, arguments={"allocate": {"reserve-after": "1m", **more}}
+    )
+
+
+def declared(name, runtime, **options):
+    return gang(name, pods=1, runtime=runtime, annotations={"tephra.sh/expected-runtime": runtime}, **options)
+
+
+def test_a_job_behind_the_reservation_says_for_whom_and_until_when():
+    world = World(impatient(), node("a"), declared("old", "10m", cpu=4), gang("big", pods=1, cpu=8, at="1s"))
+    world.run("2m")
+    world.add(gang("small", pods=1))
+    world.settle()
+    reason = world.why("small")
+    assert (reason.cause, reason.holder, reason.until) == (Cause.RESERVED, "default/big", EPOCH + 600_000)
+    world.check_replay()
+
+
+def test_a_reservation_names_no_job_of_another_namespace():
+    secret = gang("secret-project", pods=1, cpu=8, at="1s", namespace="other")
+    world = World(impatient(), node("a"), gang("old", pods=1, cpu=4), secret, gang("small", pods=1, at="2m"))
+    world.run("3m")
+    assert "reserved for a job of another namespace" in world.pod("small-0")["reason"]
+
+
+def test_room_on_a_node_that_is_not_reserved_stays_in_use():
+    halves = gang("old", pods=2, cpu=4)
+    world = World(impatient(), node("a"), node("b"), halves, gang("big", pods=1, cpu=8, at="1s"))
+    world.run("2m")
+    world.add(gang("small", pods=5, min_member=1))
+    world.settle()
+    assert world.placed("small") == ["b"] * 4
+
+
+def test_room_that_will_be_left_over_stays_in_use():
+    world = World(
+        impatient(), node("a"), gang("old", pods=1, cpu=4, runtime="10m"), gang("big", pods=1, cpu=6, at="1s")
+    )
+    world.run("2m")
+    world.add(gang("small", pods=4, min_member=1))
+    world.run("9m")
+    assert world.placed("small") == ["a"] * 2
+    assert world.pod("big-0")["boundAt"] == 600
+
+
+def test_a_job_that_ranks_ahead_is_not_held_back():
+    urgent = job("urgent", priority_class="high", at="2m")
+    waiting = [gang("old", pods=1, cpu=4), gang("big", pods=1, cpu=8, at="1s")]
+    world = World(impatient(*CAPACITY), node("a"), priority_class("high", 9), waiting, urgent)
+    world.run("3m")
+    assert world.pod("urgent-main-0")["boundAt"] == 120
+
+
+def test_a_job_that_could_never_run_reserves_nothing():
+    daemon = pod("daemon", cpu=1, nodeName="a", schedulerName="default-scheduler")
+    world = World(impatient(), node("a"), daemon, gang("big", pods=1, cpu=8), gang("small", pods=1, at="5m"))
+    world.run("6m")
+    assert world.job("big").marks.reservation is None
+    assert world.placed("small") == ["a"]
+
+
+def test_nobody_passes_by_duration_once_a_running_job_has_overrun():
+    late = gang("late", pods=1, cpu=4, annotations={"tephra.sh/expected-runtime": "2m"})
+    world = World(
+        impatient(), node("a"), late, gang("big", pods=1, cpu=8, at="1s"), declared("short", "1s", at="3m")
+    )
+    world.run("4m")
+    assert world.why("short").cause == Cause.RESERVED
+
+
+def test_a_reservation_holds_back_other_queues_only_within_what_its_own_deserves():
+    def guest_runs(deserved, guest_priority=0):
+        queues = [queue("own", deserved={"cpu": deserved}), queue("guest", priority=guest_priority)]
+        jobs = [gang("old", pods=1, cpu=4, queue="guest"), gang("big", pods=1, cpu=8, queue="own", at="1s")]
+        world = World(
+            impatient(*CAPACITY), node("a"), queues, jobs, gang("new", pods=1, queue="guest", at="2m")
+        )
+        world.run("3m")
+        return bool(world.placed("new"))
+
+    assert not guest_runs(deserved=8)
+    assert guest_runs(deserved=4)
+    assert guest_runs(deserved=8, guest_priority=1)
+
+
+def test_room_is_reserved_in_the_queue_as_well_as_on_nodes():
+    stream = job("small", queue="team", replicas=40, every="20s", runtime="50s")
+    big = job("big", queue="team", cpu=4, at="30s")
+    world = World(impatient(), node("a", cpu=64), queue("team", capability={"cpu": 4}), stream, big)
+    world.run("4m")
+    assert world.pod("big-main-0")["boundAt"] == 130
+    world.check_replay()
+
+
+def test_a_reservation_moves_to_a_node_that_comes_free():
+    olds = [gang("forever", pods=2, cpu=4), gang("brief", pods=1, cpu=8, runtime="5m", at="1s")]
+    nodes = [node("a"), node("b"), node("c")]
+    world = World(
+        impatient(), nodes, olds, gang("big", pods=2, cpu=8, at="2s"), gang("small", pods=1, cpu=8, at="2m")
+    )
+    world.run("6m")
+    assert {seat.node for seat in world.job("big").marks.reservation.seats} == {"a", "c"}
+    assert world.placed("small") == []
+
+
+def test_each_lapse_doubles_the_wait():
+    world = World(
+        impatient(**{"reserve-for": "2m"}),
+        node("a"),
+        gang("old", pods=1, cpu=4),
+        gang("big", pods=1, cpu=8, at="1s"),
+    )
+    made = []
+    for _ in range(20):
+        world.run("1m")
+        if (reservation := world.job("big").marks.reservation) and reservation.since not in made:
+            made.append(reservation.since)
+    assert [(since - EPOCH) // 60_000 for since in made] == [1, 4, 8, 14]

@@ -1,0 +1,87 @@
+from tephra.events.status import GroupStatus, PodStatus, QueueStatus
+from tephra.projections.status import StatusBoard
+from tests.support.world import (
+    World,
+    claim,
+    config,
+    gang,
+    job,
+    node,
+    plugin,
+    priority_class,
+    queue,
+    storage_class,
+)
+
+
+def shown(world, kind):
+    statuses = StatusBoard().update(world.cache, world.cache.jobs.values())
+    return {status.key.removeprefix("default/"): status for status in statuses if isinstance(status, kind)}
+
+
+def conditions(world):
+    return {name: status.reason for name, status in shown(world, PodStatus).items()}
+
+
+def test_every_member_of_a_gang_that_lacks_a_node_asks_autoscalers_for_one():
+    world = World(node("a"), node("b"), gang("g", pods=3, cpu=8))
+    world.settle()
+    assert conditions(world) == dict.fromkeys(["g-0", "g-1", "g-2"], "Unschedulable")
+    assert shown(world, GroupStatus)["g"].waiting.startswith(
+        "3/3 tasks in gang unschedulable: 2 of the gang's 3 pods fit; 0/2 nodes take the next: 2 too few cpu"
+    )
+
+
+def test_a_pod_that_waits_for_quota_or_a_volume_asks_for_no_node():
+    slow = [storage_class("slow", provision_time="1h"), claim("data", storage_class="slow")]
+    waiting = [
+        gang("quota", pods=1, cpu=4, queue="small"),
+        gang("disk", pods=1, claims=["data"]),
+        gang("lost", pods=1, claims=["absent"]),
+    ]
+    world = World(node("a"), queue("small", capability={"cpu": 1}), slow, waiting)
+    world.settle()
+    assert conditions(world) == {"quota-0": "Waiting", "disk-0": "Schedulable", "lost-0": "Waiting"}
+
+
+def test_a_node_is_nominated_only_while_room_is_kept():
+    tiers = (["priority", plugin("gang", enablePreemptable=False)], ["predicates"])
+    jobs = [job("filler", cpu=8, stop_time="1h"), job("urgent", cpu=8, priority_class="high", at="1s")]
+    world = World(config("allocate, preempt", *tiers), priority_class("high", 9), node("a"), jobs)
+    world.settle()
+    assert shown(world, PodStatus)["urgent-main-0"].nominated_node == "a"
+
+    world.add(node("a", unschedulable=True))
+    world.settle()
+    assert shown(world, PodStatus)["urgent-main-0"].nominated_node == ""
+
+
+def test_allocations_roll_up_to_the_root_under_any_plugin():
+    world = World(node("a"), queue("org"), queue("team", parent="org"), gang("g", pods=2, queue="team"))
+    world.settle()
+    cores = {name: status.allocated.get("cpu", 0) for name, status in shown(world, QueueStatus).items()}
+    assert cores == {"root": 2000, "org": 2000, "team": 2000, "default": 0}
+
+
+def test_only_changes_are_passed_on():
+    world = World(node("a"), gang("g", pods=3, cpu=8))
+    world.settle()
+    board = StatusBoard()
+    assert board.update(world.cache, world.cache.jobs.values())
+    assert board.update(world.cache, world.cache.jobs.values()) == []
+
+
+def test_a_backlogs_reasons_are_not_rewritten_each_time_a_job_ends():
+    running = job("short", cpu=1, replicas=8, every="10s", runtime="80s")
+    world = World(node("a"), running, job("next", cpu=1, replicas=200, at="75s"))
+    world.run("76s")
+    before = len(world.entries)
+    world.run("80s")
+    noted = [
+        marks.job
+        for entry in world.entries[before:]
+        if entry.kind == "session"
+        for marks in entry.events[0].marks
+    ]
+    assert len(world.issued("bind")) == 16
+    assert len(noted) <= 8
