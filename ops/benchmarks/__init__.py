@@ -1,0 +1,1 @@
+"""What `ops/benchmark` runs. The works are listed in `__main__.py`."""
