@@ -8,7 +8,7 @@ from .time import Millis
 
 Admission: TypeAlias = Literal["vote", "unchecked", "past-stuck", "by-eviction", "reservation"]
 RevertCause: TypeAlias = Literal[
-    "timeout", "provisioner-gave-up", "node-gone", "claim-lost", "refused", "gang"
+    "timeout", "provisioner-gave-up", "node-gone", "node-full", "claim-lost", "refused", "gang"
 ]
 
 

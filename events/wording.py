@@ -9,6 +9,7 @@ REVERT_CAUSES: dict[RevertCause, str] = {
     "timeout": "the volume was not ready in time",
     "provisioner-gave-up": "the provisioner gave up on this node",
     "node-gone": "the node went away",
+    "node-full": "another scheduler's pod took the room",
     "claim-lost": "the claim or its volume changed",
     "refused": "the API server refused the request for the volume",
     "gang": "another member of its gang could not start",
@@ -58,7 +59,7 @@ def _describe_limit(reason: Reason) -> str:
 def _describe_room(reason: Reason, namespace: str | None) -> str:
     parts = [f"{reason.have} of the gang's {reason.need} pods fit"] if reason.need > 1 else []
     if reason.cause is Cause.TOPOLOGY:
-        closest = f"; {reason.subject} came closest" if reason.subject else ""
+        closest = f"; {reason.subject} came closest{_numbers(reason.shortfall)}" if reason.subject else ""
         parts.insert(0, f"{reason.detail}{closest}")
     if reason.cause is Cause.RESERVED:
         visible = namespace is None or reason.holder.startswith(f"{namespace}/")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..events.batch import Group, Queue
+from ..events.batch import Group, HyperNode, Queue
 from ..events.cluster import Node
 from ..events.commands import Command, Evict, RevertVolumes
 from ..events.pods import Pod
@@ -11,6 +11,7 @@ from ..events.status import GroupStatus, Notice, PodStatus, QueueStatus, Status
 from ..events.storage import Claim
 from ..events.wording import describe, describe_eviction, describe_revert
 from .cache import Cache
+from .hypernodes import wiring
 from .jobs import LONE, JobRecord
 from .tasks import State, Task
 from .waits import job_reason, task_reason
@@ -20,6 +21,7 @@ _CONDITION_REASONS = {
     Cause.VOLUMES: "Schedulable",
     Cause.BACKING_OFF: "SchedulerError",
 }
+_NO_SHARING = "The node is left out of GPU sharing: "
 
 
 def condition_reason(reason: Reason) -> str:
@@ -40,8 +42,8 @@ class StatusBoard:
     def __init__(self) -> None:
         self._jobs: dict[str, _Shown] = {}
         self._queues: dict[str, QueueStatus] = {}
-        self._card_faults: dict[str, str] = {}
-        self._queue_version = -1
+        self._faults: dict[str, dict[str, str]] = {}
+        self._queue_version = self._tree_version = -1
 
     def update(self, cache: Cache, jobs: Iterable[JobRecord]) -> list[Status]:
         """The statuses that have changed, given the jobs that entries have touched since the last call."""
@@ -57,8 +59,11 @@ class StatusBoard:
         if keys or self._queue_version != cache.versions[Queue.kind]:
             self._queue_version = cache.versions[Queue.kind]
             statuses += self._queue_statuses(cache)
-        if cache.cards.faults != self._card_faults:
-            statuses += self._card_notices(cache)
+        statuses += self._warn(cache, Node.kind, "BadCardRegister", cache.cards.faults, _NO_SHARING)
+        if self._tree_version != cache.versions[HyperNode.kind]:
+            self._tree_version = cache.versions[HyperNode.kind]
+            tree = wiring(cache.of(HyperNode))
+            statuses += self._warn(cache, HyperNode.kind, "BadHyperNode", {**tree.flaws, **tree.faults})
         return statuses
 
     def _queue_statuses(self, cache: Cache) -> list[QueueStatus]:
@@ -70,14 +75,25 @@ class StatusBoard:
         }
         return [status for name, status in self._queues.items() if status != earlier.get(name)]
 
-    def _card_notices(self, cache: Cache) -> Iterator[Notice]:
-        for name, cause in sorted(cache.cards.faults.items() - self._card_faults.items()):
-            message = f"The node is left out of GPU sharing: {cause}"
-            uid = cache.of(Node)[name].uid
-            yield Notice(
-                kind=Node.kind, key=name, uid=uid, reason="BadCardRegister", message=message, warning=True
+    def _warn(
+        self, cache: Cache, kind: str, reason: str, faults: dict[str, str], opening: str = ""
+    ) -> list[Notice]:
+        """An Event for each object whose fault is new."""
+        earlier = self._faults.get(kind, {})
+        if faults == earlier:
+            return []
+        self._faults[kind] = dict(faults)
+        return [
+            Notice(
+                kind=kind,
+                key=name,
+                uid=cache.objects[kind][name].uid,
+                reason=reason,
+                message=opening + cause,
+                warning=True,
             )
-        self._card_faults = dict(cache.cards.faults)
+            for name, cause in sorted(faults.items() - earlier.items())
+        ]
 
 
 def _group_status(cache: Cache, job: JobRecord, shown: _Shown) -> Iterator[GroupStatus]:

@@ -10,6 +10,7 @@ from ...events.reasons import Cause, Reason
 from ...events.resources import Resources, accumulate, excess
 from ...projections.tasks import Task
 from .job import Job
+from .network.survey import keeps_together
 from .patience import reserve_for
 from .session import Session, Step
 
@@ -48,7 +49,7 @@ def _reseat_all(session: Session, job: Job, room: KeptRoom) -> bool:
     seated = all(
         seat.pod_uid in pending and reseat(session, pending[seat.pod_uid], seat.node) for seat in room.seats
     )
-    return seated and session.tiers.is_ready(job, pipelined=True)
+    return seated and session.tiers.is_ready(job, pipelined=True) and keeps_together(session, job)
 
 
 def reseat(session: Session, task: Task, node: str) -> bool:

@@ -5,6 +5,7 @@ from ...events.commands import Bind, BindVolumes, RevertCause, RevertVolumes, Vo
 from ...events.storage import Claim, ClaimRef, Volume
 from ...events.time import SECOND, Millis
 from ...projections.inflight import backoff
+from ...projections.nodes import Ints
 from ...projections.tasks import State, Task
 from ...projections.waits import backing_off
 from .fit.reach import reach
@@ -58,7 +59,7 @@ def _advance_job(session: Session, job: Job) -> None:
         _revert(session, job, [(task, causes[task.pod.uid] or "gang") for task in failed])
     gone = {task.pod.uid for task in failed}
     alive = [unit for unit in units.values() if unit[0].pod.uid not in gone]
-    unready = [task for unit in alive if any(_unbound(session, t) for t in unit) for task in unit]
+    unready = [task for unit in alive if not all(_can_bind(session, t) for t in unit) for task in unit]
     if not _needs(session, job, failed + unready):
         gone.update(task.pod.uid for task in unready)
         session.commands += (_bind(task) for unit in alive for task in unit if task.pod.uid not in gone)
@@ -99,12 +100,27 @@ def _failure(session: Session, task: Task) -> RevertCause | None:
     row = session.room.table.rows.get(task.node)
     if row is None:
         return "node-gone"
+    table = session.room.table
+    # Other schedulers cannot see that the node is held.
+    if _overflows(session, task, table.used[:, row] - table.releasing[:, row]):
+        return "node-full"
     if any(_lost(session, choice, row) for choice in task.volumes):
         return "claim-lost"
     if not _unbound(session, task):
         return None
     issued = session.cache.inflight.issued[task.pod.uid]
     return issued.failure or ("timeout" if session.has_come(issued.at + _limit(session)) else None)
+
+
+def _overflows(session: Session, task: Task, used: Ints) -> bool:
+    room = session.room
+    allocatable = room.table.allocatable[:, room.table.rows[task.node]]
+    return any(used[line] > allocatable[line] for line, _ in room.needs(task.pod.shape))
+
+
+def _can_bind(session: Session, task: Task) -> bool:
+    table = session.room.table
+    return not _unbound(session, task) and not _overflows(session, task, table.used[:, table.rows[task.node]])
 
 
 def _lost(session: Session, choice: VolumeChoice, row: int) -> bool:

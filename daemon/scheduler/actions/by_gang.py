@@ -2,7 +2,7 @@
 
 from ..victims.action import EvictingAction
 
-# Every domain is searched, so maxDomains changes nothing.
+# Domains are searched until one works, so maxDomains changes nothing.
 _DEFAULTS = {"allowWholeBundle": True, "maxDomains": 8}
 
 

@@ -92,11 +92,12 @@ class Rules:
         job = self.session.job(task.job)
         if task.pod.uid in job.evicted or not self._may_touch(bid, job):
             return None
-        breaks = not job.has_minimum(without=(task,))
+        unit = job.going_with(task) if self.keeps_gangs_whole else (task,)
+        breaks = not job.has_minimum(without=unit)
         whole = breaks and self.keeps_gangs_whole
         if breaks and not self._may_break:
             return None
-        tasks = self._whole_gang(bid, job, task) if whole else (task,)
+        tasks = self._whole_gang(bid, job, task) if whole else tuple(unit)
         if not tasks or (bid.task.best_effort and not task.best_effort):
             return None
         if not roughly and not all(map(self._is_available, tasks)):
@@ -169,7 +170,7 @@ class Rules:
     def _might_give(self, bid: Bid, job: Job, depth: int) -> bool:
         kinds: dict[object, Task] = {}
         for task in running(job):
-            kinds.setdefault((task.pod.shape.key, task.pod.role), task)
+            kinds.setdefault((task.pod.shape.key, task.pod.role, job.subgroup_of(task)), task)
         return any(self.bundle(bid, task, depth, roughly=True) for task in kinds.values())
 
     def _queues(self, bid: Bid) -> list[QueueState]:

@@ -1,0 +1,39 @@
+from tests.support.world import World, claim, gang, node, pod, storage_class
+
+SLOW = [storage_class("slow", provision_time="40s"), claim("data", storage_class="slow")]
+
+
+def reverts(world):
+    return [(command.pod, command.cause) for command in world.issued("revert-volumes")]
+
+
+def test_a_held_node_that_another_scheduler_fills_is_not_overbooked():
+    intruder = pod("intruder", cpu=6, nodeName="a", schedulerName="default-scheduler", at="10s", runtime="2m")
+    world = World(node("a"), SLOW, gang("g", pods=1, cpu=4, claims=["data"]), intruder)
+    world.run("3m")
+    assert reverts(world) == [("default/g-0", "node-full")]
+    assert world.pod("g-0")["boundAt"] == 130
+    world.check_replay()
+
+
+def test_a_gang_lets_go_of_its_nodes_when_a_waiting_member_is_deleted():
+    world = World(node("a"), SLOW, gang("g", pods=1, min_member=2), pod("g-1", group="g", claims=["data"]))
+    world.settle()
+    world.delete("pod", "g-1")
+    world.settle()
+    assert reverts(world) == [("default/g-0", "gang")]
+    assert world.issued("bind") == []
+
+
+def test_a_surplus_pods_volume_does_not_hold_up_the_minimum():
+    world = World(node("a"), SLOW, gang("g", pods=2), pod("g-2", group="g", claims=["data"]))
+    world.run("1m")
+    assert [world.pod(f"g-{index}")["boundAt"] for index in range(3)] == [0, 0, 40]
+
+
+def test_a_surplus_pod_does_not_start_alone_while_the_minimum_waits():
+    minimum = gang("g", pods=2, claims=["data"])
+    world = World(node("a"), SLOW, minimum, pod("g-2", group="g"))
+    world.run("1m")
+    assert [world.pod(f"g-{index}")["boundAt"] for index in range(3)] == [40, 40, 40]
+    assert reverts(world) == []
