@@ -6,22 +6,17 @@ all agree on what a job's minimum is.
 
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
-from typing import Protocol
+
+from msgspec.structs import replace
 
 from ...events.reasons import Cause, Reason
-from ...projections.nodes import Mask
 from ...projections.tasks import Task
 from ...projections.waits import hindrance
 from .job import Job
+from .network.scout import Seater
+from .network.seating import Seating
+from .network.survey import network_for
 from .session import Session
-
-
-class Seater(Protocol):
-    personal: bool
-    """Whether a task has failed for a cause that a like task need not share."""
-
-    def seat(self, task: Task, within: Mask | None) -> bool:
-        """Give the task one of these nodes by taking steps in the session, or take none and fail."""
 
 
 class Gang:
@@ -38,9 +33,11 @@ class Gang:
             self.hindrance = self.hindrance or reason
             if reason.until is not None:
                 session.wake_at(reason.until)
-        self.tasks = deque(self._required_roles_first(usable))
+        self.tasks = deque(job.required_roles_first(usable))
         """Those not tried yet."""
         self._failed: set[Hashable] = set()
+        self._shaped = bool(job.group.subgroups) or network_for(session, job) is not None
+        self._seating: Seating | None = None
 
     @classmethod
     def of_minimum(cls, session: Session, job: Job) -> "Gang":
@@ -52,24 +49,14 @@ class Gang:
         planned = {seat.pod_uid: at for at, seat in enumerate(kept.seats)} if kept else {}
         return lambda task: (planned.get(task.pod.uid, len(planned)), task.best_effort, *rank(task))
 
-    def _required_roles_first(self, tasks: list[Task]) -> list[Task]:
-        """Else spare pods of one role could take the room that the only pod of another needs."""
-        lacking = {role: self.job.lacking(role) for role in self.job.min_roles}
-        required, others = [], []
-        for task in tasks:
-            if lacking.get(task.pod.role, 0) > 0:
-                lacking[task.pod.role] -= 1
-                required.append(task)
-            else:
-                others.append(task)
-        return required + others
-
     def seat_next(self, seater: Seater, *, pipelined: bool) -> bool:
         """Seat what must start together next: the gang's minimum, or one more task once it has that.
 
         With `pipelined`, tasks count that will start only when room is released. On failure the steps
         taken so far stand, for the caller to keep or undo.
         """
+        if self._shaped:
+            return self._seat_shaped(seater, pipelined)
         tiers, job = self._session.tiers, self.job
         while self.tasks:
             task = self.tasks.popleft()
@@ -87,6 +74,32 @@ class Gang:
                 self._failed.add(task.likeness)
         return False
 
+    def _seat_shaped(self, seater: Seater, pipelined: bool) -> bool:
+        """With sub-groups or a topology. Room that is being released is used only if no idle room will do."""
+        session, job = self._session, self.job
+        seating = self._seating = Seating(session, job, list(self.tasks), seater)
+        if seating.seat(pipelined=pipelined):
+            self.tasks = deque(task for task in self.tasks if task.pod.name not in job.seated)
+            return True
+        if not pipelined and not (session.room.releasing and seating.seat(pipelined=True)):
+            seating.explain()
+        self.tasks.clear()
+        return False
+
+    @property
+    def rehearsing(self) -> bool:
+        """Whether the seater is being asked in a dry run, where a failure says nothing of the job."""
+        return self._seating is not None and not self._seating.explaining
+
+    def explained(self, reason: Reason | None) -> Reason | None:
+        """The seater's reason for the last failure, as a matter of topology or sub-groups if it was one."""
+        own = self._seating.reason if self._seating else None
+        if own is None or reason is None:
+            return reason or own
+        if own.cause is Cause.TOPOLOGY and reason.cause is Cause.NO_NODES:
+            return replace(own, nodes=reason.nodes, more_nodes_help=reason.more_nodes_help)
+        return reason
+
     def _within_reach(self) -> bool:
         job = self.job
         reachable = job.ready + job.pipelined + len(self.tasks) + job.record.best_effort
@@ -100,4 +113,11 @@ def missing_pods(job: Job) -> Reason:
         have = record.ready_roles[role] + sum(task.pod.role == role for task in record.pending.values())
         if have < need:
             return Reason(Cause.MISSING_PODS, detail=f"{role} ", have=have, need=need)
+    if job.subgroups and exist >= job.min_member:
+        change = job.subgroup_change(pipelined=True, also=job.unseated())
+        for index, lacking in job.subgroups.wanting(change).items():
+            policy = job.subgroups.policies[index]
+            need = policy.min_groups * policy.size
+            detail = f"{policy.name} sub-group "
+            return Reason(Cause.MISSING_PODS, detail=detail, have=need - lacking * policy.size, need=need)
     return Reason(Cause.MISSING_PODS, have=exist, need=max(job.min_member, 1))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -11,7 +12,8 @@ from ...events.pods import Pod, Shape, interned
 from ...events.reasons import Cause, Reason
 from ...events.resources import PODS, Resources, excess
 from ...projections.jobs import JobRecord
-from ...projections.tasks import State, Task
+from ...projections.tasks import EVICTABLE, State, Task
+from .network.subgroups import SubGroup, SubGroups
 
 if TYPE_CHECKING:
     from .ledger import QueueState
@@ -71,6 +73,11 @@ class Job:
         self, *, pipelined: bool = False, without: Sequence[Task] = (), also: Sequence[Task] = ()
     ) -> bool:
         """Whether the gang is whole, if pipelined tasks count, some members were gone or others had come."""
+        return self._has_members(pipelined, without, also) and (
+            not self.group.subgroups or self._has_subgroups(pipelined, without, also)
+        )
+
+    def _has_members(self, pipelined: bool, without: Sequence[Task], also: Sequence[Task]) -> bool:
         if not (without or also or self.min_roles):
             return self.ready + pipelined * self.pipelined >= self.min_member
         change: dict[str, int] = {}
@@ -80,6 +87,60 @@ class Job:
         if self.ready + pipelined * self.pipelined + sum(change.values()) < self.min_member:
             return False
         return all(self.lacking(role, pipelined) <= change.get(role, 0) for role in self.min_roles)
+
+    def _has_subgroups(self, pipelined: bool, without: Sequence[Task], also: Sequence[Task]) -> bool:
+        """Enough of them are whole, and `without` leaves none running in part."""
+        groups, change = self.subgroups, self.subgroup_change(pipelined, without, also)
+        return groups is None or not (groups.wanting(change) or groups.are_torn(without, change))
+
+    @cached_property
+    def subgroups(self) -> SubGroups | None:
+        return SubGroups(self.group.subgroups, self.record.tasks.values()) if self.group.subgroups else None
+
+    def subgroup_of(self, task: Task) -> SubGroup | None:
+        return self.subgroups.of(task) if self.subgroups else None
+
+    def subgroup_change(
+        self, pipelined: bool, without: Sequence[Task] = (), also: Sequence[Task] = ()
+    ) -> Counter[SubGroup]:
+        """What this session has added to each sub-group, give or take some tasks."""
+        if self.subgroups is None:
+            return Counter()
+        seated = (task for name, task in self.seated.items() if pipelined or name not in self.awaiting)
+        return self.subgroups.change((*seated, *also), (*self.evicted, *(task.pod.uid for task in without)))
+
+    def going_with(self, task: Task) -> tuple[Task, ...]:
+        """A victim, and after it the rest of its sub-group if that would be whole no longer."""
+        group = self.subgroup_of(task)
+        if group is None or group.lacks(self.subgroup_change(pipelined=False)) != 0:
+            return (task,)
+        rest = (t for t in group.members if t.state in EVICTABLE and t.pod.uid not in self.evicted)
+        return (task, *sorted((t for t in rest if t is not task), key=lambda t: t.pod.name))
+
+    def can_spare(self, task: Task) -> bool:
+        return self.has_minimum(without=self.going_with(task))
+
+    @property
+    def has_topology(self) -> bool:
+        group = self.group
+        return group.topology is not None or any(policy.topology for policy in group.subgroups)
+
+    @property
+    def fewest_members(self) -> int:
+        policies = self.subgroups.policies if self.subgroups else ()
+        return max(self.min_member, sum(policy.size * policy.min_groups for policy in policies))
+
+    def required_roles_first(self, tasks: list[Task]) -> list[Task]:
+        """Else spare pods of one role could take the room that the only pod of another needs."""
+        lacking = {role: self.lacking(role) for role in self.min_roles}
+        required, others = [], []
+        for task in tasks:
+            if lacking.get(task.pod.role, 0) > 0:
+                lacking[task.pod.role] -= 1
+                required.append(task)
+            else:
+                others.append(task)
+        return required + others
 
     def lacking(self, role: str, pipelined: bool = True) -> int:
         """How many more tasks of a role the gang needs; negative if it has some to spare."""
@@ -95,7 +156,8 @@ class Job:
         record = self.record
         if record.ready_count + len(record.pending) < max(self.min_member, 1):
             return True
-        return bool(self.min_roles) and not self.has_minimum(pipelined=True, also=self.unseated())
+        particular = bool(self.min_roles or self.group.subgroups)
+        return particular and not self.has_minimum(pipelined=True, also=self.unseated())
 
     @property
     def unused_minimum(self) -> Resources:

@@ -10,6 +10,7 @@ from ...projections.tasks import Task
 from . import volume_binds
 from .gang import Gang, missing_pods
 from .job import Job
+from .network.scout import Scout
 from .node_choice import SET_ASIDE, Choice
 from .queue_room import Breach, breach, shortfall
 from .session import Session, Step
@@ -21,7 +22,7 @@ MOST_COMMANDS = 1000
 """A session stops placing after the gang that takes it past this many, so that the first binds go out early."""
 
 
-class Turn:
+class Turn(Scout):
     """Seats tasks without evicting, and remembers the first thing that was in the way."""
 
     def __init__(self, session: Session, gang: Gang, *, beyond_share: bool = False) -> None:
@@ -57,21 +58,25 @@ class Turn:
 
     def _why_not(self) -> Reason | None:
         gang, job = self._gang, self._job
-        if self.reason is None or (
+        reason = gang.explained(self.reason)
+        if reason is None or (
             gang.hindrance and not job.started and len(job.record.pending) <= job.min_member
         ):
             return gang.hindrance or (None if job.started else missing_pods(job))
-        return self.reason
+        return reason
 
     def seat(self, task: Task, within: Mask | None) -> bool:
         session = self._session
         limited = None if task.best_effort else self._breach(task)
-        choice = None if limited else self._kept_node(task) or session.nodes.choose(task, within)
+        choice = None if limited else self._kept_node(task, within) or session.nodes.choose(task, within)
         if choice is None:
             self._note(task, within, limited)
             return False
         session.seat(Step.PLACE if choice.now else Step.PIPELINE, task, choice.row)
         return True
+
+    def is_barred(self, task: Task) -> bool:
+        return not task.best_effort and self._breach(task) is not None
 
     def _breach(self, task: Task) -> Breach | None:
         found = breach(self._session, task, beyond_share=self._beyond_share)
@@ -80,17 +85,22 @@ class Turn:
             return Breach(limit, short) if short else None
         return found
 
-    def _kept_node(self, task: Task) -> Choice | None:
+    def _kept_node(self, task: Task, within: Mask | None) -> Choice | None:
         if not self._kept:
             return None
         room, shape = self._session.room, task.pod.shape
         row = room.table.rows.get(self._kept.get(task.pod.uid, ""))
-        if row is None or not (room.fits_on(shape, room.idle, row) and room.fits_on(shape, room.future, row)):
+        if row is None or (within is not None and not within[row]):
+            return None
+        if not (room.fits_on(shape, room.idle, row) and room.fits_on(shape, room.future, row)):
             return None
         return Choice(row, now=True) if self._session.nodes.passes(task, row) else None
 
     def _note(self, task: Task, within: Mask | None, limited: Breach | None) -> None:
         session, job = self._session, self._job
+        if self._gang.rehearsing:
+            self.personal |= not limited and session.nodes.tally(task, within)[1]
+            return
         self.over_share |= limited is not None and limited.limit.soft and limited.hold is None
         # A share that is only the size of the cluster says less than the nodes do, if they refuse too.
         if limited and (
@@ -107,7 +117,7 @@ class Turn:
         hopeless = bool(task.pod.claims) and any(r.whatever_the_node for r in session.nodes.filters(task))
         self.reason = Reason(Cause.NO_NODES, nodes=counts, more_nodes_help=not hopeless)
         if not job.has_minimum(pipelined=True):
-            self.reason = replace(self.reason, have=job.ready + job.pipelined, need=job.min_member)
+            self.reason = replace(self.reason, have=job.ready + job.pipelined, need=job.fewest_members)
         if any(count.why == SET_ASIDE for count in counts):
             hold = self._hold_in_the_way(task)
             self.reason = replace(self.reason, cause=Cause.RESERVED, holder=hold[0], until=hold[1])

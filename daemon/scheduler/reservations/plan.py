@@ -8,6 +8,8 @@ from ....projections.nodes import LARGEST, Ints, Mask
 from ....projections.tasks import ALLOCATED, Task
 from ..gang import Gang
 from ..job import Job
+from ..network.scout import Cost, Scout
+from ..network.survey import keeps_together
 from ..queue_room import shortfall
 from ..session import Session, Step
 from .outlook import declared_wait, free_on, leavers
@@ -42,6 +44,8 @@ def _still_best(session: Session, job: Job, recorded: Reservation) -> bool:
     tasks = [pending[seat.pod_uid] for seat in seats]
     if job.record.peculiar or not session.tiers.is_ready(job, also=tasks):
         return False
+    if not keeps_together(session, job, zip(tasks, (table.rows[seat.node] for seat in seats), strict=True)):
+        return False
     rows: dict[object, tuple[Task, list[int]]] = {}
     for task, seat in zip(tasks, seats, strict=True):
         rows.setdefault(task.likeness, (task, []))[1].append(table.rows[seat.node])
@@ -57,7 +61,7 @@ def _still_best(session: Session, job: Job, recorded: Reservation) -> bool:
     return True
 
 
-class _Planner:
+class _Planner(Scout):
     personal = False
 
     def __init__(self, session: Session, job: Job) -> None:
@@ -70,10 +74,18 @@ class _Planner:
                 for line, amount in session.room.needs(task.pod.shape):
                     self._returning[line, table.rows[task.node]] -= amount
 
+    def room_for(self, task: Task) -> Ints:
+        return self._session.room.future + self._returning
+
+    def estimate(self, task: Task, rows: Ints, lacking: int) -> Cost:
+        """The most free room: the fewest tasks that must wait, and then the least that they wait for."""
+        lack = self._lack(task, rows)
+        return (lacking, int(np.sort(lack[lack > 0])[:lacking].sum()))
+
     def seat(self, task: Task, within: Mask | None) -> bool:
         session = self._session
         room = session.room
-        usable = room.fits(task.pod.shape, room.future + self._returning)
+        usable = room.fits(task.pod.shape, self.room_for(task))
         if within is not None:
             usable &= within
         contested = np.zeros_like(usable)
@@ -92,16 +104,21 @@ class _Planner:
 
     def _by_lack(self, task: Task, among: Mask) -> list[int]:
         """The shortlist: the nodes where the least of the task's room is taken, by others' reservations too."""
-        room, rows = self._session.room, np.flatnonzero(among)
+        rows = np.flatnonzero(among)
         if len(rows) <= 1:
             return [int(row) for row in rows]
-        held = self._session.set_aside.on_nodes(task)
+        lack = self._lack(task, rows)
+        order = np.argsort(lack, kind="stable")[: 1 if lack.min() == 0 else _SHORTLIST]
+        return [int(row) for row in rows[order]]
+
+    def _lack(self, task: Task, rows: Ints) -> Ints:
+        """In thousandths of the task's room."""
+        room, held = self._session.room, self._session.set_aside.on_nodes(task)
         lack = np.zeros(len(rows), np.int64)
         for line, amount in room.needs(task.pod.shape):
             free = room.future[line, rows] if held is None else room.future[line, rows] - held[line, rows]
             lack = np.maximum(lack, np.clip(amount - free, 0, LARGEST) * 1000 // amount)
-        order = np.argsort(lack, kind="stable")[: 1 if lack.min() == 0 else _SHORTLIST]
-        return [int(row) for row in rows[order]]
+        return lack
 
     def _soonest(self, task: Task, among: Mask) -> int | None:
         session, rows = self._session, self._by_lack(task, among)

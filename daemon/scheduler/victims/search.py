@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from ....events.resources import add_up
-from ....projections.nodes import Mask
+from ....projections.nodes import Ints, Mask
 from ....projections.tasks import Task
 from ..gang import Gang
 from ..hooks import Bid
 from ..job import Job
 from ..kept_room import reseat
+from ..network.scout import Scout, slots
 from ..queue_room import breach
 from ..session import Session, Step
 from .rules import Bundle, Rules, VictimOrder, leads
@@ -63,7 +64,7 @@ def evict_until(
                 return taken
             if task.pod.uid in session.evicted or not helps(task):
                 continue
-            if not may_break and not session.job(task.job).has_minimum(without=(task,)):
+            if not may_break and not session.job(task.job).can_spare(task):
                 continue
             if bundle := rules.bundle(bid, task, depth):
                 evict(session, [bundle])
@@ -77,7 +78,7 @@ def evict(session: Session, bundles: Iterable[Bundle]) -> None:
             session.take(Step.EVICT, task)
 
 
-class Search:
+class Search(Scout):
     """One job's search among the victims of the first `depth` tiers."""
 
     def __init__(self, rules: Rules, job: Job, depth: int, gather: Callable[[Bid], list[Task]]) -> None:
@@ -91,6 +92,7 @@ class Search:
         self._bundles: dict[str, Bundle] = {}
         self._options: list[_Option] = []
         self._options_for: tuple[Hashable, Mask | None, Task | None] = (None, None, None)
+        self._node_costs: dict[tuple[Hashable, int], Cost | None] = {}
         self.personal = False
         self.shortage = "it does not fit even then"
 
@@ -105,19 +107,63 @@ class Search:
         mark = session.mark()
         if gang.seat_next(self, pipelined=True):
             seats = session.since(mark, Step.PIPELINE)
-            firsts = (self._bundles.get(task.pod.uid) for task in session.since(mark, Step.EVICT))
-            bundles = list({id(bundle): bundle for bundle in firsts if bundle}.values())
-            needed = self._spare(mark, bundles, seats)
+            needed = self._spare(mark, self._bundles_since(mark), seats)
             if needed and self._carry_out(needed, seats):
                 return needed
         session.undo(mark)
         return None
 
+    def _bundles_since(self, mark: int) -> list[Bundle]:
+        firsts = (self._bundles.get(task.pod.uid) for task in self._session.since(mark, Step.EVICT))
+        return list({id(bundle): bundle for bundle in firsts if bundle}.values())
+
+    @cached_property
+    def _ceiling(self) -> Ints:
+        """Each node's room with every candidate gone, plus what is in use: neither seats nor evictions change it."""
+        room = self._session.room
+        ceiling = room.future + room.used
+        pools = {id(pool): pool for pool in map(self.pool, self._job.unseated())}
+        for victim in {task.pod.uid: task for pool in pools.values() for task in pool.tasks}.values():
+            if (row := room.table.rows.get(victim.node)) is not None:
+                for line, amount in room.needs(victim.pod.shape):
+                    ceiling[line, row] += amount
+        return ceiling
+
+    def room_for(self, task: Task) -> Ints:
+        return self._ceiling - self._session.room.used
+
+    def estimate(self, task: Task, rows: Ints, lacking: int) -> Cost:
+        """What the cheapest nodes would cost, of as many as it takes at least."""
+        room = self._session.room
+        if not lacking:
+            return self._cost([])[:4]
+        most = int(slots(room.needs(task.pod.shape), room.table.allocatable[:, rows]).max())
+        costs = sorted(filter(None, (self._node_cost(task, row) for row in rows.tolist())))
+        cheapest = costs[: -(-lacking // max(most, 1))]
+        if not cheapest:
+            return (True,)
+        _, breaks, priority, *_ = cheapest[-1]
+        # One gang may be the victim on several nodes.
+        victims = [cost[3] for cost in cheapest]
+        return (False, breaks, priority, max(len(victims), *victims) if breaks else sum(victims))
+
+    def _node_cost(self, task: Task, row: int) -> Cost | None:
+        key = (task.pod.shape.key, row)
+        if key not in self._node_costs:
+            candidates = self.pool(task).by_node.get(self._session.room.table.names[row], [])
+            self._node_costs[key] = self._bound(task, row, candidates)
+        return self._node_costs[key]
+
+    def cost(self, mark: int) -> Cost:
+        return self._cost(_join_gangs(self._bundles_since(mark)))
+
+    def is_barred(self, task: Task) -> bool:
+        may_reclaim = self._session.tiers.may_reclaim
+        return self._rules.motive == "reclaim" and not may_reclaim(self._job.queue, task.pod.shape.footprint)
+
     def seat(self, task: Task, within: Mask | None) -> bool:
-        session, rules = self._session, self._rules
-        if rules.motive == "reclaim" and not session.tiers.may_reclaim(
-            self._job.queue, task.pod.shape.footprint
-        ):
+        session = self._session
+        if self.is_barred(task):
             self.shortage = "its queue would be beyond what it deserves"
             return False
         mark = session.mark()
@@ -230,9 +276,7 @@ class Search:
         if not victims:
             return None
         jobs = [session.job(victim.job) for victim in victims]
-        breaks = not any(
-            job.has_minimum(without=(victim,)) for job, victim in zip(jobs, victims, strict=True)
-        )
+        breaks = not any(job.can_spare(victim) for job, victim in zip(jobs, victims, strict=True))
         if breaks and self._rules.keeps_gangs_whole:
             fewest = max(fewest, min(job.members for job in jobs))
         priority = min((job.priority, victim.priority) for job, victim in zip(jobs, victims, strict=True))

@@ -1,0 +1,171 @@
+"""Seating a job that has sub-groups or a topology, by dry runs in one domain after another."""
+
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
+from typing import TypeAlias
+
+from msgspec.structs import replace
+
+from ....events.batch import Topology
+from ....events.reasons import Cause, Reason
+from ....projections.tasks import Task
+from ..job import Job
+from ..session import Session
+from .domains import Domains
+from .lineup import Lineup, Unit
+from .scout import Cost, Scout, Seater
+from .survey import network_for
+
+Attempt: TypeAlias = Callable[[int | None], bool]
+"""Seats tasks in a domain, or anywhere. Its steps stand even if it fails."""
+
+
+class Seating:
+    """One try at what a job must start next: its minimum, or then one more sub-group or task."""
+
+    def __init__(self, session: Session, job: Job, tasks: Sequence[Task], seater: Seater) -> None:
+        self._session = session
+        self._job = job
+        self._tasks = tasks
+        self._seater = seater
+        self._scout = seater if isinstance(seater, Scout) else Scout()
+        self._network = network_for(session, job)
+        self._pipelined = True
+        self._misfits = 0
+        """Counts the failures that other nodes might have avoided."""
+        self.explaining = False
+        """False during dry runs, whose failures say nothing of the job."""
+        self.reason: Reason | None = None
+
+    def seat(self, *, pipelined: bool) -> bool:
+        """Without `pipelined`, only idle room will do. On failure nothing has changed."""
+        self._pipelined = pipelined
+        if self._network and (fault := self._network.survey().tree.fault):
+            self.reason = Reason(Cause.TOPOLOGY, detail=f"jobs with a network topology are paused: {fault}")
+            return False
+        lineup = Lineup(self._session, self._job, self._tasks, pipelined=pipelined)
+        if self.explaining:
+            self.reason = lineup.missing_members()
+        unit = lineup.minimum()
+        if len(unit.tasks) < unit.need:
+            return False
+        return self._place(unit, self._job.group.topology, None, partial(self._fill, lineup, unit))
+
+    def explain(self) -> None:
+        """Fail once more, in the domain that comes closest, for the seater to note what is in the way there."""
+        self.explaining = True
+        with self._session.trial():
+            self.seat(pipelined=True)
+
+    def _place(self, unit: Unit, topology: Topology | None, inside: int | None, attempt: Attempt) -> bool:
+        """Make the attempt in the best domain where it works."""
+        session, network = self._session, self._network
+        if network is None or topology is None:
+            return self._try(attempt, inside)
+        domains = Domains(
+            session, self._job, network, self._scout, unit, topology, inside=inside, pipelined=self._pipelined
+        )
+        explaining, self.explaining = self.explaining, False
+        placed = self._search(domains, attempt, network.most_compared())
+        self.explaining = explaining
+        if explaining and not placed:
+            self._note_closest(unit, domains, attempt)
+        return placed
+
+    def _try(self, attempt: Attempt, domain: int | None) -> bool:
+        mark = self._session.mark()
+        if not (worked := attempt(domain)):
+            self._session.undo(mark)
+        return worked
+
+    def _search(self, domains: Domains, attempt: Attempt, most_compared: int) -> bool:
+        session, seated = self._session, self._job.seated
+        mark, before = session.mark(), len(seated)
+        for ranked in domains.by_tier():
+            working: list[tuple[Cost, int]] = []
+            for at, (domain, estimate) in enumerate(ranked):
+                if working and (
+                    len(working) >= most_compared or min(working)[0][: len(estimate)] <= estimate
+                ):
+                    break
+                session.undo(mark)
+                misfits = self._misfits
+                if attempt(domain):
+                    working.append((self._scout.cost(mark), at))
+                    continue
+                domains.fitting[domain] = len(seated) - before
+                session.undo(mark)
+                if self._misfits == misfits and not working:
+                    return False
+            if working:
+                best = min(working)
+                if best is working[-1] and session.mark() > mark:
+                    return True
+                session.undo(mark)
+                return self._try(attempt, ranked[best[1]][0])
+        self._misfits += 1
+        return False
+
+    def _fill(self, lineup: Lineup, minimum: Unit, domain: int | None) -> bool:
+        """Seat sub-groups and single tasks until the job is ready."""
+        session, job = self._session, self._job
+        failed: set[Hashable] = set()
+        to_spare = len(minimum.tasks) - minimum.need
+        for unit in lineup:
+            if failed and unit.kind in failed:
+                to_spare -= unit.need
+            elif self._seat_unit(unit, domain):
+                task = unit.tasks[0]
+                if task is self._tasks[-1] if task.stand_in else session.tiers.is_ready(job, self._pipelined):
+                    return True
+            else:
+                to_spare -= unit.need
+                if not self._seater.personal:
+                    failed.add(unit.kind)
+            if to_spare < 0:
+                break
+        return False
+
+    def _seat_unit(self, unit: Unit, domain: int | None) -> bool:
+        if unit.group is None:
+            return self._seat_task(unit.tasks[0], domain)
+        return self._place(unit, unit.group.policy.topology, domain, partial(self._seat_enough, unit))
+
+    def _seat_enough(self, unit: Unit, domain: int | None) -> bool:
+        need = unit.need
+        for at, task in enumerate(unit.tasks):
+            if not 0 < need <= len(unit.tasks) - at:
+                break
+            need -= self._seat_task(task, domain)
+        return need == 0
+
+    def _seat_task(self, task: Task, domain: int | None) -> bool:
+        session, network = self._session, self._network
+        within = None if network is None or domain is None else network.survey().tree.mask(domain)
+        mark = session.mark()
+        if not self._seater.seat(task, within):
+            self._misfits += not self._scout.is_barred(task)
+            return False
+        if not self._pipelined and task.pod.name in self._job.awaiting:
+            session.undo(mark)
+            self._misfits += 1
+            return False
+        return True
+
+    def _note_closest(self, unit: Unit, domains: Domains, attempt: Attempt) -> None:
+        job, closest = self._job, domains.closest()
+        reason = domains.reason(closest)
+        if closest is not None:
+            # Where there is too little room in all, that says more than which sub-group was left over.
+            crowded = domains.too_small[closest] and job.subgroups is not None
+            seated = len(job.seated)
+            with self._session.trial():
+                enough = self._seat_enough(unit, closest) if crowded else attempt(closest)
+                have = len(job.seated) - seated
+            if reason and not enough and not unit.group and not job.has_minimum(pipelined=True):
+                reason = replace(reason, have=job.ready + job.pipelined + have, need=job.fewest_members)
+            elif reason and unit.group and unit.need > 1:
+                size = unit.group.policy.size
+                reason = replace(reason, have=size - unit.need + have, need=size)
+        if self.reason is None or self.reason.cause is not Cause.TOPOLOGY:
+            self.reason = reason or self.reason
