@@ -292,7 +292,6 @@ class Namesake(Answer, kw_only=True):
 
 class Moment(Answer, kw_only=True):
     at: datetime
-    position: int
     kind: str
     """One of created, waiting, admitted, reserved, kept, held, reverted, bound, started, evicted, refused,
     changed, ended and deleted."""

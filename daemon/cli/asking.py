@@ -1,0 +1,92 @@
+"""What the commands that ask a log have in common."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, TypeAlias, TypeVar
+
+import typer
+
+from ...events.errors import BadInput
+from ...events.time import SECOND, format_duration
+from ..query.answers import LogInfo
+from ..query.questions import Questions
+from ..query.times import TIME_HELP
+from .options import LogAccess
+from .terminal import progress_bar, warn
+
+_T = TypeVar("_T")
+
+NOTHING = "-"
+Source: TypeAlias = Annotated[
+    str,
+    typer.Argument(
+        metavar="LOG", help="A log file, nats://host:port/CLUSTER, or the daemon's URL.", show_default=False
+    ),
+]
+At: TypeAlias = Annotated[
+    str | None, typer.Option("--at", metavar="TIME", help=f"As it stood at {TIME_HELP}.")
+]
+TokenFile: TypeAlias = Annotated[
+    str | None,
+    typer.Option("--token-file", metavar="FILE", help="The token that a URL asks for; or set $TEPHRA_TOKEN."),
+]
+_FLAGS = ("at", "since", "until", "limit", "offset", "line")
+
+
+def ask(
+    source: str, token_file: str | None, access: LogAccess, question: Callable[[Questions], Awaitable[_T]]
+) -> tuple[_T, LogInfo]:
+    async def run() -> tuple[_T, LogInfo]:
+        async with _opened(source, token_file, access) as questions:
+            info = await questions.info()
+            warn(info.warnings)
+            return await question(questions), info
+
+    try:
+        return asyncio.run(run())
+    except BadInput as error:
+        raise BadInput(error.cause, f"--{error.place}") if error.place in _FLAGS else error from None
+
+
+@asynccontextmanager
+async def _opened(source: str, token_file: str | None, access: LogAccess) -> AsyncIterator[Questions]:
+    """Each way is imported only if it is taken: both are slow to load."""
+    if source.startswith(("http://", "https://")):
+        from ..query.remote import open_remote
+        from .run_settings import read_token
+
+        async with open_remote(source, read_token(token_file)) as remote:
+            yield remote
+        return
+    from ..query.local import open_query
+
+    async with access.open(source) as log:
+        with progress_bar("Indexing", 1000) as advance:
+
+            def progress(done: int, total: int) -> None:
+                advance(1000 * done // max(total, 1), "")
+
+            with open_query(log, source, live=_is_being_written(source), progress=progress) as query:
+                yield query
+
+
+def _is_being_written(source: str) -> bool:
+    """Only a writer keeps a write-ahead file beside a log."""
+    return "://" in source or Path(f"{source}-wal").exists()
+
+
+def span(seconds: float) -> str:
+    return format_duration(round(seconds * SECOND))
+
+
+def clock(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"
+
+
+def when(moment: datetime, info: LogInfo) -> str:
+    if info.role == "simulated":
+        return f"{clock(moment)} ({span((moment - info.start).total_seconds())} into a simulation)"
+    return clock(moment) + (" (recorded by a shadow)" if info.role == "shadow" else "")

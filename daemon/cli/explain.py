@@ -1,0 +1,41 @@
+"""`tephra explain`."""
+
+from typing import Annotated
+
+import typer
+
+from .asking import At, Source, TokenFile, ask
+from .explanation import print_explanation
+from .options import Format, LogAccess, Output, with_log_access
+from .terminal import print_json
+
+_FORMS = "pod/NS/NAME, job/NS/NAME, claim/NS/NAME, queue/NAME or node/NAME."
+
+
+@with_log_access
+def explain(
+    log: Source,
+    subject: Annotated[str, typer.Argument(metavar="OBJECT", help=_FORMS, show_default=False)],
+    access: LogAccess,
+    at: At = None,
+    uid: Annotated[
+        str | None, typer.Option("--uid", metavar="UID", help="Which one, where a name was used again.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Show more than fits one screen.")] = False,
+    token_file: TokenFile = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Say why a pod, job, claim, queue or node is as it is, now or at any recorded time.
+
+    A job goes by its pod group's name or its owner's. Deleted objects are found too.
+
+    Examples:
+      tephra explain tephra.db pod/default/train-worker-0
+      tephra explain tephra.db job/default/train --at -2h
+      tephra explain http://127.0.0.1:8080 queue/research
+    """
+    answer, info = ask(log, token_file, access, lambda questions: questions.explain(subject, at, uid))
+    if output is Format.JSON:
+        print_json(answer)
+    else:
+        print_explanation(answer, info, everything)

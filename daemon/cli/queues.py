@@ -1,0 +1,105 @@
+"""`tephra queues`."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from ..query.answers import Idle, QueueRow, QueueTree
+from ..query.figures import counted, format_number, format_numbers
+from ..query.questions import Questions
+from .asking import NOTHING, At, Source, TokenFile, ask, span, when
+from .options import Format, LogAccess, Output, with_log_access
+from .terminal import print_json, print_table, say
+
+_HEADERS = (
+    "queue",
+    "share",
+    "running",
+    "waiting",
+    "resource",
+    "guarantee",
+    "deserved",
+    "used",
+    "limit",
+    "wanted",
+)
+
+
+@with_log_access
+def queues(
+    log: Source,
+    access: LogAccess,
+    at: At = None,
+    line: Annotated[
+        int, typer.Option("--line", metavar="N", help="Show so many waiting jobs of each queue.")
+    ] = 3,
+    idle: Annotated[bool, typer.Option("--idle", help="Show the idle capacity, by cause, instead.")] = False,
+    token_file: TokenFile = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Show the queue tree: each queue's share, what it is guaranteed, deserves, uses and may use, and who waits.
+
+    Examples:
+      tephra queues tephra.db
+      tephra queues tephra.db --idle --at 2025-06-30T03:12:00Z
+    """
+
+    async def question(questions: Questions) -> Idle | QueueTree:
+        return await (questions.idle(at) if idle else questions.queues(at, line=line))
+
+    answer, info = ask(log, token_file, access, question)
+    if output is Format.JSON:
+        print_json(answer)
+    elif isinstance(answer, Idle):
+        say(f"Idle on {counted(answer.nodes, 'node')} at {when(answer.at, info)}", "")
+        print_table(("resource", "total", "used", "idle", "nodes", "because"), list(_idle_rows(answer)))
+    else:
+        say(f"Queues at {when(answer.at, info)}, dividing {format_numbers(answer.total) or 'nothing'}", "")
+        _print_tree(answer)
+
+
+def _print_tree(tree: QueueTree) -> None:
+    print_table(_HEADERS, [row for queue in tree.queues for row in _queue_rows(queue)])
+    if faults := [f"{queue.name}: {queue.fault}" for queue in tree.queues if queue.fault]:
+        say("", *faults)
+    waiting = [
+        (queue.name, str(job.place), f"{job.namespace}/{job.name}", span(job.waited), job.reason or NOTHING)
+        for queue in tree.queues
+        for job in queue.line
+    ]
+    if waiting:
+        say("")
+        print_table(("queue", "place", "job", "waited", "waits because"), waiting)
+
+
+def _queue_rows(queue: QueueRow) -> Iterator[tuple[str, ...]]:
+    """One row for each resource that the queue uses, wants or has a claim to."""
+    share = queue.share
+    shown = NOTHING
+    if share and share.resource:
+        numerator, divisor = (format_number(share.resource, n) for n in (share.numerator, share.divisor))
+        shown = f"{share.value:.2f} = {numerator}/{divisor} {share.resource}"
+    head = ("  " * queue.depth + queue.name, shown, f"{queue.running:,}", f"{queue.waiting:,}")
+    columns = (queue.guarantee, queue.deserved, queue.used, queue.limit, queue.wanted)
+    for resource in {**queue.used, **queue.wanted, **queue.deserved, **queue.guarantee} or [NOTHING]:
+        yield (
+            *head,
+            resource,
+            *(format_number(resource, c[resource]) if resource in c else NOTHING for c in columns),
+        )
+        head = ("", "", "", "")
+
+
+def _idle_rows(idle: Idle) -> Iterator[tuple[str, ...]]:
+    for each in idle.resources:
+        head = (
+            each.resource,
+            format_number(each.resource, each.total),
+            format_number(each.resource, each.used),
+        )
+        if not each.parts:
+            yield (*head, "0", NOTHING, NOTHING)
+        for part in each.parts:
+            yield (*head, format_number(each.resource, part.amount), f"{part.nodes:,}", part.text)
+            head = ("", "", "")

@@ -1,0 +1,60 @@
+"""From the scheduler's integers to the units of an answer, and to words."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+
+from ...events.quantity import UNIT, counts_bytes, format_amount, to_number
+from ...events.resources import PODS, Amounts
+from ...events.time import SECOND, Millis, format_duration
+from .answers import Numbers
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def instant(at: Millis) -> datetime:
+    return _EPOCH + timedelta(milliseconds=at)
+
+
+def instant_by(when: Millis | None, at: Millis) -> datetime | None:
+    """Nothing that lies after the time asked about is told."""
+    return instant(when) if when is not None and when <= at else None
+
+
+def has_come(when: Millis | None, at: Millis) -> bool:
+    return when is not None and when <= at
+
+
+def seconds(duration: Millis) -> float:
+    return max(duration, 0) / SECOND
+
+
+def lasting(duration: Millis) -> str:
+    return format_duration(max(duration, 0))
+
+
+def numbers(amounts: Amounts, *, pods: bool = False) -> Numbers:
+    names = sorted(amounts, key=scarce_first)
+    return {name: to_number(name, amounts[name]) for name in names if pods or name != PODS}
+
+
+def scarce_first(resource: str) -> tuple[bool, str]:
+    return ("/" not in resource, resource)
+
+
+def format_number(resource: str, number: float) -> str:
+    return format_amount(resource, round(number if counts_bytes(resource) else number * UNIT))
+
+
+def format_numbers(amounts: Mapping[str, float]) -> str:
+    return ", ".join(f"{format_number(name, number)} {name}" for name, number in amounts.items())
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], total: int | None = None, most: int = 3) -> str:
+    """As in `a, b, c and 12 more`."""
+    shown = names[:most]
+    rest = (len(names) if total is None else total) - len(shown)
+    return ", ".join(shown) + (f" and {rest:,} more" if rest > 0 else "")

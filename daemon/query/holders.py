@@ -1,0 +1,116 @@
+"""Who has the room: on some nodes, in a queue, or set aside."""
+
+from collections.abc import Iterable
+from typing import Literal, TypeAlias
+
+from ...events.marks import Seat
+from ...events.resources import Amounts, add_up
+from ...events.time import format_instant
+from ...projections.jobs import JobRecord
+from ...projections.tasks import ALLOCATED, State, Task, declared_runtime
+from ..scheduler.ledger import QueueState
+from .answers import Holder, RoomSetAside
+from .figures import format_numbers, instant, lasting, numbers, scarce_first, some_of
+from .scene import Scene
+
+MOST_HOLDERS = 8
+Holders: TypeAlias = tuple[list[Holder], int]
+"""The largest few, and how many more there are."""
+_How: TypeAlias = Literal["running", "terminating", "held for volumes", "promised", "other scheduler"]
+_Holding: TypeAlias = tuple[str, _How]
+_HOW: dict[State, _How] = {State.RELEASING: "terminating", State.HELD: "held for volumes"}
+
+
+def holders_on(scene: Scene, tasks: Iterable[Task], resource: str) -> Holders:
+    """With a resource, only those that hold some of it, and only that."""
+    return _largest(scene, _by_holder(tasks, resource), {}, resource)
+
+
+def holders_in(scene: Scene, queue: QueueState | None, resource: str, *, promised: bool) -> Holders:
+    """In a queue and those beneath it, or in all. Admission counts what is `promised` too."""
+    cache, queues = scene.cache, scene.session.ledger.queues
+    records = [r for r in cache.jobs.values() if queue is None or queue in queues[r.queue].lineage]
+    tasks = (t for r in records if r.allocated for t in r.tasks.values() if t.state in ALLOCATED)
+    unused = {r.key: cache.queues.accounts[r.key].promise.unused for r in records} if promised else {}
+    promises = {key: some for key, some in unused.items() if (resource in some if resource else some)}
+    return _largest(scene, _by_holder(tasks, resource), promises, resource)
+
+
+def _by_holder(tasks: Iterable[Task], resource: str) -> dict[_Holding, list[Task]]:
+    found: dict[_Holding, list[Task]] = {}
+    for task in tasks:
+        if not resource or resource in task.pod.shape.footprint:
+            how = _HOW.get(task.state, "running" if task.job else "other scheduler")
+            found.setdefault((task.job or f"{task.pod.key}#pod", how), []).append(task)
+    return found
+
+
+def _largest(
+    scene: Scene, tasks: dict[_Holding, list[Task]], promises: dict[str, Amounts], resource: str
+) -> Holders:
+    held: dict[_Holding, Amounts] = {(key, "promised"): amounts for key, amounts in promises.items()}
+    held |= {holding: add_up(t.pod.shape.footprint for t in some) for holding, some in tasks.items()}
+    measure = resource or min({name for some in held.values() for name in some}, key=scarce_first, default="")
+    order = sorted(held, key=lambda holding: (-held[holding].get(measure, 0), holding))
+    shown = [_holder(scene, each, held[each], tasks.get(each, []), resource) for each in order[:MOST_HOLDERS]]
+    return shown, len(order) - len(shown)
+
+
+def _holder(scene: Scene, holding: _Holding, amounts: Amounts, tasks: list[Task], resource: str) -> Holder:
+    key, how = holding
+    record = scene.cache.jobs.get(key)
+    since = [task.pod.scheduled for task in tasks if task.pod.scheduled is not None]
+    runtimes = [declared_runtime(task.pod, record.group if record else None) for task in tasks]
+    declared = [runtime for runtime in runtimes if runtime is not None]
+    ends = (
+        max(map(sum, zip(since, declared, strict=True)))
+        if 0 < len(tasks) == len(since) == len(declared)
+        else None
+    )
+    return Holder(
+        subject=scene.subject(key),
+        queue=record.queue if record else "",
+        how=how,
+        amounts=numbers({resource: amounts[resource]}, pods=True) if resource else numbers(amounts),
+        pods=len(tasks),
+        nodes=sorted({task.node for task in tasks})[:3],
+        since=instant(min(since)) if since else None,
+        ends=None if ends is None else instant(ends),
+    )
+
+
+def set_aside_for(scene: Scene, record: JobRecord) -> RoomSetAside | None:
+    kept, reservation = record.marks.kept, record.marks.reservation
+    room = kept or reservation
+    if room is None:
+        return None
+    nodes = sorted({seat.node for seat in room.seats})
+    amounts = numbers(add_up(requests_of(record, seat) for seat in room.seats))
+    start, subject = reservation.start if reservation and not kept else None, scene.subject(record.key)
+    text = f"{subject} has had {format_numbers(amounts)} on {some_of(nodes)} "
+    text += f"{'kept' if kept else 'reserved'} for {lasting(scene.at - room.since)}"
+    if kept:
+        text += "; it starts when the evicted pods have left"
+    elif start is not None:
+        text += f"; expected start {format_instant(start)}, in {lasting(start - scene.at)}"
+    else:
+        text += "; no start can be told, as a job that it waits for has declared no end or overrun it"
+    return RoomSetAside(
+        kind="kept" if kept else "reserved",
+        subject=subject,
+        since=instant(room.since),
+        nodes=nodes,
+        amounts=amounts,
+        expected_start=None if start is None else instant(start),
+        text=text,
+    )
+
+
+def all_set_aside(scene: Scene) -> list[tuple[JobRecord, RoomSetAside]]:
+    records = (scene.cache.jobs[key] for key in sorted(scene.cache.marked))
+    return [(record, room) for record in records if (room := set_aside_for(scene, record))]
+
+
+def requests_of(record: JobRecord, seat: Seat) -> Amounts:
+    task = record.tasks.get(seat.pod_uid)
+    return seat.requests or (task.pod.shape.requests if task else {})

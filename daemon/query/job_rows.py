@@ -1,0 +1,119 @@
+"""Jobs as rows: those that exist from the cache, and those that have gone from the history."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...adapters.history import HistoryStore
+from ...events.history import Life
+from ...events.time import Millis
+from ...projections.jobs import JobRecord
+from ...projections.tasks import State
+from ..scheduler.notes import places_in_line
+from .answers import JobPage, JobRow, JobState
+from .figures import has_come, instant, instant_by, numbers, seconds
+from .scene import Scene, created_at, state_of, wanted_by
+
+_ORDER = {"waiting": 0, "running": 1, "finished": 2}
+WOULD_START = "Tephra would have acted on it; a shadow does nothing, and the other scheduler has not yet"
+
+
+class Filter(NamedTuple):
+    search: str
+    """In lower case."""
+    queues: Sequence[str]
+    namespace: str
+    state: JobState | None
+
+    def admits(self, record: JobRecord, state: JobState) -> bool:
+        if (self.state and state != self.state) or (self.queues and record.queue not in self.queues):
+            return False
+        if self.namespace and not record.key.startswith(f"{self.namespace}/"):
+            return False
+        return not self.search or self.search in f"{record.key} {_owner(record)} {record.queue}".lower()
+
+
+def job_page(scene: Scene, store: HistoryStore, wanted: Filter, offset: int, limit: int) -> JobPage:
+    ranked = sorted(
+        (_ORDER[state], created_at(record) * (1 if state == "waiting" else -1), key)
+        for key, record in scene.cache.jobs.items()
+        if wanted.admits(record, state := state_of(record))
+    )
+    rows = job_rows(scene, [scene.cache.jobs[key] for *_, key in ranked[offset : offset + limit]])
+    total = len(ranked)
+    if wanted.state in (None, "finished", "deleted"):
+        skipped = max(offset - total, 0)
+        gone, lives = store.groups_gone(
+            scene.at,
+            range(skipped, skipped + limit - len(rows)),
+            search=wanted.search,
+            queues=wanted.queues,
+            namespace=wanted.namespace,
+            finished=None if wanted.state is None else wanted.state == "finished",
+        )
+        rows += (row_of_life(life, scene.at) for life in lives)
+        total += gone
+    return JobPage(at=instant(scene.at), total=total, offset=offset, jobs=rows)
+
+
+def job_rows(scene: Scene, records: Sequence[JobRecord]) -> list[JobRow]:
+    session, places = scene.session, {}
+    in_line = [session.job(record.key) for record in records if record.waits]
+    for queue in dict.fromkeys(job.queue for job in in_line):
+        jobs = [job for job in in_line if job.queue is queue]
+        places.update(zip((job.key for job in jobs), places_in_line(session, queue, jobs), strict=True))
+    return [job_row(scene, record, places.get(record.key)) for record in records]
+
+
+def job_row(scene: Scene, record: JobRecord, place: int | None) -> JobRow:
+    state, created, subject = state_of(record), created_at(record), scene.subject(record.key)
+    _, namespace, name = subject.split("/", 2)
+    bound = (task.pod.scheduled for task in record.tasks.values() if task.pod.scheduled is not None)
+    started = None if state == "waiting" else min(bound, default=None)
+    reason = scene.rehearsal.reason(record) if record.waits or state == "waiting" else None
+    until = scene.at if state == "waiting" else created if started is None else started
+    return JobRow(
+        subject=subject,
+        uid=record.group.uid if record.group and subject.startswith("job/") else "",
+        namespace=namespace,
+        name=name,
+        owner=_owner(record),
+        queue=record.queue,
+        state=state,
+        phase=record.phase,
+        created=instant(created),
+        started=instant_by(started, scene.at),
+        waited=seconds(until - created),
+        min_member=record.min_member,
+        placed=record.ready_count - record.counts[State.HELD],
+        pending=len(record.pending) + record.counts[State.HELD],
+        allocated=numbers(record.allocated),
+        wanted=numbers(wanted_by(record)),
+        place=place,
+        cause=reason.cause if reason else "",
+        reason=scene.describe(reason) if reason else WOULD_START if record.skipped and record.waits else "",
+    )
+
+
+def row_of_life(life: Life, at: Millis) -> JobRow:
+    """What the history alone can say. It does not count pods."""
+    namespace, gone = life.key.partition("/")[0], has_come(life.gone, at)
+    state: JobState = "running" if has_come(life.bound, at) else "waiting"
+    state = "finished" if has_come(life.ended, at) else "deleted" if gone else state
+    return JobRow(
+        subject=f"job/{namespace}/{life.content}",
+        uid=life.uid,
+        namespace=namespace,
+        name=life.content,
+        owner=life.owner,
+        queue=life.queue,
+        state=state,
+        phase=life.outcome if state == "finished" else "Pending" if state == "waiting" else state.title(),
+        created=instant(life.created),
+        started=instant_by(life.bound, at),
+        waited=seconds(min(each for each in (life.bound, life.gone, at) if each is not None) - life.created),
+    )
+
+
+def _owner(record: JobRecord) -> str:
+    owner = record.group.owner if record.group else None
+    return f"{owner.kind}/{owner.name}" if owner else ""

@@ -1,0 +1,262 @@
+"""Answers from a log that is open here."""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TypeVar, get_args
+
+import structlog
+
+from ...adapters.history import HistoryStore, discard, index_path
+from ...events.errors import BadInput, suggest
+from ...events.log import DamagedLog, EventLog
+from ...events.time import SECOND, Millis, format_duration, format_instant
+from ..collector import rare_collections
+from .answers import Explanation, Grouping, Idle, JobPage, JobState, LogInfo, Namesake, QueueTree, Usage
+from .explain_places import explain_claim, explain_node, explain_queue, tell_of_queue
+from .explain_work import explain_job, explain_pod
+from .figures import instant
+from .idle import idle_resources
+from .index import Index, Progress
+from .inquiry import Inquiry
+from .job_rows import Filter, job_page
+from .questions import LINE, PAGE, NotFound, Questions
+from .queue_rows import QueueRows, beneath
+from .rewind import Rewind
+from .subjects import find, parse_subject
+from .times import resolve_time
+from .usage import usage_between
+
+_T = TypeVar("_T")
+
+SMALL_LOG_BYTES = 1024 * 1024
+"""A log below this is indexed in memory: that takes no time, and leaves nothing behind."""
+MOST_ROWS = 100_000
+_MOST_NAMESAKES = 20
+_EXPLAINERS = {
+    "pod": explain_pod,
+    "group": explain_job,
+    "claim": explain_claim,
+    "queue": explain_queue,
+    "node": explain_node,
+}
+
+
+@contextmanager
+def open_query(
+    log: EventLog, address: str | None = None, *, live: bool = False, progress: Progress | None = None
+) -> Iterator["Query"]:
+    """`address` names the log's index in the cache folder. `live`: a daemon is writing, so now is the present."""
+    with closing(Query(log, address, live, progress)) as query:
+        yield query
+
+
+class Query(Questions):
+    """Each answer first catches up with the log. One question is answered at a time."""
+
+    def __init__(self, log: EventLog, address: str | None, live: bool, progress: Progress | None) -> None:
+        self._log = log
+        self._address = address
+        self._live = live
+        self._progress = progress
+        self._path: Path | None = None
+        self._opened: Index | None = None
+        self._rewind = Rewind(log)
+        self._turn = asyncio.Lock()
+
+    def close(self) -> None:
+        if self._opened:
+            self._opened.store.close()
+        self._opened = None
+
+    async def info(self) -> LogInfo:
+        async def answer(index: Index) -> LogInfo:
+            mark, point = index.mark, index.mark.standpoint
+            return LogInfo(
+                start=instant(mark.start),
+                end=instant(self._end(index)),
+                last_entry=instant(mark.end),
+                role="simulated" if point.simulated else "shadow" if point.shadow else "live",
+                writer=point.writer,
+                epoch=point.epoch,
+                first_position=mark.first,
+                last_position=mark.position,
+                events=point.events,
+                bytes=await self._log.size(),
+                warnings=_warnings(index),
+            )
+
+        return await self._answer(answer)
+
+    async def explain(self, subject: str, at: str | None = None, uid: str | None = None) -> Explanation:
+        kind, key = parse_subject(subject)
+        return await self._inquire(at, lambda inquiry: _explain(inquiry, kind, key, uid))
+
+    async def jobs(
+        self,
+        at: str | None = None,
+        *,
+        search: str = "",
+        queue: str = "",
+        namespace: str = "",
+        state: JobState | None = None,
+        offset: int = 0,
+        limit: int = PAGE,
+    ) -> JobPage:
+        _check_choice("state", state or "waiting", get_args(JobState))
+        _check_count("offset", offset, 2**31)
+        _check_count("limit", limit, MOST_ROWS)
+
+        async def answer(inquiry: Inquiry) -> JobPage:
+            scene, store = await inquiry.scene(), inquiry.past.store
+            queues = scene.session.ledger.queues
+            if queue and queue not in queues and not store.named("queue", queue):
+                raise NotFound(f"the log has no queue {queue}{suggest(queue, queues)}")
+            names = [each.name for each in beneath(queues[queue])] if queue in queues else [queue]
+            wanted = Filter(search.lower(), names if queue else [], namespace, state or None)
+            return job_page(scene, store, wanted, offset, limit)
+
+        return await self._inquire(at, answer)
+
+    async def queues(self, at: str | None = None, *, line: int = LINE) -> QueueTree:
+        _check_count("line", line, MOST_ROWS)
+
+        async def answer(inquiry: Inquiry) -> QueueTree:
+            return QueueRows(await inquiry.scene()).tree(line)
+
+        return await self._inquire(at, answer)
+
+    async def idle(self, at: str | None = None) -> Idle:
+        async def answer(inquiry: Inquiry) -> Idle:
+            scene = await inquiry.scene()
+            return Idle(
+                at=instant(scene.at), nodes=len(scene.cache.nodes.table), resources=idle_resources(scene)
+            )
+
+        return await self._inquire(at, answer)
+
+    async def usage(
+        self, since: str | None = None, until: str | None = None, *, by: Grouping = "both"
+    ) -> Usage:
+        _check_choice("by", by, get_args(Grouping))
+
+        async def answer(index: Index) -> Usage:
+            start, end = self._time(index, since or "0", "since"), self._time(index, until, "until")
+            if start > end:
+                raise BadInput(f"since, {format_instant(start)}, is after until, {format_instant(end)}")
+            return usage_between(index.store, start, end, by)
+
+        return await self._answer(answer)
+
+    async def _inquire(self, at: str | None, answer: Callable[[Inquiry], Awaitable[_T]]) -> _T:
+        def inquire(index: Index) -> Awaitable[_T]:
+            when = self._time(index, at, "at")
+            for gap in index.mark.gaps:
+                if gap.until is not None and gap.since < when < gap.until:
+                    span = f"from {format_instant(gap.since)} to {format_instant(gap.until)}"
+                    raise DamagedLog(gap.position, f"{gap.cause}; nothing is known {span}")
+            return answer(Inquiry(self._log, index, self._rewind, when))
+
+        return await self._answer(inquire)
+
+    async def _answer(self, answer: Callable[[Index], Awaitable[_T]]) -> _T:
+        """A damaged index is made again. One that fails a second time is kept in memory."""
+        async with self._turn:
+            with rare_collections():
+                for last_chance in (False, True):
+                    try:
+                        return await answer(await self._index())
+                    except sqlite3.Error as error:
+                        self._give_up_file(error, for_good=last_chance)
+                return await answer(await self._index())
+
+    async def _index(self) -> Index:
+        if self._path is None and self._address and await self._log.size() >= SMALL_LOG_BYTES:
+            self.close()
+            self._path = index_path(self._address)
+            self._address = self._address if self._path else None
+        if self._opened is None:
+            self._rewind.forget()
+            self._opened = Index(self._log, HistoryStore(self._path), self._progress)
+        if await self._opened.catch_up():
+            self._rewind.forget()
+        return self._opened
+
+    def _give_up_file(self, error: sqlite3.Error, *, for_good: bool) -> None:
+        if self._path is None:
+            raise error
+        self.close()
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            for_good = True
+        else:
+            discard(self._path)
+        if for_good:
+            structlog.get_logger().warning("keeping the history index in memory", cause=str(error))
+            self._address = None
+        self._path = None
+
+    def _end(self, index: Index) -> Millis:
+        """An idle cluster writes nothing, so a live log reaches beyond its last entry."""
+        mark = index.mark
+        broken = bool(mark.gaps) and mark.gaps[-1].until is None
+        if self._live and mark.position and not mark.standpoint.simulated and not broken:
+            return max(mark.end, int(time.time() * SECOND))
+        return mark.end
+
+    def _time(self, index: Index, written: str | None, name: str) -> Millis:
+        start, end = index.mark.start, self._end(index)
+        if not index.mark.position:
+            raise BadInput("the log is empty")
+        when = resolve_time(written, start, end, name) if written else end
+        # The range is shown to the second, and what is shown can be asked for.
+        if not start - start % SECOND <= when <= end:
+            span = f"from {format_instant(start)} to {format_instant(end)} ({format_duration(end - start)})"
+            raise BadInput(f"{written} is outside the log, which runs {span}", name)
+        return max(when, start)
+
+
+async def _explain(inquiry: Inquiry, kind: str, key: str, uid: str | None) -> Explanation:
+    answer = Explanation(subject=f"{kind}/{key}", uid="", at=instant(inquiry.at), state="", reason="")
+    try:
+        life, namesakes = find(inquiry.past.store, kind, key, inquiry.at, uid)
+    except NotFound:
+        # The default queue needs no object, and jobs may name a queue that does not exist.
+        if kind != "queue" or uid or key not in (scene := await inquiry.scene()).session.ledger.queues:
+            raise
+        tell_of_queue(scene, key, answer)
+        return answer
+    answer.subject, answer.uid = f"{life.kind}/{life.key}", life.uid
+    nearest = sorted(namesakes, key=lambda each: abs(each.id - life.id))[:_MOST_NAMESAKES]
+    answer.namesakes = [
+        Namesake(
+            uid=each.uid, created=instant(each.created), deleted=instant(each.gone) if each.gone else None
+        )
+        for each in sorted(nearest, key=lambda each: each.id)
+    ]
+    await _EXPLAINERS[life.kind](inquiry, life, answer)
+    return answer
+
+
+def _warnings(index: Index) -> list[str]:
+    found = [
+        f"the log is damaged at position {gap.position}: {gap.cause}; nothing is known "
+        + (f"before {format_instant(gap.until)} and " if gap.until is not None else "")
+        + f"after {format_instant(max(gap.since, 0))}"
+        for gap in index.mark.gaps
+    ]
+    if (epoch := index.mark.standpoint.epoch) > 1:
+        found.append(f"history was lost and the cluster was listed anew; this is epoch {epoch}")
+    return found
+
+
+def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise BadInput(f"{value!r} is not one of {', '.join(choices)}", name)
+
+
+def _check_count(name: str, value: int, most: int) -> None:
+    if not 0 <= value <= most:
+        raise BadInput(f"must be from 0 to {most:,}", name)

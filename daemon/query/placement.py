@@ -1,0 +1,67 @@
+"""Why a pod got its node: the session that chose it, run again."""
+
+import numpy as np
+
+from ...events.commands import Bind, BindVolumes
+from ...events.history import Life
+from ...events.time import Millis
+from ...projections.cache import Cache
+from ..scheduler.hooks import POINT
+from .answers import Placement, Score
+from .figures import instant
+from .rehearsal import Notebook, Rehearsal, Scored
+
+
+def placement_of(pod: Life, before: Cache, at: Millis) -> Placement:
+    """`before` is the cache that the session saw."""
+    notebook = Notebook(pod_uid=pod.uid)
+    commands = Rehearsal(before, at, notebook).commands
+    node = next((c.node for c in commands if c.uid == pod.uid and isinstance(c, Bind | BindVolumes)), "")
+    shadow = before.policy.flags.shadow
+    placement = Placement(subject=f"pod/{pod.key}", at=instant(at), node=node or pod.node, fitting=0, text="")
+    task = before.tasks.get(pod.uid)
+    kept = before.jobs[task.job].marks.kept if task and task.job else None
+    if not node or (pod.node and node != pod.node and not shadow):
+        placement.node, placement.text = (
+            pod.node,
+            "that session comes out otherwise in this version of Tephra",
+        )
+    elif kept and any(seat.pod_uid == pod.uid and seat.node == node for seat in kept.seats):
+        placement.text = f"{node} had the room that evictions freed for it, so no nodes were scored"
+    elif scored := notebook.scored.get(node):
+        _compare(placement, scored, before.nodes.table.names)
+    else:
+        placement.text = f"{node} was chosen for its whole gang, and not by this pod's scores"
+    if shadow:
+        placement.text = f"the shadow would have chosen {node}: {placement.text}"
+    return placement
+
+
+def _compare(placement: Placement, scored: Scored, names: list[str]) -> None:
+    rows, node = scored.rows, placement.node
+    placement.fitting = len(rows)
+    totals = sum((score for _, score in scored.scores), np.zeros(len(rows), np.int64))
+    own, *others = sorted(range(len(rows)), key=lambda i: (names[rows[i]] != node, -totals[i], i))
+    placement.scores = [
+        Score(
+            name=name,
+            node=int(score[own]) / POINT,
+            runner_up=int(score[others[0]]) / POINT if others else None,
+        )
+        for name, score in scored.scores
+    ]
+    if not others:
+        placement.text = f"{node} was the only node to choose from"
+        return
+    placement.runner_up = rival = names[rows[others[0]]]
+    points = [f"{int(totals[index]) / POINT:g}" for index in (own, others[0])]
+    if totals[own] == totals[others[0]]:
+        placement.text = (
+            f"of {len(rows):,} nodes that fit, {node} and {rival} tied at {points[0]}, and the first name won"
+        )
+        return
+    decisive = max(placement.scores, key=lambda score: score.node - (score.runner_up or 0))
+    placement.text = (
+        f"of {len(rows):,} nodes that fit, {node} scored {points[0]} and {rival} {points[1]}; "
+        f"{decisive.name} made the most difference, {decisive.node:g} against {decisive.runner_up:g}"
+    )

@@ -1,0 +1,122 @@
+"""Queues as rows: their settings, their use, their share and their waiting line."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import islice
+
+from ...events.batch import ROOT_QUEUE
+from ...events.quantity import format_amount, to_number
+from ...events.resources import PODS, Resources, accumulate
+from ...events.wording import describe
+from ..scheduler.hooks import Standing
+from ..scheduler.ledger import QueueState, listed
+from ..scheduler.line import allocation_rank
+from .answers import JobRow, QueueRow, QueueTree, Share
+from .figures import instant, numbers
+from .job_rows import job_row
+from .scene import Scene, state_of, wanted_by
+
+
+class QueueRows:
+    def __init__(self, scene: Scene) -> None:
+        self._scene = scene
+        self._session = scene.session
+
+    def tree(self, line: int) -> QueueTree:
+        tops = [queue for queue in self._session.ledger.queues.values() if queue.parent is None]
+        # Without a hierarchy the root is a queue like any other, which nobody uses.
+        shown = [q for q in tops if q.name and (q.name != ROOT_QUEUE or q.children or q.load.jobs)]
+        rows = [self.row(queue, line) for top in shown for queue in beneath(top)]
+        total = numbers(self._scene.cache.nodes.total)
+        return QueueTree(at=instant(self._scene.at), total=total, queues=rows)
+
+    def lineage(self, name: str, line: int = 0) -> list[QueueRow]:
+        queue = self._session.ledger.queues.get(name) if name else None
+        return [self.row(each, line if each is queue else 0) for each in queue.lineage] if queue else []
+
+    def row(self, queue: QueueState, line: int) -> QueueRow:
+        spec, (states, wanted) = queue.spec, self._tallies
+        standing = next((plugin.standing(queue) for plugin in self._session.tiers.entitlements), None)
+        named = PODS in (*spec.capability, *spec.deserved, *spec.guarantee)
+        return QueueRow(
+            subject=f"queue/{queue.name}",
+            name=queue.name,
+            parent=queue.parent.name if queue.parent else "",
+            depth=len(queue.lineage) - 1,
+            state=spec.state,
+            fault=describe(queue.fault) if queue.fault and (queue.load.jobs or not queue.children) else "",
+            weight=spec.weight,
+            priority=spec.priority,
+            reclaimable=spec.reclaimable,
+            guarantee=numbers(listed(spec.guarantee), pods=named),
+            deserved=numbers(standing.deserved if standing else {}, pods=named),
+            used=numbers(queue.allocated, pods=named),
+            promised=numbers(queue.promised, pods=named),
+            wanted=numbers(wanted.get(queue.name, {}), pods=named),
+            limit=numbers(standing.ceiling if standing else {}, pods=named),
+            share=self._share(queue, standing) if standing else None,
+            running=states[queue.name, "running"],
+            waiting=states[queue.name, "waiting"],
+            line=self._line(queue, line),
+        )
+
+    @cached_property
+    def _tallies(self) -> tuple[Counter[tuple[str, str]], dict[str, Resources]]:
+        states: Counter[tuple[str, str]] = Counter()
+        wanted: dict[str, Resources] = {}
+        for record in self._scene.cache.jobs.values():
+            state = state_of(record)
+            for queue in self._session.ledger.queues[record.queue].lineage:
+                states[queue.name, state] += 1
+                if record.waits:
+                    accumulate(wanted.setdefault(queue.name, {}), wanted_by(record))
+        return states, wanted
+
+    def _line(self, queue: QueueState, length: int) -> list[JobRow]:
+        session = self._session
+        cohorts = [(session.job(key) for _, key in cohort) for cohort in queue.load.waiting.values()]
+        merged = heapq.merge(*cohorts, key=lambda job: allocation_rank(session, job))
+        return [
+            job_row(self._scene, job.record, place) for place, job in enumerate(islice(merged, length), 1)
+        ]
+
+    def _share(self, queue: QueueState, standing: Standing) -> Share:
+        value, resource = float(standing.share), standing.resource
+        if not resource:
+            why = "it deserves nothing, so it counts as full" if value else "it asks for nothing"
+            return Share(value=value, resource="", numerator=0, divisor=0, text=f"{value:.2f}, as {why}")
+        used, divisor = queue.allocated.get(resource, 0), standing.divisor[resource]
+        division = f"{format_amount(resource, used)} {resource} used / {format_amount(resource, divisor)}"
+        return Share(
+            value=value,
+            resource=resource,
+            numerator=to_number(resource, used),
+            divisor=to_number(resource, divisor),
+            text=f"{value:.2f} = {division}, {self._origin(queue, standing)}",
+        )
+
+    def _origin(self, queue: QueueState, standing: Standing) -> str:
+        resource = standing.resource
+        divisor, total = standing.divisor[resource], self._scene.cache.nodes.total.get(resource, 0)
+        if divisor == queue.spec.deserved.get(resource) and self._session.tiers.named("capacity"):
+            return "which it deserves"
+        origins = (
+            (queue.capability.get(resource), "its capability"),
+            (queue.spec.guarantee.get(resource), "its guarantee"),
+            (total, "all that the cluster has"),
+            (standing.ceiling.get(resource), "all that other queues' guarantees leave"),
+        )
+        by_weight = (
+            f"its part of the cluster's {format_amount(resource, total)} at weight {queue.spec.weight}"
+        )
+        return next((words for amount, words in origins if amount == divisor), by_weight)
+
+
+def beneath(queue: QueueState) -> Iterator[QueueState]:
+    """The queue, and all under it, each parent before its children."""
+    stack = [queue]
+    while stack:
+        yield (queue := stack.pop())
+        stack += reversed(queue.children)

@@ -1,0 +1,100 @@
+"""A session run again, for the fresh numbers and the detail that the log does not store."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...events.commands import Command
+from ...events.reasons import Reason
+from ...events.time import Millis
+from ...projections.cache import Cache
+from ...projections.jobs import JobRecord
+from ...projections.nodes import Ints, Mask
+from ...projections.tasks import State, Task
+from ...projections.waits import job_reason
+from ..scheduler.decide import run
+from ..scheduler.job import Job
+from ..scheduler.registry import PLUGINS
+from ..scheduler.session import Session
+from ..scheduler.witness import Witness
+from .refusals import Refused, refused
+
+
+class Scored(NamedTuple):
+    """The nodes that fitted a task, and each score for all of them."""
+
+    rows: Ints
+    scores: list[tuple[str, Ints]]
+
+
+class _CandidJob(Job):
+    """The record keeps the first reason of a kind, whose numbers grow old. This keeps the latest too."""
+
+    said: Reason | None = None
+
+    def wait(self, reason: Reason | None, *, stuck: bool = False) -> None:
+        self.said = reason
+        super().wait(reason, stuck=stuck)
+
+
+class _CandidSession(Session):
+    def job(self, key: str) -> Job:
+        if key not in self.jobs:
+            plain = super().job(key)
+            self.jobs[key] = _CandidJob(plain.record, plain.queue, plain.priority)
+        return self.jobs[key]
+
+
+class Notebook(Witness):
+    """Watches some jobs, and one pod."""
+
+    def __init__(self, jobs: tuple[str, ...] = (), pod_uid: str = "") -> None:
+        self._jobs = jobs
+        self._pod_uid = pod_uid
+        self.scored: dict[str, Scored] = {}
+        """By the node that was chosen."""
+        self.refused: dict[str, Refused] = {}
+        self.no_eviction: dict[str, str] = {}
+
+    def chose(self, session: Session, task: Task, among: Mask, row: int) -> None:
+        if self._pod_uid and task.pod.uid == self._pod_uid:
+            rows = among.nonzero()[0]
+            scores = session.nodes.scores(task, rows)
+            copied = [(name, np.zeros(len(rows), np.int64) + score) for name, score in scores]
+            self.scored[session.room.table.names[row]] = Scored(rows, copied)
+
+    def found_no_node(self, session: Session, task: Task, within: Mask | None) -> None:
+        if within is None and task.job in self._jobs:
+            self.refused[task.job] = refused(session, task)
+
+    def evicted_nobody(self, job: Job, action: str, why: str) -> None:
+        if job.key in self._jobs:
+            self.no_eviction[action] = why
+
+
+class Rehearsal:
+    """`session` stands as the run left it."""
+
+    def __init__(self, cache: Cache, now: Millis, notebook: Notebook | None = None) -> None:
+        self.session: Session = _CandidSession(cache, now, PLUGINS, notebook)
+        self.commands: tuple[Command, ...] = run(self.session).commands if cache.complete else ()
+
+    def reason(self, record: JobRecord) -> Reason | None:
+        cache, jobs = self.session.cache, self.session.jobs
+        if record.counts[State.HELD]:
+            return job_reason(cache, record)
+        own = jobs.get(record.key)
+        standing = own.marks.reason if own else record.marks.reason
+        for job in (jobs.get(leader_of(cache, record.key)), own):
+            if isinstance(job, _CandidJob) and job.said and standing and job.said.kind == standing.kind:
+                return job.said
+        return standing
+
+
+def leader_of(cache: Cache, key: str) -> str:
+    """Of jobs that differ only in age, a session tries the oldest."""
+    account = cache.queues.accounts[key]
+    if account.waiting is None:
+        return key
+    leader: str = cache.queues.loads[account.queue].waiting[account.waiting][0][1]
+    return leader

@@ -1,0 +1,97 @@
+"""Answers from a daemon, or from `tephra ui`, over its JSON API."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+import aiohttp
+import msgspec
+
+from ...adapters.logs import redact
+from ...events.errors import BadInput
+from .answers import Explanation, Grouping, Idle, JobPage, JobState, LogInfo, QueueTree, Usage
+from .questions import LINE, PAGE, NotFound, Questions
+
+_T = TypeVar("_T")
+_PATIENCE = aiohttp.ClientTimeout(total=120, connect=10)
+_MOST_ROWS = 1000
+"""The most that the API gives at once."""
+
+
+class _Failure(msgspec.Struct):
+    error: str
+
+
+@asynccontextmanager
+async def open_remote(url: str, token: str = "") -> AsyncIterator["Remote"]:
+    if not (token.isascii() and token.isprintable()):
+        raise BadInput("the token has a character that HTTP cannot carry")
+    headers = {"Authorization": f"Bearer {token}"} if token and "@" not in url else {}
+    async with aiohttp.ClientSession(headers=headers, timeout=_PATIENCE) as session:
+        yield Remote(session, url)
+
+
+class Remote(Questions):
+    def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
+        self._session = session
+        self._url = url.partition("#")[0].partition("?")[0].rstrip("/")
+
+    async def info(self) -> LogInfo:
+        return await self._get("log", LogInfo)
+
+    async def explain(self, subject: str, at: str | None = None, uid: str | None = None) -> Explanation:
+        return await self._get("explain", Explanation, subject=subject, at=at, uid=uid)
+
+    async def jobs(
+        self,
+        at: str | None = None,
+        *,
+        search: str = "",
+        queue: str = "",
+        namespace: str = "",
+        state: JobState | None = None,
+        offset: int = 0,
+        limit: int = PAGE,
+    ) -> JobPage:
+        filters = {"search": search, "queue": queue, "namespace": namespace, "state": state}
+        page = await self._get("jobs", JobPage, at=at, offset=offset, limit=min(limit, _MOST_ROWS), **filters)
+        while 0 < len(page.jobs) < min(limit, page.total - offset):
+            rest = {"offset": offset + len(page.jobs), "limit": min(limit - len(page.jobs), _MOST_ROWS)}
+            more = await self._get("jobs", JobPage, at=page.at.isoformat(), **rest, **filters)
+            if not more.jobs:
+                break
+            page.jobs += more.jobs
+        return page
+
+    async def queues(self, at: str | None = None, *, line: int = LINE) -> QueueTree:
+        return await self._get("queues", QueueTree, at=at, line=line)
+
+    async def idle(self, at: str | None = None) -> Idle:
+        return await self._get("idle", Idle, at=at)
+
+    async def usage(
+        self, since: str | None = None, until: str | None = None, *, by: Grouping = "both"
+    ) -> Usage:
+        return await self._get("usage", Usage, since=since, until=until, by=by)
+
+    async def _get(self, route: str, answer: type[_T], **given: str | int | None) -> _T:
+        parameters = {name: str(value) for name, value in given.items() if value not in (None, "")}
+        url, place = f"{self._url}/api/v1/{route}", redact(self._url)
+        try:
+            async with self._session.get(url, params=parameters, allow_redirects=False) as response:
+                status, body = response.status, await response.read()
+        except aiohttp.ClientConnectorError as error:
+            raise BadInput(f"cannot connect: {error.os_error.strerror or error.os_error}", place) from None
+        except (aiohttp.InvalidURL, ValueError):
+            raise BadInput("not a URL; write it like http://127.0.0.1:8080", place) from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise BadInput(f"no answer came ({type(error).__name__})", place) from None
+        if status in (401, 403):
+            raise BadInput("the token is missing or wrong; give --token-file or TEPHRA_TOKEN", place)
+        try:
+            if status == 200:
+                return msgspec.json.decode(body, type=answer)
+            cause = msgspec.json.decode(body, type=_Failure).error
+        except msgspec.DecodeError:
+            raise BadInput(f"what answers there is not Tephra's API (HTTP {status})", place) from None
+        raise NotFound(cause) if status == 404 else BadInput(cause, "" if status == 400 else place)

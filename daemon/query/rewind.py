@@ -1,0 +1,75 @@
+"""The scheduler cache as it stood at any point of the log."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+
+from ...adapters.history import Bookmark
+from ...events.encoding import Head
+from ...events.errors import BadInput
+from ...events.events import SNAPSHOT, Entry
+from ...events.log import EventLog
+from ...events.time import Millis
+from ...projections.cache import Cache
+from ..config import load_plugins
+from ..journal import opening_state
+from .reading import read_after
+
+
+@dataclass(eq=False)
+class _Cursor:
+    cache: Cache
+    head: Head
+
+
+class Rewind:
+    """Keeps two caches, the furthest and the last used, so that a look at the past does not cost the present.
+
+    A cache that it returns is good until the next call.
+    """
+
+    def __init__(self, log: EventLog) -> None:
+        self._log = log
+        self._cursors: list[_Cursor] = []
+
+    def forget(self) -> None:
+        self._cursors.clear()
+
+    async def to(self, mark: Bookmark, at: Millis, before: int | None = None) -> Cache:
+        """After all entries up to this time; with `before`, only those that end below this position."""
+        last = mark.position if before is None else min(before - 1, mark.position)
+        usable = bisect_right(mark.snapshots, False, key=lambda each: each[0] > last or each[1] > at)
+        start = mark.snapshots[usable - 1][0] if usable else 1
+        last = min([last, *(gap.position - 1 for gap in mark.gaps if gap.position > start)])
+        cursor = self._take_cursor(start, at, last) or await self._open(start, last)
+        async for read in read_after(self._log, cursor.head, last):
+            if read.entry.at > at:
+                break
+            cursor.cache.apply(read.entry)
+            cursor.head = read.head
+        furthest = sorted(self._cursors, key=lambda each: each.head.position)[-1:]
+        self._cursors = [*furthest, cursor]
+        if missing := load_plugins(cursor.cache.policy):
+            raise BadInput(f"the log was recorded with plugins that are not installed: {', '.join(missing)}")
+        return cursor.cache
+
+    def _take_cursor(self, start: int, at: Millis, last: int) -> _Cursor | None:
+        """The nearest one that has not passed the goal. It is taken out, in case reading fails half way."""
+        behind = (c for c in self._cursors if start - 1 <= c.head.position <= last and c.cache.now <= at)
+        cursor = max(behind, key=lambda each: each.head.position, default=None)
+        self._cursors = [each for each in self._cursors if each is not cursor]
+        return cursor
+
+    async def _open(self, start: int, last: int) -> _Cursor:
+        # Make room first: at 5,000 nodes a cache is large.
+        self._cursors = sorted(self._cursors, key=lambda each: each.head.position)[-1:]
+        async for read in read_after(self._log, Head(start - 1), last, opening=True):
+            return _Cursor(_first_state(read.entry, start), read.head)
+        return _Cursor(Cache(), Head())
+
+
+def _first_state(entry: Entry, start: int) -> Cache:
+    if start > 1 or entry.kind == SNAPSHOT:
+        return opening_state(entry)
+    cache = Cache()
+    cache.apply(entry)
+    return cache

@@ -1,0 +1,67 @@
+"""The cluster at one time, with what every answer about it needs."""
+
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from ...events.batch import Group
+from ...events.reasons import Reason
+from ...events.resources import Amounts
+from ...events.time import Millis
+from ...events.wording import describe
+from ...projections.cache import Cache
+from ...projections.history import subject_of
+from ...projections.history_words import job_name
+from ...projections.jobs import JobRecord
+from ...projections.tasks import State, Task
+from ..scheduler.decide import open_session
+from ..scheduler.session import Session
+from .answers import JobState
+from .rehearsal import Rehearsal
+
+
+class Scene:
+    def __init__(self, cache: Cache, at: Millis) -> None:
+        self.cache = cache
+        self.at = at
+
+    @cached_property
+    def session(self) -> Session:
+        """Opened, and never run."""
+        return open_session(self.cache, self.at)
+
+    @cached_property
+    def rehearsal(self) -> Rehearsal:
+        return Rehearsal(self.cache, self.at)
+
+    def subject(self, key: str) -> str:
+        """A job, by the name that it was submitted under."""
+        group = self.cache.of(Group).get(key)
+        return f"job/{group.namespace}/{job_name(group)}" if group else subject_of(Group.kind, key)
+
+    def describe(self, reason: Reason) -> str:
+        holder = self.subject(reason.holder).partition("/")[2] if reason.holder else ""
+        return describe(replace(reason, holder=holder))
+
+    def sample(self, record: JobRecord) -> Task:
+        """The pod that a waiting job would place first, or a stand-in while it has none."""
+        if not record.pending:
+            return self.session.job(record.key).stand_in()
+        return min(record.pending.values(), key=self.session.tiers.task_rank)
+
+
+def state_of(record: JobRecord) -> JobState:
+    counts = record.counts
+    if record.ready_count - counts[State.HELD] >= max(record.min_member, 1):
+        return "finished" if record.phase == "Completed" else "running"
+    if record.waits or counts[State.HELD]:
+        return "waiting"
+    return "finished" if record.phase == "Completed" else "running"
+
+
+def wanted_by(record: JobRecord) -> Amounts:
+    return record.requested or ({} if record.tasks else record.min_resources) or {}
+
+
+def created_at(record: JobRecord) -> Millis:
+    return record.created if record.group else min(task.pod.created for task in record.tasks.values())

@@ -1,0 +1,76 @@
+"""Why nothing is evicted for a waiting job."""
+
+from collections.abc import Sequence
+
+from ...projections.jobs import JobRecord
+from ...projections.tasks import EVICTABLE, Task
+from ..scheduler.hooks import Bid
+from ..scheduler.registry import ACTIONS
+from ..scheduler.victims.action import EvictingAction
+from ..scheduler.victims.rules import Rules, is_preemptable
+from .answers import Holder, NoEviction
+from .figures import some_of
+from .scene import Scene
+
+_NO_ACTION = "neither preempt nor reclaim is among the configured actions"
+
+
+def why_no_eviction(
+    scene: Scene, record: JobRecord, task: Task, said: dict[str, str], holders: Sequence[Holder]
+) -> list[NoEviction]:
+    """`said` is what the actions themselves gave as their reasons."""
+    session = scene.session
+    actions = [ACTIONS[name](session) for name in dict.fromkeys(session.policy.actions)]
+    evicting = [action for action in actions if isinstance(action, EvictingAction)]
+    if not evicting:
+        return [NoEviction(action="", why=_NO_ACTION)]
+    wanted = {holder.subject for holder in holders if holder.how == "running"}
+    running = (r for r in scene.cache.jobs.values() if r.allocated and r is not record)
+    victims = {subject: r for r in running if (subject := scene.subject(r.key)) in wanted}
+    found = []
+    for action in evicting:
+        bid = Bid(action.motive, session.job(record.key), task)
+        spared: dict[str, list[str]] = {}
+        for subject, victim in sorted(victims.items()):
+            if why := _why_spared(action.rules, bid, victim):
+                spared.setdefault(why, []).append(subject)
+        parts = [said.get(action.name) or _why_untried(scene, bid)]
+        parts += (f"{some_of(subjects, most=2)}: {why}" for why, subjects in spared.items())
+        found.append(NoEviction(action=action.name, why="; ".join(parts)))
+    return found
+
+
+def _why_untried(scene: Scene, bid: Bid) -> str:
+    job, tiers = bid.job, scene.session.tiers
+    if job.phase == "Pending":
+        if not scene.session.switches.admit_by_eviction:
+            return "it evicts only for admitted jobs"
+        if bid.motive == "reclaim" and not tiers.may_reclaim(job.queue, job.unused_minimum):
+            return "its queue would be beyond what it deserves"
+        return "evicting what it may evict would not get it admitted"
+    if job.short_of_pods:
+        return "it has yet to make its pods"
+    if not tiers.is_starving(job):
+        return "no plugin counts it as starving" + (", as it has its minimum" if job.started else "")
+    return "it evicted nobody for a job like this one"
+
+
+def _why_spared(rules: Rules, bid: Bid, record: JobRecord) -> str:
+    """Judged on one pod of the job. Empty if that one may go."""
+    victim = next((task for task in record.tasks.values() if task.state in EVICTABLE), None)
+    queue = rules.session.job(record.key).queue
+    if victim is None:
+        return "still starting"
+    if (queue is bid.job.queue) != (bid.motive == "preempt"):
+        return "in another queue" if bid.motive == "preempt" else "in the same queue"
+    if bid.motive == "reclaim" and not queue.spec.reclaimable:
+        return f"queue {queue.name} is not reclaimable"
+    if not is_preemptable(victim):
+        return "marked not preemptable"
+    if rules.bundle(bid, victim, len(rules.tiers)):
+        return ""
+    judges = [judge for tier in rules.tiers for judge in tier]
+    if guards := [judge.name for judge in judges if judge.protects(bid, (victim,))]:
+        return f"protected by {' and '.join(guards)}"
+    declining = [judge.name for judge in judges if not judge.offers(bid, (victim,))]
+    return f"not offered by {' or '.join(declining)}" if declining else "offered by no plugin"

@@ -1,0 +1,17 @@
+"""A time in a log, as people give it."""
+
+from ...events.errors import BadInput
+from ...events.time import Millis, parse_duration, parse_instant
+
+TIME_HELP = "a timestamp, a duration from the log's start (10m), or from its end (-2h)"
+
+
+def resolve_time(written: str, start: Millis, end: Millis, place: str) -> Millis:
+    try:
+        offset = parse_duration(written.removeprefix("-"))
+    except ValueError:
+        try:
+            return parse_instant(written)
+        except (ValueError, OverflowError):
+            raise BadInput(f"{written!r} is not {TIME_HELP}", place) from None
+    return end - offset if written.startswith("-") else start + offset

@@ -1,0 +1,161 @@
+"""All that can be said of why a job, or one pod of it, waits."""
+
+from ...events.commands import Admit, Bind, BindVolumes
+from ...events.quantity import format_amount, to_number
+from ...events.reasons import Cause, Reason, Shortfall
+from ...events.time import Millis, format_duration, format_instant
+from ...events.wording import describe_command
+from ...projections.jobs import JobRecord
+from ...projections.tasks import State, Task
+from ...projections.waits import hindrance, task_reason
+from ..scheduler.notes import places_in_line
+from ..scheduler.patience import reserve_after
+from .answers import Explanation, Lack, Wait
+from .figures import counted, instant, lasting, seconds
+from .holders import all_set_aside, holders_in, holders_on
+from .job_rows import WOULD_START
+from .refusals import Refused, refused
+from .rehearsal import Notebook, Rehearsal, leader_of
+from .scene import Scene
+from .sparing import why_no_eviction
+
+_LIMITS = (Cause.CAPABILITY, Cause.SHARE, Cause.OVERCOMMIT)
+_ROOM = (Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED)
+
+
+class Waiting:
+    def __init__(self, scene: Scene, record: JobRecord, task: Task | None = None) -> None:
+        self._scene, self._record, self._task = scene, record, task
+        self._watched = (record.key, leader_of(scene.cache, record.key))
+        self._notebook = Notebook(self._watched)
+        scene.rehearsal = Rehearsal(scene.cache, scene.at, self._notebook)
+
+    def tell(self, answer: Explanation, since: Millis) -> str:
+        """Fill in the answer's parts, and return what it waits for, in words."""
+        scene, reason = self._scene, self._reason()
+        text = scene.describe(reason) if reason else self._why_no_reason()
+        answer.wait = self._wait(reason, text, since)
+        if reason is None:
+            return text
+        concerned = (self._record.key, reason.holder)
+        answer.set_aside = [room for record, room in all_set_aside(scene) if record.key in concerned]
+        if reason.cause in _LIMITS + _ROOM:
+            self._tell_of_room(answer, reason)
+        closest = next((group for group in answer.nodes if group.numbers), None)
+        if closest and reason.cause is Cause.NO_NODES and closest is answer.nodes[0]:
+            where = f"{'at best, on' if closest.count > 1 else 'on'} {closest.examples[0]}"
+            return f"{text} ({where}: {closest.numbers})" if not reason.shortfall else text
+        return text
+
+    def _reason(self) -> Reason | None:
+        scene, task = self._scene, self._task
+        if task and task.state is State.HELD:
+            return task_reason(scene.cache, task)
+        own = hindrance(scene.cache, task, scene.at) if task else None
+        return own or scene.rehearsal.reason(self._record)
+
+    def _why_no_reason(self) -> str:
+        scene, record = self._scene, self._record
+        if not scene.cache.complete:
+            return "the scheduler has just taken over, and is still listing the cluster"
+        if record.skipped:
+            return WOULD_START
+        for command in scene.rehearsal.commands:
+            if isinstance(command, Admit) and command.job == record.key:
+                return "the next session admits it"
+            if isinstance(command, Bind | BindVolumes) and command.uid in record.tasks:
+                return f"the next session will {describe_command(command)}"
+        if record.phase == "Inqueue" and not record.pending:
+            return "it is admitted, and its controller has yet to make its pods"
+        return f"no configured action ({', '.join(scene.cache.policy.actions)}) has taken it up"
+
+    def _wait(self, reason: Reason | None, text: str, since: Millis) -> Wait:
+        session = self._scene.session
+        job = session.job(self._record.key)
+        wait = Wait(since=instant(since), seconds=seconds(self._scene.at - since), cause="", text=text)
+        if self._record.waits and not self._record.skipped and job.queue.name:
+            (wait.place,) = places_in_line(session, job.queue, [job])
+            wait.line_length = sum(map(len, job.queue.load.waiting.values()))
+        if reason:
+            wait.cause, wait.fit, wait.need = reason.cause, reason.have, reason.need
+            wait.lack = _lack(reason.shortfall) if reason.shortfall else None
+            wait.closest_domain = reason.subject if reason.cause is Cause.TOPOLOGY else ""
+            wait.more_nodes_help = reason.more_nodes_help
+        return wait
+
+    def _tell_of_room(self, answer: Explanation, reason: Reason) -> None:
+        scene, record = self._scene, self._record
+        nodes = self._refused()
+        # A job with neither pods nor minResources has no size to try.
+        answer.nodes = nodes.groups if record.pending or record.min_resources else []
+        resource = reason.shortfall.resource if reason.shortfall else ""
+        if reason.cause in _LIMITS:
+            queue = scene.session.ledger.queues[reason.queue] if reason.queue else None
+            holders = holders_in(scene, queue, resource, promised=record.phase == "Pending")
+        else:
+            holders = holders_on(scene, self._tasks_on(nodes), nodes.scarce)
+        answer.holders, answer.more_holders = holders
+        if reason.cause is not Cause.RESERVED and (answer.holders or self._notebook.no_eviction):
+            said = self._notebook.no_eviction
+            answer.no_eviction = why_no_eviction(scene, record, nodes.task, said, answer.holders)
+        hopeless = self._why_hopeless(reason, nodes)
+        answer.notes += filter(None, [hopeless, self._admission(), "" if hopeless else self._patience()])
+
+    def _refused(self) -> Refused:
+        """As the session saw it with the gang's first pods seated, unless another pod is asked about."""
+        task, witnessed = self._task, self._notebook.refused
+        seen = next((witnessed[key] for key in self._watched if key in witnessed), None)
+        if seen and (
+            task is None or task is seen.task or (task.likeness == seen.task.likeness and not task.pod.claims)
+        ):
+            return seen
+        return refused(self._scene.rehearsal.session, task or self._scene.sample(self._record))
+
+    def _why_hopeless(self, reason: Reason, nodes: Refused) -> str:
+        short, table = reason.shortfall, self._scene.cache.nodes.table
+        if short and reason.cause is Cause.CAPABILITY and short.wanted > short.limit:
+            return f"Waiting will not help: it wants more {short.resource} than queue {reason.queue} may ever have."
+        if reason.cause is not Cause.NO_NODES or not len(table):
+            return ""
+        for resource, amount in nodes.task.pod.shape.requests.items():
+            if amount > (largest := int(table.allocatable[table.line(resource)].max())):
+                wants, most = format_amount(resource, amount), format_amount(resource, largest)
+                return f"Waiting will not help: a pod wants {wants} {resource}, and no node has over {most}."
+        if reason.have and not any(t.job != self._record.key for t in self._tasks_on(nodes)):
+            fits = f"{reason.have} of its {counted(reason.need, 'pod')}"
+            return f"Waiting will not help: no other pod is in its way, and the nodes hold only {fits}."
+        return ""
+
+    def _tasks_on(self, nodes: Refused) -> list[Task]:
+        loads = self._scene.cache.nodes.table.loads
+        return [task for row in nodes.crowded.nonzero()[0] for task in loads[row].tasks.values()]
+
+    def _admission(self) -> str:
+        record, session = self._record, self._scene.session
+        if record.phase == "Pending" and not record.tasks:
+            return "It is not admitted yet, so its controller has made no pods."
+        if record.marks.stuck and record.min_resources and "enqueue" in session.policy.actions:
+            if session.switches.pass_stuck_jobs:
+                return "It is admitted but stuck, so later jobs that fit the free room are admitted past it."
+            return "It is admitted but stuck, and its minResources keeps later jobs out (pass-stuck-jobs is off)."
+        return ""
+
+    def _patience(self) -> str:
+        record, after = self._record, reserve_after(self._scene.session)
+        marks = record.marks
+        if marks.reservation or marks.kept or record.ready_count >= max(record.min_member, 1):
+            return ""
+        if after is None:
+            return "It never reserves room, as reserve-after is never."
+        if marks.lapsed_at is not None:
+            return f"Its reservation lapsed at {format_instant(marks.lapsed_at)}, having gained nothing."
+        if (left := record.created + after - self._scene.at) > 0:
+            return f"In {lasting(left)} it may reserve room (reserve-after is {format_duration(after)})."
+        return ""
+
+
+def _lack(short: Shortfall) -> Lack:
+    wanted, free, limit = (
+        to_number(short.resource, n) for n in (short.wanted, max(short.free, 0), short.limit)
+    )
+    return Lack(resource=short.resource, wanted=wanted, free=free, limit=limit)

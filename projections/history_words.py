@@ -1,0 +1,60 @@
+"""How the history words an object's state. A change of these words is a fact in its timeline."""
+
+from ..events.batch import Group, Queue
+from ..events.cluster import Node
+from ..events.marks import Marks
+from ..events.policy import Policy
+from ..events.resources import format_resources
+from ..events.storage import Claim
+from ..events.time import format_instant
+
+
+def job_name(group: Group) -> str:
+    """Controllers put their own UID into the name of a group that they make; people know the owner's."""
+    owner = group.owner
+    return owner.name if owner and owner.uid and group.name.endswith(owner.uid) else group.name
+
+
+def node_state(node: Node) -> str:
+    parts = ["Ready" if node.ready else "NotReady", *(["cordoned"] if node.cordoned else [])]
+    parts += (f"taint {taint.key}:{taint.effect}" for taint in node.taints)
+    room = format_resources({resource: amount for resource, amount in node.allocatable.items() if amount})
+    return f"{', '.join(parts)}; offers {room or 'nothing'}"
+
+
+def queue_state(queue: Queue) -> str:
+    parts = [queue.state, f"weight {queue.weight}"]
+    parts += [f"priority {queue.priority}"] if queue.priority else []
+    parts += [f"under {queue.parent}"] if queue.parent else []
+    parts += [] if queue.reclaimable else ["not reclaimable"]
+    settings = {"guarantee": queue.guarantee, "deserved": queue.deserved, "capability": queue.capability}
+    amounts = [f"{name} {format_resources(value)}" for name, value in settings.items() if value]
+    return "; ".join([", ".join(parts), *amounts])
+
+
+def claim_state(claim: Claim) -> str:
+    if claim.phase == "Lost":
+        return f"has lost its volume {claim.volume}"
+    if claim.bound:
+        return f"is bound to volume {claim.volume}"
+    if claim.selected_node:
+        return f"asks for a volume on node {claim.selected_node}"
+    return "has no volume"
+
+
+def room_state(marks: Marks) -> str:
+    if marks.kept:
+        return f"the room being freed on {_nodes(sorted({s.node for s in marks.kept.seats}))} is kept for it"
+    if reservation := marks.reservation:
+        start = "" if reservation.start is None else f", to start at {format_instant(reservation.start)}"
+        return f"reserves room on {_nodes(sorted({seat.node for seat in reservation.seats}))}{start}"
+    return ""
+
+
+def policy_state(policy: Policy) -> str:
+    paused = "; scheduling is paused" if policy.switches.paused else ""
+    return f"a new configuration takes effect, with actions {', '.join(policy.actions)}{paused}"
+
+
+def _nodes(names: list[str]) -> str:
+    return ", ".join(names) if len(names) <= 3 else f"{len(names)} nodes"
