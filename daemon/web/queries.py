@@ -96,8 +96,8 @@ class QueryProcess:
         return Reply(status, await replies.readexactly(length))
 
     async def _stop(self) -> None:
-        process, self._process = self._process, None
-        if process:
+        if self._process:
             with suppress(ProcessLookupError):
-                process.kill()
-            await process.communicate(b"")
+                self._process.kill()
+            await self._process.communicate(b"")
+            self._process = None

@@ -20,6 +20,7 @@ class Source(msgspec.Struct, frozen=True):
     nats_files: dict[str, str] = {}
     """By their names in `open_log`."""
     live: bool = False
+    """The server is the daemon."""
     epoch: int = 0
     """A new epoch may be in a new file of the same name."""
 

@@ -19,7 +19,7 @@ from ..query.local import open_query
 from ..query.questions import NotFound, Questions
 from .wire import HEAD, Question, Reply, Source
 
-_NICENESS = 15
+_NICENESS = 10
 
 
 class _Reader:
@@ -59,8 +59,11 @@ async def _serve() -> NoReturn:
     threading.Thread(target=_listen, args=(deliver,), daemon=True).start()
     replies = sys.stdout.buffer
     sys.stdout = sys.stderr  # A plugin may print.
+    source = msgspec.json.decode(await lines.get(), type=Source)
+    if source.live:
+        _stand_back()
     async with AsyncExitStack() as closing:
-        reader = _Reader(msgspec.json.decode(await lines.get(), type=Source), closing)
+        reader = _Reader(source, closing)
         while True:
             status, body = await reader.answer(msgspec.json.decode(await lines.get(), type=Question))
             replies.write(HEAD.pack(status, len(body)) + body)
@@ -82,5 +85,4 @@ def _stand_back() -> None:
 
 
 if __name__ == "__main__":
-    _stand_back()
     asyncio.run(_serve())

@@ -62,7 +62,9 @@ class Browser:
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self._call("POST", "/url", url="about:blank")
         self._devtools("Emulation.setDeviceMetricsOverride", **size)
-        self._devtools("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+        self._devtools(
+            "Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}]
+        )
         self._call("POST", "/url", url=url)
 
     def run(self, script, *arguments):

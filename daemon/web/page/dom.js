@@ -44,7 +44,3 @@ export function refill(element, ...children) {
   element.replaceChildren(...fresh.childNodes);
   stops()[place]?.focus({ preventScroll: true });
 }
-
-export function joined(items, separator = ", ") {
-  return items.filter(Boolean).flatMap((item, index) => (index ? [separator, item] : [item]));
-}

@@ -1,9 +1,9 @@
 // The parts of an explanation that back its verdict. Each shows only where it applies.
 
-import { h, joined } from "./dom.js";
+import { h } from "./dom.js";
 import { amounts, instant, number } from "./format.js";
 import { idleResources } from "./idle.js";
-import { badge, link, more, nodeLinks, section, table, timeLink } from "./parts.js";
+import { badge, link, more, nodeLinks, prose, section, table, timeLink } from "./parts.js";
 import { line, queueChain } from "./queues.js";
 
 export function evidence(answer) {
@@ -18,7 +18,7 @@ export function evidence(answer) {
     section("Who holds the room", holders(answer.holders, at), answer.moreHolders && h("p", more(answer.moreHolders))),
     section(queues.length > 1 ? "Queue and ancestors" : "Queue", queueChain(queues)),
     section("Waiting line", queues[0]?.subject === answer.subject && line(queues[0])),
-    section("Placement", answer.placement && placement(answer.placement)),
+    section("Placement", answer.placement && placement(answer.placement, at)),
   ];
 }
 
@@ -29,13 +29,9 @@ function finding(text, ...named) {
   return [h("p", text), h("p.named", items)];
 }
 
-function linksTo(subjects) {
-  return joined(subjects.filter(Boolean).map((subject) => link(subject)));
-}
-
 function eviction({ text, subject, at, node, forJob, forQueue }, now) {
   return finding(
-    text,
+    prose(text, now),
     ["at", timeLink(at, now)],
     ["pod", link(subject, { at })],
     ["node", node && link(`node/${node}`, { at })],
@@ -44,18 +40,17 @@ function eviction({ text, subject, at, node, forJob, forQueue }, now) {
   );
 }
 
-function revert({ text, at, node, claims, takenBy }, now) {
-  return finding(
-    text,
-    ["at", timeLink(at, now)],
-    ["claim", linksTo(claims)],
-    ["node", link(`node/${node}`, { at })],
-    ["room taken by", linksTo(takenBy)],
-  );
+function revert({ text, at, node }, now) {
+  return finding(prose(text, now), ["at", timeLink(at, now)], ["node", link(`node/${node}`, { at })]);
 }
 
 function setAside({ text, subject, since, nodes }, now) {
-  return finding(text, ["for", link(subject)], ["since", timeLink(since, now)], ["on", nodeLinks(nodes.slice(0, 5), nodes.length)]);
+  return finding(
+    prose(text, now),
+    ["for", link(subject)],
+    ["since", timeLink(since, now)],
+    ["on", nodeLinks(nodes.slice(0, 5), nodes.length)],
+  );
 }
 
 function nodeGroups(groups) {
@@ -67,7 +62,7 @@ function nodeGroups(groups) {
 }
 
 function noEviction({ action, why }) {
-  return h("p", action && h("b", `${action}: `), why);
+  return h("p", action && h("b", `${action}: `), prose(why));
 }
 
 function holders(rows, now) {
@@ -81,11 +76,11 @@ function holders(rows, now) {
   ]);
 }
 
-function placement({ text, node, runnerUp, scores }) {
+function placement({ text, node, runnerUp, scores }, now) {
   const columns = [
     ["Score", (score) => score.name],
     [link(`node/${node}`), (score) => number(score.node), "number.used"],
     [runnerUp && link(`node/${runnerUp}`), (score) => score.runnerUp !== null && number(score.runnerUp), "number"],
   ];
-  return [h("p", text), table(scores, columns)];
+  return [h("p", prose(text, now)), table(scores, columns)];
 }

@@ -1,10 +1,10 @@
 // One job, pod, claim, queue or node: the verdict, then the evidence, beside its timeline.
 
 import { get } from "./api.js";
-import { h, joined } from "./dom.js";
+import { h } from "./dom.js";
 import { evidence } from "./evidence.js";
 import { amount, amounts, duration, instant, number, resourceName } from "./format.js";
-import { badge, link, more, section, table, tone } from "./parts.js";
+import { badge, link, more, prose, section, table, tone } from "./parts.js";
 import { href } from "./route.js";
 import { timeline } from "./timeline.js";
 
@@ -29,8 +29,8 @@ function verdict(answer) {
   return h(
     `div.verdict.${tone(answer.state)}`,
     h("h1", h("span.quiet", kind), h("span", name.join("/")), badge(answer.state)),
-    h("p.reason", answer.reason),
-    answer.notes.map((note) => h("p", note)),
+    h("p.reason", prose(answer.reason, answer.at)),
+    answer.notes.map((note) => h("p", prose(note, answer.at))),
     shown.length && h("dl.facts", shown.map(([term, value]) => h("div", h("dt", term), h("dd", value)))),
   );
 }
@@ -38,9 +38,9 @@ function verdict(answer) {
 function facts({ subject, job, wait, setAside, at }) {
   const start = setAside.find((room) => room.subject === job?.subject)?.expectedStart;
   return [
-    wait ? ["Waiting for", duration(wait.seconds)] : job?.started && ["Waited", duration(job.waited)],
+    wait ? ["Waiting", duration(wait.seconds)] : job?.started && ["Waited", duration(job.waited)],
     wait?.lack && [`Short of ${resourceName(wait.lack.resource)}`, lack(wait.lack)],
-    wait?.need && ["Gang", `${number(wait.fit)} of ${number(wait.need)}`],
+    wait?.need > 1 && ["Gang", `${number(wait.fit)} of ${number(wait.need)}`],
     wait?.place && ["In line", `${number(wait.place)} of ${number(wait.lineLength)}`],
     wait?.closestDomain && ["Closest domain", wait.closestDomain],
     start && ["Expected start", instant(start, at)],
@@ -67,7 +67,7 @@ function pods(answer) {
 
 function namesakes(answer) {
   const life = ({ uid, created, deleted }) => {
-    const label = joined([instant(created), deleted ? instant(deleted, created) : "the end"], " to ");
+    const label = `${instant(created)} to ${deleted ? instant(deleted, created) : "the end"}`;
     return h("p", h("a", { href: href(answer.subject, { uid, at: deleted ?? "" }) }, label));
   };
   return answer.namesakes.map(life);

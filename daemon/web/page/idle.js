@@ -1,13 +1,13 @@
 // Idle capacity, by cause.
 
 import { get } from "./api.js";
-import { h, joined } from "./dom.js";
+import { h } from "./dom.js";
 import { amount, byInterest, counted, number, percent, resourceName } from "./format.js";
-import { empty, link, meter, more, table } from "./parts.js";
+import { empty, meter, nodeLinks, table } from "./parts.js";
 
 export const title = "Idle capacity";
 
-const SHADES = 6;
+const SHADES = 8;
 
 export function load({ params: { at } }) {
   return get("idle", { at });
@@ -30,8 +30,7 @@ export function idleResources(resources) {
 
 function idleResource({ resource, total, used, idle, parts }, shade) {
   const of = (value) => amount(resource, value);
-  const examples = (part) =>
-    part.examples.length && joined([...part.examples.map((node) => link(node)), more(part.nodes - part.examples.length)]);
+  const examples = (part) => nodeLinks(part.examples.map((subject) => subject.replace("node/", "")), part.nodes);
   return h(
     "section.idle",
     h("h2", resourceName(resource), h("span.quiet", ` ${of(idle)} of ${of(total)} idle, ${percent(total && used / total)} used`)),

@@ -1,9 +1,11 @@
 // Pieces that several views share.
 
-import { h, joined } from "./dom.js";
+import { h } from "./dom.js";
 import { instant, number } from "./format.js";
-import { href, hrefHere } from "./route.js";
+import { current, href, hrefHere } from "./route.js";
 
+const SUBJECT = /(?<![\w./-])((?:pod|job|claim|queue|node)\/[\w./-]*\w)/;
+const TIMESTAMP = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g;
 const TONES = {
   good: ["running", "bound", "started", "open", "ready", "leader"],
   wait: ["waiting", "pending", "held", "terminating", "cordoned", "closing", "closed"],
@@ -27,8 +29,8 @@ export function link(subject, params = {}) {
 }
 
 export function nodeLinks(names, total = names.length) {
-  const links = names.map((name) => link(`node/${name}`));
-  return joined([...links, names.length && total > names.length && more(total - names.length)]);
+  const links = names.map((name, index) => [index && ", ", link(`node/${name}`)]);
+  return names.length && [links, total > names.length && [" ", more(total - names.length)]];
 }
 
 export function more(count) {
@@ -39,6 +41,14 @@ export function more(count) {
 export function timeLink(time, sameDay) {
   const title = `Show this moment (${new Date(time).toLocaleString()} where you are)`;
   return h("a.time", { href: hrefHere({ at: time }), title }, instant(time, sameDay));
+}
+
+/** Tephra's own words, in which each other subject is a link and times on the day of `sameDay` are short. */
+export function prose(text, sameDay) {
+  const short = (time) => (sameDay?.startsWith(time.slice(0, 11)) ? time.slice(11, -1) : time);
+  const parts = text.replace(TIMESTAMP, short).split(SUBJECT);
+  const { path } = current();
+  return parts.map((part, index) => (index % 2 && part !== path ? h("a", { href: href(part) }, part) : part));
 }
 
 /** Nothing at all, if it has no content. */

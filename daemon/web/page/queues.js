@@ -57,7 +57,7 @@ export function line(queue) {
     table(queue.line, [
       ["#", (job) => job.place, "number.place"],
       ["Job", jobLink, "name"],
-      ["Waited", (job) => duration(job.waited), "number"],
+      ["Waited", (job) => (job.state === "waiting" ? duration(job.waited) : badge(job.state)), "number"],
       ["Wants", (job) => amounts(job.wanted), "size.wide"],
       ["Why", (job) => job.reason, "prose"],
     ]),
@@ -104,9 +104,10 @@ function jobCount(queue, state) {
 
 function shareMeter(queue, resource, whole) {
   const [used, deserved, limit] = ["used", "deserved", "limit"].map((field) => queue[field][resource]);
-  const own = queue.share ? Math.min(used ?? 0, deserved ?? 0) : used;
+  const hasLender = queue.share && queue.name !== "root";
+  const own = hasLender ? Math.min(used ?? 0, deserved ?? 0) : used;
   const mark = (kind, value) => value > 0 && h(`i.${kind}`, { style: { left: along(value, whole) } });
-  const parts = [["used", own], ["borrowed", used - own], ["promised", queue.promised[resource]]];
+  const parts = [["used", own], ["borrowed", used - own]];
   return meter(whole, parts, mark("deserved", deserved), limit < whole && mark("limit", limit));
 }
 

@@ -2,7 +2,7 @@
 
 import { h } from "./dom.js";
 import { counted, duration, instant, secondsBetween } from "./format.js";
-import { along, timeLink, tone } from "./parts.js";
+import { along, prose, timeLink, tone } from "./parts.js";
 
 export function timeline({ timeline: moments, earlierMoments, at }) {
   if (!moments.length) return null;
@@ -31,6 +31,6 @@ function entry(moment, previous, at) {
   return h(
     `li.${tone(moment.kind)}`,
     h("div", timeLink(moment.at, at), h("b", moment.kind), gap >= 1 && h("span.quiet", `+${duration(gap)}`)),
-    h("p", moment.text),
+    moment.text !== moment.kind && h("p", prose(moment.text, at)),
   );
 }

@@ -2,9 +2,9 @@
 
 import { hasToken, setToken } from "./api.js";
 import { h } from "./dom.js";
-import { current, href, hrefHere } from "./route.js";
+import { prose } from "./parts.js";
+import { current, hrefHere } from "./route.js";
 
-const SUBJECT = /\b((?:pod|job|claim|queue|node)\/[\w./-]*\w)/;
 const TITLES = { 400: "That cannot be answered", 404: "Not in this log" };
 
 export function trouble(error) {
@@ -12,7 +12,7 @@ export function trouble(error) {
   return h(
     "div.trouble",
     h("h1", error.passing ? "Waiting for an answer" : (TITLES[error.status] ?? "Something went wrong")),
-    h("p", withLinks(error.message)),
+    h("p", prose(error.message)),
     error.passing && h("p.quiet", "The page keeps trying."),
     at && !error.passing && h("p", h("a", { href: hrefHere({ at: "" }) }, "Go to the latest time")),
   );
@@ -33,10 +33,4 @@ export function tokenForm(retry) {
     h("p.controls", input, h("button", "Open")),
     hasToken() && h("p.fault", { role: "alert" }, "That token was refused."),
   );
-}
-
-/** The nearest names in an error can be followed. */
-function withLinks(message) {
-  const followable = (part, index) => index % 2 && part !== current().path;
-  return message.split(SUBJECT).map((part, index) => (followable(part, index) ? h("a", { href: href(part) }, part) : part));
 }
