@@ -39,6 +39,8 @@ class Life(msgspec.Struct, gc=False):
     room: str = ""
     """Whether room is reserved or kept for a job."""
     node: str = ""
+    counted_in: int = 0
+    """The life of the group whose `running` has this pod."""
     running: int = 0
     """A group's pods that have a node and have not ended."""
     decided: int = 0

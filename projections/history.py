@@ -59,6 +59,8 @@ class History:
         self._by_uid: dict[str, Life] = {}
         self._orphans: dict[str, dict[int, Life]] = {}
         """Pods on nodes, by the group that is yet to be seen."""
+        self._running: dict[int, Life] = {}
+        """Groups with pods on nodes. The log may show a group's deletion before the end of its last pod."""
         self._requests: dict[str, str] = {}
         self._changed: dict[int, Life] = {}
         self._facts: list[Fact] = []
@@ -183,6 +185,10 @@ class History:
         return life
 
     def _resume(self, life: Life) -> None:
+        if life.running:
+            self._running[life.id] = life
+        if life.gone is not None:
+            return
         self._by_key[life.kind][life.key] = self._by_uid[life.uid] = life
         if life.kind == Pod.kind and life.node and life.ended is None:
             self._charge(life, +1)
@@ -229,7 +235,8 @@ class History:
 
     def _occupy(self, pod: Life) -> None:
         if group := self._by_key[Group.kind].get(pod.job):
-            pod.queue = group.queue
+            pod.queue, pod.counted_in = group.queue, group.id
+            self._running[group.id] = group
             group.running, group.ended = group.running + 1, None
             group.bound = pod.bound if group.bound is None else group.bound
             self._changed[group.id] = group
@@ -253,8 +260,10 @@ class History:
         if not pod.node:
             return
         self._charge(pod, -1)
-        if (group := self._by_key[Group.kind].get(pod.job)) and group.running:
+        if group := self._running.get(pod.counted_in):
             group.running -= 1
+            if not group.running:
+                del self._running[group.id]
             group.outcome = "Failed" if group.outcome == "Failed" else outcome or group.outcome
             group.ended = self._at if outcome and not group.running else None
             self._changed[group.id] = group
@@ -296,7 +305,9 @@ class History:
 
     def _command(self, command: Command) -> None:
         if isinstance(command, Admit):
-            self._tell("admitted", command, f"job/{command.job}")
+            job = self._by_key[Group.kind].get(command.job)
+            unusual = [f"queue/{job.queue}"] if job and command.how not in ("vote", "unchecked") else []
+            self._tell("admitted", command, f"job/{command.job}", *unusual)
             return
         pod, shadow = self._by_uid.get(command.uid), self.standpoint.shadow
         if pod is None:

@@ -135,7 +135,8 @@ class HistoryStore:
             db.execute("INSERT OR REPLACE INTO bookmark VALUES (1, ?)", (_encode(bookmark),))
 
     def living(self) -> list[Life]:
-        return self._lives("gone IS NULL")
+        """With the groups that have gone before their pods."""
+        return self._lives("gone IS NULL OR running")
 
     def named(self, kind: str, key: str) -> list[Life]:
         return self._lives("kind = ? AND key = ? ORDER BY id", kind, key)
@@ -153,11 +154,6 @@ class HistoryStore:
             f"node = ? AND node != '' AND bound BETWEEN ? AND ? ORDER BY bound {order}, id {order} LIMIT ?"
         )
         return self._lives(where, node, since, until, most)
-
-    def groups_at(self, at: Millis) -> list[Life]:
-        """Those that had not gone by then."""
-        later = self._lives("kind = 'group' AND gone > ?1 AND seen <= ?1", at)
-        return later + self._lives("kind = 'group' AND gone IS NULL AND seen <= ?", at)
 
     def groups_gone(
         self,

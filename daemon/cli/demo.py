@@ -17,9 +17,13 @@ from ...events.time import SECOND, format_duration
 from ..config import DEFAULT_POLICY
 from ..demo import DEFAULT_DEMO, DEMOS, Demo
 from ..demo.timeline import Moment, timeline
+from ..query.answers import Explanation, LogInfo
+from ..query.local import open_query
 from ..replay import Replay, replay
 from ..simulate import Outcome, simulate
+from .asking import span
 from .configuration import policy_of_text
+from .explanation import print_explanation
 from .options import Format, LogAccess, Output
 from .replay import print_replay, replay_as_json
 from .report import print_queues
@@ -34,6 +38,8 @@ class _Showing:
     outcome: Outcome
     moments: list[Moment]
     replay: Replay
+    explanation: Explanation
+    info: LogInfo
 
 
 def demo(
@@ -46,7 +52,7 @@ def demo(
     ] = False,
     output: Output = Format.TEXT,
 ) -> None:
-    """Play a bundled scenario on a fake cluster, tell what happened and why, and replay its log.
+    """Play a bundled scenario on a fake cluster, tell what happened, replay its log, and explain it.
 
     Examples:
       tephra demo
@@ -73,7 +79,7 @@ async def _show(chosen: Demo, path: str | None, output: Format) -> _Showing:
             print_json(_as_json(chosen, showing))
         else:
             _tell(chosen, showing)
-            _explain(chosen)
+            _explain(chosen, showing, path)
     return showing
 
 
@@ -81,7 +87,14 @@ async def _play(chosen: Demo, log: EventLog) -> _Showing:
     scenario = parse_scenario(chosen.scenario, chosen.file, policy_of_text)
     policy = scenario.policy or DEFAULT_POLICY
     outcome = await simulate(scenario.workload, policy, expectations=scenario.expectations, log=log)
-    return _Showing(outcome, await timeline(log, scenario.workload.start), await replay(log))
+    with open_query(log) as query:
+        info = await query.info()
+        explanation = await query.explain(
+            chosen.subject, str(min(chosen.at / SECOND, (info.end - info.start).total_seconds()))
+        )
+    return _Showing(
+        outcome, await timeline(log, scenario.workload.start), await replay(log), explanation, info
+    )
 
 
 def _as_json(chosen: Demo, showing: _Showing) -> dict[str, object]:
@@ -90,6 +103,7 @@ def _as_json(chosen: Demo, showing: _Showing) -> dict[str, object]:
         "timeline": [{"at": moment.at / SECOND, "text": moment.text} for moment in showing.moments],
         "report": showing.outcome.report,
         "replay": replay_as_json(showing.replay),
+        "explanation": showing.explanation,
     }
 
 
@@ -105,8 +119,10 @@ def _tell(chosen: Demo, showing: _Showing) -> None:
     print_replay(showing.replay)
 
 
-def _explain(chosen: Demo) -> None:
-    """The demo's last word. `chosen.subject` at `chosen.at` is the question that it answers."""
+def _explain(chosen: Demo, showing: _Showing, path: str | None) -> None:
+    at = span((showing.explanation.at - showing.info.start).total_seconds())
+    say("", f"$ tephra explain {redact(path or 'LOG')} {chosen.subject} --at {at}")
+    print_explanation(showing.explanation, showing.info)
     say("", *_wrapped(chosen.why))
 
 
@@ -114,7 +130,7 @@ def _suggest_more(chosen: Demo, path: str | None) -> None:
     if path is None:
         say("", "Add --log FILE to keep the log, or --scenario to see the YAML.")
     else:
-        say("", f"The log is kept. Try: tephra events {redact(path)} --object {chosen.subject}")
+        say("", f"The log is kept. Try `tephra jobs`, `queues`, `usage`, `events` or `ui` on {redact(path)}.")
     others = (each for each in DEMOS.values() if each is not chosen)
     say("", "More demos:", *(f"  tephra demo {each.name:<26}{each.summary}" for each in others))
 

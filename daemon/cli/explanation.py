@@ -1,5 +1,6 @@
 """An explanation on one screen: the verdict, and then the evidence under short labels."""
 
+import os
 import shutil
 import sys
 import textwrap
@@ -17,7 +18,7 @@ _ROWS, _MOMENTS = 5, 8
 
 
 def print_explanation(answer: Explanation, info: LogInfo, everything: bool = False) -> None:
-    """In a pipe nothing is wrapped, so that a line can be searched for."""
+    """In a pipe nothing is wrapped unless $COLUMNS is set, so that a line can be searched for."""
     rows, moments = (sys.maxsize, sys.maxsize) if everything else (_ROWS, _MOMENTS)
     say(f"{answer.subject} at {when(answer.at, info)}", *_wrapped(answer.reason, "", 0), "")
     sections = (
@@ -32,7 +33,7 @@ def print_explanation(answer: Explanation, info: LogInfo, everything: bool = Fal
         ("Held by", _capped([_holder(h, answer) for h in answer.holders], rows, answer.more_holders)),
         ("No victim", [f"{each.action}: {each.why}".removeprefix(": ") for each in answer.no_eviction]),
         ("Set aside", _capped([room.text for room in answer.set_aside], rows)),
-        ("Placement", _placement(answer.placement) if answer.placement else []),
+        ("Placement", _placement(answer.placement, answer.reason) if answer.placement else []),
         ("Pods", _pods(answer, everything)),
         ("Same name", _namesakes(answer, everything)),
         ("History", _history(answer, moments)),
@@ -44,7 +45,7 @@ def print_explanation(answer: Explanation, info: LogInfo, everything: bool = Fal
 
 
 def _wrapped(text: str, label: str, indent: int) -> list[str]:
-    if not sys.stdout.isatty():
+    if not sys.stdout.isatty() and "COLUMNS" not in os.environ:
         return [label + text]
     width = max(min(shutil.get_terminal_size().columns, _WIDEST), _NARROWEST)
     return textwrap.wrap(
@@ -64,7 +65,9 @@ def _capped(lines: Sequence[str], most: int, more: int = 0) -> list[str]:
 
 def _job(answer: Explanation) -> Iterator[str]:
     if job := answer.job:
-        parts = [job.subject] if job.subject != answer.subject else [job.owner] if job.owner else []
+        parts = (
+            [job.subject] if job.subject != answer.subject else [f"made by {job.owner}"] if job.owner else []
+        )
         parts += [job.phase, *([f"queue {job.queue}"] if job.queue else [])]
         if (wait := answer.wait) and wait.place:
             parts.append(f"place {wait.place:,} of {wait.line_length:,} in line")
@@ -104,7 +107,8 @@ def _line(answer: Explanation, most: int) -> list[str]:
 def _nodes(answer: Explanation, most: int) -> list[str]:
     lines = []
     for group in answer.nodes:
-        figures = f" ({group.examples[0]}: {group.numbers})" if group.numbers else ""
+        which = f"{group.examples[0]}: " if group.count > 1 else ""
+        figures = f" ({which}{group.numbers})" if group.numbers else ""
         lines.append(f"{group.count:,} {group.why}: {some_of(group.examples, group.count)}{figures}")
     return _capped(lines, most + 1)
 
@@ -126,8 +130,9 @@ def _holder(holder: Holder, answer: Explanation) -> str:
     return f"{holder.subject}{queue}: {amounts}{pods}, {how}{where}{since}{ends}"
 
 
-def _placement(placement: Placement) -> Iterator[str]:
-    yield placement.text
+def _placement(placement: Placement, verdict: str) -> Iterator[str]:
+    if placement.text[1:] not in verdict:
+        yield placement.text
     if placement.runner_up and placement.scores:
         table = [("score", placement.node, placement.runner_up)]
         table += ((score.name, f"{score.node:g}", f"{score.runner_up:g}") for score in placement.scores)

@@ -48,7 +48,7 @@ class JobRow(Answer, kw_only=True):
     created: datetime
     started: datetime | None = None
     waited: float = 0
-    """From creation until it started, or so far."""
+    """From creation until it first started; for a waiting job, its present wait."""
     min_member: int = 1
     placed: int = 0
     pending: int = 0

@@ -22,8 +22,9 @@ from .scene import Scene
 
 async def _scene_unless_gone(inquiry: Inquiry, life: Life, answer: Explanation, *more: Step) -> Scene | None:
     past = inquiry.past
-    facts = past.told(past.facts(answer.subject, during(life)))
-    past.write_timeline(answer, [*life_steps(life), *facts, *more], life)
+    facts = past.facts(answer.subject, during(life))
+    how = f": {facts.pop(0).detail}" if facts and facts[0].position == life.position else ""
+    past.write_timeline(answer, [*life_steps(life, how), *past.told(facts), *more], life)
     if life.gone is None or not has_come(life.gone, inquiry.at):
         return await inquiry.scene()
     answer.state = "deleted"

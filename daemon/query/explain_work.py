@@ -7,7 +7,7 @@ from ...events.reasons import Reason
 from ...events.time import Millis, format_instant
 from ...projections.tasks import State
 from .answers import Explanation, PodRow
-from .figures import counted, format_numbers, has_come, lasting, some_of
+from .figures import counted, format_numbers, has_come, lasting, some_of, waits_for
 from .inquiry import Inquiry
 from .job_rows import job_rows, row_of_life
 from .past import ALWAYS, Past, during, life_steps, pod_steps
@@ -83,7 +83,7 @@ def _waiting_pod(scene: Scene, pod: Life, answer: Explanation) -> str:
     record = scene.cache.jobs[task.job]
     why = Waiting(scene, record, task).tell(answer, pod.created)
     (answer.job,), answer.queues = job_rows(scene, [record]), QueueRows(scene).lineage(record.queue)
-    return f"Waiting {waited}: {why}."
+    return f"Waiting {waited}{waits_for(why)}."
 
 
 def _settled_pod(past: Past, pod: Life, answer: Explanation) -> str:
@@ -108,7 +108,7 @@ def _settled_pod(past: Past, pod: Life, answer: Explanation) -> str:
 
 def _last_reason(past: Past, subject: str, before: int) -> str:
     found = past.latest(subject, range(before), "waiting", Reason)
-    return f" It last waited because {past.describe(found[1])}." if found else ""
+    return f" At the last it waited{waits_for(past.describe(found[1]))}." if found else ""
 
 
 def _causes(answer: Explanation) -> list[str]:
@@ -124,6 +124,8 @@ def _causes(answer: Explanation) -> list[str]:
         why = f"at the {limit} limit" if revert.cause == "timeout" else f"({revert.cause})"
         taken = f", and {revert.taken_by[0]} took the room" if revert.taken_by else ""
         found.append(f"Its volume bind on {revert.node} was reverted {why}{taken}.")
+    if answer.placement and answer.placement.runner_up and answer.state in ("running", "bound"):
+        found.append(f"{answer.placement.text[0].upper()}{answer.placement.text[1:]}.")
     return found
 
 
@@ -144,7 +146,7 @@ async def explain_job(inquiry: Inquiry, group: Life, answer: Explanation) -> Non
     else:
         verdict = _present_job(await inquiry.scene(), group, current, answer)
     answer.reason = " ".join([verdict, *_causes(answer)])
-    steps = [step for life in lives for step in life_steps(life)]
+    steps = [step for life in lives for step in life_steps(life, f" in queue {life.queue}")]
     past.write_timeline(
         answer, [*steps, *past.told(past.facts(subject, positions)), *pod_steps(pods, at)], group
     )
@@ -167,15 +169,13 @@ def _span(past: Past, lives: list[Life]) -> range:
 
 def _present_job(scene: Scene, group: Life, pods: list[Life], answer: Explanation) -> str:
     record, at = scene.cache.jobs[group.key], scene.at
-    stopped = [pod.ended for pod in pods if pod.ended is not None and pod.ended <= at]
-    newest = [task.pod.created for task in record.pending.values()]
-    since = min(newest or stopped or [group.created]) if has_come(group.bound, at) else group.created
+    since = scene.waiting_since(record)
     why = Waiting(scene, record).tell(answer, since) if record.waits or record.counts[State.HELD] else ""
     (row,), answer.queues = job_rows(scene, [record]), QueueRows(scene).lineage(record.queue)
     answer.job, answer.state = row, row.state
     if row.state == "waiting":
-        again = f" again, with {row.placed} of its minimum {row.min_member} placed" if row.placed else ""
-        return f"Waiting {lasting(at - since)}{again}: {why}."
+        broken = f" It runs below its minimum, with {row.placed} of {row.min_member} pods." * bool(row.placed)
+        return f"Waiting {lasting(at - since)}{waits_for(why)}.{broken}"
     if row.state == "finished":
         return _outcome(group, pods, at)
     nodes = sorted({task.node for task in record.tasks.values() if task.node and not task.pod.finished})

@@ -58,3 +58,8 @@ def some_of(names: Sequence[str], total: int | None = None, most: int = 3) -> st
     shown = names[:most]
     rest = (len(names) if total is None else total) - len(shown)
     return ", ".join(shown) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def waits_for(why: str) -> str:
+    """What follows `waits` or `Waiting 5m`, without saying so twice."""
+    return why.removeprefix("waiting") if why.startswith("waiting for") else f": {why}"

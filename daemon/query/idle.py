@@ -1,6 +1,6 @@
 """Idle capacity, by what keeps it idle."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 
 import numpy as np
 
@@ -137,7 +137,7 @@ def _demands(scene: Scene, free: Ints) -> Iterator[tuple[str, int, Mask]]:
             yield "unsuitable", line, ~allowed
 
 
-def _matrix(table: NodeTable, seats: list[tuple[str, Amounts]]) -> Ints:
+def _matrix(table: NodeTable, seats: Iterable[tuple[str, Amounts]]) -> Ints:
     matrix = np.zeros_like(table.used)
     for node, amounts in seats:
         for resource, amount in amounts.items() if node in table.rows else ():

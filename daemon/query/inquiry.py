@@ -23,7 +23,7 @@ class Inquiry:
 
     async def scene(self) -> Scene:
         """It is good until the next call of either method."""
-        return Scene(await self._rewind.to(self.mark, self.at), self.at)
+        return Scene(await self._rewind.to(self.mark, self.at), self.past)
 
     async def placement(self, pod: Life) -> Placement | None:
         """None unless Tephra chose the pod's node by then, in a session that the log still has."""

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...adapters.history import HistoryStore
 from ...events.history import Life
 from ...events.time import Millis
 from ...projections.jobs import JobRecord
@@ -11,7 +10,7 @@ from ...projections.tasks import State
 from ..scheduler.notes import places_in_line
 from .answers import JobPage, JobRow, JobState
 from .figures import has_come, instant, instant_by, numbers, seconds
-from .scene import Scene, created_at, state_of, wanted_by
+from .scene import Scene, created_at, is_job, state_of, wanted_by
 
 _ORDER = {"waiting": 0, "running": 1, "finished": 2}
 WOULD_START = "Tephra would have acted on it; a shadow does nothing, and the other scheduler has not yet"
@@ -32,17 +31,17 @@ class Filter(NamedTuple):
         return not self.search or self.search in f"{record.key} {_owner(record)} {record.queue}".lower()
 
 
-def job_page(scene: Scene, store: HistoryStore, wanted: Filter, offset: int, limit: int) -> JobPage:
+def job_page(scene: Scene, wanted: Filter, offset: int, limit: int) -> JobPage:
     ranked = sorted(
         (_ORDER[state], created_at(record) * (1 if state == "waiting" else -1), key)
         for key, record in scene.cache.jobs.items()
-        if wanted.admits(record, state := state_of(record))
+        if is_job(record) and wanted.admits(record, state := state_of(record))
     )
     rows = job_rows(scene, [scene.cache.jobs[key] for *_, key in ranked[offset : offset + limit]])
     total = len(ranked)
     if wanted.state in (None, "finished", "deleted"):
         skipped = max(offset - total, 0)
-        gone, lives = store.groups_gone(
+        gone, lives = scene.past.store.groups_gone(
             scene.at,
             range(skipped, skipped + limit - len(rows)),
             search=wanted.search,
@@ -56,7 +55,8 @@ def job_page(scene: Scene, store: HistoryStore, wanted: Filter, offset: int, lim
 
 
 def job_rows(scene: Scene, records: Sequence[JobRecord]) -> list[JobRow]:
-    session, places = scene.session, {}
+    session = scene.session
+    places: dict[str, int] = {}
     in_line = [session.job(record.key) for record in records if record.waits]
     for queue in dict.fromkeys(job.queue for job in in_line):
         jobs = [job for job in in_line if job.queue is queue]
@@ -67,10 +67,9 @@ def job_rows(scene: Scene, records: Sequence[JobRecord]) -> list[JobRow]:
 def job_row(scene: Scene, record: JobRecord, place: int | None) -> JobRow:
     state, created, subject = state_of(record), created_at(record), scene.subject(record.key)
     _, namespace, name = subject.split("/", 2)
-    bound = (task.pod.scheduled for task in record.tasks.values() if task.pod.scheduled is not None)
-    started = None if state == "waiting" else min(bound, default=None)
+    started = scene.started(record)
     reason = scene.rehearsal.reason(record) if record.waits or state == "waiting" else None
-    until = scene.at if state == "waiting" else created if started is None else started
+    waited = scene.at - scene.waiting_since(record) if state == "waiting" else (started or created) - created
     return JobRow(
         subject=subject,
         uid=record.group.uid if record.group and subject.startswith("job/") else "",
@@ -82,7 +81,7 @@ def job_row(scene: Scene, record: JobRecord, place: int | None) -> JobRow:
         phase=record.phase,
         created=instant(created),
         started=instant_by(started, scene.at),
-        waited=seconds(until - created),
+        waited=seconds(waited),
         min_member=record.min_member,
         placed=record.ready_count - record.counts[State.HELD],
         pending=len(record.pending) + record.counts[State.HELD],

@@ -117,7 +117,7 @@ class Query(Questions):
                 raise NotFound(f"the log has no queue {queue}{suggest(queue, queues)}")
             names = [each.name for each in beneath(queues[queue])] if queue in queues else [queue]
             wanted = Filter(search.lower(), names if queue else [], namespace, state or None)
-            return job_page(scene, store, wanted, offset, limit)
+            return job_page(scene, wanted, offset, limit)
 
         return await self._inquire(at, answer)
 
@@ -243,8 +243,8 @@ async def _explain(inquiry: Inquiry, kind: str, key: str, uid: str | None) -> Ex
 def _warnings(index: Index) -> list[str]:
     found = [
         f"the log is damaged at position {gap.position}: {gap.cause}; nothing is known "
-        + (f"before {format_instant(gap.until)} and " if gap.until is not None else "")
-        + f"after {format_instant(max(gap.since, 0))}"
+        + (f"after {format_instant(gap.since)}" if gap.since else "from its beginning")
+        + (f" until {format_instant(gap.until)}" if gap.until is not None else "")
         for gap in index.mark.gaps
     ]
     if (epoch := index.mark.standpoint.epoch) > 1:

@@ -11,11 +11,11 @@ from ...adapters.history import HistoryStore
 from ...events.commands import Admit, Command, Evict, RevertVolumes
 from ...events.history import SCHEDULER, Fact, FactKind, Life
 from ...events.reasons import Reason
-from ...events.time import SECOND, Millis, format_duration, format_instant
+from ...events.time import MINUTE, SECOND, Millis, format_duration, format_instant
 from ...events.wording import REVERT_CAUSES, describe, describe_command
 from ...projections.history import subject_of
 from .answers import Eviction, Explanation, Moment, Revert
-from .figures import counted, has_come, instant, instant_by, lasting, seconds, some_of
+from .figures import counted, has_come, instant, instant_by, lasting, seconds, some_of, waits_for
 
 _T = TypeVar("_T")
 
@@ -77,7 +77,7 @@ class Past:
 
     def _words(self, fact: Fact) -> str:
         if fact.kind == "waiting":
-            return f"waits: {self.describe(msgspec.json.decode(fact.detail, type=Reason))}"
+            return f"waits{waits_for(self.describe(msgspec.json.decode(fact.detail, type=Reason)))}"
         if fact.kind in ("reserved", "kept", "refused", "changed"):
             return fact.detail
         command = _decode_command(fact.detail)
@@ -129,10 +129,18 @@ class Past:
         if pod.outcome and has_come(pod.ended, left):
             return None
         nodes = self.store.named("node", pod.node)
-        with_node = any(node.gone is not None and 0 <= left - node.gone <= 120 * SECOND for node in nodes)
+        with_node = any(node.gone is not None and 0 <= left - node.gone <= 2 * MINUTE for node in nodes)
         by = f"its node {pod.node} was deleted" if with_node else "a user, a controller or a drain deleted it"
         text = f"Tephra did not evict pod/{pod.key}: {by} at {format_instant(left)}"
         return Eviction(subject=f"pod/{pod.key}", at=instant(left), node=pod.node, by_tephra=False, text=text)
+
+    def passers(self, queue: str, since: Millis, job: str) -> list[str]:
+        """The other jobs of a queue that were admitted past stuck ones since then."""
+        facts = self.store.facts(f"queue/{queue}", ALWAYS, self.at, _MOST_FACTS, "admitted")
+        admitted = (
+            msgspec.json.decode(f.detail, type=Admit) for f in facts if f.at >= since and not f.shadow
+        )
+        return [each.job for each in admitted if each.how == "past-stuck" and each.job != job]
 
     def revert(self, subject: str, positions: range) -> Revert | None:
         facts = self.store.facts(subject, positions, self.at, _MOST_FACTS, "reverted")
@@ -177,10 +185,9 @@ def _revert_words(
     if ready is not None and ready >= at:
         parts.append(f"The volume was ready {lasting(ready - at)} later")
     if takers:
-        first = lasting((takers[0].bound or at) - at)
-        parts.append(
-            f"The room went to {some_of([f'pod/{pod.key}' for pod in takers])}, {first} after the revert"
-        )
+        delay = (takers[0].bound or at) - at
+        first = f"{lasting(delay)} after the revert" if delay else "at once"
+        parts.append(f"The room went to {some_of([f'pod/{pod.key}' for pod in takers])} {first}")
     if times > 1:
         parts.append(f"That makes {times} reverts")
     if command.cause == "timeout":
@@ -188,15 +195,15 @@ def _revert_words(
     return ". ".join(parts)
 
 
-def life_steps(life: Life) -> Iterator[Step]:
-    where = f" in queue {life.queue}" if life.kind == "group" else ""
-    early = f" (created {format_instant(life.created)})" if life.seen - life.created > 60 * SECOND else ""
-    if life.kind != "pod":
-        yield Step(
-            life.seen, life.position - 1, "created", f"{'first seen' if early else 'created'}{where}{early}"
-        )
-    if life.kind != "pod" and life.gone is not None:
-        yield Step(life.gone, _LAST + 9, "deleted", "deleted")
+def life_steps(life: Life, how: str) -> Iterator[Step]:
+    """The beginning and the end of anything but a pod."""
+    yield Step(life.seen, life.position - 1, "created", f"{_beginning(life)}{how}")
+    if life.gone is not None:
+        yield Step(life.gone, _LAST + 5, "deleted", "deleted")
+
+
+def _beginning(life: Life) -> str:
+    return "created" if life.seen - life.created < MINUTE else "first seen"
 
 
 def pod_steps(pods: Sequence[Life], at: Millis, *, named: bool = True) -> Iterator[Step]:
@@ -214,9 +221,7 @@ def pod_steps(pods: Sequence[Life], at: Millis, *, named: bool = True) -> Iterat
 
 
 def _steps_of(pod: Life) -> Iterator[Step]:
-    yield Step(
-        pod.seen, pod.position, "created", "created" if pod.seen - pod.created < 60 * SECOND else "first seen"
-    )
+    yield Step(pod.seen, pod.position, "created", _beginning(pod))
     if pod.bound is not None and pod.bound >= pod.seen:
         yield Step(pod.bound, _LAST, "bound", "bound to")
     if pod.started is not None and pod.started - (pod.bound or 0) >= SECOND and pod.started > pod.seen:

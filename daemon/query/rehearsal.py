@@ -83,12 +83,14 @@ class Rehearsal:
         cache, jobs = self.session.cache, self.session.jobs
         if record.counts[State.HELD]:
             return job_reason(cache, record)
-        own = jobs.get(record.key)
+        own, leader = jobs.get(record.key), jobs.get(leader_of(cache, record.key))
         standing = own.marks.reason if own else record.marks.reason
-        for job in (jobs.get(leader_of(cache, record.key)), own):
-            if isinstance(job, _CandidJob) and job.said and standing and job.said.kind == standing.kind:
-                return job.said
-        return standing
+        if standing is None:
+            return None
+        # A follower is handed its leader's reason as that is recorded, with old numbers.
+        follows = leader and leader.marks.reason and leader.marks.reason.kind == standing.kind
+        speaker = leader if follows else own
+        return speaker.said or standing if isinstance(speaker, _CandidJob) else standing
 
 
 def leader_of(cache: Cache, key: str) -> str:

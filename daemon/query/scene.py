@@ -17,13 +17,15 @@ from ...projections.tasks import State, Task
 from ..scheduler.decide import open_session
 from ..scheduler.session import Session
 from .answers import JobState
+from .past import Past
 from .rehearsal import Rehearsal
 
 
 class Scene:
-    def __init__(self, cache: Cache, at: Millis) -> None:
+    def __init__(self, cache: Cache, past: Past) -> None:
         self.cache = cache
-        self.at = at
+        self.past = past
+        self.at = past.at
 
     @cached_property
     def session(self) -> Session:
@@ -43,11 +45,29 @@ class Scene:
         holder = self.subject(reason.holder).partition("/")[2] if reason.holder else ""
         return describe(replace(reason, holder=holder))
 
+    def started(self, record: JobRecord) -> Millis | None:
+        """When its first pod got a node, though that pod may be gone."""
+        lives = self.past.store.named(Group.kind, record.key) if record.group else []
+        bound = [life.bound for life in lives if record.group and life.uid == record.group.uid]
+        bound += (task.pod.scheduled for task in record.tasks.values() if not lives)
+        return min((each for each in bound if each is not None and each <= self.at), default=None)
+
+    def waiting_since(self, record: JobRecord) -> Millis:
+        """Its creation or, for a job that has run, that of its oldest pending pod."""
+        if self.started(record) is None or not record.pending:
+            return created_at(record)
+        return min(task.pod.created for task in record.pending.values())
+
     def sample(self, record: JobRecord) -> Task:
         """The pod that a waiting job would place first, or a stand-in while it has none."""
         if not record.pending:
             return self.session.job(record.key).stand_in()
         return min(record.pending.values(), key=self.session.tiers.task_rank)
+
+
+def is_job(record: JobRecord) -> bool:
+    """False for the pods that a deleted group has left behind."""
+    return record.group is not None or record.waits
 
 
 def state_of(record: JobRecord) -> JobState:

@@ -70,7 +70,10 @@ def _why_spared(rules: Rules, bid: Bid, record: JobRecord) -> str:
     if rules.bundle(bid, victim, len(rules.tiers)):
         return ""
     judges = [judge for tier in rules.tiers for judge in tier]
-    if guards := [judge.name for judge in judges if judge.protects(bid, (victim,))]:
+    vetoes = (judge for judge in judges if hasattr(judge, "protects"))
+    if guards := [judge.name for judge in vetoes if judge.protects(bid, (victim,))]:
         return f"protected by {' and '.join(guards)}"
     declining = [judge.name for judge in judges if not judge.offers(bid, (victim,))]
+    if declining == ["gang"]:
+        return "its gang may neither go below its minimum nor be taken whole"
     return f"not offered by {' or '.join(declining)}" if declining else "offered by no plugin"

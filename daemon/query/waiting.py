@@ -1,5 +1,7 @@
 """All that can be said of why a job, or one pod of it, waits."""
 
+from msgspec.structs import replace
+
 from ...events.commands import Admit, Bind, BindVolumes
 from ...events.quantity import format_amount, to_number
 from ...events.reasons import Cause, Reason, Shortfall
@@ -11,7 +13,7 @@ from ...projections.waits import hindrance, task_reason
 from ..scheduler.notes import places_in_line
 from ..scheduler.patience import reserve_after
 from .answers import Explanation, Lack, Wait
-from .figures import counted, instant, lasting, seconds
+from .figures import counted, instant, lasting, seconds, some_of
 from .holders import all_set_aside, holders_in, holders_on
 from .job_rows import WOULD_START
 from .refusals import Refused, refused
@@ -41,11 +43,13 @@ class Waiting:
         answer.set_aside = [room for record, room in all_set_aside(scene) if record.key in concerned]
         if reason.cause in _LIMITS + _ROOM:
             self._tell_of_room(answer, reason)
-        closest = next((group for group in answer.nodes if group.numbers), None)
-        if closest and reason.cause is Cause.NO_NODES and closest is answer.nodes[0]:
-            where = f"{'at best, on' if closest.count > 1 else 'on'} {closest.examples[0]}"
-            return f"{text} ({where}: {closest.numbers})" if not reason.shortfall else text
-        return text
+        if reason.cause is not Cause.NO_NODES or not answer.nodes or not answer.nodes[0].numbers:
+            return text
+        group, about_nodes = answer.nodes[0], scene.describe(replace(reason, shortfall=None))
+        where = (
+            f"{'then ' if reason.have else ''}{'at best ' if group.count > 1 else ''}on {group.examples[0]}"
+        )
+        return text.replace(about_nodes, f"{about_nodes} ({where}: {group.numbers})")
 
     def _reason(self) -> Reason | None:
         scene, task = self._scene, self._task
@@ -136,7 +140,13 @@ class Waiting:
             return "It is not admitted yet, so its controller has made no pods."
         if record.marks.stuck and record.min_resources and "enqueue" in session.policy.actions:
             if session.switches.pass_stuck_jobs:
-                return "It is admitted but stuck, so later jobs that fit the free room are admitted past it."
+                past = self._scene.past
+                passers = past.passers(record.queue, record.admitted_at or 0, record.key)
+                names = some_of([past.job_subject(key) for key in passers[:3]], len(passers))
+                so_far = f": so far {names}" if passers else ""
+                return (
+                    f"It is admitted but stuck, so jobs that fit the free room are admitted past it{so_far}."
+                )
             return "It is admitted but stuck, and its minResources keeps later jobs out (pass-stuck-jobs is off)."
         return ""
 
