@@ -29,9 +29,9 @@ class Result:
     """Wrong outcomes, such as an overbooked node. A slow run is not one."""
 
     def compare(self, figure: str, run: str, peer: str) -> None:
-        """Add the ratio, if both runs were made and have that figure."""
-        ours, theirs = (self.runs.get(name, {}).get(figure) for name in (run, peer))
-        if ours is not None and theirs:
+        """Add the ratio, if both runs were made and have that figure. A difference lost in noise may be below 0."""
+        ours, theirs = (self.runs.get(name, {}).get(figure, 0) for name in (run, peer))
+        if ours > 0 and theirs > 0:
             self.ratios[f"{figure}: {run} / {peer}"] = ours / theirs
 
     def __str__(self) -> str:

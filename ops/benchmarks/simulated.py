@@ -17,6 +17,7 @@ from .results import Result, Setting, Spoilt, progress
 from .usage import Usage, run_tephra
 
 CPU, PEAK, STEADY = "CPU seconds", "peak MiB", "CPU ms for each job that ends"
+NET = "CPU seconds less start-up"
 _EVICTING = replace(DEFAULT_POLICY, actions=("enqueue", "allocate", "preempt", "reclaim", "backfill"))
 
 
@@ -41,9 +42,12 @@ class _Report(msgspec.Struct):
 def simulate(setting: Setting) -> Result:
     """Simulate 3,000 Jobs of 50 pods on 5,000 nodes with a log, and a tenth of that."""
     result = Result("All Jobs arrive at once, fit, and run on")
-    result.runs["a tenth"] = _fill(setting, 500, 300).figures()
-    result.runs["whole"] = _fill(setting, 5000, 3000).figures()
-    result.compare(CPU, "whole", "a tenth")
+    start_up = _simulate(setting, [_nodes(1)]).usage.cpu
+    for name, nodes, jobs in (("a tenth", 500, 300), ("whole", 5000, 3000)):
+        played = _fill(setting, nodes, jobs)
+        result.runs[name] = played.figures() | {NET: played.usage.cpu - start_up}
+    for figure in (CPU, NET):
+        result.compare(figure, "whole", "a tenth")
     return result
 
 

@@ -1,0 +1,7 @@
+{{- if not .Values.existingConfigMap }}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "tephra.metadata" . | nindent 2 }}
+data:
+  volcano-scheduler.conf: {{- toYaml .Values.schedulerConf | nindent 4 }}
+{{- end }}
