@@ -49,7 +49,7 @@ CASES = (
 
 
 def network(nodes: int, racks: int) -> Iterator[AnyObject]:
-    """Odd spines have 6 racks more than even ones, and so the room for the job. Some nodes are in use."""
+    """Odd spines have 6 racks more than even ones, and so the room for the job. A few nodes are in use."""
     for index in range(nodes):
         name = f"rack{index % racks}-node{index}"
         yield Node(name=name, uid=name, allocatable=ROOM)

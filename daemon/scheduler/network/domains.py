@@ -1,6 +1,6 @@
 """Which domains are worth a dry run for some tasks, and in what order."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from ....projections.tasks import Task
 from ..job import Job
 from ..queue_room import shortfall
 from ..session import Session
+from .bounds import by_shape, seats
 from .lineup import Unit
 from .scout import Cost, Scout, slots
 from .survey import Network, Spread
@@ -47,8 +48,9 @@ class Domains:
         self._allowed: Mask = (np.maximum(self._distances, tree.tiers) <= self._limit) & (tree.sizes > 0)
         if inside is not None:
             self._allowed &= tree.beneath(inside)
-        self._kinds = _by_shape(unit.tasks)
+        self._kinds = by_shape(unit.tasks)
         self._commonest = max(self._kinds, key=len)[0]
+        self._clearing = scout.room_for(self._commonest) is not None
         self.fitting = self._most_that_fit(self._kinds)
         """For each domain, no fewer than the tasks that would fit. A dry run may correct it."""
         self.too_small: Mask = self.fitting < unit.need
@@ -77,7 +79,7 @@ class Domains:
             -self._own.counts,
         )
         ordered: list[int] = domains[np.lexsort([key[domains] for key in reversed(keys)])].tolist()
-        if scout.room_for(self._commonest) is None:
+        if not self._clearing:
             return [(domain, ()) for domain in ordered]
         lacking = self._lacking().tolist()
         estimates = [(d, scout.estimate(self._commonest, tree.rows[d], lacking[d])) for d in ordered]
@@ -114,8 +116,8 @@ class Domains:
         firsts = [tasks[0] for tasks in kinds]
         fitting = np.zeros(len(self._tree.names))
         for tasks in kinds:
-            by_node = slots(room.needs(tasks[0].pod.shape), self._room(tasks[0]))
-            fitting += np.minimum(totals(by_node * self._open_to(tasks)), len(tasks))
+            by_node = seats(self._session, tasks, self._room(tasks[0]), clearing=self._clearing)
+            fitting += np.minimum(totals(by_node), len(tasks))
         if len(firsts) > 1:
             # Kinds that fit one at a time may not fit together, but each takes at least what they all take.
             needs = [dict(room.needs(task.pod.shape)) for task in firsts]
@@ -130,29 +132,16 @@ class Domains:
         if not topology:
             return
         size = min(group.need for group in groups)
-        whole = self._most_that_fit(_by_shape([task for group in groups for task in group.tasks])) // size
+        whole = self._most_that_fit(by_shape([task for group in groups for task in group.tasks])) // size
         missing = np.maximum(count - tree.gathered(whole, tree.limit(topology)), 0)
         self.fitting = np.minimum(self.fitting, self._unit.need - missing * size)
-
-    def _open_to(self, tasks: list[Task]) -> Mask:
-        """Leaves out the nodes that refuse all these tasks, whatever else is seated or evicted."""
-        first, shape = tasks[0], tasks[0].pod.shape
-        usable = self._session.room.everywhere()
-        same = (first.pod.role, first.pod.annotations)
-        if not (shape.affinity or shape.spread) and all(
-            (t.pod.role, t.pod.annotations) == same for t in tasks
-        ):
-            for refusal in self._session.nodes.filters(first):
-                if not (refusal.eviction_helps or refusal.personal):
-                    usable &= ~refusal.nodes
-        return usable
 
     def _lacking(self) -> Ints:
         """For how many of the tasks each domain has no free room."""
         session, task = self._session, self._commonest
         held = session.set_aside.on_nodes(task)
         free = session.room.future if held is None else session.room.future - held
-        by_node = slots(session.room.needs(task.pod.shape), free) * self._open_to([task])
+        by_node = seats(session, max(self._kinds, key=len), free, clearing=False)
         return np.maximum(self._unit.need - self._tree.totals(by_node), 0).astype(np.int64)
 
     @cached_property
@@ -188,8 +177,8 @@ class Domains:
             return None
         if self._allowed[tree.root]:
             return tree.root
-        have = np.minimum(self.fitting, self._unit.need)
-        return int(domains[np.lexsort((-self._share_of_minimum[domains], -have[domains]))[0]])
+        keys = (tree.sizes, self._share_of_minimum, np.minimum(self.fitting, self._unit.need))
+        return int(domains[np.lexsort([-key[domains] for key in keys])[0]])
 
     def reason(self, closest: int | None) -> Reason | None:
         """Why no domain works, unless the topology allows any node and so is not to blame."""
@@ -213,10 +202,3 @@ class Domains:
         wanted = highest(add_up(task.pod.shape.footprint for task in unit.tasks[: unit.need]), self._minimum)
         size = {name: int(self._tree.allocatable[line(name), domain]) for name in wanted}
         return shortfall(wanted, size, {name: size[name] - int(self._free(name)[domain]) for name in wanted})
-
-
-def _by_shape(tasks: Sequence[Task]) -> list[list[Task]]:
-    kinds: dict[str, list[Task]] = {}
-    for task in tasks:
-        kinds.setdefault(task.pod.shape.key, []).append(task)
-    return list(kinds.values())

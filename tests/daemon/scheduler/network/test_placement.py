@@ -50,6 +50,16 @@ def test_a_rack_that_only_looks_big_enough_is_passed_over_without_a_trace():
     assert len(world.issued("bind")) == 2
 
 
+@pytest.mark.parametrize(("enabled", "placed"), [(True, ["b-0", "b-1"]), (False, ["a-0", "a-0"])])
+def test_pods_with_a_host_port_need_a_rack_with_a_node_for_each(enabled, placed):
+    pair = job("pair", pods=2, spec={"networkTopology": within(1)})
+    [container] = pair["spec"]["tasks"][0]["template"]["spec"]["containers"]
+    container["ports"] = [{"containerPort": 22, "hostPort": 22}]
+    predicates = plugin("predicates", {"predicate.NodePortsEnable": enabled})
+    world = settled(config("enqueue, allocate", ["gang", predicates, PLUGIN]), racks(a=1, b=2), pair)
+    assert world.placed("pair") == placed
+
+
 def test_a_full_queue_is_blamed_and_not_the_topology():
     members = [pod(f"p-{index}", group="train", gpus=8) for index in range(2)]
     world = settled(
