@@ -1,0 +1,1 @@
+"""A plugin and a backend for Tephra. See docs/extending.md."""
