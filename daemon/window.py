@@ -21,6 +21,8 @@ class Window:
     """When the log begins. Times in reports count from it."""
     start: Millis
     end: Millis
+    last_position: int
+    """What is appended to the log after the window was chosen is not in it."""
 
     @classmethod
     async def of(cls, log: EventLog, start: Millis | None = None, end: Millis | None = None) -> "Window":
@@ -36,13 +38,13 @@ class Window:
             raise BadInput(f"{format_instant(end)} is too early: {span}", "--to")
         if start is not None and end is not None and end < start:
             raise BadInput("it is before --from", "--to")
-        return cls(origin, max(start or origin, origin), latest if end is None else min(end, latest))
+        return cls(origin, max(start or origin, origin), latest if end is None else min(end, latest), last)
 
     async def walk(self, log: EventLog) -> AsyncIterator[tuple[Cache, Entry | None]]:
         """Each entry with the cache as it stood just before, and last of all the final cache alone."""
         cache = Cache()
         async for cache, entry in walk(log, await self._snapshot_before(log)):
-            if entry.at > self.end:
+            if entry.at > self.end or entry.position > self.last_position:
                 break
             if entry.at >= self.start:
                 yield cache, entry

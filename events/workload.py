@@ -32,7 +32,7 @@ class Behaviour(Value, frozen=True, kw_only=True):
     min_member: int = 1
     """With `queue`, for the group that a bare pod gets."""
     ephemeral_claims: tuple[Claim, ...] = ()
-    """Made for each pod as `<pod>-<name>`, and deleted with it."""
+    """Made for each pod as `<pod>-<name>`, unless it mounts the name as it is, and deleted with it."""
     provision_time: Millis | Literal["never"] | None = None
     fails_on: tuple[str, ...] | None = None
     """With `provision_time`: where a claim says None, its class decides."""

@@ -71,7 +71,8 @@ class Pods:
         run = self.runs[pod.key] = PodRun(pod, behaviour, keeper, index)
         self._store.put(pod)
         for claim in behaviour.ephemeral_claims:
-            owned = replace(claim, name=f"{pod.name}-{claim.name}", owner=Owner("Pod", pod.name, pod.uid))
+            name = claim.name if PodClaim(claim.name, True) in pod.claims else f"{pod.name}-{claim.name}"
+            owned = replace(claim, name=name, owner=Owner("Pod", pod.name, pod.uid))
             self._volumes.ensure_claim(owned)
         if pod.node:
             self._on_node.setdefault(pod.node, {})[pod.uid] = run

@@ -183,7 +183,8 @@ class ScriptRun:
         if self._placed >= (self._group.min_member if self._group else 1):
             self._reach("started")
         if (lifetime := self._roles[run.index].part.lifetime) is not None:
-            self._after(lifetime, partial(self._expire, run))
+            # Last of its instant, so that a pod that is due to end then has ended.
+            self._after(lifetime, partial(self._after, 0, partial(self._expire, run)))
 
     def _expire(self, run: PodRun) -> None:
         if self._roles[run.index].run is run and not run.pod.terminating:

@@ -68,7 +68,9 @@ class Store:
 
     def remove(self, kind: str, key: str) -> None:
         if old := self.tables[kind].pop(key, None):
-            self._unseen[old.uid] = Deleted(kind, key, old.uid)
+            # A watcher learns how a pod ended, even if its controller deletes it at once.
+            ended_unseen = getattr(old, "finished", False) and old.uid in self._unseen
+            self._unseen[f"{old.uid} gone" if ended_unseen else old.uid] = Deleted(kind, key, old.uid)
             for watcher in self._watchers[kind]:
                 watcher(old, None)
 

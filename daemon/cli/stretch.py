@@ -7,6 +7,7 @@ import typer
 from ...adapters.logs import redact
 from ...events.errors import BadInput
 from ...events.log import EventLog
+from ...events.time import SECOND, format_duration
 from ..window import Window
 from .moments import TIME_HELP, instant_in
 
@@ -21,3 +22,8 @@ async def window_of(log: EventLog, address: str, start: str | None, end: str | N
         return await Window.of(log, since, until)
     except BadInput as error:
         raise BadInput(error.cause, error.place or redact(address)) from None
+
+
+def elapsed(seconds: float | None) -> str:
+    """A time or a duration of a report."""
+    return "-" if seconds is None else format_duration(round(seconds * SECOND))

@@ -9,13 +9,13 @@ import typer
 from ...adapters.fake import Livelock, load_scenario
 from ...events.errors import BadInput
 from ...events.resources import CPU, MEMORY
-from ...events.time import SECOND, Millis, format_duration
+from ...events.time import Millis, format_duration
 from ...events.workload import Step
 from ..collector import rare_collections
 from ..whatif import Change, Record, read_record, what_if
 from .configuration import policy_of_file, policy_of_text
 from .options import Format, LogAccess, LogAddress, Output, SchedulerConf, duration, with_log_access
-from .stretch import From, To, window_of
+from .stretch import From, To, elapsed, window_of
 from .terminal import Failed, counted, print_json, print_table, progress_bar, say, warn
 
 _MOST_QUEUES = 30
@@ -115,8 +115,8 @@ async def _play(record: Record, change: Change, until: Millis | None) -> dict[st
 
 def _print(result: Mapping[str, Any], changed: bool) -> None:
     recorded, played = result["recorded"]["time"], result["whatif"]["time"]
-    further = f", and the what-if goes on to {_time(played)}" if played > recorded else ""
-    say(f"The record ends at {_time(recorded)}{further}. Each cell is recorded -> what-if.")
+    further = f", and the what-if goes on to {elapsed(played)}" if played > recorded else ""
+    say(f"The record ends at {elapsed(recorded)}{further}. Each cell is recorded -> what-if.")
     if not changed:
         say("Nothing was changed: give --scheduler-conf, --apply, --remove-node or --clone-node.")
     _print_queues(result["comparison"]["queues"])
@@ -143,8 +143,8 @@ def _print_queues(queues: Mapping[str, Any]) -> None:
             name,
             f"{queue['recorded']['jobs']:,}",
             pair(queue, "notStarted", "{:,}".format),
-            pair(queue, "medianWait", _time),
-            pair(queue, "p95Wait", _time),
+            pair(queue, "medianWait", elapsed),
+            pair(queue, "p95Wait", elapsed),
             pair(queue, "evictions", "{:,}".format),
             *(
                 " -> ".join(f"{run['utilisation'].get(resource, 0):.0%}" for run in queue.values())
@@ -176,16 +176,12 @@ def _fidelity(fidelity: Mapping[str, Any]) -> str:
     evictions = fidelity["evictions"]
     return (
         f"With nothing changed, a rerun starts {fidelity['jobsWithinASecond']:,} of "
-        f"{counted(fidelity['jobs'], 'job')} within 1s of the record (off by {_time(fidelity['medianWaitError'])} "
-        f"in the median, {_time(fidelity['largestWaitError'])} at most), makes {fidelity['bindsOnSameNode']:,} of "
+        f"{counted(fidelity['jobs'], 'job')} within 1s of the record (off by {elapsed(fidelity['medianWaitError'])} "
+        f"in the median, {elapsed(fidelity['largestWaitError'])} at most), makes {fidelity['bindsOnSameNode']:,} of "
         f"{counted(fidelity['binds'], 'bind')} on the same node, and evicts {evictions['rerun']:,} against "
         f"{evictions['recorded']:,}. Smaller differences than these mean nothing."
     )
 
 
 def _waited(wait: Mapping[str, Any]) -> str:
-    return _time(wait["wait"]) if wait["started"] else f"not started after {_time(wait['wait'])}"
-
-
-def _time(seconds: float | None) -> str:
-    return "-" if seconds is None else format_duration(round(seconds * SECOND))
+    return elapsed(wait["wait"]) if wait["started"] else f"not started after {elapsed(wait['wait'])}"

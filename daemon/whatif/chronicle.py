@@ -14,12 +14,15 @@ from ...events.events import SNAPSHOT, Answered, Changed, Configured, Decided, D
 from ...events.objects import KINDS, AnyObject
 from ...events.pods import Pod
 from ...events.policy import Policy
-from ...events.time import Millis
+from ...events.time import SECOND, Millis
 from ...events.workload import Cue
 from ...projections.cache import Cache
 from ...projections.jobs import LONE
 
 _O = TypeVar("_O", bound=Object)
+
+_REACTION = 5 * SECOND
+"""What a real controller does within this of an event, it did because of that event."""
 
 
 @dataclass(eq=False)
@@ -67,6 +70,16 @@ class GroupLife(Life[Group]):
     def bare(self) -> bool:
         """Whether Volcano made it for pods that came with no group."""
         return self.last.owner is not None and self.last.name == bare_group_name(self.last.owner)
+
+    @property
+    def fell(self) -> bool:
+        """Whether a Volcano Job's policy took the whole job down for a lost pod."""
+        if (gone := self.gone) is None or not self.volcano_job:
+            return False
+        if any(pod.ended is not None and pod.ended >= gone - _REACTION for pod in self.pods):
+            return False
+        lost = (pod for pod in self.pods if pod.evicted or pod.lost_node)
+        return any((pod.stopping or 0) <= gone <= (pod.gone or gone) + _REACTION for pod in lost)
 
     def cue(self, at: Millis) -> Cue | None:
         """This moment, counted from the latest milestone that the job has reached so far."""

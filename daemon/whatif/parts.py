@@ -82,6 +82,8 @@ class Casting:
 
     def _returns(self, tries: Sequence[PodLife], managed: bool) -> bool:
         last = tries[-1]
+        if last.first.terminating and not self._interrupted(last):
+            return False
         if len(tries) > 1 or managed:
             return True
         if self._interrupted(last) and last.gone is not None:
@@ -118,7 +120,7 @@ class Casting:
             runtime=None if ends_by_deletion or first.first.finished else self._runtime(tries),
             exit_code=int(last.last.phase == "Failed"),
             stop_time=self._stop_time(tries),
-            ephemeral_claims=tuple(_template(life.first, first.first) for life in claims),
+            ephemeral_claims=tuple(_template(life.first) for life in claims),
         )
 
     def _runtime(self, tries: Sequence[PodLife]) -> Millis | None:
@@ -184,7 +186,6 @@ def _spec(pod: Pod, group: str, with_node: bool) -> Pod:
     )
 
 
-def _template(claim: Claim, pod: Pod) -> Claim:
-    name = claim.name.removeprefix(f"{pod.name}-")
+def _template(claim: Claim) -> Claim:
     unbound = {"volume": "", "bind_completed": False, "selected_node": "", "phase": "Pending"}
-    return replace(claim, name=name, uid="", created=0, owner=None, **unbound)
+    return replace(claim, uid="", created=0, owner=None, **unbound)

@@ -12,7 +12,7 @@ from ...events.objects import AnyObject
 from ...events.pods import Pod, Shape, interned
 from ...events.resources import PODS, is_quota_key
 from ...events.storage import Claim
-from ...events.time import SECOND, Millis
+from ...events.time import Millis
 from ...events.workload import (
     BEFOREHAND,
     Apply,
@@ -31,8 +31,6 @@ from .parts import Casting, Setting
 from .storage import Provisioning
 from .surroundings import steps_of
 
-_REACTION = 5 * SECOND
-"""What a real controller does within this of an event, it did because of that event."""
 _USUAL_RESTARTS = 2
 """Volcano fails a Job at its third."""
 _MOST_STAND_INS = 10_000
@@ -106,7 +104,7 @@ class _Builder:
             if (lives := fallen.pop(identity, None)) is None:
                 jobs.append(lives := [])
             lives.append(life)
-            if _fell(life):
+            if life.fell:
                 fallen[identity] = lives
         return jobs
 
@@ -114,11 +112,11 @@ class _Builder:
         first, last = lives[0], lives[-1]
         pods = [pod for life in lives for pod in life.pods]
         arrived = min([first.seen, *(pod.seen for pod in pods)])
-        felled = frozenset(pod for life in lives if _fell(life) for pod in life.pods)
+        felled = frozenset(pod for life in lives if life.fell for pod in life.pods)
         parts = tuple(Casting(self._setting, arrived, felled).parts(pods)) or self._stand_ins(first)
         specs = [(at, replace(group, phase="Pending")) for life in lives for at, group in life.versions]
         specs = [(at, replace(group, uid="", created=0)) for at, group in specs]
-        restarts = len(lives) - 1 if _fell(last) else max(len(lives) - 1, _USUAL_RESTARTS)
+        restarts = len(lives) - 1 if last.fell else max(len(lives) - 1, _USUAL_RESTARTS)
         return Script(
             at=BEFOREHAND if first.opening else arrived - self._chronicle.start,
             group=first.first,
@@ -193,16 +191,6 @@ def _brings(pod: Pod, claim: Claim) -> bool:
     return mounted and claim.owner is not None and claim.owner.uid == pod.uid
 
 
-def _fell(life: GroupLife) -> bool:
-    """Whether a Volcano Job's policy took the whole job down for a lost pod."""
-    if life.gone is None or not life.volcano_job:
-        return False
-    lost = (pod for pod in life.pods if pod.evicted or pod.lost_node)
-    return any(
-        (pod.stopping or 0) <= life.gone <= (pod.gone or life.gone) + _REACTION for pod in lost
-    ) and not any(pod.ended is not None and pod.ended >= life.gone - _REACTION for pod in life.pods)
-
-
 def _after_end(life: GroupLife, at: Millis) -> Cue | None:
     """This moment, counted from the end of a job that had run and was over by then."""
     if life.started is None or not life.pods:
@@ -220,7 +208,7 @@ def _leaves(life: GroupLife, arrived: Millis) -> Cue | None:
     if life.gone is None:
         unfinished = not life.pods or any(pod.over is None or pod.evicted for pod in life.pods)
         return Cue("ended") if life.volcano_job and unfinished else None
-    if _fell(life):
+    if life.fell:
         return Cue("ended")
     if any(pod.ended is not None for pod in life.pods) and life.volcano_job:
         return Cue("ended", max(0, life.gone - max(pod.over or life.gone for pod in life.pods)))

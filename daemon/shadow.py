@@ -1,0 +1,262 @@
+"""Where a shadow would have decided otherwise than the scheduler beside it."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+
+from msgspec.structs import replace
+
+from ..adapters.fake.report import job_key
+from ..events.batch import Group
+from ..events.commands import Admit, Command, Evict, RevertVolumes
+from ..events.errors import BadInput
+from ..events.events import SESSION, Changed, Decided, Deleted, Entry
+from ..events.log import EventLog
+from ..events.pods import Pod
+from ..events.reasons import Cause, Reason
+from ..events.time import SECOND, Millis
+from ..events.wording import describe, describe_command
+from ..projections.cache import Cache
+from ..projections.jobs import LONE, JobRecord
+from ..projections.waits import hindrance
+from .scheduler.decide import decide
+from .whatif import Record, read_record
+from .window import Window
+
+Act: TypeAlias = Literal["admit", "bind", "evict"]
+
+WOULD: dict[Act, str] = {"admit": "would-admit", "bind": "would-start", "evict": "would-evict"}
+WOULD_NOT: dict[Act, str] = {"admit": "would-not-admit", "bind": "would-wait", "evict": "would-not-evict"}
+_LACK_OF_ROOM = (Cause.NO_NODES, Cause.SHARE, Cause.CAPABILITY, Cause.OVERCOMMIT, Cause.RELEASING)
+
+
+@dataclass
+class Difference:
+    """Of one kind, for one job."""
+
+    kind: str
+    job: str
+    queue: str
+    at: Millis
+    reason: str
+    cause: str = ""
+    pods: list[str] = field(default_factory=list)
+    followed_at: Millis | None = None
+    """When the other scheduler did what Tephra would have done before."""
+
+
+@dataclass
+class _Proposal:
+    at: Millis
+    command: Command
+    difference: Difference | None = None
+
+
+class _Opinion(NamedTuple):
+    subjects: set[tuple[Act, str]]
+    reasons: dict[str, Reason | None]
+
+
+class Referee:
+    """Sees each entry before it is folded. The other scheduler has `tolerance` to do what the shadow would."""
+
+    def __init__(self, tolerance: Millis) -> None:
+        self.differences: dict[tuple[str, str], Difference] = {}
+        self.agreed: Counter[str] = Counter()
+        self.unjudged: Counter[str] = Counter()
+        self.matched_evictions: set[str] = set()
+        self._tolerance = tolerance
+        self._proposals: dict[tuple[Act, str], _Proposal] = {}
+        self._due: deque[tuple[tuple[Act, str], _Proposal]] = deque()
+        self._opinion: _Opinion | None = None
+
+    def look(self, cache: Cache, entry: Entry) -> None:
+        if not cache.policy.flags.shadow or not cache.complete:
+            return
+        self.confirm(cache, entry.at - self._tolerance)
+        if entry.kind == SESSION and isinstance(decided := entry.events[0], Decided):
+            for command in decided.commands:
+                self._propose(command, entry.at)
+        elif entry.kind in (Pod.kind, Group.kind):
+            frees_room = any(_frees_room(event) for event in entry.events)
+            for act, uid, job, node in _deeds(cache, entry):
+                self._judge(cache, (act, uid), job, node, entry.at, frees_room)
+
+    def confirm(self, cache: Cache, before: Millis) -> None:
+        """What the other scheduler has left undone is a difference, if Tephra would still do it."""
+        self._opinion = None
+        while self._due and self._due[0][1].at < before:
+            subject, proposal = self._due.popleft()
+            if self._proposals.get(subject) is not proposal:
+                continue
+            command = proposal.command
+            task = cache.tasks.get(command.uid)
+            job = cache.jobs.get(command.job if isinstance(command, Admit) else task.job if task else "")
+            if job and self._would(cache, subject):
+                proposal.difference = self.note(
+                    WOULD[subject[0]], job, proposal.at, _in_words(cache, command)
+                )
+                proposal.difference.pods += [task.pod.key] if task else []
+            else:
+                del self._proposals[subject]
+
+    def note(self, kind: str, job: JobRecord, at: Millis, reason: str, cause: str = "") -> Difference:
+        identity = kind, job.group.uid if job.group else job.key
+        return self.differences.setdefault(
+            identity, Difference(kind, _name(job), job.queue, at, reason, cause)
+        )
+
+    def _propose(self, command: Command, at: Millis) -> None:
+        subject = _subject(command)
+        if not isinstance(command, RevertVolumes) and subject not in self._proposals:
+            proposal = self._proposals[subject] = _Proposal(at, command)
+            self._due.append((subject, proposal))
+
+    def _judge(
+        self,
+        cache: Cache,
+        subject: tuple[Act, str],
+        job: JobRecord | None,
+        node: str,
+        at: Millis,
+        freed: bool,
+    ) -> None:
+        act, uid = subject
+        proposal = self._proposals.pop(subject, None)
+        if act == "evict" and proposal:
+            self.matched_evictions.add(uid)
+        if proposal and proposal.difference:
+            proposal.difference.followed_at = proposal.difference.followed_at or at
+        elif proposal or (act != "evict" and job and job.skipped and self._would(cache, subject)):
+            self.agreed[act] += 1
+            self.agreed["sameNode"] += bool(
+                node and proposal and getattr(proposal.command, "node", "") == node
+            )
+        elif act != "evict":
+            self._judge_unproposed(cache, subject, job, at, freed)
+
+    def _judge_unproposed(
+        self, cache: Cache, subject: tuple[Act, str], job: JobRecord | None, at: Millis, freed: bool
+    ) -> None:
+        task = cache.tasks.get(subject[1])
+        reason = (task and hindrance(cache, task, at)) or (job and self._reason(cache, job))
+        if not (job and reason) or (freed and reason.cause in _LACK_OF_ROOM):
+            self.unjudged["tooQuick"] += 1
+        elif reason.cause is Cause.NO_GROUP and not reason.subject:
+            self.unjudged["noGroup"] += 1
+        else:
+            difference = self.note(WOULD_NOT[subject[0]], job, at, describe(reason), reason.cause)
+            difference.pods += [task.pod.key] if task else []
+
+    def _reason(self, cache: Cache, job: JobRecord) -> Reason | None:
+        reasons = self._second_opinion(cache).reasons if job.skipped else {}
+        return reasons.get(job.key, job.marks.reason)
+
+    def _would(self, cache: Cache, subject: tuple[Act, str]) -> bool:
+        return subject in self._second_opinion(cache).subjects
+
+    def _second_opinion(self, cache: Cache) -> _Opinion:
+        """One session over all that waits. A shadow's commands hold no room, so apart they may promise it twice."""
+        if self._opinion is None:
+            skipped = [job for job in cache.jobs.values() if job.skipped]
+            _set_skipped(cache, skipped, False)
+            decided = decide(cache, cache.now)
+            _set_skipped(cache, skipped, True)
+            reasons = {marks.job: marks.reason for marks in decided.marks}
+            self._opinion = _Opinion(set(map(_subject, decided.commands)), reasons)
+        return self._opinion
+
+
+def _set_skipped(cache: Cache, jobs: list[JobRecord], skipped: bool) -> None:
+    for job in jobs:
+        job.skipped = skipped
+        cache.queues.update(job)
+
+
+def _in_words(cache: Cache, command: Command) -> str:
+    """With jobs under the names that people know them by."""
+    if isinstance(command, Admit):
+        command = replace(command, job=_name(cache.jobs[command.job]))
+    elif isinstance(command, Evict) and command.for_job in cache.jobs:
+        command = replace(command, for_job=_name(cache.jobs[command.for_job]))
+    return describe_command(command)
+
+
+def _name(job: JobRecord) -> str:
+    return job_key(job.group) if job.group else job.key.removesuffix(LONE)
+
+
+def _subject(command: Command) -> tuple[Act, str]:
+    return "admit" if isinstance(command, Admit) else "evict" if isinstance(
+        command, Evict
+    ) else "bind", command.uid
+
+
+def _frees_room(event: object) -> bool:
+    ended = isinstance(event, Changed) and isinstance(event.object, Pod) and event.object.finished
+    return ended or isinstance(event, Deleted)
+
+
+def _deeds(cache: Cache, entry: Entry) -> Iterator[tuple[Act, str, JobRecord | None, str]]:
+    """What others did in this entry to our pods and groups: to which UID, of which job, and onto which node."""
+    done: set[str] = set()
+    for event in entry.events:
+        new = event.object if isinstance(event, Changed) else None
+        uid = new.uid if new else getattr(event, "uid", "")
+        task = cache.tasks.get(uid)
+        job = cache.jobs.get(task.job) if task else None
+        act: Act | None = None
+        if isinstance(new, Group):
+            job = cache.jobs.get(new.key)
+            act = "admit" if job and job.group and job.group.phase == "Pending" != new.phase else None
+        elif task and task.pod.node:
+            act = "evict" if new is None or getattr(new, "terminating", False) else None
+        elif isinstance(new, Pod) and new.node and new.shape.scheduler in cache.policy.flags.scheduler_names:
+            act = "bind"
+        if act and uid not in done:
+            done.add(uid)
+            yield act, uid, job, getattr(new, "node", "") if act == "bind" else ""
+
+
+async def shadow_report(log: EventLog, window: Window, tolerance: Millis) -> dict[str, Any]:
+    """As `docs/whatif.md` describes it. Raises `BadInput` for a log that no shadow wrote."""
+    referee = Referee(tolerance)
+    record = await read_record(log, window, referee.look)
+    if not record.chronicle.shadow:
+        raise BadInput("no shadow wrote this log; record one with `tephra run --shadow`")
+    referee.confirm(record.cache, window.end + 1)
+    found = [*referee.differences.values(), *_spared(record, referee.matched_evictions)]
+
+    def seconds(instant: Millis | None) -> float | None:
+        return None if instant is None else (instant - window.origin) / SECOND
+
+    kinds = Counter(each.kind for each in found)
+    return {
+        "time": seconds(window.end),
+        "agreed": {name: referee.agreed[name] for name in ("admit", "bind", "sameNode", "evict")},
+        "unjudged": {name: referee.unjudged[name] for name in ("tooQuick", "noGroup")},
+        "counts": {kind: kinds[kind] for act in WOULD for kind in (WOULD[act], WOULD_NOT[act])},
+        "differences": [
+            {name: getattr(each, name) for name in ("kind", "job", "queue", "pods", "reason")}
+            | {"cause": each.cause or None, "at": seconds(each.at), "followedAt": seconds(each.followed_at)}
+            for each in sorted(found, key=lambda each: (each.at, each.job, each.kind))
+        ],
+        "schedulerNames": list(record.cache.policy.flags.scheduler_names),
+        "podsByScheduler": dict(record.chronicle.schedulers().most_common()),
+    }
+
+
+def _spared(record: Record, matched: set[str]) -> list[Difference]:
+    spared: dict[str, Difference] = {}
+    flags = record.cache.policy.flags
+    for life in record.chronicle.evicted_by_others():
+        pod, group = life.first, life.group
+        if pod.uid not in matched and pod.shape.scheduler in flags.scheduler_names:
+            job, queue = (group.name, group.last.queue) if group else (pod.key, "")
+            reason = "it was deleted while running and came back; Tephra had no cause to evict it"
+            fresh = Difference(
+                WOULD_NOT["evict"], job, queue or flags.default_queue, life.stopping or 0, reason
+            )
+            spared.setdefault(job, fresh).pods.append(pod.key)
+    return list(spared.values())
