@@ -7,6 +7,7 @@ from ...events.commands import Bind, BindVolumes
 from ...events.encoding import latest_snapshot
 from ...events.events import CONFIG, Configured, Entry
 from ...events.log import DamagedLog
+from ...events.time import Millis
 from ...projections.cache import Cache
 from ...projections.snapshot import restore, take_snapshot
 from ...projections.tasks import State
@@ -16,12 +17,10 @@ from ..scheduler.decide import decide
 from .stage import Stage
 
 
-def unsettled_jobs(cache: Cache) -> Iterator[str]:
-    """Those with a pod that waits for a volume, or for its back-off to end."""
-    for task in cache.tasks.values():
-        backs_off = task.state is State.PENDING and task.setback and task.setback.retry_at > cache.now
-        if backs_off or task.state is State.HELD:
-            yield task.job
+def may_yet_bind(cache: Cache, after: Millis, key: str) -> bool:
+    """Whether a pod of the job waits for a volume, or has a back-off that ends after that time."""
+    tasks = cache.jobs[key].tasks.values() if key in cache.jobs else ()
+    return any(task.state is State.HELD or (task.setback and task.setback.retry_at > after) for task in tasks)
 
 
 def lack_of_progress(stage: Stage, cache: Cache) -> Iterator[str]:

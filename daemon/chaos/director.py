@@ -16,7 +16,7 @@ from ...events.time import HOUR, MINUTE, SECOND, Millis
 from ...events.workload import Workload
 from ...projections.cache import Cache
 from ..collector import rare_collections
-from .aftermath import lack_of_progress, replay_failures, unsettled_jobs
+from .aftermath import lack_of_progress, may_yet_bind, replay_failures
 from .faults import Crash, Fault
 from .replica import Replica
 from .stage import Stage
@@ -53,7 +53,7 @@ async def run_chaos(
     with rare_collections():
         cache = await director.play()
         if not stage.referee.violations:
-            stage.referee.judge_gangs(unsettled_jobs(cache))
+            stage.referee.judge_gangs(partial(may_yet_bind, cache, stage.now))
             for violation in [
                 *lack_of_progress(stage, cache),
                 *[each async for each in replay_failures(stage)],
@@ -124,6 +124,9 @@ class _Director:
         """Move the clock to whatever is due next, or say that the run is over."""
         stage, world = self._stage, self._stage.world
         calm = stage.next_timer() is None and all(each.link.polling for each in self._replicas)
+        if calm:
+            # A refused member's room may go to another job, so its gang has until the end of the run.
+            stage.referee.judge_gangs(partial(may_yet_bind, self._cache, 0))
         dues = [world.next_due(), stage.next_timer(), *(each.due for each in self._replicas)]
         due = min((each for each in dues if each is not None), default=None)
         if calm and self._end is not None and (due is None or due > self._end):

@@ -1,7 +1,7 @@
 """Safety, judged on the cluster as it really is and never on what a scheduler believes."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -47,6 +47,8 @@ class Referee:
         """By UID: when a pod came to a node by other means than a command, or a node changed."""
         self._excused: set[str] = set()
         """Groups that may be short of their minimum through no fault of the scheduler's."""
+        self._bound: Counter[str] = Counter()
+        self._unjudged: set[str] = set()
         self._gangs = True
         self.note_policy(policy)
         world.store.watch(Pod, self._see_pod)
@@ -71,14 +73,15 @@ class Referee:
         self.note(f"a command was sent that is not in the log: {command}")
         return Order(command, known, self._world.agenda.now)
 
-    def judge_gangs(self, unsettled: Iterable[str]) -> None:
-        """Call it when nothing is in flight. `unsettled` are the jobs that still hold nodes or back off."""
-        pods = self._world.store.table(Pod).values()
-        bound = Counter(_group_of(pod) for pod in pods if pod.node)
-        for key in sorted(set(bound) - self._excused - set(unsettled)) if self._gangs else ():
-            group = self._world.store.table(Group).get(key)
-            if group and bound[key] < group.min_member:
-                self.note(f"gang {key} is left with {bound[key]} of {group.min_member} members bound")
+    def judge_gangs(self, may_yet_bind: Callable[[str], bool]) -> None:
+        """Call it whenever nothing is in flight. A job may yet bind if it holds nodes or backs off."""
+        for key in sorted(self._unjudged):
+            group, bound = self._world.store.table(Group).get(key), self._bound[key]
+            if self._gangs and group and bound < group.min_member and key not in self._excused:
+                if may_yet_bind(key):
+                    continue
+                self.note(f"gang {key} is left with {bound} of {group.min_member} members bound")
+            self._unjudged.remove(key)
 
     def _read_decisions(self) -> None:
         for message in self._log.messages[self._read :]:
@@ -110,6 +113,8 @@ class Referee:
         order = self.landing
         arrives = not (old and old.node)
         if arrives and order and isinstance(order.command, Bind) and order.command.uid == new.uid:
+            self._bound[_group_of(new)] += 1
+            self._unjudged.add(_group_of(new))
             self._judge_bind(new, order.at)
         elif arrives or (old and old.shape is not new.shape):
             self._surprises[new.uid] = self._world.agenda.now

@@ -11,6 +11,8 @@ from .director import ChaosResult, run_chaos
 Manifest: TypeAlias = dict[str, Any]
 
 _GPU = "nvidia.com/gpu"
+_HOSTNAME = "kubernetes.io/hostname"
+_DISK = {"storageClassName": "disks", "accessModes": ["ReadWriteOnce"]}
 _CARD_MEMORY = 8000
 _VERSIONS = {
     "Queue": "scheduling.volcano.sh/v1beta1",
@@ -53,8 +55,40 @@ class _Author(random.Random):
         if self._racks:
             manifests += self._network()
         if self._volumes:
-            manifests.append(self._storage_class())
+            manifests += [self._storage_class(), *map(self._volume, self._nodes[: self.randint(0, 2)])]
+        if self.random() < 0.3:
+            manifests.append(self._foreign_pod())
+        if self.random() < 0.2:
+            manifests += self._cordon(self.choice([each for each in manifests if each["kind"] == "Node"]))
+        if self.random() < 0.2:
+            manifests.append(self._later(self._configuration(), self.randint(1, 60)))
         return manifests + [self._job(f"job{index}") for index in range(self.randint(3, 7))]
+
+    def _later(self, manifest: Manifest, seconds: int, **changes: Any) -> Manifest:
+        metadata = manifest["metadata"]
+        annotations = metadata["annotations"] | {"sim.tephra/at": f"{seconds}s"}
+        return manifest | changes | {"metadata": metadata | {"annotations": annotations}}
+
+    def _cordon(self, node: Manifest) -> list[Manifest]:
+        start = self.randint(1, 40)
+        return [self._later(node, start, spec={"unschedulable": True}), self._later(node, start + 30)]
+
+    def _foreign_pod(self) -> Manifest:
+        container = {"name": "main", "image": "work", "resources": {"limits": {"cpu": 2}}}
+        spec = {"nodeName": self.choice(self._nodes), "containers": [container]}
+        return self._later(
+            _manifest("Pod", "foreign", {"sim.tephra/runtime": "1m"}, spec=spec), self.randint(0, 40)
+        )
+
+    def _volume(self, node: str) -> Manifest:
+        term = {"matchExpressions": [{"key": _HOSTNAME, "operator": "In", "values": [node]}]}
+        spec = {
+            **_DISK,
+            "capacity": {"storage": "1Gi"},
+            "local": {"path": "/disk"},
+            "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+        }
+        return _manifest("PersistentVolume", f"disk-of-{node}", spec=spec)
 
     def _configuration(self) -> Manifest:
         plugins: list[Manifest] = [
@@ -121,7 +155,10 @@ class _Author(random.Random):
 
     def _job(self, name: str) -> Manifest:
         replicas = self.randint(1, 4)
-        template = {"metadata": {"annotations": {"volcano.sh/preemptable": "true"}}, "spec": self._pod_spec()}
+        template = {
+            "metadata": {"annotations": {"volcano.sh/preemptable": "true"}},
+            "spec": self._pod_spec(name),
+        }
         spec: Manifest = {
             "queue": self.choice(self._queues),
             "minAvailable": self.choice((replicas, self.randint(1, replicas))),
@@ -136,9 +173,11 @@ class _Author(random.Random):
             "sim.tephra/runtime": f"{self.randint(10, 90)}s",
             "sim.tephra/stop-time": f"{self.choice((1, 6))}s",
         }
+        if self.random() < 0.15:
+            behaviour["sim.tephra/delete-at"] = f"{self.randint(41, 80)}s"
         return _manifest("Job", name, behaviour, spec=spec)
 
-    def _pod_spec(self) -> Manifest:
+    def _pod_spec(self, job: str) -> Manifest:
         limits: Manifest = {"cpu": self.randint(1, 3), "memory": "1Gi"}
         if self._cards and self.random() < 0.6:
             limits |= {
@@ -149,8 +188,12 @@ class _Author(random.Random):
         elif self.random() < 0.3:
             limits[_GPU] = 1
         spec: Manifest = {"containers": [{"name": "main", "image": "work", "resources": {"limits": limits}}]}
+        if self.random() < 0.15:
+            apart = {"topologyKey": _HOSTNAME, "labelSelector": {"matchLabels": {"volcano.sh/job-name": job}}}
+            spec["affinity"] = {
+                "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}
+            }
         if self._volumes and self.random() < 0.5:
-            size = {"requests": {"storage": "1Gi"}}
-            claim = {"storageClassName": "disks", "accessModes": ["ReadWriteOnce"], "resources": size}
+            claim = {**_DISK, "resources": {"requests": {"storage": "1Gi"}}}
             spec["volumes"] = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]
         return spec
