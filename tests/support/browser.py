@@ -71,7 +71,10 @@ class Browser:
         return self._call("POST", "/execute/sync", script=script, args=arguments)
 
     def texts(self, selector):
-        return self.run("return [...document.querySelectorAll(arguments[0])].map(e => e.innerText)", selector)
+        texts = self.run(
+            "return [...document.querySelectorAll(arguments[0])].map(e => e.innerText)", selector
+        )
+        return [" ".join(text.split()) for text in texts]
 
     def shows(self, words, selector="main"):
         """Wait until the words are there, and give all of that element's text."""

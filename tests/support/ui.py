@@ -60,7 +60,7 @@ def _parent_if_alive(pid):
 
 
 def busy_morning(*more):
-    """Vision borrows GPUs until speech reclaims some at 10m. From 20m, `pretrain` waits for all that it deserves."""
+    """Vision borrows GPUs until speech reclaims some at 10m. From 20m, `pretrain` waits for 16 more."""
     nodes = [node(f"gpu-{index}", cpu=64, memory="512Gi", gpus=8) for index in range(4)]
     worker = {"cpu": 8, "memory": "64Gi", "gpus": 4}
 

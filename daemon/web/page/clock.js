@@ -17,12 +17,13 @@ export function showClock(log, shown) {
   form.hidden = !log;
   if (!log || sliding || slider.matches(":active")) return;
   const { at } = current().params;
-  const time = shown ?? log.end;
+  // Without an answer, as before a job was created, the slider must stay where it was put.
+  const time = shown ?? (/^\d{4}-.*Z$/.test(at) && Date.parse(at) ? at : log.end);
   scale = scaleOf(log);
   slider.max = scale.steps;
   slider.value = at ? Math.round((Date.parse(time) - scale.start) / scale.step) : scale.steps;
   slider.ariaValueText = instant(time);
-  if (document.activeElement !== text) text.value = shown || !at ? instant(time) : at;
+  if (document.activeElement !== text) text.value = shown || !at || time === at ? instant(time) : at;
   byId("clock-start").textContent = instant(log.start, log.end);
   latest.ariaPressed = String(!at);
   form.classList.toggle("past", Boolean(at));

@@ -14,8 +14,8 @@ export function evidence(answer) {
     section("Room set aside", answer.setAside.map((room) => setAside(room, at))),
     section("Why nodes refuse", nodeGroups(answer.nodes)),
     section("Why nothing is evicted", answer.noEviction.map(noEviction)),
-    idleResources(answer.resources),
     section("Who holds the room", holders(answer.holders, at), answer.moreHolders && h("p", more(answer.moreHolders))),
+    idleResources(answer.resources),
     section(queues.length > 1 ? "Queue and ancestors" : "Queue", queueChain(queues)),
     section("Waiting line", queues[0]?.subject === answer.subject && line(queues[0])),
     section("Placement", answer.placement && placement(answer.placement, at)),
@@ -29,13 +29,11 @@ function finding(text, ...named) {
   return [h("p", text), h("p.named", items)];
 }
 
-function eviction({ text, subject, at, node, forJob, forQueue }, now) {
+function eviction({ text, at, node, forQueue }, now) {
   return finding(
     prose(text, now),
     ["at", timeLink(at, now)],
-    ["pod", link(subject, { at })],
     ["node", node && link(`node/${node}`, { at })],
-    ["for job", forJob && link(forJob)],
     ["for queue", forQueue && link(`queue/${forQueue}`)],
   );
 }
@@ -44,19 +42,19 @@ function revert({ text, at, node }, now) {
   return finding(prose(text, now), ["at", timeLink(at, now)], ["node", link(`node/${node}`, { at })]);
 }
 
-function setAside({ text, subject, since, nodes }, now) {
+function setAside({ text, since, nodes }, now) {
   return finding(
     prose(text, now),
-    ["for", link(subject)],
     ["since", timeLink(since, now)],
     ["on", nodeLinks(nodes.slice(0, 5), nodes.length)],
   );
 }
 
 function nodeGroups(groups) {
+  const cause = ({ refuses, why, numbers }) => [refuses ? why : h("span.fits", why), numbers && h("p.quiet", numbers)];
   return table(groups, [
     ["Nodes", (group) => number(group.count), "number.used"],
-    ["Cause", (group) => [group.refuses ? group.why : h("span.fits", group.why), group.numbers && h("p.quiet", group.numbers)]],
+    ["Cause", cause],
     ["Nearest first", (group) => nodeLinks(group.examples, group.count)],
   ]);
 }

@@ -35,18 +35,20 @@ function verdict(answer) {
   );
 }
 
-function facts({ subject, job, wait, setAside, at }) {
+function facts({ subject, job, wait, setAside, placement, at }) {
   const start = setAside.find((room) => room.subject === job?.subject)?.expectedStart;
+  const waiting = job?.subject === subject && job.state === "running" ? "Rest waiting" : "Waiting";
   return [
-    wait ? ["Waiting", duration(wait.seconds)] : job?.started && ["Waited", duration(job.waited)],
+    wait ? [waiting, duration(wait.seconds)] : job?.started && ["Waited", duration(job.waited)],
     wait?.lack && [`Short of ${resourceName(wait.lack.resource)}`, lack(wait.lack)],
-    wait?.need > 1 && ["Gang", `${number(wait.fit)} of ${number(wait.need)}`],
+    wait?.need > 1 && ["Gang", `${number(wait.fit)} of ${number(wait.need)} pods`],
     wait?.place && ["In line", `${number(wait.place)} of ${number(wait.lineLength)}`],
     wait?.closestDomain && ["Closest domain", wait.closestDomain],
     start && ["Expected start", instant(start, at)],
     wait && ["More nodes", wait.moreNodesHelp ? "would help" : "would not help"],
     job && amounts(job.allocated) && ["Job holds", amounts(job.allocated)],
     job && job.subject !== subject && ["Job", link(job.subject, { uid: job.uid })],
+    placement?.subject === subject && ["Node", link(`node/${placement.node}`)],
     job?.queue && ["Queue", link(`queue/${job.queue}`)],
     job?.owner && ["Owner", job.owner],
   ];

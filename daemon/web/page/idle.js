@@ -8,6 +8,10 @@ import { empty, meter, nodeLinks, table } from "./parts.js";
 export const title = "Idle capacity";
 
 const SHADES = 8;
+const SPREAD = [
+  ["Nodes", (part) => number(part.nodes), "number"],
+  ["Most on", (part) => nodeLinks(part.examples.map((node) => node.replace("node/", "")), part.nodes), "wide"],
+];
 
 export function load({ params: { at } }) {
   return get("idle", { at });
@@ -16,30 +20,29 @@ export function load({ params: { at } }) {
 export function render({ nodes, resources }) {
   return [
     h("div.controls", h("h1", `Idle capacity on ${counted(nodes, "node")}`)),
-    resources.length ? idleResources(resources) : empty("There is no node at this time."),
+    resources.length ? idleResources(resources, SPREAD) : empty("There is no node at this time."),
   ];
 }
 
-export function idleResources(resources) {
+export function idleResources(resources, moreColumns = []) {
   // A cause has one shade in every resource.
   const causes = [...new Set(resources.flatMap(({ parts }) => parts.map(({ cause }) => cause)))].sort();
   const shade = (part) => `shade-${causes.indexOf(part.cause) % SHADES}`;
   const ordered = resources.toSorted((one, other) => byInterest(one.resource, other.resource));
-  return ordered.map((each) => idleResource(each, shade));
+  return ordered.map((each) => idleResource(each, shade, moreColumns));
 }
 
-function idleResource({ resource, total, used, idle, parts }, shade) {
+function idleResource({ resource, total, used, idle, parts }, shade, moreColumns) {
   const of = (value) => amount(resource, value);
-  const examples = (part) => nodeLinks(part.examples.map((subject) => subject.replace("node/", "")), part.nodes);
+  const summary = ` ${of(idle)} of ${of(total)} idle, ${percent(total && used / total)} used`;
   return h(
     "section.idle",
-    h("h2", resourceName(resource), h("span.quiet", ` ${of(idle)} of ${of(total)} idle, ${percent(total && used / total)} used`)),
+    h("h2", resourceName(resource), h("span.quiet", summary)),
     meter(total, [["taken", used, "used"], ...parts.map((part) => [shade(part), part.amount, part.text])]),
     table(parts, [
       ["Why it is idle", (part) => [h(`i.key.${shade(part)}`), part.text], "cause"],
       ["Amount", (part) => of(part.amount), "number"],
-      ["Nodes", (part) => part.nodes && number(part.nodes), "number"],
-      ["Most on", examples, "wide"],
+      ...moreColumns,
     ]),
   );
 }

@@ -9,7 +9,7 @@ import { hrefHere } from "./route.js";
 export const title = "Jobs";
 
 const PAGE = 50;
-const STATES = [["", "All"], ["waiting", "Waiting"], ["running", "Running"], ["finished", "Finished"], ["deleted", "Deleted"]];
+const STATES = [["", "All"], ...["Waiting", "Running", "Finished", "Deleted"].map((each) => [each.toLowerCase(), each])];
 const FILTERS = ["search", "queue", "namespace"];
 
 export function load({ params: { at, search, queue, namespace, state, offset } }) {
@@ -41,7 +41,7 @@ function jobTable(jobs) {
     ["Job", jobLink, "name"],
     ["State", (job) => badge(job.state)],
     ["Queue", (job) => job.queue && link(`queue/${job.queue}`), "name.wide"],
-    ["Waited", (job) => duration(job.waited), "number"],
+    ["Waited", (job) => duration(job.waited), "number.waited"],
     ["Placed", (job) => `${job.placed}/${Math.max(job.minMember, job.placed + job.pending)}`, "number.wide"],
     ["Size", (job) => amounts(job.state === "waiting" ? job.wanted : job.allocated), "size.wide"],
     ["Why", (job) => job.reason, "prose"],

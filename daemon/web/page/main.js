@@ -17,6 +17,9 @@ import * as usage from "./usage.js";
 // A view exports `load(route)`, `render(answer, route)` and, to be in the menu, `title`.
 const VIEWS = new Map(Object.entries({ jobs, queues, idle, usage }));
 const REFRESH_EVERY = 5000;
+// An open page rests this many times as long as its last refresh took, to spare a large cluster's daemon.
+const REST = 4;
+const LONGEST_REST = 30000;
 
 const state = { status: null, log: null, failure: null };
 /** What is on the page. `logEnd` is where the log ended when it was asked for. */
@@ -29,13 +32,14 @@ async function update() {
   if (busy) return;
   busy = true;
   clearTimeout(timer);
-  let address;
+  let address, began;
   while (address !== location.hash) {
-    address = location.hash;
+    [address, began] = [location.hash, performance.now()];
     await updateOnce(address, current());
   }
   busy = false;
-  if (!shown.locked && !document.hidden) timer = setTimeout(update, REFRESH_EVERY);
+  const rest = shown.retry ? 0 : Math.min(REST * (performance.now() - began), LONGEST_REST);
+  if (!shown.locked && !document.hidden) timer = setTimeout(update, Math.max(REFRESH_EVERY, rest));
 }
 
 async function updateOnce(address, route) {
@@ -50,7 +54,7 @@ async function updateOnce(address, route) {
   } else {
     if (moved || shown.retry || (!route.params.at && state.log?.end !== shown.logEnd)) await show(address, route);
     showBanner(state);
-    showClock(state.log, shown.at);
+    if (address === location.hash) showClock(state.log, shown.at);
   }
   document.body.ariaBusy = "false";
 }

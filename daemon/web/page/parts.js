@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { instant, number } from "./format.js";
 import { current, href, hrefHere } from "./route.js";
 
-const SUBJECT = /(?<![\w./-])((?:pod|job|claim|queue|node)\/[\w./-]*\w)/;
+const SUBJECT = /(?<![\w./-])((?:pod|job|claim|queue|node)\/[\w./-]*\w|pod [\w-]+\/[\w.-]*\w)/;
 const TIMESTAMP = /\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ/g;
 const TONES = {
   good: ["running", "bound", "started", "open", "ready", "leader"],
@@ -47,8 +47,10 @@ export function timeLink(time, sameDay) {
 export function prose(text, sameDay) {
   const short = (time) => (sameDay?.startsWith(time.slice(0, 11)) ? time.slice(11, -1) : time);
   const parts = text.replace(TIMESTAMP, short).split(SUBJECT);
-  const { path } = current();
-  return parts.map((part, index) => (index % 2 && part !== path ? h("a", { href: href(part) }, part) : part));
+  return parts.map((part, index) => {
+    const subject = part.replace(" ", "/");
+    return index % 2 && subject !== current().path ? h("a", { href: href(subject) }, part) : part;
+  });
 }
 
 /** Nothing at all, if it has no content. */

@@ -17,6 +17,8 @@ export function render({ queues, total }, { params }) {
   const resources = Object.keys(total).filter((name) => total[name]).sort(byInterest);
   const resource = params.resource ?? resources[0] ?? "cpu";
   const whole = total[resource] ?? 0;
+  const gauges = new Map(queues.map((queue) => [queue, gaugeOf(queue, resource, whole)]));
+  const longest = Math.max(...[...gauges.values()].flatMap(Object.values));
   return [
     h(
       "div.controls",
@@ -26,7 +28,7 @@ export function render({ queues, total }, { params }) {
     ),
     table(queues, [
       ["Queue", indented, "name"],
-      [legend(), (queue) => shareMeter(queue, resource, whole), "gauge.wide"],
+      [legend(), (queue) => shareMeter(queue, gauges.get(queue), longest), "gauge.wide"],
       ...amountColumns((queue) => [queue, resource]),
       ["Share", ({ share }) => share && h("span", { title: share.text }, number(share.value)), "number"],
       ["Running", (queue) => jobCount(queue, "running"), "number"],
@@ -57,7 +59,7 @@ export function line(queue) {
     table(queue.line, [
       ["#", (job) => job.place, "number.place"],
       ["Job", jobLink, "name"],
-      ["Waited", (job) => (job.state === "waiting" ? duration(job.waited) : badge(job.state)), "number"],
+      ["Waited", (job) => (job.state === "waiting" ? duration(job.waited) : badge(job.state)), "number.waited"],
       ["Wants", (job) => amounts(job.wanted), "size.wide"],
       ["Why", (job) => job.reason, "prose"],
     ]),
@@ -87,7 +89,8 @@ function amountColumns(of) {
 }
 
 function named(queue) {
-  return [link(queue.subject), queue.state !== "Open" && [" ", badge(queue.state)], queue.fault && h("p.fault", queue.fault)];
+  const state = queue.state !== "Open" && [" ", badge(queue.state)];
+  return [link(queue.subject), state, queue.fault && h("p.fault", queue.fault)];
 }
 
 function indented(queue) {
@@ -102,13 +105,18 @@ function jobCount(queue, state) {
   return queue[state] ? h("a", { href: jobsOf(queue, state) }, number(queue[state])) : h("span.quiet", "0");
 }
 
-function shareMeter(queue, resource, whole) {
-  const [used, deserved, limit] = ["used", "deserved", "limit"].map((field) => queue[field][resource]);
+/** A limit of the whole cluster is not drawn, since it would dwarf every bar. */
+function gaugeOf(queue, resource, whole) {
+  const [used, deserved, limit] = ["used", "deserved", "limit"].map((field) => queue[field][resource] ?? 0);
+  return { used, deserved, limit: limit < whole ? limit : 0 };
+}
+
+function shareMeter(queue, { used, deserved, limit }, whole) {
   const hasLender = queue.share && queue.name !== "root";
-  const own = hasLender ? Math.min(used ?? 0, deserved ?? 0) : used;
+  const own = hasLender ? Math.min(used, deserved) : used;
   const mark = (kind, value) => value > 0 && h(`i.${kind}`, { style: { left: along(value, whole) } });
   const parts = [["used", own], ["borrowed", used - own]];
-  return meter(whole, parts, mark("deserved", deserved), limit < whole && mark("limit", limit));
+  return meter(whole, parts, mark("deserved", deserved), mark("limit", limit));
 }
 
 function legend() {

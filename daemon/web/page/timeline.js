@@ -13,24 +13,25 @@ export function timeline({ timeline: moments, earlierMoments, at }) {
   ];
 }
 
-/** The moments to scale, each lasting until the next. */
+/** The moments to scale, from the first until the time shown. */
 function strip(moments, at) {
   const start = moments[0].at;
   const whole = secondsBetween(start, at);
-  const stretch = (moment, index) => {
-    const seconds = secondsBetween(moment.at, moments[index + 1]?.at ?? at);
-    const style = { left: along(secondsBetween(start, moment.at), whole), width: along(seconds, whole) };
-    return h(`span.${tone(moment.kind)}`, { style, title: `${moment.kind}, then ${duration(Math.max(seconds, 0))}` });
+  if (whole <= 0) return null;
+  const tick = (moment) => {
+    const style = { left: along(secondsBetween(start, moment.at), whole) };
+    return h(`i.${tone(moment.kind)}`, { style, title: `${instant(moment.at, at)} ${moment.kind}` });
   };
-  const axis = [instant(start, at), duration(Math.max(whole, 0)), instant(at, at)].map((label) => h("span", label));
-  return whole > 0 && h("div", { ariaHidden: "true" }, h("div.strip", moments.map(stretch)), h("div.axis.quiet", axis));
+  const axis = [instant(start, at), duration(whole), instant(at, at)].map((label) => h("span", label));
+  return h("div", { ariaHidden: "true" }, h("div.meter.strip", moments.map(tick)), h("div.axis.quiet", axis));
 }
 
 function entry(moment, previous, at) {
   const gap = previous ? secondsBetween(previous.at, moment.at) : 0;
+  const detail = moment.text === moment.kind ? "" : moment.text.replace(/^(created|waits): /, "");
   return h(
     `li.${tone(moment.kind)}`,
     h("div", timeLink(moment.at, at), h("b", moment.kind), gap >= 1 && h("span.quiet", `+${duration(gap)}`)),
-    moment.text !== moment.kind && h("p", prose(moment.text, at)),
+    detail && h("p", prose(detail, at)),
   );
 }
