@@ -46,9 +46,8 @@ class Waiting:
         if reason.cause is not Cause.NO_NODES or not answer.nodes or not answer.nodes[0].numbers:
             return text
         group, about_nodes = answer.nodes[0], scene.describe(replace(reason, shortfall=None))
-        where = (
-            f"{'then ' if reason.have else ''}{'at best ' if group.count > 1 else ''}on {group.examples[0]}"
-        )
+        where = f"{'at best ' if group.count > 1 else ''}on {group.examples[0]}"
+        where += f", with the first {reason.have} placed" if reason.have else ""
         return text.replace(about_nodes, f"{about_nodes} ({where}: {group.numbers})")
 
     def _reason(self) -> Reason | None:
