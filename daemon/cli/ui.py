@@ -10,6 +10,7 @@ from aiohttp import web
 from ...adapters.logs import redact
 from ...events.errors import BadInput
 from ..service.http import guard, listening, require_token
+from ..service.output import configure_output
 from ..service.settings import Address
 from ..web.api import Status
 from ..web.queries import QueryProcess
@@ -52,6 +53,7 @@ def ui(
 async def _serve(log: str, access: LogAccess, address: Address, token: str, output: Format) -> None:
     async with access.open(log) as opened:
         await opened.bounds()
+    configure_output(verbosity=0)
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

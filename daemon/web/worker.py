@@ -4,11 +4,9 @@ import asyncio
 import os
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
-from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, BinaryIO, NoReturn
 
 import msgspec
 
@@ -55,10 +53,8 @@ class _Reader:
 
 async def _serve() -> NoReturn:
     lines: asyncio.Queue[bytes] = asyncio.Queue()
-    deliver = partial(asyncio.get_running_loop().call_soon_threadsafe, lines.put_nowait)
-    threading.Thread(target=_listen, args=(deliver,), daemon=True).start()
-    replies = sys.stdout.buffer
-    sys.stdout = sys.stderr  # A plugin may print.
+    threading.Thread(target=_listen, args=(asyncio.get_running_loop(), lines), daemon=True).start()
+    replies = _take_stdout()
     source = msgspec.json.decode(await lines.get(), type=Source)
     if source.live:
         _stand_back()
@@ -70,11 +66,18 @@ async def _serve() -> NoReturn:
             replies.flush()
 
 
-def _listen(deliver: Callable[[bytes], object]) -> NoReturn:
+def _listen(loop: asyncio.AbstractEventLoop, lines: asyncio.Queue[bytes]) -> NoReturn:
     """The pipe closes however the server ends, and this thread sees that in the middle of a query too."""
     for line in sys.stdin.buffer:
-        deliver(line)
+        loop.call_soon_threadsafe(lines.put_nowait, line)
     os._exit(0)
+
+
+def _take_stdout() -> BinaryIO:
+    """For the replies alone: whatever a logger or a plugin prints goes to stderr."""
+    taken = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    return taken
 
 
 def _stand_back() -> None:

@@ -101,6 +101,13 @@ class Browser:
         strokes = [{"type": kind, "value": key} for key in keys for kind in ("keyDown", "keyUp")]
         self._call("POST", "/actions", actions=[{"type": "key", "id": "keyboard", "actions": strokes}])
 
+    def drag(self, selector, start, end):
+        """Both places are in pixels to the right of the element's middle."""
+        origin = self._call("POST", "/element", using="css selector", value=selector)
+        grab, pull = ({"type": "pointerMove", "origin": origin, "x": x, "y": 0} for x in (start, end))
+        steps = [grab, {"type": "pointerDown", "button": 0}, pull, {"type": "pointerUp", "button": 0}]
+        self._call("POST", "/actions", actions=[{"type": "pointer", "id": "mouse", "actions": steps}])
+
     def complaints(self):
         """Exceptions and breaches of the content policy since the last call, but not the API's refusals."""
         entries = self._call("POST", "/se/log", type="browser")

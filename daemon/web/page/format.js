@@ -15,8 +15,8 @@ export function percent(fraction) {
   return fraction > 0 && fraction < 0.01 ? "<1%" : `${Math.round(fraction * 100)}%`;
 }
 
-export function amount(resource, value) {
-  if (!/^(memory|storage|ephemeral-storage|hugepages-.*)$/.test(resource)) return number(value, 3);
+export function amount(resource, value, digits = 3) {
+  if (!/^(memory|storage|ephemeral-storage|hugepages-.*)$/.test(resource)) return number(value, digits);
   const power = Math.max(0, BYTE_UNITS.findLastIndex((_, index) => value >= 1024 ** index));
   return number(value / 1024 ** power) + BYTE_UNITS[power];
 }

@@ -16,7 +16,7 @@ export function render({ since, until, rows }, { params }) {
   const resources = [...new Set(rows.map((row) => row.resource))].sort(byInterest);
   const resource = params.resource ?? resources[0] ?? "cpu";
   const shown = rows.filter((row) => row.resource === resource).sort((one, other) => other.used - one.used);
-  const hours = (heading, field) => [heading, (row) => amount(resource, row[field]), `number.${field}`];
+  const hours = (heading, field) => [heading, (row) => amount(resource, row[field], 2), `number.${field}`];
   const parts = (row) => [["used", row.used - row.borrowed], ["borrowed", row.borrowed]];
   return [
     h(

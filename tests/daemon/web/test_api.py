@@ -94,6 +94,12 @@ def test_with_a_token_the_api_needs_it(guarded_url):
         assert (refusal.status, refusal.json) == (401, {"error": "a token is needed"})
 
 
+def test_an_oversized_request_is_refused_and_its_token_is_not_printed(log):
+    with serving(log) as served:
+        assert fetch(served, "/api/v1/jobs?search=" + "x" * 9000).status == 400
+        assert fetch(served, "/api/v1/jobs", Authorization="Bearer sesame" + " x" * 4500).status == 400
+
+
 def test_off_loopback_it_does_not_start_without_a_token(log):
     status, _, complaint = tephra("ui", log, "--listen", ":0")
     assert (status, "--token-file" in complaint) == (2, True)

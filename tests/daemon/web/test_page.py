@@ -1,5 +1,9 @@
 """The page, in a real browser."""
 
+import shutil
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.support.browser import ENTER, HOME, PROGRAMS, RIGHT, TAB, Browser
@@ -74,6 +78,10 @@ def test_the_slider_stays_where_it_was_put_before_the_job_existed(browser, url):
     eventually(lambda: not browser.texts(".verdict.wait"))
     assert browser.run("return document.getElementById('clock-slider').value") == "1"
 
+    browser.drag("#clock-slider", -200, 200)
+    browser.shows("waiting", ".verdict")
+    eventually(lambda: browser.texts("#clock.past") and "T00:3" in browser.address)
+
 
 def test_pods_nodes_and_queues_link_to_each_other(browser, url):
     browser.open(f"{url}/#/job/speech/transcribe")
@@ -129,6 +137,16 @@ async def test_markup_and_control_characters_stay_text(browser, tmp_path, log):
         assert browser.texts("main img") == []
         browser.open(f"{url}/#/jobs?search=<b>%1B")
         browser.shows(r"<b>\x1b")
+
+
+def test_the_banner_tells_of_damage(browser, log, tmp_path):
+    damaged = shutil.copy(log, tmp_path)
+    with closing(sqlite3.connect(damaged)) as database, database:
+        database.execute("UPDATE messages SET body = x'00' WHERE position = 12")
+    with serving(damaged) as url:
+        browser.open(url)
+        browser.shows("position 12", "#problems")
+        browser.shows("1 problem", "#banner")
 
 
 def test_the_banner_tells_of_a_leader_and_of_its_loss(browser, tmp_path, log):
