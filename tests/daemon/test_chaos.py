@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 from msgspec.structs import replace
 
-from tephra.daemon.chaos import Fault, play_seed
+from tephra.daemon.chaos import Fault, play_seed, random_scenario
 from tephra.daemon.journal import Journal
 from tephra.daemon.loop import Loop
 from tephra.events.commands import Bind
@@ -98,6 +98,8 @@ def snapshots_lack_commands(patch):
 async def test_a_planted_bug_is_caught(monkeypatch, plant, symptom):
     plant(monkeypatch)
     for seed in range(SEEDS):
+        if plant is no_assumed_cards and "deviceshare" not in random_scenario(seed):
+            continue
         if any(symptom in violation for violation in (await play_seed(seed)).violations):
             return
     pytest.fail(f"{SEEDS} seeds did not show it")
