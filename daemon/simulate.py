@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from ..adapters.fake import Expectation, FakeCluster, judge
+from ..events.events import OUTCOME, Entry
 from ..events.log import EventLog
 from ..events.policy import Policy
 from ..events.quantity import to_number
@@ -46,6 +47,12 @@ class Simulation:
         self.cluster.extend(until)
         await self._loop.run()
 
+    async def record_end(self) -> None:
+        """Quiet time writes nothing, so an entry with no events tells readers how far the run went."""
+        if self.cluster.now() > self.cache.now:
+            self.journal.record(Entry(OUTCOME, self.cluster.now(), []))
+            await self.journal.commit()
+
     def report(self) -> Report:
         return report_of(self.cluster, self.cache)
 
@@ -79,6 +86,7 @@ async def simulate(
         failures += judge(expectation, simulation.report())
     if until is not None or not judged:
         await simulation.play(until)
+    await simulation.record_end()
     return Outcome(simulation.report(), judged, tuple(failures))
 
 

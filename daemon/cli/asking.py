@@ -10,8 +10,9 @@ from typing import Annotated, TypeAlias, TypeVar
 import typer
 
 from ...events.errors import BadInput
-from ...events.time import SECOND, format_duration
+from ...events.time import SECOND
 from ..query.answers import LogInfo
+from ..query.figures import lasting
 from ..query.questions import Questions
 from ..query.times import TIME_HELP
 from .options import LogAccess
@@ -63,13 +64,14 @@ async def _opened(source: str, token_file: str | None, access: LogAccess) -> Asy
         return
     from ..query.local import open_query
 
+    live = _is_being_written(source)
     async with access.open(source) as log:
         with progress_bar("Indexing", 1000) as advance:
 
             def progress(done: int, total: int) -> None:
                 advance(1000 * done // max(total, 1), "")
 
-            with open_query(log, source, live=_is_being_written(source), progress=progress) as query:
+            with open_query(log, source, live=live, progress=progress) as query:
                 yield query
 
 
@@ -79,7 +81,7 @@ def _is_being_written(source: str) -> bool:
 
 
 def span(seconds: float) -> str:
-    return format_duration(round(seconds * SECOND))
+    return lasting(round(seconds * SECOND))
 
 
 def clock(moment: datetime) -> str:
@@ -89,4 +91,8 @@ def clock(moment: datetime) -> str:
 def when(moment: datetime, info: LogInfo) -> str:
     if info.role == "simulated":
         return f"{clock(moment)} ({span((moment - info.start).total_seconds())} into a simulation)"
-    return clock(moment) + (" (recorded by a shadow)" if info.role == "shadow" else "")
+    remarks = ["recorded by a shadow"] if info.role == "shadow" else []
+    # An idle cluster and a dead scheduler both write nothing.
+    if (quiet := (moment - info.last_entry).total_seconds()) >= 60:
+        remarks.append(f"{span(quiet)} after the log's last entry")
+    return clock(moment) + (f" ({'; '.join(remarks)})" if remarks else "")

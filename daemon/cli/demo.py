@@ -21,7 +21,6 @@ from ..query.answers import Explanation, LogInfo
 from ..query.local import open_query
 from ..replay import Replay, replay
 from ..simulate import Outcome, simulate
-from .asking import span
 from .configuration import policy_of_text
 from .explanation import print_explanation
 from .options import Format, LogAccess, Output
@@ -89,9 +88,7 @@ async def _play(chosen: Demo, log: EventLog) -> _Showing:
     outcome = await simulate(scenario.workload, policy, expectations=scenario.expectations, log=log)
     with open_query(log) as query:
         info = await query.info()
-        explanation = await query.explain(
-            chosen.subject, str(min(chosen.at / SECOND, (info.end - info.start).total_seconds()))
-        )
+        explanation = await query.explain(chosen.subject, format_duration(chosen.at))
     return _Showing(
         outcome, await timeline(log, scenario.workload.start), await replay(log), explanation, info
     )
@@ -120,8 +117,7 @@ def _tell(chosen: Demo, showing: _Showing) -> None:
 
 
 def _explain(chosen: Demo, showing: _Showing, path: str | None) -> None:
-    at = span((showing.explanation.at - showing.info.start).total_seconds())
-    say("", f"$ tephra explain {redact(path or 'LOG')} {chosen.subject} --at {at}")
+    say("", f"$ tephra explain {redact(path or 'LOG')} {chosen.subject} --at {format_duration(chosen.at)}")
     print_explanation(showing.explanation, showing.info)
     say("", *_wrapped(chosen.why))
 

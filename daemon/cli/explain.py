@@ -4,18 +4,17 @@ from typing import Annotated
 
 import typer
 
+from ..query.questions import FORMS
 from .asking import At, Source, TokenFile, ask
 from .explanation import print_explanation
 from .options import Format, LogAccess, Output, with_log_access
 from .terminal import print_json
 
-_FORMS = "pod/NS/NAME, job/NS/NAME, claim/NS/NAME, queue/NAME or node/NAME."
-
 
 @with_log_access
 def explain(
     log: Source,
-    subject: Annotated[str, typer.Argument(metavar="OBJECT", help=_FORMS, show_default=False)],
+    subject: Annotated[str, typer.Argument(metavar="OBJECT", help=f"{FORMS}.", show_default=False)],
     access: LogAccess,
     at: At = None,
     uid: Annotated[

@@ -206,7 +206,7 @@ class Holder(Answer, kw_only=True):
 
     subject: str
     queue: str = ""
-    how: Literal["running", "terminating", "held for volumes", "promised", "reserved", "other scheduler"]
+    how: Literal["running", "terminating", "held for volumes", "promised", "other scheduler"]
     amounts: Numbers
     pods: int = 0
     nodes: list[str] = []

@@ -26,7 +26,7 @@ async def _scene_unless_gone(inquiry: Inquiry, life: Life, answer: Explanation, 
     how = f": {facts.pop(0).detail}" if facts and facts[0].position == life.position else ""
     past.write_timeline(answer, [*life_steps(life, how), *past.told(facts), *more], life)
     if life.gone is None or not has_come(life.gone, inquiry.at):
-        return await inquiry.scene()
+        return await inquiry.scene_with(life)
     answer.state = "deleted"
     answer.reason = (
         f"Deleted at {format_instant(life.gone)}, {lasting(life.gone - life.created)} after it was made."

@@ -4,7 +4,7 @@ from collections import Counter
 
 from ...events.history import Life
 from ...events.reasons import Reason
-from ...events.time import Millis, format_instant
+from ...events.time import SECOND, Millis, format_instant
 from ...projections.tasks import State
 from .answers import Explanation, PodRow
 from .figures import counted, format_numbers, has_come, lasting, some_of, waits_for
@@ -47,7 +47,7 @@ async def explain_pod(inquiry: Inquiry, pod: Life, answer: Explanation) -> None:
     answer.revert = past.revert(subject, during(pod))
     answer.eviction = past.removal(pod) or past.eviction(subject, range(during(pod).stop))
     if answer.state == "waiting":
-        verdict = _waiting_pod(await inquiry.scene(), pod, answer)
+        verdict = _waiting_pod(await inquiry.scene_with(pod), pod, answer)
     else:
         verdict = _settled_pod(past, pod, answer)
     if answer.state != "waiting" or inquiry.mark.standpoint.shadow:
@@ -120,8 +120,8 @@ def _causes(answer: Explanation) -> list[str]:
         gainer = f" for {eviction.for_job}" if eviction.for_job else ""
         found.append(f"{who} was evicted by {eviction.action}{gainer}.")
     if revert:
-        limit = lasting(round(revert.limit * 1000))
-        why = f"at the {limit} limit" if revert.cause == "timeout" else f"({revert.cause})"
+        limit = lasting(round(revert.limit * SECOND))
+        why = f"at the {limit} limit" if revert.cause == "timeout" else f"({revert.cause.replace('-', ' ')})"
         taken = f", and {revert.taken_by[0]} took the room" if revert.taken_by else ""
         found.append(f"Its volume bind on {revert.node} was reverted {why}{taken}.")
     if answer.placement and answer.placement.runner_up and answer.state in ("running", "bound"):
@@ -144,7 +144,7 @@ async def explain_job(inquiry: Inquiry, group: Life, answer: Explanation) -> Non
     if has_come(group.gone, at):
         verdict = _gone_job(past, group, current, answer)
     else:
-        verdict = _present_job(await inquiry.scene(), group, current, answer)
+        verdict = _present_job(await inquiry.scene_with(group), group, current, answer)
     answer.reason = " ".join([verdict, *_causes(answer)])
     steps = [step for life in lives for step in life_steps(life, f" in queue {life.queue}")]
     past.write_timeline(
@@ -179,10 +179,13 @@ def _present_job(scene: Scene, group: Life, pods: list[Life], answer: Explanatio
     if row.state == "finished":
         return _outcome(group, pods, at)
     nodes = sorted({task.node for task in record.tasks.values() if task.node and not task.pod.finished})
-    start = min(at if group.bound is None else group.bound, at)
+    first = min(at if group.bound is None else group.bound, at)
+    live = (p.bound for p in pods if p.bound is not None and p.bound <= at and not has_come(p.ended, at))
+    start = min(live, default=first)
     holds = f", holding {format_numbers(row.allocated)}" if row.allocated else ""
-    verdict = f"Running for {lasting(at - start)} on {some_of(nodes) or 'no node'}{holds}, after waiting "
-    verdict += f"{lasting(start - group.created)}."
+    verdict = f"Running for {lasting(at - start)} on {some_of(nodes) or 'no node'}{holds}"
+    verdict += "," if start - first < SECOND else f"; it first started at {format_instant(first)},"
+    verdict += f" after waiting {lasting(first - group.created)}."
     return f"{verdict} {counted(row.pending, 'more pod')} cannot start: {why}." if why else verdict
 
 

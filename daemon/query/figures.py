@@ -29,7 +29,8 @@ def seconds(duration: Millis) -> float:
 
 
 def lasting(duration: Millis) -> str:
-    return format_duration(max(duration, 0))
+    """To the second, unless it is short."""
+    return format_duration(max(duration, 0) if duration < 10 * SECOND else duration - duration % SECOND)
 
 
 def numbers(amounts: Amounts, *, pods: bool = False) -> Numbers:

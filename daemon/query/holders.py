@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 from ...events.marks import Seat
 from ...events.resources import Amounts, add_up
 from ...events.time import format_instant
-from ...projections.jobs import JobRecord
+from ...projections.jobs import LONE, JobRecord
 from ...projections.tasks import ALLOCATED, State, Task, declared_runtime
 from ..scheduler.ledger import QueueState
 from .answers import Holder, RoomSetAside
@@ -41,7 +41,7 @@ def _by_holder(tasks: Iterable[Task], resource: str) -> dict[_Holding, list[Task
     for task in tasks:
         if not resource or resource in task.pod.shape.footprint:
             how = _HOW.get(task.state, "running" if task.job else "other scheduler")
-            found.setdefault((task.job or f"{task.pod.key}#pod", how), []).append(task)
+            found.setdefault((task.job or task.pod.key + LONE, how), []).append(task)
     return found
 
 

@@ -4,11 +4,12 @@ from ...adapters.history import Bookmark
 from ...events.frames import unseal
 from ...events.history import Life
 from ...events.log import EventLog
-from ...events.time import Millis
+from ...events.time import Millis, format_instant
 from .answers import Placement
 from .index import Index
 from .past import Past
 from .placement import placement_of
+from .questions import NotFound
 from .rewind import Rewind
 from .scene import Scene
 
@@ -22,8 +23,16 @@ class Inquiry:
         self._rewind = rewind
 
     async def scene(self) -> Scene:
-        """It is good until the next call of either method."""
+        """It is good until the next call of any method."""
         return Scene(await self._rewind.to(self.mark, self.at), self.past)
+
+    async def scene_with(self, life: Life) -> Scene:
+        scene = await self.scene()
+        known = scene.cache.objects[life.kind].get(life.key)
+        if known is None or known.uid != life.uid:
+            when = format_instant(self.at)
+            raise NotFound(f"at {when} the scheduler had lost its history, and not listed {life.key} again")
+        return scene
 
     async def placement(self, pod: Life) -> Placement | None:
         """None unless Tephra chose the pod's node by then, in a session that the log still has."""

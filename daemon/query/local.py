@@ -26,7 +26,7 @@ from .job_rows import Filter, job_page
 from .questions import LINE, PAGE, NotFound, Questions
 from .queue_rows import QueueRows, beneath
 from .rewind import Rewind
-from .subjects import find, parse_subject
+from .subjects import find, parse_subject, storable
 from .times import resolve_time
 from .usage import usage_between
 
@@ -109,6 +109,7 @@ class Query(Questions):
         _check_choice("state", state or "waiting", get_args(JobState))
         _check_count("offset", offset, 2**31)
         _check_count("limit", limit, MOST_ROWS)
+        search, queue, namespace = map(storable, (search, queue, namespace))
 
         async def answer(inquiry: Inquiry) -> JobPage:
             scene, store = await inquiry.scene(), inquiry.past.store

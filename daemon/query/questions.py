@@ -5,6 +5,7 @@ from typing import Protocol
 from ...events.errors import BadInput
 from .answers import Explanation, Grouping, Idle, JobPage, JobState, LogInfo, QueueTree, Usage
 
+FORMS = "pod/NS/NAME, job/NS/NAME, claim/NS/NAME, queue/NAME or node/NAME"
 PAGE = 100
 LINE = 10
 
@@ -22,7 +23,7 @@ class Questions(Protocol):
     async def info(self) -> LogInfo: ...
 
     async def explain(self, subject: str, at: str | None = None, uid: str | None = None) -> Explanation:
-        """`pod/NS/NAME`, `job/NS/NAME`, `claim/NS/NAME`, `queue/NAME` or `node/NAME`. `uid` picks a namesake."""
+        """The subject has one of the `FORMS`. `uid` picks a namesake."""
 
     async def jobs(
         self,

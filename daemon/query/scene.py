@@ -72,9 +72,8 @@ def is_job(record: JobRecord) -> bool:
 
 def state_of(record: JobRecord) -> JobState:
     counts = record.counts
-    if record.ready_count - counts[State.HELD] >= max(record.min_member, 1):
-        return "finished" if record.phase == "Completed" else "running"
-    if record.waits or counts[State.HELD]:
+    whole = record.ready_count - counts[State.HELD] >= max(record.min_member, 1)
+    if not whole and (record.waits or counts[State.HELD]):
         return "waiting"
     return "finished" if record.phase == "Completed" else "running"
 

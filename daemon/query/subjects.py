@@ -8,10 +8,11 @@ from ...adapters.history import HistoryStore
 from ...events.errors import BadInput
 from ...events.history import Life
 from ...events.time import Millis, format_instant
+from ...projections.history import subject_of
 from .figures import has_come
-from .questions import NotFound
+from .past import ALWAYS
+from .questions import FORMS, NotFound
 
-FORMS = "pod/NS/NAME, job/NS/NAME, claim/NS/NAME, queue/NAME or node/NAME"
 _SPELLINGS = {
     "pod": ("pod", "po"),
     "group": ("job", "vcjob", "vj", "podgroup", "pg", "group", "pytorchjob", "raycluster"),
@@ -31,17 +32,24 @@ class Found(NamedTuple):
 
 def parse_subject(subject: str) -> tuple[str, str]:
     """The kind and the key. Without a namespace it is `default`."""
-    word, _, key = subject.partition("/")
+    word, _, key = storable(subject).partition("/")
     kind, parts = _KINDS.get(word.lower()), key.split("/")
     if kind is None or not all(parts) or len(parts) > (1 if kind in _CLUSTER_WIDE else 2):
         raise BadInput(f"{subject!r} names no object; write {FORMS}")
     return kind, key if kind in _CLUSTER_WIDE or len(parts) == 2 else f"default/{key}"
 
 
+def storable(text: str) -> str:
+    """An argument that is not UTF-8 reaches Python as halves of surrogate pairs, which SQLite refuses."""
+    return text.encode(errors="replace").decode()
+
+
 def find(store: HistoryStore, kind: str, key: str, at: Millis, uid: str | None) -> Found:
     """The object that had the name then, or else the last that had it before."""
     word = _SPELLINGS[kind][0]
     lives = _jobs_called(store, key) if kind == "group" else store.named(kind, key)
+    if not lives and (unreadable := store.facts(subject_of(kind, key), ALWAYS, at, 1, "changed")):
+        raise NotFound(f"{word} {key} is not scheduled, as it {unreadable[0].detail}")
     if not lives:
         raise NotFound(f"the log has no {word} {key}{_nearest(store, kind, key)}")
     meant = [life for life in lives if not uid or life.uid == uid]

@@ -39,6 +39,10 @@ class Waiting:
         answer.wait = self._wait(reason, text, since)
         if reason is None:
             return text
+        if not scene.cache.complete:
+            answer.notes.append(
+                "A scheduler has just taken over, and decides nothing until it has listed all."
+            )
         concerned = (self._record.key, reason.holder)
         answer.set_aside = [room for record, room in all_set_aside(scene) if record.key in concerned]
         if reason.cause in _LIMITS + _ROOM:
@@ -123,10 +127,10 @@ class Waiting:
         for resource, amount in nodes.task.pod.shape.requests.items():
             if amount > (largest := int(table.allocatable[table.line(resource)].max())):
                 wants, most = format_amount(resource, amount), format_amount(resource, largest)
-                return f"Waiting will not help: a pod wants {wants} {resource}, and no node has over {most}."
+                return f"Only a larger node can help: a pod wants {wants} {resource}, and no node has over {most}."
         if reason.have and not any(t.job != self._record.key for t in self._tasks_on(nodes)):
             fits = f"{reason.have} of its {counted(reason.need, 'pod')}"
-            return f"Waiting will not help: no other pod is in its way, and the nodes hold only {fits}."
+            return f"Only more nodes can help: no other pod is in its way, and the nodes hold only {fits}."
         return ""
 
     def _tasks_on(self, nodes: Refused) -> list[Task]:

@@ -39,6 +39,7 @@ def log(tmp_path_factory):
     [
         ("explain job/sun", "the log has no job default/sun; did you mean job/default/sum?"),
         ("explain sum", "'sum' names no object; write pod/NS/NAME"),
+        ("explain node/\udcff", "the log has no node ?"),
         ("explain node/a/b", "names no object"),
         ("explain job/sum --uid nobody", "has the UID nobody"),
         (

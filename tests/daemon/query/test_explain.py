@@ -1,5 +1,10 @@
+from datetime import UTC, datetime
+
 import pytest
 
+from tephra.adapters.logs import MemoryLog
+from tephra.daemon.journal import Journal
+from tephra.daemon.query.local import open_query
 from tephra.daemon.query.questions import NotFound
 from tephra.events.policy import Flags
 from tests.support.world import (
@@ -263,3 +268,11 @@ def test_an_unknown_name_gets_the_nearest_and_one_too_early_its_time(ask):
         query.explain("job/trian")
     with pytest.raises(NotFound, match="it appears at 2026-01-01T00:01:00Z"):
         query.explain("job/lab/train", "10s")
+
+
+async def test_while_a_daemon_writes_a_quiet_log_now_is_the_present():
+    log = MemoryLog()
+    await Journal(log).take_over("daemon", 1000)
+    with open_query(log, live=True) as live, open_query(log) as recorded:
+        assert abs(((await live.info()).end - datetime.now(UTC)).total_seconds()) < 600
+        assert ((info := await recorded.info()).end, info.role) == (info.last_entry, "live")

@@ -30,11 +30,11 @@ INCIDENTS = [
         ],
     ),
     (
-        "balance-attached-volumes pod/default/database 0",
+        "balance-attached-volumes pod/default/database 10s",
         ["Running on b", "balancedresource made the most difference, 98 against 87"],
         ["leastrequested    75  75"],
     ),
-    ("queue-share queue/queue-a 0", ["Share 0.75 = 3 cpu used / 4, its capability"], ["job/default/web"]),
+    ("queue-share queue/queue-a 10s", ["Share 0.75 = 3 cpu used / 4, its capability"], ["job/default/web"]),
     (
         "backfill-small-job job/default/second 1m",
         ["Waiting 50s", "too few cpu (on single: wants 4, 2.05 free of 8)"],

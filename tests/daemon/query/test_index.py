@@ -5,9 +5,11 @@ import asyncio
 import pytest
 from msgspec.structs import replace
 
+from tephra.daemon.journal import Journal
 from tephra.daemon.query import index, local
 from tephra.events.encoding import latest_snapshot
 from tephra.events.errors import BadInput
+from tephra.events.events import Changed, Entry, Listed, SetAside
 from tephra.events.log import DamagedLog
 from tests.support.world import World, config, job, node, plugin, priority_class, queue
 
@@ -124,3 +126,26 @@ def test_damage_is_reported_and_never_read_over(ask, snapshots):
         query.queues("3m")
     if snapshots:
         assert [row.used for row in query.queues("7m").queues] == [row.used for row in expected.queues]
+
+
+async def test_a_new_epoch_ends_what_its_lists_lack_and_unreadable_objects_say_so():
+    world = busy()
+    world.run("10s")
+    journal, now = Journal(world.log), world.cache.now
+    await journal.take_over("next", now + 60_000, simulated=True, lost="the disk was replaced")
+    journal.record(
+        Entry("node", now + 120_000, [Changed(world.cache.objects["node"]["n-0"]), Listed("node")])
+    )
+    journal.record(
+        Entry("pod", now + 120_000, [SetAside("pod", "default/odd", "u", "cpu: 'x' is no quantity")])
+    )
+    await journal.commit()
+
+    with local.open_query(world.log) as query:
+        assert "epoch 2" in (await query.info()).warnings[0]
+        assert (await query.explain("node/n-1")).state == "deleted"
+        assert "the disk was replaced" in (await query.explain("node/n-0")).timeline[-1].text
+        with pytest.raises(BadInput, match="had lost its history"):
+            await query.explain("node/n-0", "-30s")
+        with pytest.raises(BadInput, match="cannot be read: cpu: 'x' is no quantity"):
+            await query.explain("pod/odd")
