@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+from tephra.daemon.config import KEY
 from tephra.daemon.scheduler.decide import decide, open_session
 from tephra.daemon.scheduler.plugins.deviceshare import DeviceShare
 from tephra.events.events import Changed, Entry
@@ -18,7 +21,7 @@ from tests.support.cards import (
     slice_pod,
     vgpu,
 )
-from tests.support.world import World, group, pod, priority_class
+from tests.support.world import World, group, manifest, pod, priority_class
 
 NO_ROOM = "too little room on its GPUs"
 UNSUITABLE = "too few GPUs of that type and size"
@@ -325,3 +328,12 @@ def test_a_wrong_policy_and_the_modes_that_are_lacking_are_named():
     assert list(DeviceShare.unsupported(wrong | {"deviceshare.GPUNumberEnable": False})) == [
         "deviceshare.GPUSharingEnable"
     ]
+
+
+def test_the_manuals_configuration_shares_a_card():
+    manual = (Path(__file__).parents[4] / "docs/gpus.md").read_text()
+    written = manual.split("```yaml\n")[1].split("```")[0]
+    settings = manifest("v1", "ConfigMap", "volcano-scheduler-configmap", data={KEY: written})
+    world = World(settings, card_node("a"), slice_pod("p", 4000, replicas=2))
+    world.settle()
+    assert cards_of(world, "p-0") == cards_of(world, "p-1") == ["a0"]
