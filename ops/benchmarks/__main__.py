@@ -37,7 +37,8 @@ SCRIPTS = {
 
 def main() -> int:
     if sys.argv[1:] and sys.argv[1] in SCRIPTS:
-        os.execv(sys.executable, [sys.executable, "-P", "-m", f"{__package__}.{sys.argv[1]}", *sys.argv[2:]])
+        script = Path(__file__).with_name(f"{sys.argv[1]}.py")
+        os.execv(sys.executable, [sys.executable, script, *sys.argv[2:]])
     options = _read_options()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
     results = {}

@@ -140,7 +140,7 @@ def test_every_file_that_the_daemon_is_told_of_is_on_a_volume():
     folders = {str(Path(each).parent) for each in told if each.startswith("/")}
     mounts = {mount["mountPath"]: mount["name"] for mount in release.container["volumeMounts"]}
 
-    assert folders == set(mounts) - {"/tmp"}
+    assert folders == set(mounts)
     assert set(mounts.values()) == {volume["name"] for volume in release.pod["volumes"]}
     assert "--retain-bytes=8000000000" in release.container["args"]
     assert release.container["image"] == "tephra:20260101"
@@ -203,6 +203,7 @@ def test_under_its_role_it_passes_preflight_schedules_and_fails_over(
     ) as installation:
         release, flags = installation
         environment = {each["name"]: each["value"] for each in release.container["env"]}
+        environment["XDG_CACHE_HOME"] = str(tmp_path)
         preflight = run_tephra("preflight", *flags)
         assert preflight.returncode == 0, preflight.stdout
 

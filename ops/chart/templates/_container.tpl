@@ -32,6 +32,7 @@
 {{/* Not flags, so that a command run with `kubectl exec` reaches the same log. */}}
 {{- define "tephra.env" -}}
 {{- $nats := .Values.log.nats -}}
+- {name: XDG_CACHE_HOME, value: /tmp/cache}
 - name: TEPHRA_LOG
 {{- if eq .Values.log.type "sqlite" }}
   value: /var/lib/tephra/tephra.db
