@@ -66,10 +66,16 @@ class Referee:
         self.agreed: Counter[str] = Counter()
         self.unjudged: Counter[str] = Counter()
         self.matched_evictions: set[str] = set()
+        self._admissions = self._unadmitted = 0
         self._tolerance = tolerance
         self._proposals: dict[tuple[Act, str], _Proposal] = {}
         self._due: deque[tuple[tuple[Act, str], _Proposal]] = deque()
         self._opinion: _Opinion | None = None
+
+    @property
+    def other_admits(self) -> bool:
+        """False for one that has only ever bound the pods of groups that nobody admitted, as kube-scheduler does."""
+        return self._admissions > 0 or not self._unadmitted
 
     def look(self, cache: Cache, entry: Entry) -> None:
         if not cache.policy.flags.shadow or not cache.complete:
@@ -124,7 +130,11 @@ class Referee:
     ) -> None:
         act, uid = subject
         proposal = self._proposals.pop(subject, None)
-        if act == "evict" and proposal:
+        if act == "bind" and job and job.group and job.group.phase == "Pending":
+            self._unadmitted += 1
+        elif act == "admit":
+            self._admissions += 1
+        elif act == "evict" and proposal:
             self.matched_evictions.add(uid)
         if proposal and proposal.difference:
             proposal.difference.followed_at = proposal.difference.followed_at or at
@@ -151,7 +161,15 @@ class Referee:
 
     def _reason(self, cache: Cache, job: JobRecord) -> Reason | None:
         reasons = self._second_opinion(cache).reasons if job.skipped else {}
-        return reasons.get(job.key, job.marks.reason)
+        if reason := reasons.get(job.key, job.marks.reason):
+            return reason
+        # A job that has just been admitted is given no reason while its pods are being made.
+        short = len(job.tasks) < job.min_member
+        return (
+            Reason(Cause.MISSING_PODS, have=len(job.tasks), need=job.min_member)
+            if short and job.tasks
+            else None
+        )
 
     def _would(self, cache: Cache, subject: tuple[Act, str]) -> bool:
         return subject in self._second_opinion(cache).subjects
@@ -226,7 +244,10 @@ async def shadow_report(log: EventLog, window: Window, tolerance: Millis) -> dic
     if not record.chronicle.shadow:
         raise BadInput("no shadow wrote this log; record one with `tephra run --shadow`")
     referee.confirm(record.cache, window.end + 1)
-    found = [*referee.differences.values(), *_spared(record, referee.matched_evictions)]
+    found = [
+        each for each in referee.differences.values() if referee.other_admits or each.kind != WOULD["admit"]
+    ]
+    found += _spared(record, referee.matched_evictions)
 
     def seconds(instant: Millis | None) -> float | None:
         return None if instant is None else (instant - window.origin) / SECOND

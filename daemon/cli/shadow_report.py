@@ -102,7 +102,7 @@ def _print_kind(kind: str, differences: Sequence[Mapping[str, Any]]) -> None:
 
 def _followed(difference: Mapping[str, Any]) -> str:
     followed = difference["followedAt"]
-    return "not" if followed is None else f"{elapsed(followed - difference['at'])} later"
+    return "never" if followed is None else f"{elapsed(followed - difference['at'])} later"
 
 
 def _remarks(report: Mapping[str, Any]) -> Iterator[str]:

@@ -161,7 +161,7 @@ def _print_queues(queues: Mapping[str, Any]) -> None:
 
 def _print_jobs(jobs: Sequence[Mapping[str, Any]]) -> None:
     if not jobs:
-        say("", "No job starts at another time.")
+        say("", "No job moves by a second or more.")
         return
     say("", f"{counted(len(jobs), 'job')} moved:")
     rows = [(job["job"], job["queue"], _waited(job["recorded"]), _waited(job["whatif"])) for job in jobs]

@@ -23,6 +23,8 @@ _O = TypeVar("_O", bound=Object)
 
 _REACTION = 5 * SECOND
 """What a real controller does within this of an event, it did because of that event."""
+_SKEW = SECOND // 2
+"""By so much the watch of one kind may be ahead of another's."""
 
 
 @dataclass(eq=False)
@@ -72,14 +74,21 @@ class GroupLife(Life[Group]):
         return self.last.owner is not None and self.last.name == bare_group_name(self.last.owner)
 
     @property
+    def finished(self) -> bool:
+        """Whether Volcano deleted it because its Job came to an end, which it does before any scheduler says so."""
+        ends = (pod.ended for pod in self.pods if pod.ended is not None)
+        return self.volcano_job is not None and any(map(self._went_upon, ends))
+
+    @property
     def fell(self) -> bool:
-        """Whether a Volcano Job's policy took the whole job down for a lost pod."""
-        if (gone := self.gone) is None or not self.volcano_job:
+        """Whether a Volcano Job's policy took the whole job down for the first pod that it lost."""
+        losses = [pod.gone for pod in self.pods if (pod.evicted or pod.lost_node) and pod.gone is not None]
+        if not (losses and self.volcano_job and self._went_upon(min(losses))) or self.finished:
             return False
-        if any(pod.ended is not None and pod.ended >= gone - _REACTION for pod in self.pods):
-            return False
-        lost = (pod for pod in self.pods if pod.evicted or pod.lost_node)
-        return any((pod.stopping or 0) <= gone <= (pod.gone or gone) + _REACTION for pod in lost)
+        return all(pod.seen < min(losses) for pod in self.pods)
+
+    def _went_upon(self, event: Millis) -> bool:
+        return self.gone is not None and -_SKEW <= self.gone - event <= _REACTION
 
     def cue(self, at: Millis) -> Cue | None:
         """This moment, counted from the latest milestone that the job has reached so far."""

@@ -24,7 +24,7 @@ def queues(recorded: Measures, whatif: Measures) -> dict[str, Any]:
 def moved_jobs(recorded: Measures, whatif: Measures) -> list[dict[str, Any]]:
     """The jobs that start at another time, or in one run only, by how far they moved."""
     pairs = [(wait, whatif.waits[job]) for job, wait in recorded.waits.items() if job in whatif.waits]
-    moved = [(one, other) for one, other in pairs if one != other and (one.started or other.started)]
+    moved = [(one, other) for one, other in pairs if _moved(one, other)]
     moved.sort(key=lambda pair: (-abs(pair[1].duration - pair[0].duration), pair[0].job))
     return [
         {
@@ -66,6 +66,11 @@ def assumptions(estimates: Estimates) -> list[dict[str, Any]]:
         {"kind": kind, "assumed": ASSUMPTIONS[kind], "count": len(subjects), "examples": subjects[:_EXAMPLES]}
         for kind, subjects in estimates
     ]
+
+
+def _moved(one: Wait, other: Wait) -> bool:
+    """The fake cluster answers in no time, so every job of a real one moves by some milliseconds."""
+    return one.started != other.started or (one.started and abs(one.duration - other.duration) >= SECOND)
 
 
 def _binds(chronicle: Chronicle) -> set[tuple[str, int, str, Millis]]:

@@ -90,10 +90,8 @@ def _job_entries(chronicle: Chronicle, cache: Cache, reasons: dict[str, str]) ->
 
 
 def _completed(life: GroupLife) -> bool:
-    """Volcano deletes a finished Job's group, often before any scheduler has marked it."""
-    finished = life.volcano_job is not None and any(pod.ended is not None for pod in life.pods)
     aborted = life.fell and all(pod.gone is not None for pod in life.pods)
-    return life.last.phase == "Completed" or finished or aborted
+    return life.last.phase == "Completed" or life.finished or aborted
 
 
 def _is_job(life: PodLife, cache: Cache) -> bool:

@@ -52,6 +52,11 @@ class Provisioning:
         self._static = {
             life.first.name for life in chronicle.lives(Volume) if life.opening or not life.first.claim
         }
+        self._under_way = {
+            life.first.uid
+            for life in chronicle.lives(Claim)
+            if life.opening and life.first.selected_node and life.first.created < chronicle.start
+        }
         for life in chronicle.lives(Claim):
             self._follow(life)
 
@@ -107,8 +112,12 @@ class Provisioning:
             self._note(life.last, "", node, (life.gone or self._end) - asked)
 
     def _note(self, claim: Claim, answer: str, node: str, waited: Millis) -> None:
-        for table, key in ((self._by_claim, claim.uid), (self._by_class, claim.storage_class)):
-            attempts = table.setdefault(key, _Attempts())
+        own = self._by_claim.setdefault(claim.uid, _Attempts())
+        usual = self._by_class.setdefault(claim.storage_class, _Attempts())
+        # Of a request that was made before the record began, only the rest of the wait is known.
+        cut_short = claim.uid in self._under_way
+        self._under_way.discard(claim.uid)
+        for attempts in (own,) if cut_short and answer else (own, usual):
             if answer == "made":
                 attempts.succeeded.append(waited)
                 attempts.good_nodes.add(node)

@@ -210,7 +210,7 @@ def _leaves(life: GroupLife, arrived: Millis) -> Cue | None:
         return Cue("ended") if life.volcano_job and unfinished else None
     if life.fell:
         return Cue("ended")
-    if any(pod.ended is not None for pod in life.pods) and life.volcano_job:
+    if life.finished:
         return Cue("ended", max(0, life.gone - max(pod.over or life.gone for pod in life.pods)))
     return _after_end(life, life.gone) or Cue("arrived", life.gone - arrived)
 

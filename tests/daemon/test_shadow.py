@@ -104,6 +104,21 @@ async def test_a_job_that_tephra_would_not_have_admitted(tmp_path):
     assert "cpu" in found["reason"]
 
 
+async def test_a_scheduler_that_knows_no_gangs_and_no_admission(tmp_path):
+    group, first, second = gang("train", pods=2, cpu=8)
+    world = Beside(node("a"), group, first)
+    world.bind("train-0")
+    world.add(second)
+    world.run("1m")
+
+    [found] = (await world.shadow_report(tmp_path))["differences"]
+    assert (found["kind"], found["pods"], found["cause"]) == (
+        "would-wait",
+        ["default/train-0"],
+        "missing-pods",
+    )
+
+
 async def test_evictions_on_either_side(tmp_path):
     preempting = config("enqueue, allocate, preempt", ["priority"], ["gang", "predicates"])
     world = Beside(

@@ -196,3 +196,12 @@ async def test_a_recorded_group_keeps_its_identity_and_its_pods_behave_as_a_jobs
     await stage.bind()
     assert (await stage.wait("2m")).all("pod") == {}
     assert stage.phases() == {"p": "Succeeded"}
+
+
+async def test_a_bind_that_wants_the_node_lock_waits_out_a_fresh_one():
+    locked = node(meta={"annotations": {"hamivgpu": "2026-01-01T00:00:00Z"}})
+    stage = await Stage.of(locked, pod())
+    assert await stage.bind(lock_node=True) == ["refused"]
+    await stage.wait("6m")
+    assert await stage.bind(lock_node=True) == ["done"]
+    assert stage.one("node").annotations == {}
