@@ -1,6 +1,7 @@
 """What one session leaves for the next to know about a job."""
 
 from .base import Value
+from .commands import Evict
 from .reasons import Reason
 from .resources import Resources
 from .time import Millis
@@ -34,6 +35,8 @@ class KeptRoom(Value, frozen=True, kw_only=True):
     seats: tuple[Seat, ...]
     victims: tuple[str, ...] = ()
     """Their UIDs. What they do not give back on a node was idle, and stays so."""
+    deferred: tuple[tuple[Evict, ...], ...] = ()
+    """The evictions that the brake has yet to let through, in batches that go together."""
 
 
 class Eviction(Value, frozen=True):

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from .base import Value
-from .commands import Command
+from .commands import Command, RevertCause
 from .marks import Marks
 from .pods import CardRequest
 from .storage import ClaimRef
@@ -16,7 +16,7 @@ class Issued(Value, frozen=True, kw_only=True):
     command: Command
     at: Millis
     answered: bool = False
-    failure: str = ""
+    failure: RevertCause | None = None
     """For a held node: the revert cause that the events since have shown."""
 
 

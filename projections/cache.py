@@ -227,16 +227,24 @@ class Cache:
 
     def _job_key(self, pod: Pod) -> str:
         ours = pod.shape.scheduler in self.policy.flags.scheduler_names
+        if ours and self._never_grouped(pod):
+            return pod.key + LONE
         if pod.group and Group.kind not in self.absent and (ours or pod.node):
             return f"{pod.namespace}/{pod.group}"
         # A running pod that has no group yet belongs to no queue, and no session may move it.
-        return pod.key + LONE if ours and (Group.kind in self.absent or not pod.node) else ""
+        return pod.key + LONE if ours and not pod.node else ""
+
+    def _never_grouped(self, pod: Pod) -> bool:
+        """The cluster has no PodGroups, or this shadows kube-scheduler, for whose pods nobody makes any."""
+        if self.policy.flags.shadow and not pod.group and pod.shape.scheduler == "default-scheduler":
+            return True
+        return Group.kind in self.absent
 
     def _lone_group(self, job: JobRecord) -> Group | None:
-        """Where the cluster has no PodGroups, each pod is a job of its own that needs no admission."""
-        if Group.kind not in self.absent or not job.tasks:
+        """A pod that will never have a group is a job of its own, and needs no admission."""
+        pod = next((task.pod for task in job.tasks.values()), None)
+        if pod is None or not self._never_grouped(pod):
             return None
-        pod = next(iter(job.tasks.values())).pod
         return Group(
             name=pod.name,
             namespace=pod.namespace,

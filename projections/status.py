@@ -100,13 +100,13 @@ def _group_status(cache: Cache, job: JobRecord, shown: _Shown) -> Iterator[Group
     group, counts = job.group, job.counts
     if group is None or job.key.endswith(LONE):
         return
-    reason = job_reason(cache, job) if job.phase != "Running" else None
+    reason = job_reason(cache, job) if job.phase != "Running" or job.marks.evicted else None
     waiting = describe(reason, group.namespace) if reason else ""
     if waiting and (evicted := job.marks.evicted):
         waiting = f"{describe_eviction(evicted.action, evicted.for_queue)}; {waiting}"
-    if waiting and job.tasks and job.phase != "Pending":
+    if waiting and job.tasks and job.phase in ("Inqueue", "Unknown"):
         missing = max(job.min_member - job.ready_count + counts[State.HELD], 1)
-        waiting = f"{missing}/{len(job.tasks)} tasks in gang unschedulable: {waiting}"
+        waiting = f"{missing}/{max(len(job.tasks), missing)} tasks in gang unschedulable: {waiting}"
     status = GroupStatus(
         key=job.key,
         uid=group.uid,

@@ -11,6 +11,8 @@ from urllib.parse import quote
 import structlog
 
 from ...events.errors import BadInput
+from ...events.time import SECOND, parse_instant
+from . import clock
 from .api import Api, Json, Refused, Retry
 
 log = structlog.get_logger()
@@ -84,7 +86,11 @@ class KubernetesLease:
             lease = await self._fetch() or {}
         except (Retry, Refused) as failure:
             raise BadInput(str(failure), f"lease {self._key}") from None
-        return str(lease.get("spec", {}).get("holderIdentity") or "")
+        spec = lease.get("spec") or {}
+        # One look cannot tell whether it is being renewed, so here the holder's clock has to be trusted.
+        renewed = parse_instant(spec["renewTime"]) if spec.get("renewTime") else 0
+        expired = renewed + 2 * SECOND * int(spec.get("leaseDurationSeconds") or 0) < clock.now()
+        return "" if expired else str(spec.get("holderIdentity") or "")
 
     @property
     def _spec(self) -> Json:

@@ -125,8 +125,7 @@ class _Director:
         stage, world = self._stage, self._stage.world
         calm = stage.next_timer() is None and all(each.link.polling for each in self._replicas)
         if calm:
-            # A refused member's room may go to another job, so its gang has until the end of the run.
-            stage.referee.judge_gangs(partial(may_yet_bind, self._cache, 0))
+            stage.referee.judge_gangs(partial(may_yet_bind, self._cache, stage.now))
         dues = [world.next_due(), stage.next_timer(), *(each.due for each in self._replicas)]
         due = min((each for each in dues if each is not None), default=None)
         if calm and self._end is not None and (due is None or due > self._end):

@@ -3,8 +3,6 @@
 from collections.abc import Hashable, Iterator
 from contextlib import nullcontext
 
-from msgspec.structs import replace
-
 from ...events.cluster import PriorityClass
 from ...events.pods import Pod
 from ...events.reasons import Cause, Reason
@@ -14,16 +12,11 @@ from ...projections.tasks import Task
 from .gang import Gang
 from .hooks import Application, Bid, Motive
 from .job import Job
-from .ledger import QueueState
 from .line import busy_queues
-from .patience import reserve_after
-from .placing import PODS_DUE_AFTER
 from .session import Session, Step
+from .slots import has_slot
 from .victims.rules import Rules, VictimOrder
-from .victims.search import evict_until
-
-MOST_PASSING = 8
-"""Of one queue's jobs that were admitted past stuck ones and are not placed yet, so a deep backlog makes no pods."""
+from .victims.taking import evict_until
 
 _EVICTING: dict[str, tuple[Motive, bool]] = {
     "reclaim": ("reclaim", False),
@@ -71,7 +64,7 @@ class PastStuck:
             return False
         if self._session.tiers.objection(Application(job, past_stuck=True)):
             return False
-        if not self.has_slot(job.queue) or not self._fits(job, keep=False):
+        if not has_slot(self._session, job.queue) or not self._fits(job, keep=False):
             return False
         for untried in self._untried():
             self._fits(untried, keep=True)
@@ -85,28 +78,6 @@ class PastStuck:
             shapes = {task.pod.shape.key: task.pod.shape for task in tasks}
             self._too_large[cohort] = not any(room.fits(shape, room.idle).any() for shape in shapes.values())
         return self._too_large[cohort]
-
-    def has_slot(self, queue: QueueState) -> bool:
-        session = self._session
-        earlier = (
-            session.job(key) for key in session.cache.marked if session.cache.jobs[key].queue == queue.name
-        )
-        after = reserve_after(session)
-        ends: list[int | None] = []
-        for job in {*earlier, *session.admitted.get(queue.name, ())}:
-            counts_for = after if job.marks.stuck else PODS_DUE_AFTER
-            if (since := job.marks.passed_at) is not None and (
-                counts_for is None or since + counts_for > session.now
-            ):
-                ends.append(None if counts_for is None else since + counts_for)
-        if len(ends) < MOST_PASSING:
-            return True
-        if timed := [end for end in ends if end is not None]:
-            session.wake_at(min(timed))
-        return False
-
-    def take_slot(self, job: Job) -> None:
-        job.marks = replace(job.marks, passed_at=self._session.now)
 
     def _fits(self, job: Job, *, keep: bool) -> bool:
         session, sketcher = self._session, _Sketcher(self._session)
@@ -162,9 +133,11 @@ class ByEviction:
         for rules in self._rules:
             reclaims = rules.motive == "reclaim"
             with self._session.ledger.supposing(job) if reclaims else nullcontext():
-                if (not reclaims or self._is_owed(job, past_stuck)) and self._makes_room(
-                    rules, job, past_stuck
-                ):
+                task = None if reclaims and not self._is_owed(job, past_stuck) else self._bidder(job, rules)
+                if task is None or (job.group.topology and rules.action == "preempt"):
+                    continue
+                bid = Bid(rules.motive, job, task)
+                if any(self._makes_room(rules, bid, tier, past_stuck) for tier in range(len(rules.tiers))):
                     return True
         return False
 
@@ -176,13 +149,9 @@ class ByEviction:
         more = {name: amount for name, amount in plus(wanted, promised).items() if name in wanted}
         return session.tiers.deserves(queue, more) and session.tiers.may_reclaim(queue, more)
 
-    def _makes_room(self, rules: Rules, job: Job, past_stuck: bool) -> bool:
-        session = self._session
-        task = self._bidder(job, rules)
-        if task is None or (job.group.topology and rules.action == "preempt"):
-            return False
-        bid, depth = Bid(rules.motive, job, task), len(rules.tiers)
-        victims = rules.candidates(bid, depth)
+    def _makes_room(self, rules: Rules, bid: Bid, tier: int, past_stuck: bool) -> bool:
+        session, job = self._session, bid.job
+        victims = rules.candidates(bid, tier)
         if not victims:
             return False
         application = Application(job, past_stuck=past_stuck, after_evictions=True)
@@ -203,15 +172,13 @@ class ByEviction:
 
         victims.sort(key=VictimOrder(session, job), reverse=True)
         with session.trial():
-            return evict_until(rules, bid, depth, victims, helps, done) is not None
+            return evict_until(rules, bid, tier, victims, helps, done) is not None
 
     def _bidder(self, job: Job, rules: Rules) -> Task | None:
         """The pod that speaks for the job: the one that asks for most kinds of resource, or a stand-in."""
         if job.short_of_pods:
-            named, cohort = (
-                self._session.cache.of(PriorityClass).get(job.group.priority_class),
-                self._session.cohort_of(job),
-            )
+            named = self._session.cache.of(PriorityClass).get(job.group.priority_class)
+            cohort = self._session.cohort_of(job)
             if cohort not in self._stand_ins:
                 self._stand_ins[cohort] = job.stand_in().pod
             may_evict = rules.by_gang or named is None or named.may_preempt

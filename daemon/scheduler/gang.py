@@ -10,6 +10,7 @@ from collections.abc import Callable, Hashable, Iterable
 from msgspec.structs import replace
 
 from ...events.reasons import Cause, Reason
+from ...events.resources import CPU, MEMORY
 from ...projections.tasks import Task
 from ...projections.waits import hindrance
 from .job import Job
@@ -57,6 +58,19 @@ class Gang:
         """
         if self._shaped:
             return self._seat_shaped(seater, pipelined)
+        session, job = self._session, self.job
+        mixed = list(self.tasks) if len(job.record.pending_kinds) > 1 and not job.started else []
+        mark = session.mark()
+        if self._seat_in_order(seater, pipelined):
+            return True
+        if not mixed or session.mark() == mark or session.tiers.is_ready(job, pipelined=True):
+            return False
+        # A small pod may have taken the only node that a large one fits.
+        session.undo(mark)
+        self.tasks, self._failed = deque(job.required_roles_first(sorted(mixed, key=_hardest_first))), set()
+        return self._seat_in_order(seater, pipelined)
+
+    def _seat_in_order(self, seater: Seater, pipelined: bool) -> bool:
         tiers, job = self._session.tiers, self.job
         while self.tasks:
             task = self.tasks.popleft()
@@ -104,6 +118,13 @@ class Gang:
         job = self.job
         reachable = job.ready + job.pipelined + len(self.tasks) + job.record.best_effort
         return reachable >= job.min_member or not self._session.tiers.readiness
+
+
+def _hardest_first(task: Task) -> tuple[object, ...]:
+    shape = task.pod.shape
+    devices = sum(amount for name, amount in shape.requests.items() if "/" in name)
+    anywhere = not (shape.node_selector or shape.required_nodes or task.pod.claims)
+    return (anywhere, -devices, -shape.requests.get(CPU, 0), -shape.requests.get(MEMORY, 0))
 
 
 def missing_pods(job: Job) -> Reason:

@@ -69,6 +69,17 @@ class Job:
         """Whether it runs below its minimum."""
         return self.record.allocated_count > 0 and not self.has_minimum()
 
+    @property
+    def is_owed_room(self) -> bool:
+        """Whether room was freed for it, or part of its gang was bound and the rest refused.
+
+        Neither a share that has shrunk since nor another job's reservation then stands in its way.
+        """
+        if self.marks.kept:
+            return True
+        pending = self.record.pending.values() if self.record.peculiar and self.broken else ()
+        return any(task.setback and not task.setback.claims for task in pending)
+
     def has_minimum(
         self, *, pipelined: bool = False, without: Sequence[Task] = (), also: Sequence[Task] = ()
     ) -> bool:

@@ -1,29 +1,34 @@
 """Room that was freed for a job is kept for it, on nodes and in queues, until it starts or cannot."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 from msgspec.structs import replace
 
 from ...events.marks import KeptRoom, Seat
 from ...events.reasons import Cause, Reason
 from ...events.resources import Resources, accumulate, excess
-from ...projections.tasks import Task
+from ...projections.tasks import EVICTABLE, Task
 from .job import Job
 from .network.survey import keeps_together
 from .patience import reserve_for
 from .session import Session, Step
+from .victims import brake
+from .victims.brake import Batch
 
-WAITING = Reason(Cause.RELEASING, detail="the room that was freed for it")
+_WAITING = Reason(Cause.RELEASING, detail="the room that was freed for it")
+_BRAKED = Reason(Cause.PAUSED, detail="its evictions are held back by the limit on evictions a minute")
 
 
-def keep(session: Session, job: Job, victims: Iterable[Task]) -> None:
-    """Record the room that the job's pipelined tasks were planned on."""
+def keep(session: Session, job: Job, batches: Sequence[Batch]) -> None:
+    """Evict the victims, which stand evicted on trial, and record the room that the job was planned on."""
     seats = tuple(Seat(task.pod.uid, task.node) for task in job.awaiting.values())
-    job.wait(WAITING)
-    kept = KeptRoom(since=session.now, seats=seats, victims=tuple(task.pod.uid for task in victims))
-    job.marks = replace(job.marks, kept=kept, reservation=None)
-    _withhold_idle(session, job, +1)
+    victims = tuple(command.uid for batch in batches for command in batch)
+    job.marks = replace(
+        job.marks, kept=KeptRoom(since=session.now, seats=seats, victims=victims), reservation=None
+    )
+    _evict_or_defer(session, job, batches, Step.EVICT)
 
 
 def restore(session: Session) -> None:
@@ -36,12 +41,41 @@ def restore(session: Session) -> None:
     with session.looking_ahead():
         for since, key, room in kept:
             job, mark = session.job(key), session.mark()
+            batches = _still_running(session, room.deferred)
+            for command in chain(*batches):
+                session.take(Step.CONDEMN, cache.tasks[command.uid])
             expired = limit is not None and session.has_come(since + limit)
             if expired or job.obstacle() or not _reseat_all(session, job, room):
                 session.undo(mark)
                 job.marks = replace(job.marks, kept=None)
             else:
-                _withhold_idle(session, job, +1)
+                _evict_or_defer(session, job, batches, Step.CONDEMN)
+
+
+def _still_running(session: Session, batches: Sequence[Batch]) -> list[Batch]:
+    def runs(uid: str) -> bool:
+        task = session.cache.tasks.get(uid)
+        return task is not None and task.state in EVICTABLE and uid not in session.evicted
+
+    return [left for batch in batches if (left := tuple(command for command in batch if runs(command.uid)))]
+
+
+def _evict_or_defer(session: Session, job: Job, batches: Sequence[Batch], taken_by: Step) -> None:
+    """A victim that the brake holds back keeps its room in its queue until it really goes."""
+    deferred = tuple(brake.release(session, batches))
+    for at, batch in enumerate(batches):
+        step = Step.EVICT if at < len(batches) - len(deferred) else Step.CONDEMN
+        for command in batch if step is not taken_by else ():
+            session.take(taken_by, session.cache.tasks[command.uid], -1)
+            session.take(step, session.cache.tasks[command.uid])
+    if job.marks.kept:
+        job.marks = replace(job.marks, kept=replace(job.marks.kept, deferred=deferred))
+    job.wait(_reason(job))
+    _withhold_idle(session, job, +1)
+
+
+def _reason(job: Job) -> Reason:
+    return _BRAKED if job.marks.kept and job.marks.kept.deferred else _WAITING
 
 
 def _reseat_all(session: Session, job: Job, room: KeptRoom) -> bool:
@@ -77,7 +111,7 @@ def handed_over(session: Session, job: Job) -> Iterator[None]:
     if job.marks.kept:
         session.undo(mark)
         _withhold_idle(session, job, +1)
-        job.wait(WAITING)
+        job.wait(_reason(job))
 
 
 def _withhold_idle(session: Session, job: Job, sign: int) -> None:

@@ -139,10 +139,11 @@ class Ledger:
         for job in self._unposted.values():
             account = self._accounts[job.key]
             before = self._posted.get(job.key, (account.promise, account.stuck))
-            after = self._posted[job.key] = (
-                job.record.promise(job.phase, job.allocated, job.members),
-                before[1],
-            )
+            present = job.record.promise(job.phase, job.allocated, job.members)
+            if job.evicted:
+                # Else a victim's pods would turn into a promise, and evicting them would free nothing.
+                present = present._replace(unused=account.promise.unused)
+            after = self._posted[job.key] = (present, account.stuck)
             for (promise, stuck), sign in ((before, -1), (after, +1)):
                 to_stuck = promise.unused if stuck else {}
                 accumulate(self.promised, promise.unused, sign)

@@ -1,8 +1,11 @@
-"""The two arguments of `allocate` that several rules read. None is `never`."""
+"""The lengths of time that several rules read. Of the two arguments of `allocate`, None is `never`."""
 
 from ...events.time import HOUR, MINUTE, Millis
 from .hooks import Duration
 from .session import Session
+
+PODS_DUE_AFTER = MINUTE
+"""An admitted job that is still short of pods after this long is stuck."""
 
 DEFAULTS = {"reserve-after": Duration(15 * MINUTE), "reserve-for": Duration(HOUR)}
 

@@ -4,7 +4,6 @@ from msgspec.structs import replace
 
 from ...events.marks import Marks
 from ...events.reasons import Cause, Reason
-from ...events.time import MINUTE
 from ...projections.nodes import Mask
 from ...projections.tasks import Task
 from . import volume_binds
@@ -12,11 +11,9 @@ from .gang import Gang, missing_pods
 from .job import Job
 from .network.scout import Scout
 from .node_choice import SET_ASIDE, Choice
+from .patience import PODS_DUE_AFTER
 from .queue_room import Breach, breach, shortfall
 from .session import Session, Step
-
-PODS_DUE_AFTER = MINUTE
-"""An admitted job that is still short of pods after this long is stuck."""
 
 MOST_COMMANDS = 1000
 """A session stops placing after the gang that takes it past this many, so that the first binds go out early."""
@@ -30,7 +27,7 @@ class Turn(Scout):
         self._gang = gang
         self._job = job = gang.job
         self._kept = {seat.pod_uid: seat.node for seat in job.marks.kept.seats} if job.marks.kept else {}
-        self._beyond_share = beyond_share or bool(self._kept)
+        self._beyond_share = beyond_share or job.is_owed_room
         self._overused = None if self._beyond_share else session.tiers.overused(job.queue)
         self.reason: Reason | None = None
         self.personal = False
@@ -42,7 +39,12 @@ class Turn(Scout):
         mark = session.mark()
         if self._gang.seat_next(self, pipelined=False) and (placed := session.since(mark, Step.PLACE)):
             volume_binds.start(session, job, placed)
-            job.marks, job.judged = Marks(job=job.key, reason=job.marks.reason, place=job.marks.place), True
+            job.marks, job.judged = (
+                Marks(
+                    job=job.key, reason=job.marks.reason, noted_at=job.marks.noted_at, place=job.marks.place
+                ),
+                True,
+            )
             return True
         seats = [*session.since(mark, Step.PLACE), *session.since(mark, Step.PIPELINE)]
         holds = bool(seats) and not self._kept and session.tiers.may_hold_room(job)
@@ -127,7 +129,7 @@ class Turn(Scout):
     def _hold_in_the_way(self, task: Task) -> tuple[str, int | None]:
         room = self._session.room
         fits = room.fits(task.pod.shape, room.future)
-        hold = next(h for h in self._session.set_aside.against(task) if any(fits[row] for row in h.nodes))
+        hold = next(h for h in self._session.set_aside.against(task) if any(fits[row] for row in h.needs))
         return hold.job.key, hold.start
 
 

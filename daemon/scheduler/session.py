@@ -31,6 +31,8 @@ class Step(Enum):
     SKETCH = auto()
     """The task takes room on a node and in no queue, to see what is left."""
     EVICT = auto()
+    CONDEMN = auto()
+    """The task will be evicted later: its room on the node can be planned on, and that in its queue cannot."""
     VANISH = auto()
     """Filters stop seeing the task; its room is not freed."""
 
@@ -168,8 +170,8 @@ class Session:
     def _apply(self, step: Step, task: Task, sign: int) -> None:
         if step is Step.VANISH:
             self.moves.append((task, -sign))
-        elif step is Step.EVICT:
-            self._apply_eviction(task, sign)
+        elif step in (Step.EVICT, Step.CONDEMN):
+            self._apply_eviction(step, task, sign)
         else:
             self._apply_seat(step, task, sign)
 
@@ -193,14 +195,15 @@ class Session:
             self.ledger.charge(job, pod.shape.footprint, sign)
             accumulate(self.taken, pod.shape.footprint, sign)
 
-    def _apply_eviction(self, task: Task, sign: int) -> None:
+    def _apply_eviction(self, step: Step, task: Task, sign: int) -> None:
         pod, job = task.pod, self.job(task.job)
         row = self.room.table.rows.get(task.node)
         if row is not None:
             self.room.release(pod.shape, row, sign)
         self.moves.append((task, -sign))
-        self.ledger.charge(job, pod.shape.footprint, -sign)
-        accumulate(self.freed, pod.shape.footprint, sign)
+        if step is Step.EVICT:
+            self.ledger.charge(job, pod.shape.footprint, -sign)
+            accumulate(self.freed, pod.shape.footprint, sign)
         job.ready -= sign
         job.ready_roles[pod.role] -= sign
         if sign > 0:

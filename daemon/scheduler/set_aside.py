@@ -1,11 +1,14 @@
 """Whom a reservation holds back, and from what. `reservations` makes them."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...events.resources import Amounts, Resources, add_up
+from ...events.pods import Pod
+from ...events.resources import PODS, Amounts, Resources, add_up
+from ...events.selectors import selects
 from ...events.time import Millis
 from ...projections.nodes import LARGEST, Ints
 from ...projections.tasks import Task, declared_runtime
@@ -19,15 +22,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Hold:
-    """What others must leave free for a job. It is less than the job needs by what is sure to come back."""
+    """A reservation, as other jobs meet it."""
 
     job: Job
     rank: Rank
     since: Millis
     start: Millis | None
     binds_other_queues: bool
+    needs: dict[int, Resources]
+    """What the job will use, by row."""
     nodes: dict[int, Resources]
+    """What others must leave free: less than it needs, by what is sure to come back."""
     queues: dict[QueueState, Resources]
+    contested: dict[int, Pod]
+    """Its pods that also need a port, an attach slot or a neighbour gone, by row."""
 
     def holds_back(self, job: Job, rank: Rank) -> bool:
         own = self.job
@@ -45,7 +53,7 @@ class RoomSetAside:
         self.holds: dict[QueueState, Hold] = {}
         """At most one a queue."""
         self._by_job: dict[tuple[str, bool], list[Hold]] = {}
-        self._matrices: dict[tuple[Hold, ...], Ints] = {}
+        self._matrices: dict[Hashable, Ints] = {}
 
     def put(self, queue: QueueState, hold: Hold | None) -> None:
         if hold:
@@ -63,7 +71,7 @@ class RoomSetAside:
         job = session.job(task.job)
         started = job.record.ready_count >= max(job.min_member, 1)
         # What is kept for a job, or was promised to a running one, was its own before any reservation.
-        if job.marks.kept or (started and _within_minimum(job, task)):
+        if job.is_owed_room or (started and _within_minimum(job, task)):
             return []
         holds = self._by_job.get((job.key, started))
         if holds is None:
@@ -78,16 +86,29 @@ class RoomSetAside:
 
     def on_nodes(self, task: Task) -> Ints | None:
         """What the task must leave free on each node, laid out as the node table is."""
+        return self._matrix(task, whole=False)
+
+    def needed_on_nodes(self, task: Task) -> Ints | None:
+        """All that the holds against the task will use. A pod that takes a victim's place must fit beside it."""
+        return self._matrix(task, whole=True)
+
+    def _matrix(self, task: Task, *, whole: bool) -> Ints | None:
         holds = tuple(self.against(task))
         if not holds:
             return None
-        if holds not in self._matrices:
+        closed = tuple(
+            row for hold in holds for row, pod in hold.contested.items() if _are_rivals(pod, task.pod)
+        )
+        key = (holds, closed, whole)
+        if key not in self._matrices:
             table = self._session.room.table
-            matrix = self._matrices[holds] = np.zeros_like(table.used)
-            for row, amounts in (seat for hold in holds for seat in hold.nodes.items()):
-                for resource, amount in amounts.items():
-                    matrix[table.line(resource), row] += min(amount, LARGEST)
-        return self._matrices[holds]
+            matrix = self._matrices[key] = np.zeros_like(table.used)
+            for hold in holds:
+                for row, amounts in (hold.needs if whole else hold.nodes).items():
+                    for resource, amount in amounts.items():
+                        matrix[table.line(resource), row] += min(amount, LARGEST)
+            matrix[table.line(PODS), list(closed)] = LARGEST
+        return self._matrices[key]
 
     def in_queue(self, task: Task, queue: QueueState) -> tuple[Amounts, Hold | None]:
         """What the task must leave free in a queue, and the oldest hold there."""
@@ -103,3 +124,17 @@ def _within_minimum(job: Job, task: Task) -> bool:
         if name in (job.record.min_resources or ())
     ]
     return bool(wanted) and all(amount <= unused.get(name, 0) for name, amount in wanted)
+
+
+def _are_rivals(first: Pod, second: Pod) -> bool:
+    """Whether either could keep the other off a node by something other than its size."""
+    if {port.port for port in first.shape.ports} & {port.port for port in second.shape.ports}:
+        return True
+    if all(pod.claims or pod.shape.inline_volumes for pod in (first, second)):
+        return True
+    for pod, other in ((first, second), (second, first)):
+        selectors = [term.selector for term in pod.shape.anti_affinity if not term.weight]
+        selectors += (spread.selector for spread in pod.shape.spread if spread.required)
+        if any(selects(selector, other.labels) for selector in selectors):
+            return True
+    return False

@@ -18,6 +18,13 @@ _ABSURD = 10
 """A guarantee of over this many times all that there is counts as a slip, and takes nothing from other queues."""
 
 
+def limiting(amounts: Amounts) -> Resources:
+    """As in Volcano, a queue never limits the number of pods."""
+    kept = dict(amounts)
+    kept.pop(PODS, None)
+    return kept
+
+
 class Shares(Plugin):
     judges: ClassVar[tuple[Motive, ...]] = ("reclaim",)
     judges_each_pod: ClassVar[bool] = False
@@ -82,12 +89,10 @@ class Shares(Plugin):
         """Capabilities come first, so that a wait is put down to the setting that causes it."""
         if queue not in self._limits:
             limits = [
-                Limit(q, self.limiting(q, q.capability), Cause.CAPABILITY)
-                for q in queue.lineage
-                if q.capability
+                Limit(q, limiting(q.capability), Cause.CAPABILITY) for q in queue.lineage if q.capability
             ]
             for level in queue.lineage:
-                ceiling = self.limiting(level, self.ceiling(level))
+                ceiling = limiting(self.ceiling(level))
                 guarantees = "less what other queues are guaranteed" if self._guaranteed[level.parent] else ""
                 if not self.session.ledger.hierarchical:
                     limits.append(
@@ -119,15 +124,9 @@ class Shares(Plugin):
 
     def counted(self, queue: QueueState, amounts: Amounts) -> Resources:
         """Leave `pods` out of a share, unless the queue names it: else every busy queue would seem full."""
-        return self.limiting(queue, amounts) if self.session.switches.entitlement_share else dict(amounts)
-
-    def limiting(self, queue: QueueState, amounts: Amounts) -> Resources:
-        """Leave `pods` out of a limit, unless the queue names it."""
-        spec, kept = queue.spec, dict(amounts)
+        spec = queue.spec
         named = PODS in spec.capability or PODS in spec.deserved or PODS in spec.guarantee
-        if not (named and self.session.switches.entitlement_share):
-            kept.pop(PODS, None)
-        return kept
+        return dict(amounts) if named or not self.session.switches.entitlement_share else limiting(amounts)
 
     def share(self, queue: QueueState) -> tuple[Fraction, str]:
         """The queue's share, and the resource that sets it."""

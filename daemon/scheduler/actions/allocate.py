@@ -37,9 +37,17 @@ class Allocate(Action):
             self._admit_everyone()
         self._serve([Line.admitted(session, queue) for queue in busy_queues(session)], beyond_share=False)
         # Shares that no job fits into must not leave the cluster idle.
-        if session.switches.entitlement_share and (idle := [q for q in self._over_share if not q.allocated]):
+        idle = [queue for queue in self._over_share if not queue.allocated]
+        if session.switches.entitlement_share and idle and not self._others_expect_pods(idle):
             self._gangs.clear()
             self._serve([Line.admitted(session, queue) for queue in idle], beyond_share=True)
+
+    def _others_expect_pods(self, idle: list[QueueState]) -> bool:
+        """A job that was only just admitted may yet use the room within its queue's share."""
+        admitted = (
+            job for job in self.session.jobs.values() if job.phase == "Inqueue" and job.queue not in idle
+        )
+        return any(job.short_of_pods and not job.marks.stuck for job in admitted)
 
     def _admit_everyone(self) -> None:
         for queue in busy_queues(self.session):

@@ -8,6 +8,7 @@ from ..hooks import Application
 from ..job import Job
 from ..line import Line, busy_queues, is_pending
 from ..session import Session
+from ..slots import has_slot, take_slot
 
 
 class Enqueue(Action):
@@ -44,16 +45,16 @@ class Enqueue(Action):
             session.admit(job, "vote")
         elif past_stuck.admits(job):
             session.admit(job, "past-stuck")
-            past_stuck.take_slot(job)
+            take_slot(session, job)
         elif self._by_eviction.admits(job, objection, past_stuck=False):
             session.admit(job, "by-eviction")
         elif (
             past_stuck.applies
             and self._by_eviction.admits(job, objection, past_stuck=True)
-            and past_stuck.has_slot(job.queue)
+            and has_slot(session, job.queue)
         ):
             session.admit(job, "by-eviction")
-            past_stuck.take_slot(job)
+            take_slot(session, job)
         else:
             return objection
         return None

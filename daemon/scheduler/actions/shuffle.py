@@ -13,17 +13,20 @@ class Shuffle(Action):
         session = self.session
         for tier in session.tiers.by_tier("displaces", "enabledVictim"):
             victims = {task.pod.key: (task, plugin.name) for plugin in tier for task in plugin.displaces()}
-            if not victims:
-                continue
-            allowed = brake.allowance(session)
-            with session.looking_ahead():
-                for key in sorted(victims)[:allowed]:
-                    task, plugin = victims[key]
-                    session.take(Step.EVICT, task)
-                    rule = f"displaced by {plugin}"
-                    session.commands.append(
-                        Evict(pod=key, uid=task.pod.uid, node=task.node, action=self.name, rule=rule)
-                    )
-            if allowed is not None and len(victims) > allowed:
-                brake.wake_when_released(session)
-            return
+            batches = [
+                (
+                    Evict(
+                        pod=key,
+                        uid=task.pod.uid,
+                        node=task.node,
+                        action=self.name,
+                        rule=f"displaced by {plugin}",
+                    ),
+                )
+                for key, (task, plugin) in sorted(victims.items())
+            ]
+            if batches:
+                with session.looking_ahead():
+                    for (command,) in batches[: len(batches) - len(brake.release(session, batches))]:
+                        session.take(Step.EVICT, victims[command.pod][0])
+                return

@@ -10,7 +10,7 @@ from ....projections.tasks import Task
 from ..hooks import Bid, Limit
 from ..ledger import QueueState, listed
 from ..queue_room import shortfall
-from ..shares import Shares
+from ..shares import Shares, limiting
 
 
 class Capacity(Shares):
@@ -57,7 +57,7 @@ class Capacity(Shares):
 
     def _has_room(self, queue: QueueState, more: Amounts) -> list[bool]:
         """For each resource that is both wanted and deserved, whether the queue stays within it."""
-        deserved = self.limiting(queue, self.deserved(queue))
+        deserved = limiting(self.deserved(queue))
         return [queue.allocated.get(r, 0) + n <= deserved[r] for r, n in more.items() if r in deserved]
 
     def deserves(self, queue: QueueState, more: Amounts) -> bool:
@@ -65,7 +65,7 @@ class Capacity(Shares):
         return any(room and all(room) for room in rooms)
 
     def may_reclaim(self, queue: QueueState, more: Amounts) -> bool:
-        if shortfall(self.limiting(queue, more), self.ceiling(queue), queue.allocated):
+        if shortfall(limiting(more), self.ceiling(queue), queue.allocated):
             return False
         return any(any(self._has_room(level, more)) for level in (queue, *self._guardians(queue)))
 

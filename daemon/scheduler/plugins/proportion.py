@@ -10,7 +10,7 @@ from ....projections.tasks import Task
 from ..hooks import Bid, Limit
 from ..job import Job
 from ..ledger import QueueState
-from ..shares import Shares
+from ..shares import Shares, limiting
 
 _PRECISION = 24
 """Binary places kept while dividing, so that the rounds' remainders do not add up to a visible error."""
@@ -109,7 +109,7 @@ class Proportion(Shares):
     def _fair_limit(self, queue: QueueState) -> Limit:
         if queue not in self._fair_limits:
             nothing = dict.fromkeys(self.session.cache.nodes.total, 0)
-            amounts = self.limiting(queue, nothing | self._divided.get(queue, {}))
+            amounts = limiting(nothing | self._divided.get(queue, {}))
             self._fair_limits[queue] = Limit(queue, amounts, Cause.SHARE, grows_with_cluster=True, soft=True)
         return self._fair_limits[queue]
 
@@ -138,9 +138,7 @@ class Proportion(Shares):
         return best
 
     def deserves(self, queue: QueueState, more: Amounts) -> bool:
-        wanted = {
-            name: queue.allocated.get(name, 0) + amount for name, amount in self.limiting(queue, more).items()
-        }
+        wanted = {name: queue.allocated.get(name, 0) + amount for name, amount in limiting(more).items()}
         if self.session.ledger.supposed:
             # Dividing again is costly, and no request lifts a queue past the best off by more than is left over.
             for name, amount in wanted.items():

@@ -1,5 +1,7 @@
 """Which job of each queue holds the reservation, and when it lapses."""
 
+from contextlib import nullcontext
+
 from msgspec.structs import replace
 
 from ....events.marks import Reservation, Seat
@@ -11,10 +13,10 @@ from ..hooks import Application
 from ..job import Job
 from ..ledger import QueueState
 from ..line import Line, allocation_rank, busy_queues
-from ..patience import reserve_after, reserve_for
-from ..placing import PODS_DUE_AFTER
+from ..patience import PODS_DUE_AFTER, reserve_after, reserve_for
 from ..session import Session
 from ..set_aside import Hold
+from ..slots import has_slot, take_slot
 from .outlook import outlook
 from .plan import plan
 
@@ -77,10 +79,18 @@ class Reservations:
             votes = "enqueue" in session.policy.actions and record.min_resources is not None
             if votes and session.tiers.objection(Application(job, reserving=True)):
                 return False
+            if self._needs_slot(job) and not has_slot(session, job.queue):
+                return False
         if not job.short_of_pods:
             return record.best_effort < len(record.pending) or "backfill" in session.policy.actions
         overdue = record.phase != "Pending" and (record.admitted_at or 0) + PODS_DUE_AFTER <= session.now
         return bool(record.min_resources) and not overdue
+
+    def _needs_slot(self, job: Job) -> bool:
+        """Of a job without pods only the size is known, and it may prove as stuck as those before it."""
+        if not job.short_of_pods or "enqueue" not in self._session.policy.actions:
+            return False
+        return self._session.tiers.objection(Application(job)) is not None
 
     def _reserve(self, job: Job, seats: tuple[Seat, ...]) -> bool:
         session, earlier = self._session, job.marks.reservation
@@ -97,9 +107,15 @@ class Reservations:
         reservation = Reservation(since=since, seats=seats, free=view.free, gained=gained, start=view.start)
         job.marks = replace(job.marks, reservation=reservation)
         more = dict.fromkeys(add_up(seat.requests for seat in seats), 0) | view.queues[job.queue]
-        deserved = session.tiers.deserves(job.queue, more)
-        hold = Hold(job, allocation_rank(session, job), since, view.start, deserved, view.nodes, view.queues)
+        with session.ledger.supposing(job) if job.short_of_pods else nullcontext():
+            deserved = session.tiers.deserves(job.queue, more)
+        rank = allocation_rank(session, job)
+        hold = Hold(
+            job, rank, since, view.start, deserved, view.needs, view.nodes, view.queues, view.contested
+        )
         session.set_aside.put(job.queue, hold)
         if job.phase == "Pending":
+            if self._needs_slot(job):
+                take_slot(session, job)
             session.admit(job, "reservation")
         return True

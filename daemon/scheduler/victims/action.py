@@ -14,7 +14,6 @@ from ..job import Job
 from ..line import Line, busy_queues, take_turns
 from ..placing import is_full
 from ..session import Session
-from . import brake
 from .rules import Bundle, Rules, is_preemptable, running
 from .search import Search
 
@@ -69,22 +68,18 @@ class EvictingAction(Action):
         """Evict for a job, or say why not."""
         if why_not := self.declines(job):
             return why_not
-        kinds = {
-            task.likeness: task
-            for task in sorted(job.unseated(), key=lambda task: task.pod.name, reverse=True)
-        }
-        tasks = [task for task in kinds.values() if task.pod.shape.may_preempt or self.by_gang]
-        if not tasks:
+        waiting = sorted(job.unseated(), key=lambda task: task.pod.name, reverse=True)
+        kinds = {task.likeness: task for task in waiting if task.pod.shape.may_preempt or self.by_gang}
+        if not kinds:
             return "its preemptionPolicy is Never"
-        may_reclaim = self.session.tiers.may_reclaim
+        tasks, may_reclaim = list(kinds.values()), self.session.tiers.may_reclaim
         if self.motive == "reclaim" and not any(may_reclaim(job.queue, t.pod.shape.footprint) for t in tasks):
             return "its queue would be beyond what it deserves"
         why_not = "no running pod may be evicted for it"
-        for own in (
-            (False, True) if self.motive == "preempt" and not self.by_gang and job.members else (False,)
-        ):
-            for depth in range(1, len(self.rules.tiers) + 1):
-                outcome = self._search(job, tasks, depth, own)
+        may_take_own = self.motive == "preempt" and not self.by_gang and job.members > 0
+        for own in (False, True) if may_take_own else (False,):
+            for tier in range(len(self.rules.tiers)):
+                outcome = self._search(job, tasks, tier, own)
                 if outcome == "":
                     return ""
                 why_not = outcome or why_not
@@ -92,8 +87,8 @@ class EvictingAction(Action):
                     break
         return why_not
 
-    def _search(self, job: Job, kinds: list[Task], depth: int, own: bool) -> str | None:
-        """Search the first tiers. Returns why that failed, nothing on success, or None if they offer nobody."""
+    def _search(self, job: Job, kinds: list[Task], tier: int, own: bool) -> str | None:
+        """Search one tier's victims. Returns why that failed, nothing on success, or None if it offers nobody."""
         session, rules = self.session, self.rules
         barred: set[Hashable] = set()
 
@@ -101,11 +96,11 @@ class EvictingAction(Action):
             if own:
                 return [task for task in running(job) if task.priority < bid.task.priority]
             return [
-                task for task in rules.candidates(bid, depth) if not barred or self._kind(task) not in barred
+                task for task in rules.candidates(bid, tier) if not barred or self._kind(task) not in barred
             ]
 
         for _ in range(_MOST_RETRIES):
-            search = Search(rules, job, depth, gather)
+            search = Search(rules, job, tier, gather)
             if not any(search.pool(task).tasks for task in kinds):
                 break
             mark = session.mark()
@@ -127,39 +122,32 @@ class EvictingAction(Action):
         """Whether, after the move, the victim could reclaim from the job in its turn."""
         if self.motive != "reclaim" or not job.queue.spec.reclaimable:
             return False
-        victim, depth = bundle.tasks[0], len(self.rules.tiers)
+        victim, tiers = bundle.tasks[0], range(len(self.rules.tiers))
         if not self.session.tiers.may_reclaim(bundle.job.queue, victim.pod.shape.footprint):
             return False
         if not (victim.pod.shape.may_preempt or self.by_gang):
             return False
         bid = Bid("reclaim", bundle.job, victim)
         seats = {task.likeness: task for task in job.awaiting.values() if is_preemptable(task)}
-        return any(self.rules.offered_by(bid, (seat,), depth, roughly=True) for seat in seats.values())
+        return any(self.rules.offered_by(bid, (seat,), tier) for seat in seats.values() for tier in tiers)
 
     def _commit(self, job: Job, bundles: list[Bundle], mark: int) -> str:
         session = self.session
-        count, allowed = sum(len(bundle.tasks) for bundle in bundles), brake.allowance(session)
-        if allowed is not None and count > allowed:
+        most = session.switches.max_evictions_per_minute
+        if most is not None and any(len(bundle.tasks) > most for bundle in bundles):
             session.undo(mark)
-            brake.wake_when_released(session)
-            most = session.switches.max_evictions_per_minute
             why_not = f"the evictions that it needs would pass the limit of {most} a minute"
             job.wait(Reason(Cause.PAUSED, detail=why_not), stuck=True)
             return why_not
-        session.commands += (
-            Evict(
-                pod=task.pod.key,
-                uid=task.pod.uid,
-                node=task.node,
-                action=self.name,
-                rule=bundle.rule,
-                for_job=job.key,
-                for_queue=job.queue.name,
+        gainer = {"action": self.name, "for_job": job.key, "for_queue": job.queue.name}
+        batches = [
+            tuple(
+                Evict(pod=t.pod.key, uid=t.pod.uid, node=t.node, rule=bundle.rule, **gainer)
+                for t in bundle.tasks
             )
             for bundle in bundles
-            for task in bundle.tasks
-        )
-        kept_room.keep(session, job, (task for bundle in bundles for task in bundle.tasks))
+        ]
+        kept_room.keep(session, job, batches)
         if (hold := session.set_aside.holds.get(job.queue)) and hold.job is job:
             session.set_aside.put(job.queue, None)
         return ""

@@ -1,20 +1,29 @@
 """The limit on evictions a minute."""
 
+from collections.abc import Sequence
+from typing import TypeAlias
+
 from ....events.commands import Evict
 from ....events.time import MINUTE
 from ..session import Session
 
+Batch: TypeAlias = tuple[Evict, ...]
+"""Evictions that go together or not at all."""
 
-def allowance(session: Session) -> int | None:
-    """How many more pods may be evicted now, or None for any number."""
+
+def release(session: Session, batches: Sequence[Batch]) -> Sequence[Batch]:
+    """Issue as many as the limit allows, in order, and return the rest. A session runs when more may go."""
     most = session.switches.max_evictions_per_minute
     if most is None:
-        return None
+        session.commands += (command for batch in batches for command in batch)
+        return ()
     recent = [at for at in session.cache.inflight.evictions if at > session.now - MINUTE]
-    return max(most - len(recent) - sum(isinstance(command, Evict) for command in session.commands), 0)
-
-
-def wake_when_released(session: Session) -> None:
-    recent = [at for at in session.cache.inflight.evictions if at > session.now - MINUTE]
-    if recent:
-        session.wake_at(recent[0] + MINUTE)
+    recent += (session.now for command in session.commands if isinstance(command, Evict))
+    for at, batch in enumerate(batches):
+        if len(recent) + len(batch) > most:
+            if recent:
+                session.wake_at(recent[0] + MINUTE)
+            return batches[at:]
+        session.commands += batch
+        recent += [session.now] * len(batch)
+    return ()

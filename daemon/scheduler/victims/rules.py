@@ -84,8 +84,8 @@ class Rules:
             if self.motive in judge.judges
         ]
 
-    def bundle(self, bid: Bid, task: Task, depth: int, *, roughly: bool = False) -> Bundle | None:
-        """What must go if this pod does, if one of the first `depth` tiers offers it and nothing protects it.
+    def bundle(self, bid: Bid, task: Task, tier: int, *, roughly: bool = False) -> Bundle | None:
+        """What must go if this pod does, if this tier offers it and nothing protects it.
 
         `roughly` leaves out what is judged pod by pod, so that the answer holds for all like jobs.
         """
@@ -102,22 +102,22 @@ class Rules:
             return None
         if not roughly and not all(map(self._is_available, tasks)):
             return None
-        offered_by = self.offered_by(bid, tasks, depth, roughly=roughly)
+        offered_by = self.offered_by(bid, tasks, tier, roughly=roughly)
         return Bundle(job, tasks, breaks, whole, offered_by) if offered_by else None
 
-    def offered_by(self, bid: Bid, tasks: Sequence[Task], depth: int, *, roughly: bool = False) -> str:
-        """The plugins of the first tier that offers these victims; nothing if none does, or one vetoes."""
+    def offered_by(self, bid: Bid, tasks: Sequence[Task], tier: int, *, roughly: bool = False) -> str:
+        """The tier's plugins if all of them offer these victims and no plugin vetoes; else nothing."""
 
         def heard(judge: VictimJudge) -> bool:
             return not (roughly and judge.judges_each_pod)
 
-        for tier in self.tiers[:depth]:
-            if all(
-                j.offers(bid, tasks) for j in tier if heard(j) and not (self.by_gang and j.name == "gang")
-            ):
-                vetoed = any(judge.protects(bid, tasks) for judge in self._vetoes if heard(judge))
-                return "" if vetoed else " and ".join(judge.name for judge in tier)
-        return ""
+        judges = self.tiers[tier]
+        offered = all(
+            j.offers(bid, tasks) for j in judges if heard(j) and not (self.by_gang and j.name == "gang")
+        )
+        if not offered or any(judge.protects(bid, tasks) for judge in self._vetoes if heard(judge)):
+            return ""
+        return " and ".join(judge.name for judge in judges)
 
     def _may_touch(self, bid: Bid, job: Job) -> bool:
         if (
@@ -143,35 +143,35 @@ class Rules:
         refused = task.setback is not None and not self.session.has_come(task.setback.retry_at)
         return is_preemptable(task) and not refused
 
-    def candidates(self, bid: Bid, depth: int) -> list[Task]:
+    def candidates(self, bid: Bid, tier: int) -> list[Task]:
         """Every pod that might be a victim, in no particular order. Like jobs are ruled out together."""
         found: list[Task] = []
         for queue in self._queues(bid):
             for kind, cohort in queue.load.running.items():
                 # Preemption does not look at queues, so one verdict serves like jobs in all of them.
                 general = self.motive == "preempt" and not (bid.job.seated or bid.job.allocated)
-                pair = (self.session.cohort_of(bid.job), bid.task.likeness, kind, depth) if general else None
-                if pair not in self._ruled_out and not self._gather(bid, cohort, depth, found) and pair:
+                pair = (self.session.cohort_of(bid.job), bid.task.likeness, kind, tier) if general else None
+                if pair not in self._ruled_out and not self._gather(bid, cohort, tier, found) and pair:
                     self._ruled_out.add(pair)
         return found
 
-    def _gather(self, bid: Bid, cohort: Cohort, depth: int, found: list[Task]) -> bool:
+    def _gather(self, bid: Bid, cohort: Cohort, tier: int, found: list[Task]) -> bool:
         """Add a cohort's candidates. False if its jobs, as the session found them, have none."""
         for _, key in cohort:
             job = self.session.job(key)
             if job is bid.job:
                 continue
-            if self._might_give(bid, job, depth):
+            if self._might_give(bid, job, tier):
                 found += (task for task in running(job) if is_preemptable(task))
             elif not (job.evicted or job.seated):
                 return False
         return True
 
-    def _might_give(self, bid: Bid, job: Job, depth: int) -> bool:
+    def _might_give(self, bid: Bid, job: Job, tier: int) -> bool:
         kinds: dict[object, Task] = {}
         for task in running(job):
             kinds.setdefault((task.pod.shape.key, task.pod.role, job.subgroup_of(task)), task)
-        return any(self.bundle(bid, task, depth, roughly=True) for task in kinds.values())
+        return any(self.bundle(bid, task, tier, roughly=True) for task in kinds.values())
 
     def _queues(self, bid: Bid) -> list[QueueState]:
         if self.motive == "preempt":

@@ -3,7 +3,9 @@
 import heapq
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple
+
+import numpy as np
 
 from ....events.resources import add_up
 from ....projections.nodes import Ints, Mask
@@ -14,11 +16,10 @@ from ..job import Job
 from ..kept_room import reseat
 from ..network.scout import Scout, slots
 from ..queue_room import breach
-from ..session import Session, Step
-from .rules import Bundle, Rules, VictimOrder, leads
-
-Cost: TypeAlias = tuple[Any, ...]
-"""Taking a job's leader, breaking a gang, the top victim priority, the number of victims, whose they are."""
+from ..session import Step
+from .harm import HARMLESS, Cost, Harm
+from .rules import Bundle, Rules, VictimOrder
+from .taking import evict, evict_until, join_gangs
 
 
 class _Option(NamedTuple):
@@ -47,47 +48,18 @@ class Pool:
         return sorted(self.tasks, key=self._order, reverse=True)
 
 
-def evict_until(
-    rules: Rules,
-    bid: Bid,
-    depth: int,
-    victims: list[Task],
-    helps: Callable[[Task], bool],
-    done: Callable[[], bool],
-) -> list[Bundle] | None:
-    """Evict those that help, in order, until done. Where gangs are kept whole, surplus pods go before any gang."""
-    session = rules.session
-    taken: list[Bundle] = []
-    for may_break in (False, True) if rules.keeps_gangs_whole else (True,):
-        for task in victims:
-            if done():
-                return taken
-            if task.pod.uid in session.evicted or not helps(task):
-                continue
-            if not may_break and not session.job(task.job).can_spare(task):
-                continue
-            if bundle := rules.bundle(bid, task, depth):
-                evict(session, [bundle])
-                taken.append(bundle)
-    return taken if done() else None
-
-
-def evict(session: Session, bundles: Iterable[Bundle]) -> None:
-    for bundle in bundles:
-        for task in bundle.tasks:
-            session.take(Step.EVICT, task)
-
-
 class Search(Scout):
-    """One job's search among the victims of the first `depth` tiers."""
+    """One job's search among the victims of one tier."""
 
-    def __init__(self, rules: Rules, job: Job, depth: int, gather: Callable[[Bid], list[Task]]) -> None:
+    def __init__(self, rules: Rules, job: Job, tier: int, gather: Callable[[Bid], list[Task]]) -> None:
         self._rules = rules
         self._session = rules.session
         self._job = job
-        self._depth = depth
+        self._tier = tier
         self._gather = gather
         self._order = VictimOrder(rules.session, job)
+        self._harm = Harm(rules, self._order)
+        self._free_before = rules.session.room.future.copy() if rules.session.set_aside.holds else None
         self._pools: dict[Hashable, Pool] = {}
         self._bundles: dict[str, Bundle] = {}
         self._options: list[_Option] = []
@@ -136,7 +108,7 @@ class Search(Scout):
         """What the cheapest nodes would cost, of as many as it takes at least."""
         room = self._session.room
         if not lacking:
-            return self._cost([])[:4]
+            return HARMLESS[:4]
         most = int(slots(room.needs(task.pod.shape), room.table.allocatable[:, rows]).max())
         costs = sorted(filter(None, (self._node_cost(task, row) for row in rows.tolist())))
         cheapest = costs[: -(-lacking // max(most, 1))]
@@ -151,15 +123,22 @@ class Search(Scout):
         key = (task.pod.shape.key, row)
         if key not in self._node_costs:
             candidates = self.pool(task).by_node.get(self._session.room.table.names[row], [])
-            self._node_costs[key] = self._bound(task, row, candidates)
+            self._node_costs[key] = self._harm.at_least(task, row, candidates)
         return self._node_costs[key]
 
     def cost(self, mark: int) -> Cost:
-        return self._cost(_join_gangs(self._bundles_since(mark)))
+        return self._harm.of(join_gangs(self._bundles_since(mark)))
 
     def is_barred(self, task: Task) -> bool:
+        """A gang's launcher that asks for nothing that its queue deserves does not bar it, and evicts nobody."""
+        if self._is_entitled(task):
+            return False
+        standings = (plugin.standing(self._job.queue) for plugin in self._session.tiers.entitlements)
+        return any(standing.deserved.keys() & task.pod.shape.requests.keys() for standing in standings)
+
+    def _is_entitled(self, task: Task) -> bool:
         may_reclaim = self._session.tiers.may_reclaim
-        return self._rules.motive == "reclaim" and not may_reclaim(self._job.queue, task.pod.shape.footprint)
+        return self._rules.motive != "reclaim" or may_reclaim(self._job.queue, task.pod.shape.footprint)
 
     def seat(self, task: Task, within: Mask | None) -> bool:
         session = self._session
@@ -186,7 +165,7 @@ class Search(Scout):
         return Bid(self._rules.motive, self._job, task)
 
     def _may_evict(self, task: Task) -> bool:
-        return task.pod.shape.may_preempt or self._rules.by_gang
+        return (task.pod.shape.may_preempt or self._rules.by_gang) and self._is_entitled(task)
 
     def _make_queue_room(self, task: Task) -> list[Bundle] | None:
         """Evict, on any node, until the task is within its queues' limits."""
@@ -207,7 +186,7 @@ class Search(Scout):
         if done():
             return []
         victims = self.pool(task).in_order if self._may_evict(task) else []
-        return evict_until(self._rules, self._bid(task), self._depth, victims, helps, done)
+        return evict_until(self._rules, self._bid(task), self._tier, victims, helps, done)
 
     def _cheapest_node(self, task: Task, within: Mask | None) -> tuple[int, list[Bundle] | None]:
         """Nodes are tried in order of a bound on their cost, so most never are."""
@@ -247,11 +226,12 @@ class Search(Scout):
     def _offer(self, task: Task, within: Mask | None, nodes: Iterable[str]) -> None:
         session = self._session
         table = session.room.table
-        usable = session.room.fits(task.pod.shape, table.allocatable)
+        reserved = session.set_aside.needed_on_nodes(task)
+        usable = session.room.fits(
+            task.pod.shape, table.allocatable - table.foreign - (0 if reserved is None else reserved)
+        )
         if within is not None:
             usable &= within
-        if (held := session.set_aside.on_nodes(task)) is not None:
-            usable &= ~held.any(axis=0)
         for refusal in session.nodes.filters(task):
             self.personal |= refusal.personal
             if not refusal.eviction_helps:
@@ -259,73 +239,51 @@ class Search(Scout):
         by_node = self.pool(task).by_node
         for name in nodes:
             row = table.rows.get(name)
-            if row is not None and usable[row] and (bound := self._bound(task, row, by_node.get(name, []))):
+            if (
+                row is not None
+                and usable[row]
+                and (bound := self._harm.at_least(task, row, by_node.get(name, [])))
+            ):
                 heapq.heappush(self._options, _Option(bound, row))
 
-    def _bound(self, task: Task, row: int, candidates: list[Task]) -> Cost | None:
-        """No more than the node's true cost, or None if all its candidates together would not make the room."""
-        session, shape = self._session, task.pod.shape
-        victims = [victim for victim in candidates if victim.pod.uid not in session.evicted]
-        fewest = 1
-        for resource, (line, amount) in zip(shape.footprint, session.room.needs(shape), strict=True):
-            if (lack := amount - int(session.room.future[line, row])) > 0:
-                sizes = [victim.pod.shape.footprint.get(resource, 0) for victim in victims]
-                if sum(sizes) < lack:
-                    return None
-                fewest = max(fewest, -(-lack // max(sizes)))
-        if not victims:
-            return None
-        jobs = [session.job(victim.job) for victim in victims]
-        breaks = not any(job.can_spare(victim) for job, victim in zip(jobs, victims, strict=True))
-        if breaks and self._rules.keeps_gangs_whole:
-            fewest = max(fewest, min(job.members for job in jobs))
-        priority = min((job.priority, victim.priority) for job, victim in zip(jobs, victims, strict=True))
-        return (False, breaks, priority, fewest, min(map(self._whose, jobs)))
-
-    def _whose(self, job: Job) -> tuple[int, int]:
-        return (-self._order.nearness(job.queue), job.queue.spec.priority)
-
     def _try_node(self, task: Task, row: int) -> _Option | None:
-        session, shape = self._session, task.pod.shape
-        room = session.room
-        needs = dict(zip(shape.footprint, room.needs(shape), strict=True))
+        session, room = self._session, self._session.room
 
         def helps(victim: Task) -> bool:
-            lacking = [
-                resource for resource, (line, amount) in needs.items() if room.future[line, row] < amount
-            ]
+            lacking = self._lacking(task, row)
             return not lacking or any(resource in victim.pod.shape.footprint for resource in lacking)
 
         def done() -> bool:
-            return room.fits_on(shape, room.future, row) and session.nodes.passes(task, row)
+            return not self._lacking(task, row) and session.nodes.passes(task, row)
 
         victims = sorted(
             self.pool(task).by_node.get(room.table.names[row], ()), key=self._order, reverse=True
         )
         with session.trial() as mark:
-            on_node = evict_until(self._rules, self._bid(task), self._depth, victims, helps, done)
+            on_node = evict_until(self._rules, self._bid(task), self._tier, victims, helps, done)
             in_queue = None if on_node is None else self._make_queue_room(task)
             if on_node is None or in_queue is None:
                 return None
             session.seat(Step.PIPELINE, task, row)
             bundles = self._spare(mark, on_node + in_queue, session.since(mark, Step.PIPELINE))
-        return _Option(self._cost(bundles), row, bundles)
+        return _Option(self._harm.of(bundles), row, bundles)
 
-    def _cost(self, bundles: list[Bundle]) -> Cost:
-        if not bundles:
-            return (False, False, (), 0, ())
-        return (
-            any(not b.whole and leads(b.tasks[0]) and b.job.members > 1 for b in bundles),
-            any(bundle.breaks for bundle in bundles),
-            max((bundle.job.priority, task.priority) for bundle in bundles for task in bundle.tasks),
-            sum(len(bundle.tasks) for bundle in bundles),
-            max(self._whose(bundle.job) for bundle in bundles),
-        )
+    def _lacking(self, task: Task, row: int) -> list[str]:
+        """What the node is short of. What was free of a reservation's room must stay free."""
+        room, shape = self._session.room, task.pod.shape
+        free = room.future[:, row]
+        if self._free_before is not None and (held := self._session.set_aside.on_nodes(task)) is not None:
+            free = free - np.minimum(held[:, row], self._free_before[:, row].clip(min=0))
+        return [
+            name
+            for name, (line, amount) in zip(shape.footprint, room.needs(shape), strict=True)
+            if free[line] < amount
+        ]
 
     def _spare(self, mark: int, bundles: list[Bundle], seats: list[Task]) -> list[Bundle]:
         """Undo a plan, and return the victims that it cannot do without. The last taken are spared first."""
         session = self._session
-        needed = _join_gangs(bundles)
+        needed = join_gangs(bundles)
         doubtful = [bundle for bundle in reversed(needed) if not self._plainly_needed(bundle, seats)]
         session.undo(mark)
         for bundle in doubtful:
@@ -353,18 +311,8 @@ class Search(Scout):
         pending = self._job.record.pending
         for seat in seats:
             task = pending.get(seat.pod.uid, seat)
+            if self._lacking(task, session.room.table.rows[seat.node]):
+                return False
             if (not task.best_effort and breach(session, task)) or not reseat(session, task, seat.node):
                 return False
         return True
-
-
-def _join_gangs(bundles: list[Bundle]) -> list[Bundle]:
-    """A gang that is taken whole takes in its surplus pods that went earlier: it is spared whole or not at all."""
-    wholes = {bundle.job.key for bundle in bundles if bundle.whole}
-    return [
-        bundle._replace(tasks=tuple(t for b in bundles if b.job is bundle.job for t in b.tasks))
-        if bundle.whole
-        else bundle
-        for bundle in bundles
-        if bundle.whole or bundle.job.key not in wholes
-    ]

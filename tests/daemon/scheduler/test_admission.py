@@ -118,12 +118,12 @@ def test_absurd_quantities_affect_only_their_own_jobs():
     world.check_replay()
 
 
-def test_a_queue_limits_pods_only_if_it_names_them():
+def test_pods_count_towards_the_share_of_a_queue_that_names_them_and_never_limit_it():
     world = World(
         node("a"), queue("few", capability={"pods": 2}), gang("g", pods=4, min_member=1, queue="few")
     )
     world.settle()
-    assert len(world.placed("g")) == 2
+    world.check({"pods": "g-*", "running": 4}, {"queue": "few", "share": 2})
 
 
 def test_with_the_switch_off_a_busy_queue_has_volcanos_share_of_one():

@@ -1,5 +1,18 @@
 from tephra.events.reasons import Cause
-from tests.support.world import World, config, gang, job, manifest, node, plugin, pod, priority_class, queue
+from tests.support.world import (
+    World,
+    config,
+    gang,
+    group,
+    job,
+    manifest,
+    node,
+    plugin,
+    pod,
+    priority_class,
+    queue,
+    task,
+)
 
 CLASSES = [priority_class("low", 1), priority_class("mid", 10), priority_class("high", 100)]
 BY_POD = ["priority", plugin("gang", enablePreemptable=False), "conformance"]
@@ -152,3 +165,65 @@ def test_revocable_nodes_take_preemptable_pods_inside_their_window_and_shuffle_c
     assert times == [("bind", 10), ("evict", 20), ("bind", 24 * 60 + 10), ("evict", 24 * 60 + 20)]
     assert world.placed("plain") == []
     world.check_replay()
+
+
+def test_a_job_that_needs_more_victims_than_the_brake_allows_gets_them_in_instalments():
+    fillers = job("filler", priority_class="low", replicas=5)
+    urgent = job("urgent", cpu=5, priority_class="high", at="5s")
+    world = World(preempting(**{"max-evictions-per-minute": 2}), node("a", cpu=5), fillers, urgent)
+    world.run("90s")
+    world.take_snapshot()
+    world.run("5m")
+    assert [c["at"] for c in world.report["commands"] if c["type"] == "evict"] == [5, 5, 65, 65, 125]
+    assert world.pod("urgent-main-0")["boundAt"] == 126
+    world.check_replay()
+
+
+def test_a_launcher_that_asks_for_nothing_does_not_keep_its_gang_from_reclaiming():
+    mpi = [
+        gang("mpi", pods=1, min_member=2, cpu=4, queue="owner", at="5s"),
+        pod("launcher", group="mpi", cpu=0, memory="0", at="5s"),
+    ]
+    world = World(
+        reclaiming(action="reclaim, backfill"), node("a", cpu=4), gang("g", pods=1, cpu=4, queue="guest"), mpi
+    )
+    world.run("10s")
+    assert world.placed("mpi") == ["a", "a"]
+
+
+def test_a_gang_of_mixed_sizes_evicts_although_its_small_pod_comes_first():
+    fillers = job("filler", priority_class="low", cpu=2, replicas=3)
+    mixed = job("mixed", priority_class="high", tasks=[task("a", cpu=2), task("b", cpu=4)], at="5s")
+    world = World(preempting(), node("a", cpu=4), node("b", cpu=2), fillers, mixed)
+    world.run("10s")
+    assert world.placed("mixed") == ["a", "b"]
+
+
+def test_the_victims_of_two_tiers_are_not_pooled():
+    tiers = (["priority", "gang"], ["predicates", "drf"])
+    lower = job("lower", pods=3, min_available=1, priority_class="low")
+    peer = job("peer", pods=10, min_available=1, priority_class="high")
+    world = World(config("allocate, preempt", *tiers), CLASSES, node("a", cpu=13), lower, peer)
+    world.settle()
+    world.add(job("wide", pods=6, priority_class="high"))
+    world.settle()
+    assert evicted(world) == []
+
+
+def test_an_evictable_spark_groups_promise_does_not_keep_out_the_job_that_may_evict_it():
+    spark = [
+        group("app", queue="team", minResources={"cpu": 8}, priorityClassName="low"),
+        pod("exec", group="app", replicas=8),
+    ]
+    urgent = job("urgent", queue="team", cpu=2, priority_class="high", at="5s")
+    world = World(
+        config("enqueue, allocate, preempt", ["priority", "gang"], ["proportion"]),
+        CLASSES,
+        node("a", cpu=32),
+        queue("team", capability={"cpu": 8}),
+        spark,
+        urgent,
+    )
+    world.run("10s")
+    assert world.placed("urgent") == ["a"]
+    assert len(evicted(world)) == 2

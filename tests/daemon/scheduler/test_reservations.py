@@ -125,3 +125,31 @@ def test_each_lapse_doubles_the_wait():
         if (reservation := world.job("big").marks.reservation) and reservation.since not in made:
             made.append(reservation.since)
     assert [(since - EPOCH) // 60_000 for since in made] == [1, 4, 8, 14]
+
+
+def test_queue_room_that_will_be_left_over_stays_in_use():
+    team = [gang("old", pods=1, cpu=4, queue="team"), gang("big", pods=1, cpu=6, queue="team", at="1s")]
+    world = World(impatient(), node("a", cpu=64), queue("team", capability={"cpu": 8}), team)
+    world.run("2m")
+    world.add(gang("small", pods=4, min_member=1, queue="team"))
+    world.settle()
+    assert world.placed("small") == ["a"] * 2
+
+
+def test_a_stream_that_wants_the_same_host_port_does_not_starve_the_reserved_job():
+    def on_port_80(manifests):
+        manifests[-1]["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+        return manifests
+
+    waiting = [gang("old", pods=1, cpu=2, runtime="200s"), on_port_80(gang("big", pods=1, cpu=7, at="1s"))]
+    behind = [on_port_80(gang("rival", pods=1, at="70s")), gang("harmless", pods=1, at="70s")]
+    world = World(impatient(), node("a"), waiting, behind)
+    world.run("4m")
+    assert [world.pod(f"{name}-0")["boundAt"] for name in ("big", "rival", "harmless")] == [200, None, 70]
+
+
+def test_an_old_backlog_that_cannot_run_is_not_all_admitted_to_reserve():
+    backlog = job("j", queue="team", cpu=4, replicas=30, nodeSelector={"pool": "absent"})
+    world = World(node("a", cpu=16), queue("team", capability={"cpu": 6}), backlog)
+    world.run("20m")
+    assert len(world.report["pods"]) == 1 + 8 + 8

@@ -1,0 +1,52 @@
+"""How much harm a set of victims does, as a key that is lowest for the best choice."""
+
+from typing import Any, TypeAlias
+
+from ....projections.tasks import Task
+from ..job import Job
+from .rules import Bundle, Rules, VictimOrder, leads
+
+Cost: TypeAlias = tuple[Any, ...]
+"""Taking a job's leader, breaking a gang, the top victim priority, the number of victims, whose they are."""
+
+HARMLESS: Cost = (False, False, (), 0, ())
+
+
+class Harm:
+    def __init__(self, rules: Rules, order: VictimOrder) -> None:
+        self._rules = rules
+        self._order = order
+
+    def of(self, bundles: list[Bundle]) -> Cost:
+        if not bundles:
+            return HARMLESS
+        return (
+            any(not b.whole and leads(b.tasks[0]) and b.job.members > 1 for b in bundles),
+            any(bundle.breaks for bundle in bundles),
+            max((bundle.job.priority, task.priority) for bundle in bundles for task in bundle.tasks),
+            sum(len(bundle.tasks) for bundle in bundles),
+            max(self._whose(bundle.job) for bundle in bundles),
+        )
+
+    def at_least(self, task: Task, row: int, candidates: list[Task]) -> Cost | None:
+        """No more than the cost of clearing a node for the task, or None if all its candidates would not do."""
+        session, shape = self._rules.session, task.pod.shape
+        victims = [victim for victim in candidates if victim.pod.uid not in session.evicted]
+        if not victims:
+            return None
+        fewest = 1
+        for resource, (line, amount) in zip(shape.footprint, session.room.needs(shape), strict=True):
+            if (lack := amount - int(session.room.future[line, row])) > 0:
+                sizes = [victim.pod.shape.footprint.get(resource, 0) for victim in victims]
+                if sum(sizes) < lack:
+                    return None
+                fewest = max(fewest, -(-lack // max(sizes)))
+        jobs = [session.job(victim.job) for victim in victims]
+        breaks = not any(job.can_spare(victim) for job, victim in zip(jobs, victims, strict=True))
+        if breaks and self._rules.keeps_gangs_whole:
+            fewest = max(fewest, min(job.members for job in jobs))
+        priority = min((job.priority, victim.priority) for job, victim in zip(jobs, victims, strict=True))
+        return (False, breaks, priority, fewest, min(map(self._whose, jobs)))
+
+    def _whose(self, job: Job) -> tuple[int, int]:
+        return (-self._order.nearness(job.queue), job.queue.spec.priority)
