@@ -13,12 +13,12 @@ import structlog
 from ...adapters.history import HistoryStore, discard, index_path
 from ...events.errors import BadInput, suggest
 from ...events.log import DamagedLog, EventLog
-from ...events.time import SECOND, Millis, format_duration, format_instant
+from ...events.time import SECOND, Millis, format_instant
 from ..collector import rare_collections
 from .answers import Explanation, Grouping, Idle, JobPage, JobState, LogInfo, Namesake, QueueTree, Usage
 from .explain_places import explain_claim, explain_node, explain_queue, tell_of_queue
 from .explain_work import explain_job, explain_pod
-from .figures import instant
+from .figures import instant, lasting
 from .idle import idle_resources
 from .index import Index, Progress
 from .inquiry import Inquiry
@@ -214,7 +214,7 @@ class Query(Questions):
         when = resolve_time(written, start, end, name) if written else end
         # The range is shown to the second, and what is shown can be asked for.
         if not start - start % SECOND <= when <= end:
-            span = f"from {format_instant(start)} to {format_instant(end)} ({format_duration(end - start)})"
+            span = f"from {format_instant(start)} to {format_instant(end)} ({lasting(end - start)})"
             raise BadInput(f"{written} is outside the log, which runs {span}", name)
         return max(when, start)
 

@@ -42,6 +42,7 @@ def refused(session: Session, task: Task) -> Refused:
     if left.any():
         names = [table.names[row] for row in left.nonzero()[0][:_EXAMPLES]]
         ordered.append(NodeGroup(why="would take it", count=int(left.sum()), refuses=False, examples=names))
+    crowded &= room.fits(task.pod.shape, table.allocatable)
     lacking = {
         resource: np.count_nonzero(crowded & (room.future[table.line(resource)] < amount))
         for resource, amount in sorted(task.pod.shape.footprint.items(), key=lambda i: scarce_first(i[0]))

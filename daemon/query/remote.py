@@ -94,4 +94,7 @@ class Remote(Questions):
             cause = msgspec.json.decode(body, type=_Failure).error
         except msgspec.DecodeError:
             raise BadInput(f"what answers there is not Tephra's API (HTTP {status})", place) from None
-        raise NotFound(cause) if status == 404 else BadInput(cause, "" if status == 400 else place)
+        if status == 404:
+            raise NotFound(cause)
+        name, _, fault = cause.partition(": ")
+        raise BadInput(fault, name) if name in given else BadInput(cause, "" if status == 400 else place)

@@ -88,6 +88,7 @@ def test_a_url_answers_as_the_file_does_and_asks_for_its_token(log, tmp_path, mo
     questions = (
         "explain job/odd-1 --at -5m",
         "explain pod/nope",
+        "queues --at 9d",
         "jobs",
         "queues",
         "queues --idle",

@@ -174,6 +174,12 @@ def test_each_sort_of_wait_is_told(ask, manifests, words):
     assert words in " ".join([answer.reason, *answer.notes])
 
 
+def test_nobody_is_blamed_for_a_node_that_is_too_small_even_when_empty(ask):
+    world = World(node("a"), job("small"), gang("big", pods=1, cpu=9, at="1s"))
+    answer = ask(world, "1m").explain("job/big")
+    assert (answer.nodes[0].why, answer.holders) == ("too few cpu", [])
+
+
 def test_a_hard_topology_names_the_closest_domain(ask):
     racks = [
         manifest(
