@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..events.batch import Group
 from ..events.cluster import Node
-from ..events.commands import Admit, Bind, Command, Evict
+from ..events.commands import Admit, Bind, Command, Evict, RevertVolumes
 from ..events.events import (
     SNAPSHOT,
     Announced,
@@ -48,6 +48,8 @@ class Cache:
         self.epoch = 1
         self.simulated = False
         self.policy = Policy()
+        self.revision = 0
+        """Rises with each event that could change a decision. The cluster's echoes of our own work do not."""
         self._forget_cluster()
 
     def _forget_cluster(self) -> None:
@@ -89,6 +91,7 @@ class Cache:
 
     def fold(self, event: Event) -> None:
         """Fold one event of an entry; `settle` must follow the last."""
+        self.revision += not self._is_echo(event)
         match event:
             case Changed(object=new):
                 self._put(new.kind, new.key, new)
@@ -109,6 +112,20 @@ class Cache:
                     self._forget_cluster()
                 self.epoch, self.simulated = event.epoch, event.simulated
                 self.listed.clear()
+
+    def _is_echo(self, event: Event) -> bool:
+        if isinstance(event, Changed):
+            new = event.object
+            old = self.objects[Group.kind].get(new.key) if isinstance(new, Group) else None
+            return (
+                isinstance(old, Group)
+                and isinstance(new, Group)
+                and replace(old, phase=new.phase) == new
+                and not self.jobs[new.key].skipped
+            )
+        if isinstance(event, Answered):
+            return event.result == "done" and event.type != RevertVolumes.type
+        return isinstance(event, Decided) and not event.commands
 
     def settle(self) -> Sequence[JobRecord]:
         """Bring the phase and the queue's totals up to date for each job that was touched."""
@@ -139,7 +156,9 @@ class Cache:
         admitting = isinstance(self.inflight.assumed(uid), Admit)
         if admitting and (started or (job.group and job.group.phase == "Inqueue")):
             self.inflight.forget(uid)
-        job.phase = started or job.phase_by_admission(admitting)
+        phase = started or job.phase_by_admission(admitting)
+        self.revision += phase != job.phase
+        job.phase = phase
         job.setback = self.inflight.setbacks.get(uid)
         if job.phase != "Inqueue":
             job.admitted_at = None

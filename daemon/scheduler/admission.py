@@ -6,13 +6,11 @@ from contextlib import nullcontext
 from ...events.cluster import PriorityClass
 from ...events.pods import Pod
 from ...events.reasons import Cause, Reason
-from ...events.resources import excess, plus
 from ...projections.nodes import Mask
 from ...projections.tasks import Task
 from .gang import Gang
 from .hooks import Application, Bid, Motive
 from .job import Job
-from .line import busy_queues
 from .session import Session, Step
 from .slots import has_slot
 from .victims.rules import Rules, VictimOrder
@@ -94,10 +92,9 @@ class PastStuck:
         """Jobs that are admitted and have not had a turn, each once."""
         session = self._session
         keys: list[tuple[int, str]] = []
-        for queue in busy_queues(session):
-            if queue.name not in self._admitted_seen:
-                for cohort in queue.load.waiting.values():
-                    first = session.cache.jobs[cohort[0][1]]
+        for queue, heads in session.waiting.items():
+            if queue.name not in self._admitted_seen and not queue.fault:
+                for first, cohort in heads:
                     if first.phase == "Inqueue" and not first.marks.stuck:
                         keys += cohort
             admitted = session.admitted.get(queue.name, [])
@@ -144,9 +141,8 @@ class ByEviction:
     def _is_owed(self, job: Job, past_stuck: bool) -> bool:
         session, queue = self._session, job.queue
         session.ledger.post_promises()
-        promised = excess(queue.promised, queue.promised_to_stuck) if past_stuck else queue.promised
-        wanted = job.unused_minimum
-        more = {name: amount for name, amount in plus(wanted, promised).items() if name in wanted}
+        stuck = queue.promised_to_stuck if past_stuck else {}
+        more = {r: n + queue.promised.get(r, 0) - stuck.get(r, 0) for r, n in job.unused_minimum.items()}
         return session.tiers.deserves(queue, more) and session.tiers.may_reclaim(queue, more)
 
     def _makes_room(self, rules: Rules, bid: Bid, tier: int, past_stuck: bool) -> bool:

@@ -11,8 +11,6 @@ from ...events.resources import Amounts
 from ...events.time import Millis
 from ...projections.cache import Cache
 from . import kept_room, volume_binds
-from .job import Job
-from .ledger import QueueState
 from .line import Line
 from .placing import is_full
 from .registry import ACTIONS, PLUGINS
@@ -54,9 +52,9 @@ def decide(
 
 
 def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
-    for queue in session.ledger.queues.values():
-        if queue.load.waiting and (queue.fault or session.switches.paused):
-            _turn_away(session, queue, lambda job: job.obstacle() or _PAUSED)
+    for queue, heads in session.waiting.items():
+        if queue.fault or session.switches.paused:
+            _turn_away(Line(session, queue, heads))
     if not session.switches.paused:
         volume_binds.advance(session)
         kept_room.restore(session)
@@ -71,10 +69,9 @@ def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
     return Decided(engine=ENGINE, commands=tuple(session.commands), marks=marks, wake=session.wake)
 
 
-def _turn_away(session: Session, queue: QueueState, why: Callable[[Job], Reason]) -> None:
-    line = Line(session, queue, lambda _: True)
+def _turn_away(line: Line) -> None:
     while job := line.pop():
-        job.wait(why(job), stuck=True)
+        job.wait(job.obstacle() or _PAUSED, stuck=True)
         line.dismiss(job)
 
 
@@ -98,7 +95,7 @@ def queue_reports(cache: Cache, now: Millis) -> dict[str, QueueReport]:
             continue
         standing = next((plugin.standing(queue) for plugin in session.tiers.entitlements), None)
         reports[name] = QueueReport(
-            share=float(standing.share) if standing else 0.0,
+            share=standing.share if standing else 0.0,
             allocated=rolled_up.get(name, queue.allocated),
             deserved=standing.deserved if standing else {},
             requested=session.ledger.request(queue),

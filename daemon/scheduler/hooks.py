@@ -5,7 +5,6 @@ Hooks read the session and never change it.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Protocol, TypeAlias
 
 from ...events.policy import PluginConfig
@@ -127,7 +126,8 @@ class Overuse(Protocol):
 class Standing(NamedTuple):
     """A queue's share is `allocated / divisor` in the resource where that is highest."""
 
-    share: Fraction
+    share: float
+    """For people: no decision reads it."""
     resource: str
     divisor: Amounts
     deserved: Amounts

@@ -193,7 +193,7 @@ class Job:
     def wait(self, reason: Reason | None, *, stuck: bool = False) -> None:
         """Say why it waits. A reason of the kind already on record leaves the record as it is."""
         recorded = self.record.marks
-        if reason and recorded.reason and reason.kind == recorded.reason.kind:
+        if reason and recorded.reason and (reason == recorded.reason or reason.kind == recorded.reason.kind):
             reason = recorded.reason
         self.judged = True
         self.marks = replace(

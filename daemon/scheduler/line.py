@@ -14,34 +14,26 @@ if TYPE_CHECKING:
     from .session import Session
 
 Rank: TypeAlias = tuple[Any, ...]
+Ranker: TypeAlias = Callable[["Session", Job], Rank]
+Head: TypeAlias = tuple[JobRecord, Cohort]
+"""A waiting cohort, with its oldest job."""
 
 
 def allocation_rank(session: "Session", job: Job) -> Rank:
     """A job whose reverted volumes have arrived goes first: it has waited for its room once already."""
-    record = job.record
-    setbacks = (
-        [t.setback for t in record.pending.values() if t.setback and t.setback.claims]
-        if record.peculiar
-        else ()
-    )
-    owed = bool(setbacks) and all(has_its_volumes(session.cache, setback) for setback in setbacks)
-    return (not owed, *session.tiers.job_rank(job))
+    return (not (job.record.peculiar and _has_its_volumes(session, job)), *session.tiers.job_rank(job))
 
 
-def is_pending(record: JobRecord) -> bool:
-    return record.phase == "Pending"
+def _has_its_volumes(session: "Session", job: Job) -> bool:
+    setbacks = [task.setback for task in job.record.pending.values() if task.setback and task.setback.claims]
+    return bool(setbacks) and all(has_its_volumes(session.cache, setback) for setback in setbacks)
 
 
 class Line:
     """One queue's waiting jobs, best first. It looks at a cohort's next job only when the last had a chance."""
 
     def __init__(
-        self,
-        session: "Session",
-        queue: QueueState,
-        wanted: Callable[[JobRecord], bool],
-        extra: Iterable[Job] = (),
-        rank: Callable[["Session", Job], Rank] = allocation_rank,
+        self, session: "Session", queue: QueueState, heads: Iterable[Head], rank: Ranker = allocation_rank
     ) -> None:
         self.queue = queue
         self._session = session
@@ -49,21 +41,8 @@ class Line:
         self._heap: list[tuple[Rank, Job, Cohort | None, int]] = []
         self._next: tuple[Cohort, int] | None = None
         self._dismissed: dict[Hashable, Job | None] = {}
-        for cohort in queue.load.waiting.values():
-            if wanted(session.cache.jobs[cohort[0][1]]):
-                self._push(session.job(cohort[0][1]), cohort, 0)
-        for job in extra:
-            self.again(job)
-
-    @classmethod
-    def admitted(cls, session: "Session", queue: QueueState, **how: Any) -> "Line":
-        """The jobs that are past admission, in this session too."""
-        return cls(
-            session, queue, lambda record: not is_pending(record), session.admitted.get(queue.name, ()), **how
-        )
-
-    def __bool__(self) -> bool:
-        return bool(self._heap or self._next)
+        for record, cohort in heads:
+            self._push(session.job(record.key), cohort, 0)
 
     def pop(self) -> Job | None:
         if self._next:
@@ -72,12 +51,8 @@ class Line:
             self._next = None
         while self._heap:
             _, job, of, index = heapq.heappop(self._heap)
-            if (
-                of is None
-                and self._dismissed
-                and (key := self._session.cohort_of(job)) in self._dismissed
-                and not job.seated
-            ):
+            key = self._session.cohort_of(job) if of is None and self._dismissed and not job.seated else None
+            if key in self._dismissed:
                 if like := self._dismissed[key]:
                     job.wait(like.marks.reason, stuck=like.marks.stuck)
                 continue
@@ -103,14 +78,36 @@ class Line:
         heapq.heappush(self._heap, (self._rank(self._session, job), job, cohort, index))
 
 
-def busy_queues(session: "Session") -> list[QueueState]:
-    """The usable queues that have waiting jobs, by name."""
-    return [queue for queue in session.ledger.queues.values() if queue.load.waiting and not queue.fault]
+def lines_of(session: "Session", wanted: Callable[[JobRecord], bool]) -> list[Line]:
+    """A line for each usable queue that has waiting jobs of this sort, by name."""
+    chosen = (
+        (queue, [head for head in heads if wanted(head[0])]) for queue, heads in session.waiting.items()
+    )
+    return [Line(session, queue, heads) for queue, heads in chosen if heads and not queue.fault]
+
+
+def pending_lines(session: "Session") -> list[Line]:
+    return lines_of(session, lambda record: record.phase == "Pending")
+
+
+def admitted_lines(
+    session: "Session", wanted: Callable[[JobRecord], bool] = bool, rank: Ranker = allocation_rank
+) -> list[Line]:
+    """The jobs that are past admission, in this session too."""
+    lines = []
+    for queue, heads in session.waiting.items():
+        earlier = [head for head in heads if head[0].phase != "Pending" and wanted(head[0])]
+        fresh = [job for job in session.admitted.get(queue.name, ()) if wanted(job.record)]
+        if (earlier or fresh) and not queue.fault:
+            lines.append(line := Line(session, queue, earlier, rank))
+            for job in fresh:
+                line.again(job)
+    return lines
 
 
 def take_turns(session: "Session", lines: Iterable[Line]) -> Iterator[tuple[Job, Line]]:
     """The best job of the best queue, again and again. Queues are ranked anew after each decision."""
-    left = [line for line in lines if line]
+    left = list(lines)
     decided = -1
     while left:
         if len(left) > 1 and decided != len(session.commands):

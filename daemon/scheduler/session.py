@@ -14,7 +14,8 @@ from ...projections.cache import Cache
 from ...projections.tasks import State, Task
 from .hooks import Plugin
 from .job import Job
-from .ledger import Ledger
+from .ledger import Ledger, QueueState
+from .line import Head
 from .node_choice import NodeChoice
 from .notes import Notes
 from .room import Room
@@ -77,6 +78,12 @@ class Session:
     @cached_property
     def room(self) -> Room:
         return Room(self.cache.nodes.table)
+
+    @cached_property
+    def waiting(self) -> dict[QueueState, list[Head]]:
+        """The waiting cohorts of each queue that has any. The queues are in order of name, the cohorts in none."""
+        jobs, queues = self.cache.jobs, self.ledger.queues.values()
+        return {q: [(jobs[c[0][1]], c) for c in q.load.waiting.values()] for q in queues if q.load.waiting}
 
     def job(self, key: str) -> Job:
         job = self.jobs.get(key)

@@ -53,6 +53,7 @@ class RoomSetAside:
         self.holds: dict[QueueState, Hold] = {}
         """At most one a queue."""
         self._by_job: dict[tuple[str, bool], list[Hold]] = {}
+        self._cells: dict[tuple[Hold, bool], Ints] = {}
         self._matrices: dict[Hashable, Ints] = {}
 
     def put(self, queue: QueueState, hold: Hold | None) -> None:
@@ -103,12 +104,22 @@ class RoomSetAside:
         if key not in self._matrices:
             table = self._session.room.table
             matrix = self._matrices[key] = np.zeros_like(table.used)
-            for hold in holds:
-                for row, amounts in (hold.needs if whole else hold.nodes).items():
-                    for resource, amount in amounts.items():
-                        matrix[table.line(resource), row] += min(amount, LARGEST)
+            lines, rows, amounts = np.concatenate([self._cells_of(hold, whole) for hold in holds], axis=1)
+            np.add.at(matrix, (lines, rows), amounts)
             matrix[table.line(PODS), list(closed)] = LARGEST
         return self._matrices[key]
+
+    def _cells_of(self, hold: Hold, whole: bool) -> Ints:
+        """Three vectors: the line, the row and the amount of each thing that is held."""
+        if (hold, whole) not in self._cells:
+            line, held = self._session.room.table.line, hold.needs if whole else hold.nodes
+            cells = [
+                (line(name), row, min(n, LARGEST))
+                for row, amounts in held.items()
+                for name, n in amounts.items()
+            ]
+            self._cells[hold, whole] = np.array(cells, np.int64).reshape(-1, 3).T
+        return self._cells[hold, whole]
 
     def in_queue(self, task: Task, queue: QueueState) -> tuple[Amounts, Hold | None]:
         """What the task must leave free in a queue, and the oldest hold there."""

@@ -1,7 +1,6 @@
 """What the proportion and capacity plugins have in common: ceilings, the enqueue vote, and shares."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import cached_property
 from typing import ClassVar, Literal
 
@@ -13,6 +12,9 @@ from ...projections.tasks import Task
 from .hooks import Application, Bid, Limit, Motive, Plugin, Standing
 from .ledger import QueueState
 from .queue_room import Breach, shortfall
+
+WHOLE = 1 << 192
+"""A share of 1. At this scale two different ratios of amounts never round to one integer, so they compare exactly."""
 
 _ABSURD = 10
 """A guarantee of over this many times all that there is counts as a slip, and takes nothing from other queues."""
@@ -51,7 +53,7 @@ class Shares(Plugin):
         return {}
 
     @cached_property
-    def _shares(self) -> dict[QueueState, tuple[int, Fraction, str]]:
+    def _shares(self) -> dict[QueueState, tuple[int, tuple[int, str]]]:
         return {}
 
     @cached_property
@@ -128,19 +130,22 @@ class Shares(Plugin):
         named = PODS in spec.capability or PODS in spec.deserved or PODS in spec.guarantee
         return dict(amounts) if named or not self.session.switches.entitlement_share else limiting(amounts)
 
-    def share(self, queue: QueueState) -> tuple[Fraction, str]:
-        """The queue's share, and the resource that sets it."""
+    def share(self, queue: QueueState) -> tuple[int, str]:
+        """The queue's share in units of `WHOLE`, and the resource that sets it."""
         known = self._shares.get(queue)
         if known is None or known[0] != queue.version:
-            used, of, resource = 0, 1, ""
-            for name, amount in sorted(self.divisor(queue).items()):
-                if amount and (not resource or queue.allocated.get(name, 0) * of > used * amount):
-                    used, of, resource = queue.allocated.get(name, 0), amount, name
-            known = self._shares[queue] = (queue.version, Fraction(used, of), resource)
-        return known[1:]
+            allocated = queue.allocated
+            shares = [
+                (allocated.get(name, 0) * WHOLE // n, name) for name, n in self.divisor(queue).items() if n
+            ]
+            known = self._shares[queue] = (queue.version, max(shares, default=(0, "")))
+        return known[1]
 
     def standing(self, queue: QueueState) -> Standing:
-        return Standing(*self.share(queue), self.divisor(queue), self.deserved(queue), self.ceiling(queue))
+        share, resource = self.share(queue)
+        return Standing(
+            share / WHOLE, resource, self.divisor(queue), self.deserved(queue), self.ceiling(queue)
+        )
 
     def keeps_guarantee(self, queue: QueueState, victims: Sequence[Task]) -> bool:
         guarantee = self.guarantee(queue)

@@ -9,7 +9,7 @@ from ..action import ACCEPTED, Action
 from ..gang import Gang
 from ..job import Job
 from ..ledger import QueueState
-from ..line import Line, busy_queues, is_pending, take_turns
+from ..line import Line, admitted_lines, pending_lines, take_turns
 from ..placing import Turn, is_full, waits_for_pods
 from ..reservations import Reservations
 from ..session import Session
@@ -35,12 +35,12 @@ class Allocate(Action):
         session = self.session
         if "enqueue" not in session.policy.actions:
             self._admit_everyone()
-        self._serve([Line.admitted(session, queue) for queue in busy_queues(session)], beyond_share=False)
+        self._serve(admitted_lines(session), beyond_share=False)
         # Shares that no job fits into must not leave the cluster idle.
         idle = [queue for queue in self._over_share if not queue.allocated]
         if session.switches.entitlement_share and idle and not self._others_expect_pods(idle):
             self._gangs.clear()
-            self._serve([Line.admitted(session, queue) for queue in idle], beyond_share=True)
+            self._serve([line for line in admitted_lines(session) if line.queue in idle], beyond_share=True)
 
     def _others_expect_pods(self, idle: list[QueueState]) -> bool:
         """A job that was only just admitted may yet use the room within its queue's share."""
@@ -50,8 +50,7 @@ class Allocate(Action):
         return any(job.short_of_pods and not job.marks.stuck for job in admitted)
 
     def _admit_everyone(self) -> None:
-        for queue in busy_queues(self.session):
-            line = Line(self.session, queue, is_pending)
+        for line in pending_lines(self.session):
             while job := line.pop():
                 if job.phase == "Pending":
                     self.session.admit(job, "unchecked")

@@ -3,7 +3,7 @@
 from ..action import ACCEPTED, Action
 from ..gang import Gang
 from ..job import Job
-from ..line import Line, busy_queues, is_pending, take_turns
+from ..line import Line, admitted_lines, take_turns
 from ..placing import Turn, is_full, waits_for_pods
 
 
@@ -13,15 +13,7 @@ class Backfill(Action):
 
     def run(self) -> None:
         session = self.session
-        lines = [
-            Line(
-                session,
-                queue,
-                lambda record: record.best_effort > 0 and not is_pending(record),
-                (job for job in session.admitted.get(queue.name, ()) if job.record.best_effort),
-            )
-            for queue in busy_queues(session)
-        ]
+        lines = admitted_lines(session, lambda record: record.best_effort > 0)
         for job, line in take_turns(session, lines):
             if job.resting or job.marks.kept or waits_for_pods(session, job):
                 continue

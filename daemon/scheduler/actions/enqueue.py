@@ -6,7 +6,7 @@ from ..action import Action
 from ..admission import ByEviction, PastStuck
 from ..hooks import Application
 from ..job import Job
-from ..line import Line, busy_queues, is_pending
+from ..line import pending_lines
 from ..session import Session
 from ..slots import has_slot, take_slot
 
@@ -21,7 +21,7 @@ class Enqueue(Action):
 
     def run(self) -> None:
         session = self.session
-        lines = [line for queue in busy_queues(session) if (line := Line(session, queue, is_pending))]
+        lines = pending_lines(session)
         if len(lines) > 1:
             lines.sort(key=lambda line: session.tiers.queue_rank(line.queue))
         with session.trial():
@@ -38,21 +38,17 @@ class Enqueue(Action):
         if refused := backing_off(session.cache, job.record.setback, session.now):
             session.wake_at(refused.until or session.now)
             return refused
-        objection = (
-            session.tiers.objection(Application(job)) if job.record.min_resources is not None else None
-        )
+        objection = None if job.record.min_resources is None else session.tiers.objection(Application(job))
         if objection is None:
             session.admit(job, "vote")
         elif past_stuck.admits(job):
             session.admit(job, "past-stuck")
             take_slot(session, job)
-        elif self._by_eviction.admits(job, objection, past_stuck=False):
+        elif not self._by_eviction.admits(job, objection, past_stuck=past_stuck.applies):
+            return objection
+        elif not past_stuck.applies or self._by_eviction.admits(job, objection, past_stuck=False):
             session.admit(job, "by-eviction")
-        elif (
-            past_stuck.applies
-            and self._by_eviction.admits(job, objection, past_stuck=True)
-            and has_slot(session, job.queue)
-        ):
+        elif has_slot(session, job.queue):
             session.admit(job, "by-eviction")
             take_slot(session, job)
         else:

@@ -1,7 +1,6 @@
 """Each queue deserves a stated amount, borrows up to its ceiling, and gives back what it borrowed."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +9,7 @@ from ....projections.tasks import Task
 from ..hooks import Bid, Limit
 from ..ledger import QueueState, listed
 from ..queue_room import shortfall
-from ..shares import Shares, limiting
+from ..shares import WHOLE, Shares, limiting
 
 
 class Capacity(Shares):
@@ -36,9 +35,9 @@ class Capacity(Shares):
             self._deserved[queue] = highest(stated, self.guarantee(queue))
         return self._deserved[queue]
 
-    def share(self, queue: QueueState) -> tuple[Fraction, str]:
+    def share(self, queue: QueueState) -> tuple[int, str]:
         share, resource = super().share(queue)
-        return (share, resource) if resource else (Fraction(1), "")
+        return (share, resource) if resource else (WHOLE, "")
 
     def queue_rank(self, queue: QueueState) -> Any:
         """Leaves compare by their branches just below the common ancestor. One that deserves nothing loses ties."""

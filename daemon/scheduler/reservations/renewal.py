@@ -12,7 +12,7 @@ from ....projections.waits import backing_off
 from ..hooks import Application
 from ..job import Job
 from ..ledger import QueueState
-from ..line import Line, allocation_rank, busy_queues
+from ..line import Line, allocation_rank, lines_of
 from ..patience import PODS_DUE_AFTER, reserve_after, reserve_for
 from ..session import Session
 from ..set_aside import Hold
@@ -33,10 +33,10 @@ class Reservations:
         recorded = [(r.since, key) for key in cache.marked if (r := cache.jobs[key].marks.reservation)]
         holders = [session.job(key) for _, key in sorted(recorded)]
         if self._after is not None:
-            queues = [job.queue for job in holders if not job.queue.fault] + busy_queues(session)
-            for queue in dict.fromkeys(queues):
-                self._lines[queue] = Line(session, queue, self._is_due)
-                self._pass_on(queue)
+            self._lines = {line.queue: line for line in lines_of(session, self._is_due)}
+            for queue in dict.fromkeys([*(job.queue for job in holders), *self._lines]):
+                if queue in self._lines:
+                    self._pass_on(queue)
         for job in holders:
             hold = session.set_aside.holds.get(job.queue)
             if hold is None or hold.job is not job:

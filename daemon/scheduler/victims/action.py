@@ -11,7 +11,7 @@ from ..action import Action
 from ..gang import Gang
 from ..hooks import Bid, Motive
 from ..job import Job
-from ..line import Line, busy_queues, take_turns
+from ..line import admitted_lines, take_turns
 from ..placing import is_full
 from ..session import Session
 from .rules import Bundle, Rules, is_preemptable, running
@@ -36,9 +36,7 @@ class EvictingAction(Action):
             not self.rules.tiers or (self.motive == "reclaim" and not self.rules.lenders())
         ):
             return
-        lines = [
-            Line.admitted(session, q, rank=lambda s, job: s.tiers.job_rank(job)) for q in busy_queues(session)
-        ]
+        lines = admitted_lines(session, rank=lambda _, job: session.tiers.job_rank(job))
         with session.looking_ahead():
             for job, line in take_turns(session, lines):
                 if is_full(session):
