@@ -67,7 +67,7 @@ def _why_spared(rules: Rules, bid: Bid, record: JobRecord) -> str:
         return f"queue {queue.name} is not reclaimable"
     if not is_preemptable(victim):
         return "marked not preemptable"
-    if rules.bundle(bid, victim, len(rules.tiers)):
+    if any(rules.bundle(bid, victim, tier) for tier in range(len(rules.tiers))):
         return ""
     judges = [judge for tier in rules.tiers for judge in tier]
     vetoes = (judge for judge in judges if hasattr(judge, "protects"))
