@@ -108,7 +108,7 @@ class Ledger:
         for key, (queue, phase, outcome) in self._groupless_jobs.items():
             entries[key] = self._job_entry(phase, queue, None) | ({"outcome": outcome} if outcome else {})
         for group in self._store.table(Group).values():
-            reason = None if group.phase in ("Running", "Completed") else self.group_reasons.get(group.uid)
+            reason = None if group.phase == "Completed" else self.group_reasons.get(group.uid)
             entries[job_key(group)] = self._job_entry(group.phase, group.queue, reason)
         return entries
 

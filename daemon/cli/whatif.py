@@ -99,7 +99,7 @@ def _clone(written: str) -> tuple[str, int]:
 
 async def _play(record: Record, change: Change, until: Millis | None) -> dict[str, Any]:
     chronicle = record.chronicle
-    ours = chronicle.policies[0][1].flags.scheduler_names
+    ours = chronicle.flags.scheduler_names
     if chronicle.pods and not any(name in ours for name in chronicle.schedulers()):
         warn([f"no pod in the log names the scheduler {' or '.join(ours)}, so none is scheduled again"])
     with progress_bar("Playing", chronicle.end - chronicle.start) as advance:

@@ -10,7 +10,7 @@ from ...events.cluster import Budget, Namespace, Node, PriorityClass, Quota
 from ...events.commands import Admit, Bind, BindVolumes, Evict, RevertVolumes, VolumeChoice
 from ...events.events import Announced, Answered, Decided, Deleted, Listed, SetAside
 from ...events.marks import Eviction, KeptRoom, Marks, Seat
-from ...events.memory import Issued, Memory, Setback
+from ...events.memory import Memory, Setback
 from ...events.pods import HostPort, InlineVolume, Pod, PodClaim, PodTerm, Shape, Spread
 from ...events.policy import Flags, PluginConfig, Policy
 from ...events.reasons import NodeCount, Reason, Shortfall
@@ -186,7 +186,6 @@ RULES: dict[type, dict[str, Rule]] = {
     Reason: {"queue": _QUEUE, "subject": _message, "detail": _message, "holder": _KEY},
     Shortfall: {"resource": _as("resource")},
     NodeCount: {"why": _message},
-    Issued: {"failure": _ours},
     Setback: {"uid": _UID, "detail": _message, "nodes": _NODE},
     Memory: {"admitted": _keyed_by("object_key"), "skipped": _KEY, "unlisted": _ours},
     Policy: {

@@ -13,7 +13,7 @@ from ...events.commands import Admit, Bind, Command, Evict, RevertVolumes
 from ...events.events import SNAPSHOT, Answered, Changed, Configured, Decided, Deleted, Entry, Listed
 from ...events.objects import KINDS, AnyObject
 from ...events.pods import Pod
-from ...events.policy import Policy
+from ...events.policy import Flags, Policy
 from ...events.time import SECOND, Millis
 from ...events.workload import Cue
 from ...projections.cache import Cache
@@ -158,6 +158,13 @@ class Chronicle:
     @property
     def shadow(self) -> bool:
         return any(policy.flags.shadow for _, policy in self.policies)
+
+    @property
+    def flags(self) -> Flags:
+        return self.policies[0][1].flags
+
+    def ours(self, pod: Pod) -> bool:
+        return pod.shape.scheduler in self.flags.scheduler_names
 
     def lives(self, kind: type[_O]) -> Iterator[Life[_O]]:
         """Of a kind other than pods and groups."""

@@ -74,10 +74,11 @@ def _moved(one: Wait, other: Wait) -> bool:
 
 
 def _binds(chronicle: Chronicle) -> set[tuple[str, int, str, Millis]]:
-    """Each pod's name, how many of that name were bound before it, its node and its time."""
+    """For each of our pods: its name, how many of that name were bound before it, its node and its time."""
     binds, counts = set(), dict[str, int]()
     for life in chronicle.pods:
-        if life.bound is not None and not (life.opening and life.first.node):
+        placed_before = life.first.node and life.seen == chronicle.start
+        if life.bound is not None and chronicle.ours(life.first) and not placed_before:
             key = life.first.key
             counts[key] = counts.get(key, -1) + 1
             binds.add((key, counts[key], life.last.node, life.bound))

@@ -39,7 +39,7 @@ class Measures:
     def __init__(self, chronicle: Chronicle, end: Millis) -> None:
         self._chronicle = chronicle
         self._end = end
-        self._flags = chronicle.policies[0][1].flags
+        self._flags = chronicle.flags
         self.waits: dict[tuple[str, str], Wait] = dict(self._waits())
         """By a job's name and UID, which a rerun keeps. Jobs that ran before the chronicle began have none."""
         self.queues: dict[str, QueueMeasures] = {}
@@ -53,7 +53,7 @@ class Measures:
     def _queue_of(self, life: PodLife) -> str | None:
         if life.group:
             return life.group.last.queue or self._flags.default_queue
-        ours = life.lone and life.first.shape.scheduler in self._flags.scheduler_names
+        ours = life.lone and self._chronicle.ours(life.first)
         return self._flags.default_queue if ours else None
 
     def _waits(self) -> Iterator[tuple[tuple[str, str], Wait]]:

@@ -25,9 +25,6 @@ class Setting:
     ephemeral: Mapping[str, Sequence[Life[Claim]]]
     """Claims that came and went with a pod, by its UID."""
 
-    def ours(self, pod: Pod) -> bool:
-        return pod.shape.scheduler in self.chronicle.policies[0][1].flags.scheduler_names
-
 
 class Casting:
     """For one job, which arrives at `arrived`. `felled` are the pods that went only because others were lost."""
@@ -51,12 +48,14 @@ class Casting:
         return map(self._part, tries)
 
     def _interrupted(self, life: PodLife) -> bool:
-        return self._setting.ours(life.first) and (life.evicted or life.lost_node or life in self._felled)
+        return self._setting.chronicle.ours(life.first) and (
+            life.evicted or life.lost_node or life in self._felled
+        )
 
     def _part(self, tries: Sequence[PodLife]) -> Part:
         first, last = tries[0], tries[-1]
         group, pod = first.group, first.first
-        ours = self._setting.ours(pod)
+        ours = self._setting.chronicle.ours(pod)
         managed = ours and group is not None and pod.owner is not None and pod.owner == group.volcano_job
         enters = first.cue if ours and pod.owner and first.cue and (managed or self._follows(first)) else None
         lifetime, leaves = self._exit(tries, managed)
@@ -132,7 +131,9 @@ class Casting:
         ]
         if last.ended is None or last.bound is None:
             return (
-                setting.durations.runtime(last, max(spans, default=-1)) if setting.ours(last.first) else None
+                setting.durations.runtime(last, max(spans, default=-1))
+                if setting.chronicle.ours(last.first)
+                else None
             )
         if max(spans) > spans[-1]:
             setting.estimates.note("runtime-of-longest", last.first.key)
@@ -146,12 +147,12 @@ class Casting:
                 return life.gone - life.stopping
             if life.stopping is not None:
                 waited = setting.chronicle.end - life.stopping
-        if setting.ours(tries[0].first):
+        if setting.chronicle.ours(tries[0].first):
             setting.estimates.note("stop-time", tries[0].first.key)
         return setting.durations.stop_time(tries[0], waited)
 
     def _revisions(self, life: PodLife) -> Iterator[tuple[Millis, Pod]]:
-        setting, ours = self._setting, self._setting.ours(life.first)
+        setting, ours = self._setting, self._setting.chronicle.ours(life.first)
         placed_by_other = not life.bound_by_us and not (ours and setting.chronicle.shadow)
         if life.bound is not None and not (life.opening and life.first.node) and placed_by_other:
             setting.estimates.note("other-scheduler", life.first.key)

@@ -45,7 +45,7 @@ class _Builder:
         self._chronicle = chronicle
         self._estimates = estimates
         self._provisioning = Provisioning(chronicle, estimates)
-        self._flags = chronicle.policies[0][1].flags
+        self._flags = chronicle.flags
         self._users: dict[str, list[PodLife]] = {}
         for life in chronicle.pods:
             for claim in life.first.claims:
@@ -169,7 +169,7 @@ class _Builder:
             Script(at=BEFOREHAND if life.opening else life.seen - self._chronicle.start, parts=(part,)),
             part.pod,
         )
-        if not (life.lone and self._setting.ours(pod)):
+        if not (life.lone and self._chronicle.ours(pod)):
             return script
         self._estimates.note("lone-pods", pod.key)
         owner = Owner("Pod", pod.name, pod.uid)

@@ -201,7 +201,7 @@ def test_beside_the_real_kube_scheduler(control_plane, kube, tmp_path):
     half_a_gang = differences(report)["would-wait", "train"]
     assert len(half_a_gang["pods"]) == 1
     assert "nvidia.com/gpu" in half_a_gang["reason"]
-    assert report["agreed"]["bind"] + report["unjudged"]["noGroup"] == 1
+    assert (report["agreed"]["bind"], report["unjudged"]["noGroup"]) == (1, 0)
 
     result = tephra("whatif", log, "--output", "json").json
     placed = [

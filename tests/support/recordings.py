@@ -26,9 +26,10 @@ def write(path, *manifests):
     return path
 
 
-def record(folder, *manifests, until="1h"):
+def record(folder, *manifests, until=None):
     """The path of a new log of these manifests."""
     log = folder / "recorded.db"
-    done = tephra("simulate", write(folder / "scenario.yaml", *manifests), "--until", until, "--log", log)
+    end = ("--until", until) if until else ()
+    done = tephra("simulate", write(folder / "scenario.yaml", *manifests), *end, "--log", log)
     assert done.status == 0, done.err
     return log

@@ -135,11 +135,11 @@ def test_another_schedulers_pods_go_with_a_removed_node_and_ours_move(tmp_path):
 
 
 def test_it_runs_on_past_the_record_when_told_to(tmp_path):
-    log = record(tmp_path, node("a"), job("big", cpu=16))
+    log = record(tmp_path, node("a"), job("big", cpu=16), until="1m")
     late = write(tmp_path / "late.yaml", node("b", cpu=16, at="5m"))
 
     assert starts(whatif(log, "--apply", late)["whatif"]) == {"big-main-0": 300}
-    assert whatif(log, "--run-on", "1h")["whatif"]["time"] == 3600
+    assert whatif(log, "--run-on", "1h")["whatif"]["time"] == 3660
 
 
 @pytest.mark.parametrize(
