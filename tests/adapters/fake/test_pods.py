@@ -128,9 +128,11 @@ async def test_reasons_and_phases_come_from_published_statuses():
     )
     assert len(stage.cluster.notices) == 1000
     await stage.bind()
-    stage.cluster.publish([GroupStatus(key=group.key, uid=group.uid, phase="Running", waiting="stale")])
+    stage.cluster.publish([GroupStatus(key=group.key, uid=group.uid, phase="Running", waiting="evicted")])
     assert [each.object.phase for each in (await stage.wait(0)).news] == ["Running"]
-    assert stage.report("pods")["p"]["reason"] is stage.report("jobs")["p"]["reason"] is None
+    assert (stage.report("pods")["p"]["reason"], stage.report("jobs")["p"]["reason"]) == (None, "evicted")
+    stage.cluster.publish([GroupStatus(key=group.key, uid=group.uid, phase="Completed", waiting="stale")])
+    assert stage.report("jobs")["p"]["reason"] is None
 
 
 async def test_closing_spreads_to_children_and_ends_with_their_groups():
