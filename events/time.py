@@ -15,6 +15,7 @@ DAY: Millis = 24 * HOUR
 LONGEST: Millis = 36500 * DAY
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 _UNITS: dict[str, Fraction | int] = {
     "ns": Fraction(1, 10**6),
     "us": Fraction(1, 1000),
@@ -63,6 +64,8 @@ def parse_instant(written: str) -> Millis:
         raise ValueError(f"{written!r} is not a timestamp; write it like 2025-06-30T14:00:00Z") from None
     if moment.tzinfo is None:
         moment = moment.replace(tzinfo=UTC)
+    if not _EARLIEST <= moment <= _LATEST:
+        raise ValueError(f"{written!r} is outside the years 1 to 9999")
     return (moment - _EPOCH) // timedelta(milliseconds=1)
 
 

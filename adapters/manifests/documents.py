@@ -1,8 +1,8 @@
 """The objects in files, each able to say on which line any of its fields stands."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from ...events.errors import BadInput
@@ -36,6 +36,14 @@ class Document:
         line, inside = self._find(path)
         return inside if isinstance(inside, int) else line
 
+    def embedded(self, *path: str) -> tuple[str, int]:
+        """The file and first line by which to report on the text at a path.
+
+        The lines of a quoted string are not the file's, so they are counted after the place of its key.
+        """
+        line, start = self.line(*path), self.text_line(*path)
+        return (self.file, start) if start > line else (f"{self.file}:{line}: {path[-1]}", 1)
+
     def place(self, *path: str | int) -> str:
         return f"{self.file}:{self.line(*path)}"
 
@@ -55,7 +63,7 @@ class Document:
 def read_documents(paths: Sequence[str]) -> Iterator[Document]:
     """The objects of files, of folders, and of standard input for `-`. Raises BadInput."""
     for path in paths:
-        is_folder = path != STDIN and Path(path).is_dir()
+        is_folder = path != STDIN and os.path.isdir(path)  # noqa: PTH112 - Path takes "" for ".", and may raise.
         found = False
         for file in files_in(path) if is_folder else [path]:
             for document in _documents(read_utf8(file), display_name(file), 1):

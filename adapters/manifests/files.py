@@ -37,9 +37,11 @@ def read_text(path: str) -> str:
 def read_utf8(path: str) -> bytes:
     """The same as bytes, line ends untouched: as a string, a large dump can take four times the memory."""
     name = display_name(path)
+    if not path:
+        raise BadInput("a file's name is empty; is a shell variable unset?")
     try:
         if path == STDIN:
-            return _as_utf8(_read_within_limit(sys.stdin.buffer, name), name)
+            return _as_utf8(_read_standard_input(name), name)
         if Path(path).stat().st_size > limits.FILE_BYTES:
             raise BadInput(limits.FILE_TOO_LARGE, name)
         with Path(path).open("rb") as stream:
@@ -49,6 +51,13 @@ def read_utf8(path: str) -> bytes:
         raise BadInput(f"no such file{suggest(Path(path).name, neighbours)}", name) from None
     except OSError as error:
         raise BadInput(f"cannot be read: {(error.strerror or str(error)).lower()}", name) from None
+
+
+def _read_standard_input(name: str) -> bytes:
+    if sys.stdin is None or sys.stdin.closed:
+        raise BadInput("it is closed, or `-` is given twice; it can be read only once", name)
+    with sys.stdin.buffer as stream:
+        return _read_within_limit(stream, name)
 
 
 def _read_within_limit(stream: BinaryIO, name: str) -> bytes:

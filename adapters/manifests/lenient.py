@@ -8,7 +8,7 @@ import difflib
 import re
 from collections.abc import Callable, Iterator
 from functools import cache, lru_cache
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
 from msgspec import inspect as schema
 
@@ -74,7 +74,7 @@ def read(struct: type[W], manifest: object) -> W:
 
 
 def near_misses(struct: type[Wire], manifest: object) -> Iterator[tuple[FieldPath, str]]:
-    """The unknown keys that are very near an absent one of the struct's, each with that one."""
+    """The unknown keys that are very near an absent one, or a level too high, each with what was meant."""
     return _near_misses(_schema_of(struct), manifest, ())
 
 
@@ -206,14 +206,30 @@ def _near_misses(expected: schema.Type, value: object, path: FieldPath) -> Itera
         case schema.VarTupleType(item_type=item_type), list(items):
             for index, item in enumerate(items):
                 yield from _near_misses(item_type, item, (*path, index))
-        case schema.StructType(fields=fields), dict(mapping):
+        case schema.StructType(cls=struct, fields=fields), dict(mapping):
             known = {field.encode_name: field.type for field in fields}
             absent = tuple(key for key in known if key not in mapping)
             for key, item in mapping.items():
                 if key in known:
                     yield from _near_misses(known[key], item, (*path, key))
-                elif meant := _nearest(str(key), absent):
+                elif meant := _nearest(str(key), absent) or _one_level_down(struct, str(key), item):
                     yield (*path, key), meant
+
+
+def _one_level_down(struct: Any, key: str, value: object) -> str | None:
+    parent = _grandchildren(struct).get(key) or (None if isinstance(value, dict | list) else struct.entries)
+    return f"{parent}.{key}" if parent else None
+
+
+@cache
+def _grandchildren(struct: type[Wire]) -> dict[str, str]:
+    """The keys of the structs that a struct always holds, each with the first of those that has it."""
+    return {
+        inner.encode_name: field.encode_name
+        for field in reversed(cast(schema.StructType, _schema_of(struct)).fields)
+        if isinstance(field.type, schema.StructType)
+        for inner in field.type.fields
+    }
 
 
 @lru_cache(maxsize=4096)

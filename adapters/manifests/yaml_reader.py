@@ -133,18 +133,28 @@ class _Reader:
             return self._scalar(event), self._line(event) + (event.style in ("|", ">"))
         self._grow(event, 0, depth + 1)
         if type(event) is yaml.MappingStartEvent:
-            mapping: dict[str, Any] = {}
-            outlines: dict[str, Outline] = {}
-            while type(event := self._next()) is not yaml.MappingEndEvent:
-                key, line = self._key(event), self._line(event)
-                self._put(mapping, outlines, key, line, *self._value(self._next(), depth + 1))
-            return self._merged(mapping, outlines)
+            return self._mapping(depth + 1)
         items, item_outlines = [], []
         while type(item := self._next()) is not yaml.SequenceEndEvent:
             value, inside = self._value(item, depth + 1)
             items.append(value)
             item_outlines.append((self._line(item), inside))
         return items, item_outlines
+
+    def _mapping(self, depth: int) -> tuple[Any, Any]:
+        """Nearly all of a dump passes through this loop, so it spares what calls it can."""
+        mapping: dict[str, Any] = {}
+        outlines: dict[str, Outline] = {}
+        next_event, first_line = self._next, self._first_line
+        while type(event := next_event()) is not yaml.MappingEndEvent:
+            key, line = self._key(event), first_line + event.start_mark.line
+            event = next_event()
+            value, inside = self._written(event, depth) if event.anchor is None else self._value(event, depth)
+            if key in mapping:
+                self._put(mapping, outlines, key, line, value, inside)
+            else:
+                mapping[key], outlines[key] = value, (line, inside)
+        return self._merged(mapping, outlines) if _MERGE in mapping else (mapping, outlines)
 
     def _scalar(self, event: Any) -> Any:
         if event.tag is None:

@@ -104,7 +104,8 @@ def _invoke_with_typer(command: Callable[..., object], arguments: list[str], pro
     try:
         status = typer.main.get_command(app).main(arguments, prog_name=program, standalone_mode=False)
     except typer.TyperException as misuse:
-        raise BadInput(f"{misuse.format_message().rstrip('.')}; see `{program} --help`", program) from None
+        cause = misuse.format_message().replace("Value error, ", "").rstrip(".")
+        raise BadInput(f"{cause}; see `{program} --help`", program) from None
     sys.exit(status)
 
 

@@ -15,6 +15,7 @@ from ...events.pods import Pod
 from ...events.storage import Claim
 
 _JOB = "job"
+_MOST_SUGGESTIONS = 20_000
 _SPELLINGS = {
     **{name.lower(): api.kind for api in API_KINDS.values() for name in (api.kind, api.api_kind, api.plural)},
     "pvc": Claim.kind,
@@ -38,6 +39,14 @@ class ObjectFilter:
         self._uids: set[str] = set()
         self._jobs: set[str] = set()
         self._awaited: set[tuple[str, str]] = set()
+        self._others: set[str] = set()
+        self._found = False
+
+    def check_found(self) -> None:
+        """Raises BadInput, with the nearest name, if no event so far was about the object."""
+        if not self._found:
+            hint = suggest(f"{self._kind}/{self._glob}", (f"{self._kind}/{key}" for key in self._others))
+            raise BadInput(f"the log has no {self._kind} {self._glob}{hint}", "--object")
 
     def keep(self, event: Event) -> Event | None:
         """The event if it concerns the object; of a session, the part that does."""
@@ -58,7 +67,13 @@ class ObjectFilter:
         return None
 
     def _is(self, kind: str, key: str) -> bool:
-        return kind == self._kind and fnmatchcase(key, self._glob)
+        if kind != self._kind:
+            return False
+        if matches := fnmatchcase(key, self._glob):
+            self._found = True
+        elif not self._found and len(self._others) < _MOST_SUGGESTIONS:
+            self._others.add(key)
+        return matches
 
     def _concerns(self, changed: AnyObject) -> bool:
         named = self._is(changed.kind, changed.key)

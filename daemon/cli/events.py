@@ -38,7 +38,7 @@ from ...events.storage import Claim
 from ...events.time import SECOND, Millis, format_instant
 from ...events.wording import describe, describe_command
 from .event_filter import ObjectFilter
-from .moments import TIME_HELP, instant_in
+from .moments import TIME_HELP, instant_in, warn_if_outside
 from .options import Format, LogAccess, LogAddress, Output, with_log_access
 from .terminal import flush, print_json, say
 
@@ -93,6 +93,8 @@ def events(
         async with access.open(log) as opened:
             start = None if since is None else await instant_in(opened, since, "--since")
             end = None if until is None else await instant_in(opened, until, "--until")
+            if not follow:
+                await warn_if_outside(opened, start, end)
             async for entry in _select(opened, _Selection(about, wanted, start, end), follow):
                 for event in entry.events:
                     show(entry, event)
@@ -124,6 +126,8 @@ async def _select(log: EventLog, selection: _Selection, follow: bool) -> AsyncIt
         recent = selection.since is None or entry.at >= selection.since
         if recent and (not selection.kinds or entry.kind in selection.kinds):
             yield msgspec.structs.replace(entry, events=found)
+    if selection.subject:
+        selection.subject.check_found()
 
 
 def _time(instant: Millis) -> str:

@@ -65,8 +65,8 @@ def _unwrapped(documents: list[Document], place: str) -> Document:
     if "kind" not in document.body:
         return document
     text = Setting(document.body, document, Remarks())["data"][KEY].read(as_text)
-    line = document.text_line("data", KEY)
-    return _unwrapped(list(parse_documents(text, document.file, line)), f"{document.file}:{line}")
+    file, line = document.embedded("data", KEY)
+    return _unwrapped(list(parse_documents(text, file, line)), f"{file}:{line}")
 
 
 def _holds_configuration(document: Document) -> bool:

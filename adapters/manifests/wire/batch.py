@@ -10,6 +10,8 @@ from .pods import PREFERRED, REQUIRED
 
 
 class Guarantee(Wire, frozen=True):
+    entries = "resource"
+
     resource: Quantities = {}
 
 

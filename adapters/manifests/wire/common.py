@@ -1,6 +1,6 @@
 """What several kinds share on the wire."""
 
-from typing import Annotated, Literal, TypeAlias
+from typing import Annotated, ClassVar, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
@@ -8,10 +8,16 @@ from ....events.quantity import parse_thousandths
 from ....events.selectors import Operator
 from ....events.time import parse_instant
 
+
+def _check_name(name: str) -> None:
+    if "/" in name:
+        raise ValueError(f"{name[:60]!r} cannot hold a slash; a namespace goes in metadata.namespace")
+
+
 # Text with a `parse` is checked with it when a manifest is read leniently, so that a fault has a path.
 Quantity: TypeAlias = Annotated[str, Meta(extra={"parse": parse_thousandths})]
 Instant: TypeAlias = Annotated[str, Meta(extra={"parse": parse_instant})]
-Name: TypeAlias = Annotated[str, Meta(min_length=1)]
+Name: TypeAlias = Annotated[str, Meta(min_length=1, extra={"parse": _check_name})]
 Int32: TypeAlias = Annotated[int, Meta(ge=-(2**31), le=2**31 - 1)]
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 Int64: TypeAlias = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -21,6 +27,9 @@ PreemptionPolicy: TypeAlias = Literal["PreemptLowerPriority", "Never"]
 
 class Wire(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
     """Part of an API object, under the API's own field names."""
+
+    entries: ClassVar[str] = ""
+    """The mapping, if any, whose entries people write in its place, as in `resources: {cpu: 1}`."""
 
 
 class OwnerReference(Wire, frozen=True):
@@ -32,7 +41,7 @@ class OwnerReference(Wire, frozen=True):
 
 class Metadata(Wire, frozen=True):
     name: Name
-    namespace: str = ""
+    namespace: Annotated[str, Meta(extra={"parse": _check_name})] = ""
     uid: str = ""
     resource_version: str = ""
     creation_timestamp: Instant | None = None
@@ -57,6 +66,8 @@ class LabelExpression(Wire, frozen=True):
 
 
 class LabelSelector(Wire, frozen=True):
+    entries = "matchLabels"
+
     match_labels: dict[str, str] = {}
     match_expressions: tuple[LabelExpression, ...] = ()
 
@@ -77,5 +88,7 @@ class NodeSelector(Wire, frozen=True):
 
 
 class Requirements(Wire, frozen=True):
+    entries = "requests"
+
     requests: Quantities = {}
     limits: Quantities = {}
