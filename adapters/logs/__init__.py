@@ -9,9 +9,9 @@ from .address import NatsOptions, is_url, parse_address, redact
 from .buffered import BufferedLog
 from .memory import MemoryLog
 from .sqlite import open_sqlite
-from .stored import Mode
+from .stored import Mode, OutOfReach
 
-__all__ = ["MemoryLog", "Mode", "is_url", "open_log", "redact"]
+__all__ = ["MemoryLog", "Mode", "OutOfReach", "is_url", "open_log", "redact"]
 
 
 @asynccontextmanager
@@ -31,7 +31,7 @@ async def open_log(
     `read` creates and changes nothing, `write` creates or continues, and `create` refuses what exists.
     Without `durable`, appends are stored in large groups and on leaving, and are not synced to disk.
     The other options are for NATS; a new stream has three replicas unless the server stands alone.
-    Raises `BadInput` when the log cannot be opened.
+    Raises `BadInput` when the log cannot be opened: an `OutOfReach` if a later try may succeed.
     """
     if is_url(address):
         # Imported late, so that commands on a file do not pay for loading the client.

@@ -14,7 +14,7 @@ from ...events.errors import BadInput
 from ...events.log import MAX_MESSAGE_BYTES, Fenced, LogUnavailable, Message
 from .address import NatsAddress, NatsOptions
 from .connection import Connection, NobodyListens
-from .stored import Mode, StoredLog
+from .stored import Mode, OutOfReach, StoredLog
 from .stream import NOT_CLUSTERED, Refused, Reply, Stored, Stream
 
 _PAYLOAD_BYTES = MAX_MESSAGE_BYTES + 1024
@@ -117,7 +117,9 @@ async def open_jetstream(address: NatsAddress, mode: Mode, options: NatsOptions)
             if mode != "read" and await connection.max_payload() < _PAYLOAD_BYTES:
                 raise BadInput(f"the server's max_payload must be at least {_PAYLOAD_BYTES} bytes")
             info = await _find_or_create(stream, prefix + "*", mode, options.replicas)
-        except (BadInput, LogUnavailable) as error:
+        except LogUnavailable as outage:
+            raise OutOfReach(str(outage), address.shown) from None
+        except BadInput as error:
             raise BadInput(str(error), address.shown) from None
         yield JetStreamLog(stream, prefix, mode, info)
 
@@ -136,6 +138,8 @@ async def _find_or_create(stream: Stream, subjects: str, mode: Mode, replicas: i
         raise BadInput(f"the stream {stream.name} is a copy that holds no message yet")
     if mode == "write" and (setting := _lossy_setting(info.config)):
         raise BadInput(f"the stream {stream.name} would drop history unseen because of its {setting}")
+    if mode == "write" and (setting := _blocking_setting(info.config)):
+        raise BadInput(f"appends to the stream {stream.name} would fail because of its {setting}")
     return info
 
 
@@ -163,3 +167,10 @@ def _lossy_setting(config: dict[str, Any]) -> str | None:
     if config["discard"] != "new":
         limits += ["max_bytes", "max_msgs"]
     return next((limit for limit in limits if config.get(limit, 0) > 0), None)
+
+
+def _blocking_setting(config: dict[str, Any]) -> str | None:
+    """Each of these would pass for an outage that never ends."""
+    if 0 < config.get("max_msg_size", 0) < _PAYLOAD_BYTES:
+        return "max_msg_size"
+    return next((switch for switch in ("no_ack", "sealed") if config.get(switch)), None)

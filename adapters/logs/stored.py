@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Sequence
 from typing import Literal, TypeAlias
 
+from ...events.errors import BadInput
 from ...events.log import MAX_MESSAGE_BYTES, DamagedLog, EventLog, Fenced, LogUnavailable, Message
 
 Mode: TypeAlias = Literal["read", "write", "create"]
@@ -13,6 +14,10 @@ PAGE = 32
 """The most messages read at once: at worst 16 MiB, well below what makes NATS drop a slow client."""
 _POLL_SECONDS = 0.1
 _OUTAGE_POLL_SECONDS = 1.0
+
+
+class OutOfReach(BadInput):
+    """The log cannot be opened just now, though its address may well be right."""
 
 
 def check_appendable(messages: Sequence[Message]) -> None:

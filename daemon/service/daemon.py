@@ -4,11 +4,11 @@ import asyncio
 import secrets
 import signal
 import socket
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 
 import structlog
 
-from ...adapters.logs import redact
+from ...adapters.logs import OutOfReach, redact
 from ...events.errors import BadInput
 from ...events.log import Fenced
 from ..collector import rare_collections
@@ -59,6 +59,15 @@ def _office(settings: Settings, vitals: Vitals) -> Office:
     )
 
 
+async def _open_logs(office: Office) -> None:
+    if office.fallback is None:
+        await office.primary.open()
+        return
+    with suppress(OutOfReach):
+        await office.primary.open()
+    await office.fallback.open()
+
+
 async def _serve_terms(office: Office, urls: dict[str, str]) -> None:
     """A deposed leader drops its backend, with every command still in it, and stands by with a new one."""
     settings, started = office.settings, False
@@ -75,8 +84,7 @@ async def _serve_terms(office: Office, urls: dict[str, str]) -> None:
             lease = lease_of(backend, settings.election, office.identity) if settings.election else None
             if not started:
                 # All that can stop a start comes before the first line, so that its cause stands alone.
-                for kept in filter(None, (office.primary, office.fallback)):
-                    await kept.open()
+                await _open_logs(office)
                 log.info(
                     "listening", **urls, engine=ENGINE, backend=settings.backend, log=office.primary.shown
                 )

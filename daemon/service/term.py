@@ -80,8 +80,11 @@ class Term:
     async def _use_logs(self) -> None:
         primary = self._office.primary
         while True:
-            journal = await self._journal_on(primary)
+            journal = Journal(None)
             try:
+                if not primary.is_open:
+                    await race(primary.open_when_back(), self._watch(journal))
+                journal = await self._journal_on(primary)
                 await race(self._follow_then_lead(journal), self._watch(journal))
                 return
             except _LongOutage as outage:
@@ -176,7 +179,7 @@ class Term:
         """Only an append shows that a log is back: a full one still answers."""
         office = self._office
         office.primary.lost = cause = f"the log was out of reach, and scheduling went on in {fallback.shown}"
-        journal = Journal(await office.primary.open(), worker=self._vitals.thread)
+        journal = Journal(await office.primary.open_when_back(), worker=self._vitals.thread)
         await office.primary.last_position(journal)
         await journal.take_over(office.identity, self._backend.now(), lost=cause)
         office.primary.lost = ""

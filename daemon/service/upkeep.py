@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 
-from ...adapters.logs import is_url, open_log, redact
+from ...adapters.logs import OutOfReach, is_url, open_log, redact
 from ...events.errors import BadInput
 from ...events.log import DamagedLog, EventLog, Fenced, LogUnavailable
 from ...events.time import Millis
@@ -35,12 +35,24 @@ class KeptLog:
         self._vitals = vitals
         self._closing = AsyncExitStack()
         self._log: EventLog | None = None
+        self._one_opener = asyncio.Lock()
         self._short_probes = 0
 
+    @property
+    def is_open(self) -> bool:
+        return self._log is not None
+
     async def open(self) -> EventLog:
-        if self._log is None:
-            self._log = await self._closing.enter_async_context(self._opening())
-        return self._log
+        async with self._one_opener:
+            if self._log is None:
+                self._log = await self._closing.enter_async_context(self._opening())
+            return self._log
+
+    async def open_when_back(self) -> EventLog:
+        while True:
+            with suppress(OutOfReach):
+                return await self.open()
+            await asyncio.sleep(PROBE_EVERY)
 
     async def aclose(self) -> None:
         self._log = None
@@ -59,6 +71,8 @@ class KeptLog:
         vitals, stored = self._vitals, journal.position
         try:
             _, vitals.log_last = await (await self.open()).bounds()
+        except OutOfReach as outage:
+            vitals.probe_problem = outage.cause
         except LogUnavailable as outage:
             vitals.probe_problem = str(outage)
             await self._create_if_gone()

@@ -151,6 +151,8 @@ async def test_a_deleted_message_is_reported_and_the_log_can_go_on(nats_server, 
     [
         ({"max_bytes": 10**7}, "max_bytes"),
         ({"max_age": 600}, "max_age"),
+        ({"max_msg_size": 1000}, "max_msg_size"),
+        ({"no_ack": True}, "no_ack"),
         ({"subjects": ["x"]}, "not a Tephra log"),
     ],
 )

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.daemon import replayed
+from tests.support.daemon import replayed, run_tephra
 from tests.support.kube import eventually, gang, node
 
 NODES, CORES, MEMBERS, GANGS = 6, 8, 5, 12
@@ -152,3 +152,27 @@ def test_a_long_outage_is_spent_on_the_fallback_log(kube, start, election, nats_
     assert daemon.stop() == 0
     assert replayed(tmp_path / "local.db")["sessions"]
     replayed(nats_server.address())
+
+
+def test_a_daemon_starts_during_an_outage_only_with_a_fallback(
+    kube, start, election, nats_server, control_plane
+):
+    kube.create(node("a"), *gang("during", pods=2))
+    nats_server.kill()
+    flags = (*election, "--log", nats_server.address())
+    refused = run_tephra("run", "--kubeconfig", control_plane.kubeconfig, *flags)
+    (cause,) = refused.stderr.splitlines()
+    assert (refused.returncode, "cannot connect to NATS" in cause) == (2, True)
+
+    daemon = start(*flags, "--log-fallback", "local.db", "--log-fallback-after", "500ms")
+    eventually(lambda: len(kube.placements()) == 2)
+    assert daemon.status["log"] == "local.db"
+    assert "cannot connect to NATS" in daemon.get("/readyz")[1]
+    assert daemon.get("/healthz")[0] == 200
+
+    nats_server.start()
+    eventually(lambda: daemon.ready)
+    assert daemon.status["log"] == nats_server.address()
+    kube.create(*gang("after", pods=2))
+    eventually(lambda: len(kube.placements()) == 4)
+    assert replayed(nats_server.address())["sessions"]
