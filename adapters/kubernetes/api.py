@@ -12,6 +12,7 @@ from yarl import URL
 
 from ..manifests import API_KINDS
 from .credentials import Access, Credentials
+from .nesting import shallow
 from .throttle import Throttle
 
 Json: TypeAlias = dict[str, Any]
@@ -70,7 +71,7 @@ class Reply(NamedTuple):
 
     def json(self) -> Json:
         try:
-            return msgspec.json.decode(self.accepted(), type=Json)
+            return msgspec.json.decode(shallow(self.accepted()), type=Json)
         except msgspec.DecodeError:
             raise Retry("the reply is not a Kubernetes object") from None
 

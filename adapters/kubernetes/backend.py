@@ -103,13 +103,15 @@ class KubernetesBackend:
         return news
 
     def submit(self, commands: Sequence[Command]) -> None:
+        # Nothing is decided before the first poll, so these come from the log.
+        inherited = not self._watching
         self._start()
         for command in commands:
             if self._shadow:
                 self._news.add(Answered(command.type, command.uid, "skipped"))
             else:
                 self._publisher.make_way_for(command)
-                self._dispatcher.submit(command)
+                self._dispatcher.submit(command, inherited=inherited)
 
     def publish(self, statuses: Sequence[Status]) -> None:
         self._start()

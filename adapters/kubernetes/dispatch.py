@@ -29,6 +29,10 @@ class Errand:
     """The value that we wrote in the node's lock."""
     follower: "Errand | None" = None
 
+    @property
+    def in_doubt(self) -> bool:
+        return monotonic() < self.in_doubt_until
+
 
 class Dispatcher:
     """A command that must wait gives up its worker, so that it holds up no other."""
@@ -53,8 +57,9 @@ class Dispatcher:
         self._last_for_uid: dict[str, Errand] = {}
         self._next_complaint = 0.0
 
-    def submit(self, command: Command) -> None:
-        errand = Errand(command)
+    def submit(self, command: Command, *, inherited: bool = False) -> None:
+        """`inherited`: an earlier process may have sent it, and that attempt may still land."""
+        errand = Errand(command, in_doubt_until=monotonic() + self._tuning.doubt if inherited else 0)
         self.open += 1
         if ahead := self._last_for_uid.get(command.uid):
             ahead.follower = errand
@@ -80,7 +85,7 @@ class Dispatcher:
             self._postpone(errand, failure)
             return failure.after
         except Refused as refusal:
-            if refusal.for_good or monotonic() >= errand.in_doubt_until:
+            if refusal.for_good or not errand.in_doubt:
                 self._finish(errand, Answered(command.type, command.uid, "refused", str(refusal)))
             else:
                 self._postpone(errand, Retry(f"{refusal}, but an earlier attempt may still land"))

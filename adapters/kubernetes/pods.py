@@ -22,7 +22,7 @@ async def bind(api: Api, command: Bind, errand: Errand) -> None:
             await _lock_node(api, command.node, errand)
         await _post_binding(api, command)
     except Refused as refusal:
-        if errand.node_lock and (refusal.for_good or not errand.in_doubt_until):
+        if errand.node_lock and (refusal.for_good or not errand.in_doubt):
             await _unlock_node(api, command.node, errand)
         raise
 

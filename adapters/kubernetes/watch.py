@@ -17,6 +17,7 @@ from ...events.objects import AnyObject
 from ..manifests import API_KINDS, Unreadable, decode
 from .api import Api, Refused, Retry, collection_path
 from .mirror import Mirror, Sighting
+from .nesting import shallow
 from .news import News
 from .tuning import Tuning
 
@@ -76,6 +77,13 @@ def _read(kind: str, raw: bytes) -> tuple[Sighting, AnyObject | SetAside]:
     return Sighting(slim.key, slim.uid, version, raw, slim), slim
 
 
+def _page_of(body: bytes) -> _Page:
+    try:
+        return msgspec.json.decode(body, type=_Page)
+    except RecursionError:  # Too rare to search every page for.
+        return msgspec.json.decode(shallow(body), type=_Page)
+
+
 def _digest(item: AnyObject | SetAside) -> int:
     return hash(msgspec.json.encode(item))
 
@@ -96,11 +104,11 @@ async def list_kind(
             objects, unreadable, path = [], [], collection_path(kind)
             continue
         try:
-            page = msgspec.json.decode(reply.accepted(), type=_Page)
-        except (msgspec.DecodeError, RecursionError):
+            page = _page_of(reply.accepted())
+        except msgspec.DecodeError:
             raise Retry("the reply is not a Kubernetes list") from None
         for raw in page.items or ():
-            sighting, item = _read(kind, bytes(raw))
+            sighting, item = _read(kind, shallow(bytes(raw)))
             saw(sighting)
             if isinstance(item, SetAside):
                 unreadable.append(item)
@@ -191,8 +199,8 @@ class Watcher:
                 self._recovered()
                 try:
                     for line in filter(None, lines):
-                        self._handle(_decode_event(line))
-                except (msgspec.DecodeError, RecursionError):
+                        self._handle(_decode_event(shallow(line)))
+                except msgspec.DecodeError:
                     self._version = ""
                     raise Retry("the watch sent something that is not an event") from None
                 await self._news.wait_for_room()

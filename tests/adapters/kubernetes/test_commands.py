@@ -73,6 +73,21 @@ async def test_a_refusal_counts_once_nothing_can_land(kube, proxy, connect):
     assert (answer.result, answer.detail) == ("refused", "HTTP 400: a webhook said no")
 
 
+async def test_a_command_left_by_an_earlier_leader_is_not_refused_while_its_attempt_may_land(
+    kube, proxy, connect
+):
+    (uid,) = kube.create(pod("a"))
+    denied = proxy.fail("/binding", status=403, times=inf)
+    observer = await connect(synced=False)
+    observer.backend.submit([Bind(pod=kube.key("a"), uid=uid, node="n1")])
+    await observer.until(lambda: denied.hits >= 2)
+
+    kube.request(
+        "POST", f"{kube.path('Pod', 'a')}/binding", {"metadata": {"name": "a"}, "target": {"name": "n1"}}
+    )
+    assert await observer.until(lambda: observer.of_type(Answered)) == [Answered("bind", uid)]
+
+
 async def test_retry_after_is_obeyed(kube, proxy, connect):
     kube.create(pod("a"))
     observer = await connect()

@@ -1,5 +1,7 @@
 import asyncio
 import json
+import sys
+from contextlib import contextmanager
 from math import inf
 
 import pytest
@@ -175,3 +177,31 @@ async def test_crds_come_and_go_and_the_server_restarts(tmp_path):
 
             plane.kubectl("delete", "crd", "podgroups.scheduling.volcano.sh")
             await observer.until(lambda: observer.listings("group")[-1].absent)
+
+
+@contextmanager
+def deep_stack():
+    """For the test's own client only."""
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(5000)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(usual)
+
+
+async def test_an_object_nested_deeper_than_python_reads_is_listed_and_watched(kube, connect):
+    def create_deep(name):
+        with deep_stack():
+            kube.create(group(name, note='"]}' * 600, junk=json.loads('{"a":[' * 550 + "]}" * 550)))
+
+    try:
+        create_deep("listed")
+        observer = await connect()
+        create_deep("watched")
+        await observer.until(lambda: observer.find("group", "watched"))
+    finally:
+        with deep_stack():
+            kube.request("DELETE", kube.path("PodGroup"))
+    await observer.until(lambda: not observer.find("group", "watched"))
+    assert [names(listing, kube) for listing in observer.listings("group")] == [["listed"]]
