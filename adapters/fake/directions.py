@@ -98,6 +98,16 @@ class Directions:
             elif prefix.startswith(("sim.", "sim-")) or (name in _ALL and "tephra" in prefix):
                 hint = suggest(name, _ALL).replace("mean ", f"mean {PREFIX}")
                 warn(self._document, f"unknown annotation {key}{hint}", *self._path, key)
+        labels_path = (*self._path[:-1], "labels")
+        if isinstance(labels := find(self._document.body, *labels_path), dict):
+            for key in labels:
+                if key.startswith(PREFIX):
+                    warn(
+                        self._document,
+                        f"{key} has no effect as a label; make it an annotation",
+                        *labels_path,
+                        key,
+                    )
 
 
 def _replicas(text: str) -> int:

@@ -84,7 +84,8 @@ def _read_check(document: Document, index: int) -> Check:
     written = document.body["checks"][index]
     subject = next((each for each in _TESTS if isinstance(written, dict) and each in written), None)
     if subject is None:
-        raise document.error(f"a check must name one of {', '.join(_TESTS)}", *path)
+        hint = suggest(next(iter(written), ""), _TESTS) if isinstance(written, dict) else ""
+        raise document.error(f"a check must name one of {', '.join(_TESTS)}{hint}", *path)
     key = subject
     try:
         name = as_text(written[subject])

@@ -14,7 +14,7 @@ from ...events.time import SECOND, Millis, parse_duration
 from ...events.workload import USUAL, Job, Rule, Task
 from ..manifests import Document, lenient, parts
 from ..manifests.wire.batch import NetworkTopology
-from ..manifests.wire.common import ApiObject, Count, Wire
+from ..manifests.wire.common import ApiObject, Count, Int32, Wire
 from .directions import OF_PODS, Directions, find
 from .objects import ObjectReader, read_wire
 from .tasks import JOB_NAME, PARTITION
@@ -55,10 +55,10 @@ _OUTCOMES = {
 
 
 class _Policy(Wire, frozen=True):
-    action: _Action
+    action: _Action = "SyncJob"
     event: _Event | None = None
     events: tuple[_Event, ...] = ()
-    exit_code: Count | None = None
+    exit_code: Int32 | None = None
     timeout: Annotated[str, Meta(extra={"parse": parse_duration})] | None = None
 
 
@@ -78,7 +78,7 @@ class _Template(Wire, frozen=True):
 
 
 class _Task(Wire, frozen=True):
-    template: _Template
+    template: _Template = _Template()
     name: str = ""
     replicas: Count = 0
     min_available: Count | None = None
@@ -132,7 +132,7 @@ def read_job(document: Document, at: Millis, reader: ObjectReader) -> Job:
         reader.warn(document, "this Job has no pods: a task's replicas are 0 unless given", "spec", "tasks")
     reader.note_priority_use(spec.priority_class_name, at, document)
     tasks = tuple(_read_task(document, job, index, at, reader) for index in range(len(spec.tasks)))
-    _check_names(document, tasks, reader)
+    tasks = _one_of_each_name(document, tasks, reader)
     time_to_live = spec.ttl_seconds_after_finished
     return Job(
         group=_group(document, job, tasks, reader),
@@ -147,9 +147,13 @@ def read_job(document: Document, at: Millis, reader: ObjectReader) -> Job:
     )
 
 
+def _name_of(task: _Task, index: int) -> str:
+    return task.name or f"default{index}"
+
+
 def _read_task(document: Document, job: _Job, index: int, at: Millis, reader: ObjectReader) -> Task:
     task, path = job.spec.tasks[index], ("spec", "tasks", index, "template")
-    name = task.name or f"default{index}"
+    name = _name_of(task, index)
     directions = Directions(document, *path)
     directions.warn_of_strays(OF_PODS, reader.warn)
     behaviour = directions.behaviour(Directions(document).behaviour(USUAL))
@@ -200,21 +204,24 @@ def _overlaid(written: object, added: dict[str, str]) -> object:
     return added if written is None else written | added if isinstance(written, dict) else written
 
 
-def _check_names(document: Document, tasks: tuple[Task, ...], reader: ObjectReader) -> None:
-    seen: set[str] = set()
+def _one_of_each_name(document: Document, tasks: tuple[Task, ...], reader: ObjectReader) -> tuple[Task, ...]:
+    seen: dict[str, Task] = {}
     for index, task in enumerate(tasks):
         if task.name in seen:
-            raise document.error(f"two tasks are named {task.name}", "spec", "tasks", index, "name")
-        seen.add(task.name)
+            message = f"two tasks are named {task.name}, so only the later one is played"
+            reader.warn(document, message, "spec", "tasks", index, "name")
+        seen[task.name] = task
     for index, task in enumerate(tasks):
         for name in task.depends_on:
             if name not in seen:
                 reader.warn(
                     document, f"there is no task {name} to wait for", "spec", "tasks", index, "dependsOn"
                 )
+    return tuple(seen.values())
 
 
 def _group(document: Document, job: _Job, tasks: tuple[Task, ...], reader: ObjectReader) -> Group:
+    written = {_name_of(task, index): task for index, task in enumerate(job.spec.tasks)}
     partitioned = [
         {
             "name": task.name,
@@ -224,8 +231,8 @@ def _group(document: Document, job: _Job, tasks: tuple[Task, ...], reader: Objec
             "matchLabelKeys": [PARTITION],
             "networkTopology": to_builtins(policy.network_topology),
         }
-        for task, written in zip(tasks, job.spec.tasks, strict=True)
-        if (policy := written.partition_policy)
+        for task in tasks
+        if (policy := written[task.name].partition_policy)
     ]
     spec = {
         "queue": job.spec.queue,

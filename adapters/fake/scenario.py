@@ -1,13 +1,14 @@
 """From a scenario's files to the workload that the fake plays."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import TypeAlias
 
 from msgspec.structs import replace
 
 from ...events.cluster import Node
-from ...events.errors import suggest
+from ...events.errors import BadInput, suggest
 from ...events.objects import AnyObject
 from ...events.pods import Pod
 from ...events.policy import Flags, Policy
@@ -26,6 +27,8 @@ from .store import Store
 from .world import playing_order
 
 ReadPolicy: TypeAlias = Callable[[str, str, int], Policy]
+_Timed: TypeAlias = tuple[Apply | Submit, Millis | None]
+"""A step, and when its object is deleted."""
 
 CONFIG_KEY = "volcano-scheduler.conf"
 MOST_OBJECTS = 2_000_000
@@ -91,10 +94,12 @@ class _Loader:
         self._skipped: set[str] = set()
         self._applied: set[tuple[str, str, Millis]] = set()
         self._size = 0
+        self._unmade: list[tuple[int, Document, Iterator[_Timed]]] = []
         for document in documents:
             self._take(document)
         for kind, document in self._postponed:
             self._add(kind, document)
+        self._make_copies()
         self.reader.warn_of_missing_priorities()
 
     def scenario(self, start: Millis) -> Scenario:
@@ -111,7 +116,7 @@ class _Loader:
         body = document.body
         api_kind, version = body.get("kind"), str(body.get("apiVersion") or "")
         if not isinstance(api_kind, str) or not api_kind:
-            raise document.error("this object has no kind", "kind")
+            raise _no_kind(document)
         if api := kind_of(version, api_kind):
             if looks_elsewhere(api.kind, body):
                 self._postponed.append((api.kind, document))
@@ -125,13 +130,14 @@ class _Loader:
         elif api_kind == "Expect":
             self._expectations.append(read_expectation(document))
         elif api_kind == "RuntimeClass":
+            Directions(document).warn_of_strays((), self.reader.warn)
             self.reader.note_runtime_class(document)
         elif api_kind == "ConfigMap":
             self._add_policy(document)
         else:
             self.reader.note_owner(document)
-            hint = "" if api_kind in _KNOWN_KINDS else suggest(api_kind, _KNOWN_KINDS)
-            self._skip(document, f"objects of kind {api_kind}" + (f" ({version})" if version else ""), hint)
+            what = f"objects of kind {api_kind}" + (f" ({version})" if version else "")
+            self._skip(document, what, _kind_hint(api_kind))
 
     def _skip(self, document: Document, what: str, why: str = "") -> None:
         if what not in self._skipped:
@@ -147,7 +153,7 @@ class _Loader:
             raise document.error(f"{CONFIG_KEY} must be text; put `|` after the colon", "data", CONFIG_KEY)
         directions = Directions(document)
         directions.warn_of_strays(("at",), self.reader.warn)
-        policy = self._read_policy(text, document.file, document.text_line("data", CONFIG_KEY))
+        policy = self._read_policy(text, *document.embedded("data", CONFIG_KEY))
         self.steps.append(Configure(at=directions.duration("at") or 0, policy=policy))
 
     def _add(self, kind: str, document: Document) -> None:
@@ -161,7 +167,13 @@ class _Loader:
             step, delete_at = self._read(kind, document)
             self._count(step, 1, document)
             self._place(step, delete_at, document)
-            return
+        elif replicas:
+            copies = self._copies(kind, document, replicas, every)
+            first = next(copies)
+            self._count(first[0], replicas, document)
+            self._unmade.append((len(self.steps), document, chain([first], copies)))
+
+    def _copies(self, kind: str, document: Document, replicas: int, every: Millis) -> Iterator[_Timed]:
         # A selector that takes its value from the Job's name differs from copy to copy, as `$(i)` does.
         varies = mentions(document.body, COPY_NUMBER) or (
             kind == JOB and mentions(document.body, "LabelKeys")
@@ -170,9 +182,17 @@ class _Loader:
             if varies or not number:
                 step, delete_at = self._read(kind, _copy_of(document, number))
                 name = _subject(step).name.rpartition("-")[0]
-            if not number:
-                self._count(step, replicas, document)
-            self._place(_copy(step, f"{name}-{number}", step.at + number * every), delete_at, document)
+            yield _copy(step, f"{name}-{number}", step.at + number * every), delete_at
+
+    def _make_copies(self) -> None:
+        """Only once all are counted, so that too many are refused at once. They keep their document's place."""
+        singles, self.steps, taken = self.steps, [], 0
+        for place, document, copies in self._unmade:
+            self.steps += singles[taken:place]
+            taken = place
+            for step, delete_at in copies:
+                self._place(step, delete_at, document)
+        self.steps += singles[taken:]
 
     def _with_name(self, document: Document) -> Document:
         stem = find(document.body, "metadata", "generateName")
@@ -181,7 +201,7 @@ class _Loader:
         metadata = document.body["metadata"] | {"name": f"{stem}{self._size:05d}"}
         return dataclasses.replace(document, body=document.body | {"metadata": metadata})
 
-    def _read(self, kind: str, document: Document) -> tuple[Apply | Submit, Millis | None]:
+    def _read(self, kind: str, document: Document) -> _Timed:
         directions = Directions(document)
         at, delete_at = directions.duration("at") or 0, directions.duration("delete-at")
         if delete_at is not None and delete_at < at:
@@ -215,6 +235,21 @@ class _Loader:
             )
         self._applied.add((kind, key, step.at))
         self.steps.append(step)
+
+
+def _no_kind(document: Document) -> BadInput:
+    if "actions" in document.body or "tiers" in document.body:
+        return document.error("this is a bare scheduler configuration; give it with --scheduler-conf")
+    for key in document.body:
+        if key != "kind" and suggest(key, ["kind"]):
+            return document.error(f"this object has no kind, but has {key}; did you mean kind?", key)
+    return document.error("this object has no kind", "kind")
+
+
+def _kind_hint(api_kind: str) -> str:
+    if api := kind_of(None, api_kind):
+        return f"; did you mean apiVersion {api.api_version}?"
+    return "" if api_kind in _KNOWN_KINDS else suggest(api_kind, _KNOWN_KINDS)
 
 
 def _subject(step: Apply | Submit) -> AnyObject:

@@ -31,18 +31,14 @@ class Document:
         """The line of the deepest field on the path that exists."""
         return self._find(path)[0]
 
-    def text_line(self, *path: str | int) -> int:
-        """The line on which the first line of a string stands: for a block scalar, the one after its key."""
-        line, inside = self._find(path)
-        return inside if isinstance(inside, int) else line
-
     def embedded(self, *path: str) -> tuple[str, int]:
         """The file and first line by which to report on the text at a path.
 
         The lines of a quoted string are not the file's, so they are counted after the place of its key.
         """
-        line, start = self.line(*path), self.text_line(*path)
-        return (self.file, start) if start > line else (f"{self.file}:{line}: {path[-1]}", 1)
+        line, start = self._find(path)
+        is_block = isinstance(start, int) and start > line
+        return (self.file, start) if is_block else (f"{self.file}:{line}: {path[-1]}", 1)
 
     def place(self, *path: str | int) -> str:
         return f"{self.file}:{self.line(*path)}"

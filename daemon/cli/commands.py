@@ -5,8 +5,10 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
+from typing import Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand
 
 from ...events.errors import BadInput, suggest
 from .terminal import say
@@ -97,10 +99,33 @@ def _invoke(name: str, arguments: list[str]) -> None:
         command.main(arguments, prog_name=f"tephra {name}")
 
 
+class _PlainCommand(TyperCommand):
+    """Shows an argument as its metavar is written, without Typer's braces and Python's types."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(name for name, _ in self._arguments())]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        options = (each for each in self.get_params(ctx) if not isinstance(each, TyperArgument))
+        sections = {
+            "Arguments": self._arguments(),
+            "Options": [record for each in options if (record := each.get_help_record(ctx))],
+        }
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        return [
+            (each.metavar or "", each.help or "") for each in self.params if isinstance(each, TyperArgument)
+        ]
+
+
 def _invoke_with_typer(command: Callable[..., object], arguments: list[str], program: str) -> None:
     app = typer.Typer(add_completion=False, rich_markup_mode=None)
     settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-    app.command(help=_help_of(command), context_settings=settings)(command)
+    app.command(cls=_PlainCommand, help=_help_of(command), context_settings=settings)(command)
     try:
         status = typer.main.get_command(app).main(arguments, prog_name=program, standalone_mode=False)
     except typer.TyperException as misuse:

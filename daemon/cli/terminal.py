@@ -64,7 +64,7 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], most: int
     from rich.table import Column, Table
     from rich.text import Text
 
-    columns = (Column(Text(header.upper()), overflow="fold") for header in headers)
+    columns = (Column(Text(harmless(header.upper())), overflow="fold") for header in headers)
     table = Table(*columns, box=None, pad_edge=False, header_style="bold")
     for row in rows[:most]:
         table.add_row(*(Text(harmless(cell)) for cell in row))

@@ -123,9 +123,11 @@ def test_nothing_is_ignored_silently(written, warning):
         (job("j", task(replicas=10**9)), "replicas", "limit of 100,000"),
         (job("j", task(replicas=10**5), sim={"replicas": 10**5}), "apiVersion", "limit of 2,000,000"),
         (job("j", task(spec={"cpu": "lots"})), "lots", "not a quantity"),
-        (job("j", task(), task()), "name: w", "two tasks"),
         (job(policies=[{"event": "PodFailed", "action": "Restart"}]), "Restart", "did you mean Restart"),
         ({"metadata": {}}, "metadata", "no kind"),
+        ({"Kind": "Pod"}, "Kind", "did you mean kind"),
+        ({"actions": "allocate"}, "actions", "--scheduler-conf"),
+        ({"kind": "Expect", "at": 1, "checks": [{"pod": "a"}]}, "pod", "did you mean pods"),
     ],
 )
 def test_bad_input_names_its_line(written, on_the_line, cause):

@@ -127,8 +127,8 @@ def test_a_place_is_the_line_of_the_deepest_field_that_exists(dump):
 
 def test_text_inside_a_config_map_has_the_lines_of_its_file():
     (outer,) = parse_documents("kind: ConfigMap\ndata:\n  conf: |\n    actions: a\n    tiers: []\n", "f")
-    (inner,) = parse_documents(outer.body["data"]["conf"], "f", outer.text_line("data", "conf"))
-    assert (inner.place("tiers"), outer.text_line("kind")) == ("f:5", 1)
+    (inner,) = parse_documents(outer.body["data"]["conf"], *outer.embedded("data", "conf"))
+    assert inner.place("tiers") == f"{outer.file}:5"
 
 
 def test_a_key_may_be_repeated_with_the_same_value():

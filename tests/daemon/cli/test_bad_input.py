@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tephra.daemon.cli.terminal import print_table
 from tests.support.cli import tephra
 from tests.support.world import as_yaml, job, node
 
@@ -71,3 +72,46 @@ def test_a_timestamp_beyond_the_calendar_is_refused(demo_log):
     result = tephra("whatif", demo_log, "--from", "9999-12-31T23:59:59-23:00")
     assert result.status == 2
     assert result.err.startswith("--from: ")
+
+
+@pytest.mark.parametrize(
+    ("manifest", "warning"),
+    [
+        ("apiVersion: volcano.sh/v1\nkind: Queue", "did you mean apiVersion scheduling.volcano.sh/v1beta1?"),
+        ("kind: Pod\nmetadata: {name: a, labels: {sim.tephra/at: 5s}}", "make it an annotation"),
+        ("kind: RuntimeClass\nmetadata: {name: a, annotations: {sim.tephra/at: 5s}}", "no effect here"),
+    ],
+)
+def test_what_would_have_no_effect_says_how_to_mend_it(manifest, warning):
+    result = tephra("simulate", "-", stdin=manifest)
+    assert result.status == 0
+    assert result.err.startswith("warning: <stdin>:2: ")
+    assert warning in result.err
+
+
+def test_a_job_that_only_the_webhook_would_refuse_is_played():
+    spec = {
+        "tasks": [{"name": "w", "replicas": 1}, {"name": "w", "replicas": 2}],
+        "policies": [{"event": "PodFailed"}, {"exitCode": -1, "action": "AbortJob"}],
+    }
+    manifest = {"kind": "Job", "metadata": {"name": "j"}, "spec": spec}
+    result = tephra("simulate", "-", "--output", "json", stdin=as_yaml(node("a"), manifest))
+    assert "two tasks are named w" in result.err
+    phases = {name: pod["phase"] for name, pod in result.json["pods"].items()}
+    assert phases == {"default/j-w-0": "Running", "default/j-w-1": "Running"}
+
+
+def test_copies_keep_their_place_among_the_documents():
+    def node_of(name, cpu, **annotations):
+        metadata = {"name": name, "annotations": annotations}
+        return {"kind": "Node", "metadata": metadata, "status": {"capacity": {"cpu": cpu}}}
+
+    nodes = node_of("n-0", 1), node_of("n", 8, **{"sim.tephra/replicas": 3}), node_of("n-2", 1)
+    spec = {"containers": [{"resources": {"requests": {"cpu": 4}}}]}
+    manifests = as_yaml(*nodes, {"kind": "Pod", "metadata": {"name": "p"}, "spec": spec})
+    assert tephra("fit", "-", "--output", "json", stdin=manifests).json["default/p"]["fits"] == ["n-0", "n-1"]
+
+
+def test_a_table_heading_cannot_steer_the_terminal(capsys):
+    print_table(["gpu\x1b[2J used"], [["1"]])
+    assert capsys.readouterr().out.startswith("GPU\\x1b[2J USED")

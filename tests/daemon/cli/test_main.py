@@ -59,3 +59,9 @@ def test_ctrl_c_ends_it_quietly(demo_log):
         assert "took over" in process.stdout.readline()
         process.send_signal(signal.SIGINT)
         assert (process.communicate(timeout=30)[1], process.returncode) == ("", 128 + signal.SIGINT)
+
+
+def test_a_help_shows_arguments_as_they_are_typed():
+    shown = tephra("simulate", "--help").out
+    assert shown.startswith("Usage: tephra simulate [OPTIONS] FILE...\n")
+    assert "\n  FILE...  Manifests" in shown
