@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from ...events.errors import BadInput
 from ...events.log import EventLog
 from .address import NatsOptions, is_url, parse_address, redact
 from .buffered import BufferedLog
@@ -39,6 +40,8 @@ async def open_log(
 
         options = NatsOptions(credentials, ca, certificate, key, replicas)
         opening = open_jetstream(parse_address(str(address)), mode, options)
+    elif str(address) in ("", "-"):
+        raise BadInput("a log cannot be standard input or output" if address else "the log's name is empty")
     else:
         opening = open_sqlite(Path(address), mode, durable)
     async with opening as log:

@@ -1,5 +1,6 @@
 """The embedded log: one SQLite file, one row a message."""
 
+import os
 import sqlite3
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -97,6 +98,7 @@ async def open_sqlite(path: Path, mode: Mode, durable: bool) -> AsyncIterator[St
     async with AsyncExitStack() as stack:
         try:
             new = _is_new(path, mode)
+            _check_access(path, mode)
             if mode == "write" and not new and await _is_ruined_log(path):
                 _set_aside(path)
                 new = True
@@ -118,6 +120,17 @@ async def open_sqlite(path: Path, mode: Mode, durable: bool) -> AsyncIterator[St
 def _connect(path: Path, mode: Mode) -> aiosqlite.Connection:
     access = "ro" if mode == "read" else "rwc"
     return aiosqlite.connect(f"{path.absolute().as_uri()}?mode={access}", uri=True, isolation_level=None)
+
+
+def _check_access(path: Path, mode: Mode) -> None:
+    """Before connecting, since aiosqlite's thread prints a traceback after a connection that failed.
+
+    A log that exists is not opened here: closing it would drop every lock that this process has on it.
+    """
+    if not path.exists():
+        path.touch(0o644)
+    if not os.access(path, os.R_OK if mode == "read" else os.R_OK | os.W_OK):
+        raise BadInput(f"no permission to {'read' if mode == 'read' else 'write'} it", str(path))
 
 
 def _is_new(path: Path, mode: Mode) -> bool:

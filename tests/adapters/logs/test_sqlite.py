@@ -105,6 +105,13 @@ async def test_a_path_that_cannot_hold_a_log_says_why(path):
     assert files_beside(path) == {}
 
 
+@pytest.mark.parametrize(("name", "cause"), [("-", "standard input"), ("", "name is empty")])
+async def test_a_name_that_is_no_file_is_refused(name, cause):
+    with pytest.raises(BadInput, match=cause):
+        async with open_log(name, "write"):
+            pass
+
+
 async def test_a_newer_layout_is_refused(path):
     await write(path, messages(1, 1))
     edit(path, "PRAGMA user_version = 2")
