@@ -52,6 +52,7 @@ class Loop:
         self._progress = progress
         self._started = False
         self._wake: Millis | None = None
+        self._revision_seen: int | None = None
         self._board: StatusBoard | None = None
         self._touched: dict[str, JobRecord] = {}
 
@@ -117,19 +118,25 @@ class Loop:
         entries = entries_for(cache, news, now)
         for entry in entries:
             self._record(entry)
-        if not cache.complete or not (entries or (self._wake is not None and self._wake <= now)):
+        woken = self._wake is not None and self._wake <= now
+        if not cache.complete or not (entries or woken):
             return (), ()
-        decided = self._decide(cache, now)
+        commands = self._run_session(now) if woken or cache.revision != self._revision_seen else ()
+        if not self._policy.flags.shadow:
+            return commands, self._statuses(commands)
+        if commands:
+            self._answer(commands, now, "skipped")
+        self._touched.clear()
+        return (), ()
+
+    def _run_session(self, now: Millis) -> Sequence[Command]:
+        self._revision_seen = self.cache.revision
+        decided = self._decide(self.cache, now)
         # The backend's clock may be behind the log's, and "at once" must not wait for it.
         self._wake = 0 if decided.wake is not None and decided.wake <= now else decided.wake
         if decided.commands or decided.marks:
             self._record(Entry(SESSION, now, [decided]))
-        if not self._policy.flags.shadow:
-            return decided.commands, self._statuses(decided.commands)
-        if decided.commands:
-            self._answer(decided.commands, now, "skipped")
-        self._touched.clear()
-        return (), ()
+        return decided.commands
 
     def _withdraw(self, commands: Sequence[Command], now: Millis) -> None:
         self._answer(commands, now, "refused", "decided before the log was out of reach")

@@ -9,6 +9,7 @@ import structlog
 
 from ...events.errors import BadInput
 from ...events.log import Fenced
+from ..collector import rare_collections
 from ..service.output import configure_output
 from .commands import dispatch
 from .run_flags import Parser
@@ -37,7 +38,8 @@ class _Run:
         settings = settings_of(given)
         configure_output(settings.verbosity)
         # Imported late, so that --help and a mistyped flag do not wait for it.
-        from ..service.daemon import serve
+        with rare_collections():
+            from ..service.daemon import serve
 
         gc.freeze()
         sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
