@@ -92,15 +92,18 @@ async def simulate(
 
 def report_of(cluster: FakeCluster, cache: Cache) -> Report:
     """What the cluster shows, with the scheduler's view of the queues."""
-    queues = {
+    return cluster.report(queue_entries(cache, cluster.now()))
+
+
+def queue_entries(cache: Cache, now: Millis) -> dict[str, dict[str, Any]]:
+    return {
         name: {
             "share": queue.share,
             "allocated": _numbers(queue.allocated),
             "deserved": _numbers(queue.deserved),
         }
-        for name, queue in sorted(queue_reports(cache, cluster.now()).items())
+        for name, queue in sorted(queue_reports(cache, now).items())
     }
-    return cluster.report(queues)
 
 
 def _numbers(amounts: Amounts) -> dict[str, float]:

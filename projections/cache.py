@@ -26,6 +26,7 @@ from ..events.marks import Eviction, Marks
 from ..events.objects import KINDS, AnyObject
 from ..events.pods import Pod
 from ..events.policy import Policy
+from ..events.reasons import NodeCount
 from ..events.storage import Claim, Volume
 from ..events.time import Millis
 from .cards import Cards
@@ -70,6 +71,8 @@ class Cache:
         self.indexes = Indexes()
         self.cards = Cards()
         self.demand = DemandMix()
+        self.dead_ends: dict[tuple[str, str], tuple[tuple[NodeCount, ...], bool]] = {}
+        """A memo for sessions: why every node refuses a pod. It is cleared by whatever a filter could notice."""
         self._touched: dict[str, JobRecord] = {}
 
     @property
@@ -207,6 +210,7 @@ class Cache:
 
     def _put_other(self, kind: str, key: str, old: AnyObject | None, new: AnyObject | None) -> None:
         self.versions[kind] += 1
+        self.dead_ends.clear()
         self.indexes.observe(old, new)
         if kind == Node.kind:
             self._place_node(key, cast(Node | None, new))
@@ -234,6 +238,8 @@ class Cache:
             self.jobs[task.job].skipped = False
 
     def _swap(self, old: Task | None, new: Task | None) -> None:
+        if self.dead_ends and (old or (new and new.state in ON_NODE)):
+            self.dead_ends.clear()
         for task, sign in ((old, -1), (new, +1)):
             if task is None:
                 continue
@@ -305,11 +311,13 @@ class Cache:
         if event.absent != (event.kind in self.absent):
             self.absent ^= {event.kind}
             self.versions[event.kind] += 1
+            self.dead_ends.clear()
             if event.kind == Group.kind:
                 self._reconsider_all()
 
     def _configure(self, policy: Policy) -> None:
         earlier, self.policy = self.policy, policy
+        self.dead_ends.clear()
         if policy.flags != earlier.flags:
             self._reconsider_all()
 

@@ -59,7 +59,7 @@ class StatusBoard:
         if keys or self._queue_version != cache.versions[Queue.kind]:
             self._queue_version = cache.versions[Queue.kind]
             statuses += self._queue_statuses(cache)
-        statuses += self._warn(cache, Node.kind, "BadCardRegister", cache.cards.faults, _NO_SHARING)
+        statuses += self._warn(cache, Node.kind, "BadCardAnnotation", cache.cards.faults, _NO_SHARING)
         if self._tree_version != cache.versions[HyperNode.kind]:
             self._tree_version = cache.versions[HyperNode.kind]
             tree = wiring(cache.of(HyperNode))

@@ -46,6 +46,11 @@ class Plugin:
     def hierarchical(self) -> bool:
         return self.config.switches.get("enableHierarchy", False)
 
+    @property
+    def timeless(self) -> bool:
+        """Whether its refusals depend only on the pod, its queue and the nodes, so that they may be remembered."""
+        return False
+
     @classmethod
     def check(cls, arguments: Mapping[str, Any]) -> Iterable[tuple[str, str]]:
         """Arguments whose type is right and whose value is not, each with the cause."""

@@ -6,7 +6,7 @@ from ...events.marks import Marks
 from ...events.reasons import Cause, Reason
 from ...projections.nodes import Mask
 from ...projections.tasks import Task
-from . import volume_binds
+from . import dead_ends, volume_binds
 from .gang import Gang, missing_pods
 from .job import Job
 from .network.scout import Scout
@@ -70,7 +70,8 @@ class Turn(Scout):
     def seat(self, task: Task, within: Mask | None) -> bool:
         session = self._session
         limited = None if task.best_effort else self._breach(task)
-        choice = None if limited else self._kept_node(task, within) or session.nodes.choose(task, within)
+        refused = limited or dead_ends.is_known(session, task, within)
+        choice = None if refused else self._kept_node(task, within) or session.nodes.choose(task, within)
         if choice is None:
             self._note(task, within, limited)
             return False
@@ -110,7 +111,7 @@ class Turn(Scout):
         ):
             self.reason = self.reason or limited.reason
             return
-        counts, personal = session.nodes.tally(task, within)
+        counts, personal = dead_ends.tally(session, task, within)
         self.personal |= personal
         if self.reason:
             return

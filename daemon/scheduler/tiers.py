@@ -154,6 +154,10 @@ class Tiers:
         return self.having("refusals", "enablePredicate")
 
     @cached_property
+    def filters_are_timeless(self) -> bool:
+        return all(plugin.timeless for plugin in self.having("refusals", "enablePredicate"))
+
+    @cached_property
     def scorers(self) -> list[hooks.NodeScore]:
         return self.having("scores", "enableNodeOrder")
 

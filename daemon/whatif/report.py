@@ -3,14 +3,12 @@
 from typing import Any
 
 from ...events.pods import Pod
-from ...events.quantity import to_number
 from ...events.status import GroupStatus, PodStatus
 from ...events.storage import Claim
 from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
 from ...projections.status import StatusBoard
-from ..scheduler.decide import queue_reports
-from ..simulate import Report
+from ..simulate import Report, queue_entries
 from .chronicle import Chronicle, GroupLife, PodLife
 
 
@@ -35,22 +33,13 @@ def report_of(chronicle: Chronicle, cache: Cache, origin: Millis) -> Report:
         "time": seconds(chronicle.end),
         "pods": {life.last.key: pod_entry(life) for life in chronicle.pods},
         "jobs": _job_entries(chronicle, cache, reasons),
-        "queues": _queue_entries(cache, chronicle.end),
+        "queues": queue_entries(cache, chronicle.end),
         "claims": {key: {"phase": claim.phase} for key, claim in cache.of(Claim).items()},
         "commands": [
             {"at": seconds(at), "type": command.type, "pod": command.pod, "node": command.node}
             for at, command in chronicle.commands
         ],
     }
-
-
-def _queue_entries(cache: Cache, now: Millis) -> dict[str, dict[str, Any]]:
-    entries: dict[str, dict[str, Any]] = {}
-    for name, queue in sorted(queue_reports(cache, now).items()):
-        entry = entries[name] = {"share": queue.share}
-        for field, amounts in (("allocated", queue.allocated), ("deserved", queue.deserved)):
-            entry[field] = {resource: to_number(resource, amounts[resource]) for resource in sorted(amounts)}
-    return entries
 
 
 def _reasons(cache: Cache) -> dict[str, str]:

@@ -53,6 +53,10 @@ class DeviceShare(Plugin):
     def unsupported(cls, arguments: Mapping[str, Any]) -> Iterable[str]:
         return [name for name in LACKING if arguments.get(name)]
 
+    @property
+    def timeless(self) -> bool:
+        return not self.argument(NODE_LOCK)
+
     def refusals(self, task: Task) -> Iterator[Refusal]:
         if not self._shares(task):
             return

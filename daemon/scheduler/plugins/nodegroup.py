@@ -13,6 +13,7 @@ from ..hooks import Plugin, Refusal
 
 class NodeGroup(Plugin):
     name = "nodegroup"
+    timeless = True
     defaults: ClassVar[Mapping[str, Any]] = {"strict": True, "enablePreferredOrder": False}
 
     def refusals(self, task: Task) -> Iterable[Refusal]:

@@ -16,6 +16,7 @@ from ..hooks import Plugin, Refusal
 
 class Predicates(Plugin):
     name = "predicates"
+    timeless = True
     defaults: ClassVar[Mapping[str, Any]] = {
         "predicate.NodeAffinityEnable": True,
         "predicate.TaintTolerationEnable": True,

@@ -46,6 +46,7 @@ _SECTIONS: dict[str, Any] = {
 
 class ResourceStrategyFit(Plugin):
     name = "resource-strategy-fit"
+    timeless = True
     defaults: ClassVar[Mapping[str, Any]] = {
         "resourceStrategyFitWeight": 10,
         "resources": {},

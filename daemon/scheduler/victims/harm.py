@@ -34,17 +34,20 @@ class Harm:
         victims = [victim for victim in candidates if victim.pod.uid not in session.evicted]
         if not victims:
             return None
-        fewest = 1
-        for resource, (line, amount) in zip(shape.footprint, session.room.needs(shape), strict=True):
-            if (lack := amount - int(session.room.future[line, row])) > 0:
-                sizes = [victim.pod.shape.footprint.get(resource, 0) for victim in victims]
-                if sum(sizes) < lack:
-                    return None
-                fewest = max(fewest, -(-lack // max(sizes)))
         jobs = [session.job(victim.job) for victim in victims]
         breaks = not any(job.can_spare(victim) for job, victim in zip(jobs, victims, strict=True))
-        if breaks and self._rules.keeps_gangs_whole:
-            fewest = max(fewest, min(job.members for job in jobs))
+        by_gang = breaks and self._rules.keeps_gangs_whole
+        bundles = 1
+        for resource, (line, amount) in zip(shape.footprint, session.room.needs(shape), strict=True):
+            if (lack := amount - int(session.room.future[line, row])) > 0:
+                sizes: dict[str, int] = {}
+                for victim in victims:
+                    key = victim.job if by_gang else victim.pod.uid
+                    sizes[key] = sizes.get(key, 0) + victim.pod.shape.footprint.get(resource, 0)
+                if sum(sizes.values()) < lack:
+                    return None
+                bundles = max(bundles, -(-lack // max(sizes.values())))
+        fewest = bundles * (min(job.members for job in jobs) if by_gang else 1)
         priority = min((job.priority, victim.priority) for job, victim in zip(jobs, victims, strict=True))
         return (False, breaks, priority, fewest, min(map(self._whose, jobs)))
 

@@ -21,6 +21,9 @@ from .harm import HARMLESS, Cost, Harm
 from .rules import Bundle, Rules, VictimOrder
 from .taking import evict, evict_until, join_gangs
 
+_MOST_COMPARED = 64
+"""The bound on a node's cost can be loose, so the search settles for the best of this many that work."""
+
 
 class _Option(NamedTuple):
     cost: Cost
@@ -204,7 +207,7 @@ class Search(Scout):
         self._options_for = (None, None, None)
         tried: set[int] = set()
         exact: list[_Option] = []
-        while self._options and not (exact and exact[0] < self._options[0]):
+        while self._options and len(exact) < _MOST_COMPARED and not (exact and exact[0] < self._options[0]):
             row = heapq.heappop(self._options).row
             if row not in tried and (option := self._try_node(task, row)):
                 heapq.heappush(exact, option)

@@ -25,10 +25,10 @@ def evict_until(
     """Evict those that help, in order, until done. Where gangs are kept whole, surplus pods go before any gang."""
     session = rules.session
     taken: list[Bundle] = []
+    if done():
+        return taken
     for may_break in (False, True) if rules.keeps_gangs_whole else (True,):
         for task in victims:
-            if done():
-                return taken
             if task.pod.uid in session.evicted or not helps(task):
                 continue
             if not may_break and not session.job(task.job).can_spare(task):
@@ -36,7 +36,9 @@ def evict_until(
             if bundle := rules.bundle(bid, task, tier):
                 evict(session, [bundle])
                 taken.append(bundle)
-    return taken if done() else None
+                if done():
+                    return taken
+    return None
 
 
 def join_gangs(bundles: list[Bundle]) -> list[Bundle]:
