@@ -52,14 +52,16 @@ class Demand:
         }
 
     def requests(self) -> Resources:
-        return _rounded(self._requested(assumed={}))
+        requests = _rounded(self._requested(assumed={}))
+        requests.pop(CARD_RESOURCES["memory_percent"], None)  # A part of a card, which no node advertises.
+        return requests
 
     def implied(self) -> Resources:
         assumed = _parsed(ASSUMED)
         if self._pod_level_requests():
             mentioned = self._requested(assumed={})
             assumed = {name: amount for name, amount in assumed.items() if name not in mentioned}
-        return excess(_rounded(self._requested(assumed)), self.requests())
+        return excess(_rounded(self._requested(assumed)), _rounded(self._requested(assumed={})))
 
     def limits(self) -> Resources:
         total = self._peak(self._limits_of) | _pod_level(self._spec.resources.limits)
