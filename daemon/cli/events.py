@@ -37,8 +37,9 @@ from ...events.resources import format_resources
 from ...events.storage import Claim
 from ...events.time import SECOND, Millis, format_instant
 from ...events.wording import describe, describe_command
+from ..query.times import TIME_HELP
 from .event_filter import ObjectFilter
-from .moments import TIME_HELP, instant_in, warn_if_outside
+from .moments import instant_in, warn_if_outside
 from .options import Format, LogAccess, LogAddress, Output, with_log_access
 from .terminal import flush, print_json, say
 

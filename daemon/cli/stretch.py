@@ -8,8 +8,9 @@ from ...adapters.logs import redact
 from ...events.errors import BadInput
 from ...events.log import EventLog
 from ...events.time import SECOND, format_duration
+from ..query.times import TIME_HELP
 from ..window import Window
-from .moments import TIME_HELP, instant_in
+from .moments import instant_in
 
 From: TypeAlias = Annotated[str | None, typer.Option("--from", metavar="TIME", help=f"Begin at {TIME_HELP}.")]
 To: TypeAlias = Annotated[str | None, typer.Option("--to", metavar="TIME", help=f"End at {TIME_HELP}.")]

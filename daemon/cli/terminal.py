@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import msgspec
 
+from ..query.figures import counted as counted
+
 # Control characters, those that reorder or break a line, and halves of surrogate pairs.
 _ABOVE_ASCII = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _UNSAFE = re.compile(rf"[\x00-\x1f{_ABOVE_ASCII}]")
@@ -32,10 +34,6 @@ class LostOutput(Exception):
 def harmless(text: str) -> str:
     """One line that a terminal shows and does not obey."""
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def say(*lines: str) -> None:
