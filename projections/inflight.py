@@ -81,7 +81,8 @@ class InFlight:
             else backoff(SECOND, earlier.attempts if earlier else 0)
         )
         node = "" if isinstance(command, Admit) else command.node
-        self.setbacks[answer.uid] = self._set_back(answer.uid, at + pause, answer.detail or "refused", node)
+        setback = self._set_back(answer.uid, at + pause, answer.detail or "refused", node)
+        self.setbacks[answer.uid] = replace(setback, claims=())
         return command
 
     def see_pod(self, pod: Pod) -> None:

@@ -180,6 +180,8 @@ class Lender(Protocol):
 
 
 class Shuffler(Protocol):
+    name: ClassVar[str]
+
     def displaces(self) -> Sequence[Task]:
         """Running tasks that should go, although nobody waits for their room."""
 

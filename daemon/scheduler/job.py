@@ -75,10 +75,16 @@ class Job:
 
         Neither a share that has shrunk since nor another job's reservation then stands in its way.
         """
-        if self.marks.kept:
-            return True
-        pending = self.record.pending.values() if self.record.peculiar and self.broken else ()
-        return any(task.setback and not task.setback.claims for task in pending)
+        return bool(self.marks.kept) or self.was_cut_short
+
+    @property
+    def was_cut_short(self) -> bool:
+        """Whether a bind was refused while the rest of its gang, or perhaps of its sub-group, was bound."""
+        record = self.record
+        if not (record.peculiar and record.allocated_count):
+            return False
+        refused = any(task.setback and not task.setback.claims for task in record.pending.values())
+        return refused and (self.broken or bool(record.group and record.group.subgroups))
 
     def has_minimum(
         self, *, pipelined: bool = False, without: Sequence[Task] = (), also: Sequence[Task] = ()

@@ -35,6 +35,10 @@ class Allocate(Action):
         session = self.session
         if "enqueue" not in session.policy.actions:
             self._admit_everyone()
+        if session.cache.inflight.setbacks:
+            # The room that a refused bind has freed goes back to its gang, whichever queue is next.
+            cut_short = admitted_lines(session, lambda record: session.job(record.key).was_cut_short)
+            self._serve(cut_short, beyond_share=False)
         self._serve(admitted_lines(session), beyond_share=False)
         # Shares that no job fits into must not leave the cluster idle.
         idle = [queue for queue in self._over_share if not queue.allocated]

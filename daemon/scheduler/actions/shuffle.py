@@ -2,6 +2,7 @@
 
 from ....events.commands import Evict
 from ..action import Action
+from ..hooks import Shuffler
 from ..session import Step
 from ..victims import brake
 
@@ -11,7 +12,8 @@ class Shuffle(Action):
 
     def run(self) -> None:
         session = self.session
-        for tier in session.tiers.by_tier("displaces", "enabledVictim"):
+        tiers: list[list[Shuffler]] = session.tiers.by_tier("displaces", "enabledVictim")
+        for tier in tiers:
             victims = {task.pod.key: (task, plugin.name) for plugin in tier for task in plugin.displaces()}
             batches = [
                 (
