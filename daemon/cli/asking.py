@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, TypeAlias, TypeVar
@@ -76,8 +76,10 @@ async def _opened(source: str, token_file: str | None, access: LogAccess) -> Asy
 
 
 def _is_being_written(source: str) -> bool:
-    """Only a writer keeps a write-ahead file beside a log."""
-    return "://" in source or Path(f"{source}-wal").exists()
+    """Only a writer keeps a write-ahead file beside a log. A bad path is for the opening to report."""
+    with suppress(OSError):
+        return "://" in source or Path(f"{source}-wal").exists()
+    return False
 
 
 def span(seconds: float) -> str:

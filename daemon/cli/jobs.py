@@ -23,8 +23,10 @@ def jobs(
     queue: Annotated[
         str, typer.Option("--queue", metavar="NAME", help="This queue and those beneath it.")
     ] = "",
-    namespace: Annotated[str, typer.Option("--namespace", "-n", metavar="NAME")] = "",
-    state: Annotated[JobState | None, typer.Option("--state")] = None,
+    namespace: Annotated[
+        str, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace.")
+    ] = "",
+    state: Annotated[JobState | None, typer.Option("--state", help="Only jobs in this state.")] = None,
     limit: Annotated[int, typer.Option("--limit", metavar="N", help="Show at most so many.")] = PAGE,
     offset: Annotated[int, typer.Option("--offset", metavar="N", help="Leave out so many first.")] = 0,
     token_file: TokenFile = None,
