@@ -1,6 +1,5 @@
 """Safety, judged on the cluster as it really is and never on what a scheduler believes."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from ...adapters.fake import World
 from ...adapters.logs import MemoryLog
 from ...events.annotations import CARD_REGISTER, CARDS_ASSIGNED
-from ...events.batch import Group
+from ...events.batch import Group, HyperNode
 from ...events.cards import ALL_CORES, Slice, parse_register, parse_slices
 from ...events.cluster import Node
 from ...events.commands import Bind, Command
@@ -19,6 +18,7 @@ from ...events.policy import Policy
 from ...events.quantity import format_amount
 from ...events.resources import add_up
 from ...events.time import Millis, format_duration
+from .cohesion import broken_subgroups, broken_topologies
 from .faults import LONGEST_LAG
 
 
@@ -47,13 +47,17 @@ class Referee:
         """By UID: when a pod came to a node by other means than a command, or a node changed."""
         self._excused: set[str] = set()
         """Groups that may be short of their minimum through no fault of the scheduler's."""
-        self._bound: Counter[str] = Counter()
+        self._bound: dict[str, dict[str, Pod]] = {}
+        """By group and UID: the pods that commands have bound."""
+        self._moved: set[str] = set()
+        """Nodes that left their place in the network, and groups that changed what they ask of it."""
         self._unjudged: set[str] = set()
-        self._gangs = True
+        self._gangs = self._topologies = True
         self.note_policy(policy)
         world.store.watch(Pod, self._see_pod)
         world.store.watch(Node, self._see_node)
         world.store.watch(Group, self._see_group)
+        world.store.watch(HyperNode, self._see_hypernode)
 
     def note(self, violation: str) -> None:
         self.violations.append(
@@ -63,6 +67,8 @@ class Referee:
     def note_policy(self, policy: Policy) -> None:
         plugins = {plugin.name: plugin for tier in policy.tiers for plugin in tier}
         self._gangs &= "gang" in plugins and plugins["gang"].switches.get("enableJobReady", True)
+        network = plugins.get("network-topology-aware")
+        self._topologies &= network is not None and network.switches.get("enabledHyperNodeGradient", True)
 
     def order_for(self, command: Command, known: int) -> Order:
         """The decision behind a command that a replica sends, when it knows the log up to that position."""
@@ -76,12 +82,18 @@ class Referee:
     def judge_gangs(self, may_yet_bind: Callable[[str], bool]) -> None:
         """Call it whenever nothing is in flight. A job may yet bind if it holds nodes or backs off."""
         for key in sorted(self._unjudged):
-            group, bound = self._world.store.table(Group).get(key), self._bound[key]
-            if self._gangs and group and bound < group.min_member and key not in self._excused:
+            if shortfall := next(self._shortfalls(key), None):
                 if may_yet_bind(key):
                     continue
-                self.note(f"gang {key} is left with {bound} of {group.min_member} members bound")
+                self.note(shortfall)
             self._unjudged.remove(key)
+
+    def _shortfalls(self, key: str) -> Iterator[str]:
+        group, bound = self._world.store.table(Group).get(key), self._bound[key]
+        if self._gangs and group and key not in self._excused:
+            if len(bound) < group.min_member:
+                yield f"gang {key} is left with {len(bound)} of {group.min_member} members bound"
+            yield from broken_subgroups(group, bound.values())
 
     def _read_decisions(self) -> None:
         for message in self._log.messages[self._read :]:
@@ -96,10 +108,19 @@ class Referee:
     def _see_group(self, old: Group | None, new: Group | None) -> None:
         if old and (new is None or new.min_member != old.min_member):
             self._excused.add(old.key)
+        if old and new and (new.topology, new.subgroups) != (old.topology, old.subgroups):
+            self._excused.add(old.key)
+            self._moved.add(old.key)
+
+    def _see_hypernode(self, old: HyperNode | None, new: HyperNode | None) -> None:
+        # Pods stay where they are when the network is wired anew.
+        self._topologies &= self._world.agenda.now == self._world.start
 
     def _see_node(self, old: Node | None, new: Node | None) -> None:
         if new:
             self._surprises[new.uid] = self._world.agenda.now
+        if old and (new is None or new.labels != old.labels):
+            self._moved.add(old.name)
 
     def _see_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.node:
@@ -113,12 +134,27 @@ class Referee:
         order = self.landing
         arrives = not (old and old.node)
         if arrives and order and isinstance(order.command, Bind) and order.command.uid == new.uid:
-            self._bound[_group_of(new)] += 1
+            self._bound.setdefault(_group_of(new), {})[new.uid] = new
             self._unjudged.add(_group_of(new))
             self._judge_bind(new, order.at)
+            self._judge_topology(_group_of(new))
         elif arrives or (old and old.shape is not new.shape):
             self._surprises[new.uid] = self._world.agenda.now
             self._excused.add(_group_of(new))
+
+    def _judge_topology(self, key: str) -> None:
+        store = self._world.store
+        group = store.table(Group).get(key)
+        if not (self._topologies and group and (group.topology or group.subgroups)) or key in self._moved:
+            return
+        running = [
+            pod
+            for uid, bound in self._bound[key].items()
+            if (pod := self._residents[bound.node].get(uid))
+            and not (pod.terminating or pod.node in self._moved)
+        ]
+        for violation in broken_topologies(group, running, store.table(HyperNode), store.table(Node)):
+            self.note(violation)
 
     def _judge_bind(self, pod: Pod, decided: Millis) -> None:
         node = self._world.store.table(Node).get(pod.node)

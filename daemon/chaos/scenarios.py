@@ -166,8 +166,12 @@ class _Author(random.Random):
         }
         if self.random() < 0.3:
             spec["priorityClassName"] = "urgent"
-        if self._racks and self.random() < 0.5:
-            spec["networkTopology"] = {"mode": self.choice(("hard", "soft")), "highestTierAllowed": 1}
+        spec |= self._topology()
+        if self.random() < 0.25:
+            partitions, least = self.choice(((1, 1), (2, 1), (2, 2), (3, 1), (3, 2)))
+            policy = {"totalPartitions": partitions, "partitionSize": 2, "minPartitions": least}
+            spec["tasks"][0] |= {"replicas": 2 * partitions, "partitionPolicy": policy | self._topology()}
+            spec["minAvailable"] = 2 * least
         behaviour = {
             "sim.tephra/at": f"{self.choice((0, self.randint(1, 40)))}s",
             "sim.tephra/runtime": f"{self.randint(10, 90)}s",
@@ -176,6 +180,13 @@ class _Author(random.Random):
         if self.random() < 0.15:
             behaviour["sim.tephra/delete-at"] = f"{self.randint(41, 80)}s"
         return _manifest("Job", name, behaviour, spec=spec)
+
+    def _topology(self) -> Manifest:
+        if self._racks and self.random() < 0.6:
+            return {
+                "networkTopology": {"mode": self.choice(("hard", "hard", "soft")), "highestTierAllowed": 1}
+            }
+        return {}
 
     def _pod_spec(self, job: str) -> Manifest:
         limits: Manifest = {"cpu": self.randint(1, 3), "memory": "1Gi"}

@@ -8,6 +8,7 @@ from tephra.daemon.chaos import Fault, play_seed, random_scenario
 from tephra.daemon.journal import Journal
 from tephra.daemon.loop import Loop
 from tephra.events.commands import Bind
+from tephra.events.events import Changed
 from tephra.events.log import Fenced
 from tephra.projections import cache, inflight, tasks
 
@@ -84,6 +85,36 @@ def snapshots_lack_commands(patch):
     patch.setattr(inflight.InFlight, "restore", lambda self, issued: issued.answered or restore(self, issued))
 
 
+def misread(patch, kind, **fields):
+    """The cache takes every object of that kind to have these fields."""
+    apply = cache.Cache.apply
+
+    def altered(event):
+        return Changed(replace(event.object, **fields)) if isinstance(event, Changed) else event
+
+    def mistaken(self, entry):
+        return apply(
+            self, replace(entry, events=[*map(altered, entry.events)]) if entry.kind == kind else entry
+        )
+
+    patch.setattr(cache.Cache, "apply", mistaken)
+
+
+def topologies_are_ignored(patch):
+    misread(patch, "group", topology=None)
+
+
+def subgroups_are_ignored(patch):
+    misread(patch, "group", subgroups=())
+
+
+NEEDS = {
+    no_assumed_cards: "deviceshare",
+    topologies_are_ignored: '"hard"',
+    subgroups_are_ignored: "partitionPolicy",
+}
+
+
 @pytest.mark.parametrize(
     ("plant", "symptom"),
     [
@@ -93,12 +124,14 @@ def snapshots_lack_commands(patch):
         (open_commands_are_not_resent, "stays in flight"),
         (open_commands_are_forgotten, "members bound"),
         (snapshots_lack_commands, "diverges"),
+        (topologies_are_ignored, "no HyperNode of tier 1"),
+        (subgroups_are_ignored, "of 2 pods bound"),
     ],
 )
 async def test_a_planted_bug_is_caught(monkeypatch, plant, symptom):
     plant(monkeypatch)
     for seed in range(SEEDS):
-        if plant is no_assumed_cards and "deviceshare" not in random_scenario(seed):
+        if NEEDS.get(plant, "") not in random_scenario(seed):
             continue
         if any(symptom in violation for violation in (await play_seed(seed)).violations):
             return
