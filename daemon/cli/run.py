@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import sys
 from collections.abc import Sequence
 
@@ -37,6 +38,8 @@ class _Run:
             return
         settings = settings_of(given)
         configure_output(settings.verbosity)
+        # Otherwise numpy starts a thread for each core, which spins and is never given work.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         # Imported late, so that --help and a mistyped flag do not wait for it.
         with rare_collections():
             from ..service.daemon import serve
