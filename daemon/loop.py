@@ -8,7 +8,6 @@ from typing import Literal, TypeAlias
 from ..events.backend import Backend, Exhausted, Observation
 from ..events.commands import Command
 from ..events.events import CONFIG, OUTCOME, SESSION, Answered, Configured, Decided, Entry
-from ..events.log import EventLog
 from ..events.policy import Policy
 from ..events.status import Status
 from ..events.time import MINUTE, SECOND, Millis
@@ -160,10 +159,3 @@ class Loop:
             self._board, jobs = StatusBoard(), cache.jobs
         statuses = self._board.update(cache, jobs.values())
         return [*statuses, *notices(cache, commands)] if commands else statuses
-
-
-async def run_loop(
-    backend: Backend, log: EventLog | None, policy: Policy, *, progress: Progress | None = None
-) -> Cache:
-    """Simulate until the backend is exhausted, and return the cache as it then stands."""
-    return await Loop(backend, Journal(log), policy, progress=progress).run()
