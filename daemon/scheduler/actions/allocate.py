@@ -39,7 +39,7 @@ class Allocate(Action):
             # The room that a refused bind has freed goes back to its gang, whichever queue is next.
             cut_short = admitted_lines(session, lambda record: session.job(record.key).was_cut_short)
             self._serve(cut_short, beyond_share=False)
-        self._serve(admitted_lines(session), beyond_share=False)
+        self._serve(admitted_lines(session, lambda record: record.key not in self._gangs), beyond_share=False)
         # Shares that no job fits into must not leave the cluster idle.
         idle = [queue for queue in self._over_share if not queue.allocated]
         if session.switches.entitlement_share and idle and not self._others_expect_pods(idle):
