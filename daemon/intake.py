@@ -5,18 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from ..events.backend import Listing, Observation
-from ..events.events import (
-    CONFIG,
-    OUTCOME,
-    Answered,
-    Changed,
-    Configured,
-    Deleted,
-    Entry,
-    Event,
-    Listed,
-    SetAside,
-)
+from ..events.events import CONFIG, OUTCOME, Answered, Changed, Configured, Deleted, Entry, Event, Listed, SetAside
 from ..events.objects import KINDS, AnyObject
 from ..events.time import Millis
 from ..projections.cache import Cache

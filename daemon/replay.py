@@ -66,16 +66,12 @@ async def walk(log: EventLog, start: int | None = None) -> AsyncIterator[tuple[C
         if cache.policy is not policy:
             policy = cache.policy
             if missing := load_plugins(policy):
-                raise BadInput(
-                    f"the log was recorded with plugins that are not installed: {', '.join(missing)}"
-                )
+                raise BadInput(f"the log was recorded with plugins that are not installed: {', '.join(missing)}")
         yield cache, entry
         cache.apply(entry)
 
 
-async def replay(
-    log: EventLog, start: int | None = None, progress: Callable[[int], None] | None = None
-) -> Replay:
+async def replay(log: EventLog, start: int | None = None, progress: Callable[[int], None] | None = None) -> Replay:
     """What was recorded is folded, so one divergence causes no others. `progress` gets positions."""
     result = Replay()
     with rare_collections():

@@ -100,18 +100,14 @@ class Referee:
             task = cache.tasks.get(command.uid)
             job = cache.jobs.get(command.job if isinstance(command, Admit) else task.job if task else "")
             if job and self._would(cache, subject):
-                proposal.difference = self.note(
-                    WOULD[subject[0]], job, proposal.at, _in_words(cache, command)
-                )
+                proposal.difference = self.note(WOULD[subject[0]], job, proposal.at, _in_words(cache, command))
                 proposal.difference.pods += [task.pod.key] if task else []
             else:
                 del self._proposals[subject]
 
     def note(self, kind: str, job: JobRecord, at: Millis, reason: str, cause: str = "") -> Difference:
         identity = kind, job.group.uid if job.group else job.key
-        return self.differences.setdefault(
-            identity, Difference(kind, _name(job), job.queue, at, reason, cause)
-        )
+        return self.differences.setdefault(identity, Difference(kind, _name(job), job.queue, at, reason, cause))
 
     def _propose(self, command: Command, at: Millis) -> None:
         subject = _subject(command)
@@ -120,13 +116,7 @@ class Referee:
             self._due.append((subject, proposal))
 
     def _judge(
-        self,
-        cache: Cache,
-        subject: tuple[Act, str],
-        job: JobRecord | None,
-        node: str,
-        at: Millis,
-        freed: bool,
+        self, cache: Cache, subject: tuple[Act, str], job: JobRecord | None, node: str, at: Millis, freed: bool
     ) -> None:
         act, uid = subject
         proposal = self._proposals.pop(subject, None)
@@ -140,9 +130,7 @@ class Referee:
             proposal.difference.followed_at = proposal.difference.followed_at or at
         elif proposal or (act != "evict" and job and job.skipped and self._would(cache, subject)):
             self.agreed[act] += 1
-            self.agreed["sameNode"] += bool(
-                node and proposal and getattr(proposal.command, "node", "") == node
-            )
+            self.agreed["sameNode"] += bool(node and proposal and getattr(proposal.command, "node", "") == node)
         elif act != "evict":
             self._judge_unproposed(cache, subject, job, at, freed)
 
@@ -165,11 +153,7 @@ class Referee:
             return reason
         # A job that has just been admitted is given no reason while its pods are being made.
         short = len(job.tasks) < job.min_member
-        return (
-            Reason(Cause.MISSING_PODS, have=len(job.tasks), need=job.min_member)
-            if short and job.tasks
-            else None
-        )
+        return Reason(Cause.MISSING_PODS, have=len(job.tasks), need=job.min_member) if short and job.tasks else None
 
     def _would(self, cache: Cache, subject: tuple[Act, str]) -> bool:
         return subject in self._second_opinion(cache).subjects
@@ -206,9 +190,7 @@ def _name(job: JobRecord) -> str:
 
 
 def _subject(command: Command) -> tuple[Act, str]:
-    return "admit" if isinstance(command, Admit) else "evict" if isinstance(
-        command, Evict
-    ) else "bind", command.uid
+    return "admit" if isinstance(command, Admit) else "evict" if isinstance(command, Evict) else "bind", command.uid
 
 
 def _frees_room(event: object) -> bool:
@@ -244,9 +226,7 @@ async def shadow_report(log: EventLog, window: Window, tolerance: Millis) -> dic
     if not record.chronicle.shadow:
         raise BadInput("no shadow wrote this log; record one with `tephra run --shadow`")
     referee.confirm(record.cache, window.end + 1)
-    found = [
-        each for each in referee.differences.values() if referee.other_admits or each.kind != WOULD["admit"]
-    ]
+    found = [each for each in referee.differences.values() if referee.other_admits or each.kind != WOULD["admit"]]
     found += _spared(record, referee.matched_evictions)
 
     def seconds(instant: Millis | None) -> float | None:
@@ -276,8 +256,6 @@ def _spared(record: Record, matched: set[str]) -> list[Difference]:
         if pod.uid not in matched and pod.shape.scheduler in flags.scheduler_names:
             job, queue = (group.name, group.last.queue) if group else (pod.key, "")
             reason = "it was deleted while running and came back; Tephra had no cause to evict it"
-            fresh = Difference(
-                WOULD_NOT["evict"], job, queue or flags.default_queue, life.stopping or 0, reason
-            )
+            fresh = Difference(WOULD_NOT["evict"], job, queue or flags.default_queue, life.stopping or 0, reason)
             spared.setdefault(job, fresh).pods.append(pod.key)
     return list(spared.values())

@@ -25,11 +25,7 @@ class Simulation:
     """A run that can be stopped, looked at, and continued. Stopping changes nothing in it."""
 
     def __init__(
-        self,
-        workload: Workload,
-        policy: Policy,
-        log: EventLog | None = None,
-        progress: Progress | None = None,
+        self, workload: Workload, policy: Policy, log: EventLog | None = None, progress: Progress | None = None
     ) -> None:
         self.cluster = FakeCluster(workload, policy.flags)
         self._loop = Loop(self.cluster, Journal(log), policy, progress=progress)
@@ -97,11 +93,7 @@ def report_of(cluster: FakeCluster, cache: Cache) -> Report:
 
 def queue_entries(cache: Cache, now: Millis) -> dict[str, dict[str, Any]]:
     return {
-        name: {
-            "share": queue.share,
-            "allocated": _numbers(queue.allocated),
-            "deserved": _numbers(queue.deserved),
-        }
+        name: {"share": queue.share, "allocated": _numbers(queue.allocated), "deserved": _numbers(queue.deserved)}
         for name, queue in sorted(queue_reports(cache, now).items())
     }
 

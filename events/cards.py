@@ -40,9 +40,7 @@ class Slice(NamedTuple):
 def parse_register(written: str) -> tuple[Card, ...]:
     """Read a node's `UUID,slots,memory,type,healthy,mode:` records. Raises ValueError with the cause."""
     cards = tuple(
-        Card(
-            uuid, _number(slots, "slots"), _number(memory, "memory"), model, MIG if mode == MIG else HAMI_CORE
-        )
+        Card(uuid, _number(slots, "slots"), _number(memory, "memory"), model, MIG if mode == MIG else HAMI_CORE)
         for uuid, slots, memory, model, _healthy, mode in _records(written, fields=6)
     )
     if len(cards) > MOST_CARDS:
@@ -64,8 +62,7 @@ def parse_slices(written: str) -> tuple[Slice, ...]:
 def binding_annotations(node: str, containers: Iterable[Iterable[Slice]], now: Millis) -> dict[str, str]:
     """What the device plugin looks for on a pod when the kubelet asks it for that pod's GPUs."""
     written = ";".join(
-        "".join(f"{uuid},{VENDOR},{memory},{cores}:" for uuid, memory, cores in slices)
-        for slices in containers
+        "".join(f"{uuid},{VENDOR},{memory},{cores}:" for uuid, memory, cores in slices) for slices in containers
     )
     seconds = str(now // SECOND)
     return {

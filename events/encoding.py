@@ -9,16 +9,7 @@ from .frames import FORMAT, UNREADABLE, Frame, digest_of, seal, unseal
 from .log import MAX_MESSAGE_BYTES, DamagedLog, EventLog, Message, UnknownFormat
 from .packing import pack, unpack
 
-__all__ = [
-    "DamagedLog",
-    "Decoder",
-    "Encoder",
-    "Head",
-    "UnknownFormat",
-    "head_of",
-    "latest_snapshot",
-    "read_entries",
-]
+__all__ = ["DamagedLog", "Decoder", "Encoder", "Head", "UnknownFormat", "head_of", "latest_snapshot", "read_entries"]
 
 _ROOM = MAX_MESSAGE_BYTES - 1024
 """What a frame's own fields leave for its content."""

@@ -87,9 +87,7 @@ class Snapshot(_Event, frozen=True, kw_only=True, tag="snapshot"):
     simulated: bool = False
 
 
-Event: TypeAlias = (
-    Changed | Deleted | SetAside | Listed | Configured | Decided | Answered | Announced | Snapshot
-)
+Event: TypeAlias = Changed | Deleted | SetAside | Listed | Configured | Decided | Answered | Announced | Snapshot
 
 CONFIG = "config"
 SESSION = "session"

@@ -83,6 +83,4 @@ def _why_unreadable(message: Message, error: Exception) -> DamagedLog:
 
 
 def _unknown_format(message: Message, version: int) -> UnknownFormat:
-    return UnknownFormat(
-        message.position, f"log format {version} is unknown; this Tephra reads format {FORMAT}"
-    )
+    return UnknownFormat(message.position, f"log format {version} is unknown; this Tephra reads format {FORMAT}")

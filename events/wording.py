@@ -69,9 +69,7 @@ def _describe_room(reason: Reason, namespace: str | None) -> str:
         parts.append(f"the room{where} is reserved for {holder}{start}{_numbers(reason.shortfall)}")
     if reason.nodes:
         total = sum(entry.count for entry in reason.nodes)
-        parts.append(
-            f"0/{total} nodes take {'the next' if reason.have else 'the pod'}: {describe_nodes(reason.nodes)}"
-        )
+        parts.append(f"0/{total} nodes take {'the next' if reason.have else 'the pod'}: {describe_nodes(reason.nodes)}")
     elif reason.cause is Cause.NO_NODES:
         parts.append("there are no nodes")
     if reason.cause is Cause.NO_NODES and reason.shortfall:
@@ -82,9 +80,7 @@ def _describe_room(reason: Reason, namespace: str | None) -> str:
 def _describe_wait(reason: Reason) -> str:
     match reason.cause:
         case Cause.MISSING_PODS:
-            return (
-                f"waiting for its pods: {reason.have} of the {reason.need} {reason.detail}pods it needs exist"
-            )
+            return f"waiting for its pods: {reason.have} of the {reason.need} {reason.detail}pods it needs exist"
         case Cause.GATED:
             return f"held by scheduling gate {reason.subject}"
         case Cause.UNSUPPORTED:

@@ -223,9 +223,7 @@ class History:
 
     def _requests_of(self, pod: Pod) -> str:
         shape = pod.shape
-        return self._requests.get(shape.key) or self._requests.setdefault(
-            shape.key, _encode(shape.requests).decode()
-        )
+        return self._requests.get(shape.key) or self._requests.setdefault(shape.key, _encode(shape.requests).decode())
 
     def _join(self, life: Life, pod: Pod) -> None:
         """A pod may get its group only after its node, when another scheduler bound it."""

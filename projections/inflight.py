@@ -75,11 +75,7 @@ class InFlight:
         self._drop(answer.uid)
         earlier = self.setbacks.get(answer.uid)
         # The rest of its gang may be bound already, so a bind's first retry does not wait.
-        pause = (
-            0
-            if isinstance(command, Bind) and not earlier
-            else backoff(SECOND, earlier.attempts if earlier else 0)
-        )
+        pause = 0 if isinstance(command, Bind) and not earlier else backoff(SECOND, earlier.attempts if earlier else 0)
         node = "" if isinstance(command, Admit) else command.node
         setback = self._set_back(answer.uid, at + pause, answer.detail or "refused", node)
         self.setbacks[answer.uid] = replace(setback, claims=())
@@ -90,9 +86,7 @@ class InFlight:
         if isinstance(command, Evict):
             shown = pod.terminating
         else:
-            shown = command is not None and (
-                bool(pod.node) or (pod.terminating and not isinstance(command, Bind))
-            )
+            shown = command is not None and (bool(pod.node) or (pod.terminating and not isinstance(command, Bind)))
         if shown or pod.finished:
             self.forget(pod.uid)
 
@@ -119,6 +113,4 @@ class InFlight:
     def _set_back(self, uid: str, retry_at: Millis, detail: str, node: str) -> Setback:
         earlier = self.setbacks.get(uid) or Setback(uid=uid, attempts=0, retry_at=0)
         nodes = (*(name for name in earlier.nodes if name != node), node) if node else ()
-        return replace(
-            earlier, attempts=earlier.attempts + 1, retry_at=retry_at, detail=detail, nodes=nodes[-32:]
-        )
+        return replace(earlier, attempts=earlier.attempts + 1, retry_at=retry_at, detail=detail, nodes=nodes[-32:])

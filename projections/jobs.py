@@ -81,9 +81,7 @@ class JobRecord:
         self.queue = (group.queue or default_queue) if group else ""
         self.min_resources = None
         if group and group.min_resources is not None:
-            self.min_resources = {
-                r: n for r, n in sorted(group.min_resources.items()) if n and not is_quota_key(r)
-            }
+            self.min_resources = {r: n for r, n in sorted(group.min_resources.items()) if n and not is_quota_key(r)}
 
     def count(self, task: Task, sign: int) -> None:
         """Add a task to the totals, or with a negative sign take it out."""
@@ -133,9 +131,7 @@ class JobRecord:
             return shown if shown in ("Running", "Unknown") else "Inqueue"
         if admitting or shown == "Inqueue":
             return "Inqueue"
-        return (
-            "Completed" if shown == "Completed" and not (self.pending or self.allocated_count) else "Pending"
-        )
+        return "Completed" if shown == "Completed" and not (self.pending or self.allocated_count) else "Pending"
 
     def promise(self, phase: GroupPhase, allocated: Amounts, members: int) -> Promise:
         """The job's promise in this state, which a session may have moved on from the recorded one."""

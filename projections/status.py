@@ -16,11 +16,7 @@ from .jobs import LONE, JobRecord
 from .tasks import State, Task
 from .waits import job_reason, task_reason
 
-_CONDITION_REASONS = {
-    Cause.RELEASING: "Schedulable",
-    Cause.VOLUMES: "Schedulable",
-    Cause.BACKING_OFF: "SchedulerError",
-}
+_CONDITION_REASONS = {Cause.RELEASING: "Schedulable", Cause.VOLUMES: "Schedulable", Cause.BACKING_OFF: "SchedulerError"}
 _NO_SHARING = "The node is left out of GPU sharing: "
 
 
@@ -70,14 +66,10 @@ class StatusBoard:
         queues = cache.of(Queue)
         allocated = cache.queues.rolled_up(queues)
         earlier = self._queues
-        self._queues = {
-            name: QueueStatus(key=name, uid=q.uid, allocated=allocated[name]) for name, q in queues.items()
-        }
+        self._queues = {name: QueueStatus(key=name, uid=q.uid, allocated=allocated[name]) for name, q in queues.items()}
         return [status for name, status in self._queues.items() if status != earlier.get(name)]
 
-    def _warn(
-        self, cache: Cache, kind: str, reason: str, faults: dict[str, str], opening: str = ""
-    ) -> list[Notice]:
+    def _warn(self, cache: Cache, kind: str, reason: str, faults: dict[str, str], opening: str = "") -> list[Notice]:
         """An Event for each object whose fault is new."""
         earlier = self._faults.get(kind, {})
         if faults == earlier:
@@ -143,9 +135,7 @@ def _pod_statuses(cache: Cache, job: JobRecord, shown: _Shown) -> Iterator[PodSt
         shown.pods[uid] = status
 
 
-def _pod_status(
-    cache: Cache, task: Task, node: str, messages: dict[int, tuple[Reason, str]]
-) -> PodStatus | None:
+def _pod_status(cache: Cache, task: Task, node: str, messages: dict[int, tuple[Reason, str]]) -> PodStatus | None:
     pod, reason = task.pod, task_reason(cache, task)
     # The API server keeps the condition of a gated pod itself.
     if reason is None or pod.gates:
@@ -153,9 +143,7 @@ def _pod_status(
     if id(reason) not in messages:
         messages[id(reason)] = (reason, describe(reason, pod.namespace))
     message = messages[id(reason)][1]
-    return PodStatus(
-        key=pod.key, uid=pod.uid, reason=condition_reason(reason), message=message, nominated_node=node
-    )
+    return PodStatus(key=pod.key, uid=pod.uid, reason=condition_reason(reason), message=message, nominated_node=node)
 
 
 def notices(cache: Cache, commands: Iterable[Command]) -> list[Notice]:
@@ -165,33 +153,19 @@ def notices(cache: Cache, commands: Iterable[Command]) -> list[Notice]:
     for command in commands:
         if isinstance(command, RevertVolumes):
             message = f"Reverted the volume bind of pod {command.pod} {describe_revert(command)}"
-            subjects = [
-                (Pod.kind, command.pod, command.uid),
-                *((Claim.kind, c.key, c.uid) for c in command.claims),
-            ]
+            subjects = [(Pod.kind, command.pod, command.uid), *((Claim.kind, c.key, c.uid) for c in command.claims)]
             told += (
-                Notice(
-                    kind=kind, key=key, uid=uid, reason="VolumeBindReverted", message=message, warning=True
-                )
+                Notice(kind=kind, key=key, uid=uid, reason="VolumeBindReverted", message=message, warning=True)
                 for kind, key, uid in subjects
             )
         elif isinstance(command, Evict):
             message = f"Pod is {describe_eviction(command.action, command.for_queue)} ({command.rule})"
             told.append(
-                Notice(
-                    kind=Pod.kind,
-                    key=command.pod,
-                    uid=command.uid,
-                    reason="Evict",
-                    message=message,
-                    warning=True,
-                )
+                Notice(kind=Pod.kind, key=command.pod, uid=command.uid, reason="Evict", message=message, warning=True)
             )
             task = cache.tasks.get(command.uid)
             group = cache.of(Group).get(task.job) if task else None
             if group and group.uid not in groups:
                 groups.add(group.uid)
-                told.append(
-                    Notice(kind=Group.kind, key=group.key, uid=group.uid, reason="Evict", message=message)
-                )
+                told.append(Notice(kind=Group.kind, key=group.key, uid=group.uid, reason="Evict", message=message))
     return told

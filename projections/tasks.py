@@ -80,9 +80,7 @@ def task_of(pod: Pod, job: str, assumed: Command | None, setback: Setback | None
     if pod.node:
         if pod.terminating or isinstance(assumed, Evict):
             return Task(pod, job, State.RELEASING, pod.node)
-        return Task(
-            pod, job, State.BOUND if pod.phase == "Pending" else State.RUNNING, pod.node, setback=setback
-        )
+        return Task(pod, job, State.BOUND if pod.phase == "Pending" else State.RUNNING, pod.node, setback=setback)
     if isinstance(assumed, Bind):
         return Task(pod, job, State.BINDING, assumed.node, annotations=assumed.annotations)
     if pod.terminating:
@@ -95,9 +93,7 @@ def task_of(pod: Pod, job: str, assumed: Command | None, setback: Setback | None
 
 def declared_runtime(pod: Pod, group: Group | None) -> Millis | None:
     """How long the pod says that it will run. An annotation that cannot be read declares nothing."""
-    written = pod.annotations.get(EXPECTED_RUNTIME) or (
-        group.annotations.get(EXPECTED_RUNTIME) if group else None
-    )
+    written = pod.annotations.get(EXPECTED_RUNTIME) or (group.annotations.get(EXPECTED_RUNTIME) if group else None)
     deadline = pod.shape.deadline
     if not written:
         return deadline

@@ -64,9 +64,7 @@ class Quotas:
         for namespace in self._stale:
             used = self._used[namespace]
             for quota in filter(None, map(self._store.table(Quota).get, self._keys[namespace])):
-                self._store.put(
-                    replace(quota, used={name: used[name] for name in quota.hard if name in used})
-                )
+                self._store.put(replace(quota, used={name: used[name] for name in quota.hard if name in used}))
         self._stale.clear()
 
 

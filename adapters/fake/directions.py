@@ -102,12 +102,7 @@ class Directions:
         if isinstance(labels := find(self._document.body, *labels_path), dict):
             for key in labels:
                 if key.startswith(PREFIX):
-                    warn(
-                        self._document,
-                        f"{key} has no effect as a label; make it an annotation",
-                        *labels_path,
-                        key,
-                    )
+                    warn(self._document, f"{key} has no effect as a label; make it an annotation", *labels_path, key)
 
 
 def _replicas(text: str) -> int:

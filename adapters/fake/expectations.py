@@ -74,9 +74,7 @@ def read_expectation(document: Document) -> Expectation:
         raise document.error(f"at: {error}", "at") from None
     if not isinstance(checks := body.get("checks"), list) or not checks:
         raise document.error("an Expect needs a list of `checks`", "checks")
-    return Expectation(
-        at, document.place(), tuple(_read_check(document, index) for index in range(len(checks)))
-    )
+    return Expectation(at, document.place(), tuple(_read_check(document, index) for index in range(len(checks))))
 
 
 def _read_check(document: Document, index: int) -> Check:
@@ -119,9 +117,7 @@ def _read_test(subject: str, key: str, wanted: object) -> Test:
 def _matching(check: Check, report: Mapping[str, Any]) -> Entries:
     section = report[check.section]
     if check.command:
-        return [
-            each for each in section if each["type"] == check.command and fnmatchcase(each["pod"], check.glob)
-        ]
+        return [each for each in section if each["type"] == check.command and fnmatchcase(each["pod"], check.glob)]
     return [entry for name, entry in section.items() if fnmatchcase(name, check.glob)]
 
 
@@ -237,9 +233,7 @@ def _share(written: object) -> Test:
 def _amounts(field: str) -> Callable[[object], Test]:
     def read(written: object) -> Test:
         wanted = dict(_amount_ranges(written))
-        return _of_each(
-            field, lambda seen: all(each.holds(seen.get(name, 0), _SLACK) for name, each in wanted.items())
-        )
+        return _of_each(field, lambda seen: all(each.holds(seen.get(name, 0), _SLACK) for name, each in wanted.items()))
 
     return read
 

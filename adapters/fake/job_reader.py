@@ -214,9 +214,7 @@ def _one_of_each_name(document: Document, tasks: tuple[Task, ...], reader: Objec
     for index, task in enumerate(tasks):
         for name in task.depends_on:
             if name not in seen:
-                reader.warn(
-                    document, f"there is no task {name} to wait for", "spec", "tasks", index, "dependsOn"
-                )
+                reader.warn(document, f"there is no task {name} to wait for", "spec", "tasks", index, "dependsOn")
     return tuple(seen.values())
 
 

@@ -21,13 +21,7 @@ RESTARTS = ("RestartJob", "RestartTask", "RestartPartition", "RestartPod")
 
 class Jobs:
     def __init__(
-        self,
-        store: Store,
-        agenda: Agenda,
-        pods: Pods,
-        volumes: Volumes,
-        priorities: Priorities,
-        ledger: Ledger,
+        self, store: Store, agenda: Agenda, pods: Pods, volumes: Volumes, priorities: Priorities, ledger: Ledger
     ) -> None:
         self.store = store
         self.agenda = agenda
@@ -70,9 +64,7 @@ class JobRun:
         self._jobs = jobs
         self._groups = jobs.store.table(Group)
         older = self._groups.get(self.key)  # Volcano once named the group after the Job alone.
-        self._group_name = (
-            older.name if older and made_by(older, self.owner) else f"{self.owner.name}-{self.owner.uid}"
-        )
+        self._group_name = older.name if older and made_by(older, self.owner) else f"{self.owner.name}-{self.owner.uid}"
         self.group_key = f"{self.namespace}/{self._group_name}"
         self._tasks = {task.name: TaskRun(self, task, jobs.store, jobs.pods) for task in spec.tasks}
         self._retries = spec.retries
@@ -238,9 +230,7 @@ class JobRun:
         sizes = {"RestartTask": task.spec.replicas, "RestartPartition": task.spec.partition_size}
         size = sizes.get(action) or 1
         part = range(replica // size * size, (replica // size + 1) * size)
-        self._incidents = [
-            each for each in self._incidents if each.task is not task or each.replica not in part
-        ]
+        self._incidents = [each for each in self._incidents if each.task is not task or each.replica not in part]
         for index in part:
             self._cancel_delayed((task, index))
         task.dismiss(part)
@@ -254,9 +244,7 @@ class JobRun:
 
     def _tear_down(self, keep_finished: bool) -> None:
         for task in self._tasks.values():
-            task.dismiss(
-                index for index, run in task.runs.items() if not (keep_finished and run.pod.finished)
-            )
+            task.dismiss(index for index, run in task.runs.items() if not (keep_finished and run.pod.finished))
         for subject in list(self._delayed):
             self._cancel_delayed(subject)
         self._incidents.clear()

@@ -166,9 +166,7 @@ class ObjectReader:
             claim = replace(claim, storage_class=self._default_storage_class)
         return as_bound(claim) if claim.volume and find(manifest, "status", "phase") != "Pending" else claim
 
-    def _ephemeral(
-        self, document: Document, manifest: dict[str, Any], pod: Pod, path: FieldPath
-    ) -> tuple[Claim, ...]:
+    def _ephemeral(self, document: Document, manifest: dict[str, Any], pod: Pod, path: FieldPath) -> tuple[Claim, ...]:
         claims = []
         for index, volume in enumerate(manifest["spec"]["volumes"]):
             inside = ("ephemeral", "volumeClaimTemplate")
@@ -180,11 +178,7 @@ class ObjectReader:
     def _with_group_terms(self, pod: Pod, directions: Directions, behaviour: Behaviour) -> Behaviour:
         queue = directions.annotation(QUEUE_NAME, as_text) or behaviour.queue
         size = self._min_members.get((pod.owner.kind, pod.namespace, pod.owner.name), 1) if pod.owner else 1
-        return (
-            behaviour
-            if (queue, size) == (behaviour.queue, 1)
-            else replace(behaviour, queue=queue, min_member=size)
-        )
+        return behaviour if (queue, size) == (behaviour.queue, 1) else replace(behaviour, queue=queue, min_member=size)
 
 
 def _with_node_defaults(node: Node) -> Node:

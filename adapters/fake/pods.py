@@ -41,8 +41,7 @@ def renamed(pod: Pod, name: str, uid: str = "", created: int = 0) -> Pod:
     claims = pod.claims
     if claims and any(claim.ephemeral for claim in claims):
         claims = tuple(
-            PodClaim(name + claim.name.removeprefix(pod.name), True) if claim.ephemeral else claim
-            for claim in claims
+            PodClaim(name + claim.name.removeprefix(pod.name), True) if claim.ephemeral else claim for claim in claims
         )
     return replace(pod, name=name, uid=uid, created=created, claims=claims)
 
@@ -86,8 +85,7 @@ class Pods:
         new = replace(new, uid=old.uid, created=old.created, group=new.group or old.group)
         node, annotations = new.node, old.annotations | new.annotations if old.node else new.annotations
         self._update(
-            run,
-            replace(new, node=old.node, phase=old.phase, scheduled=old.scheduled, annotations=annotations),
+            run, replace(new, node=old.node, phase=old.phase, scheduled=old.scheduled, annotations=annotations)
         )
         self.set_behaviour(run, behaviour)
         if node and not old.node:
@@ -102,9 +100,7 @@ class Pods:
         annotations = pod.annotations | annotations if annotations else pod.annotations
         run.reason = None
         self._on_node.setdefault(node, {})[pod.uid] = run
-        self._update(
-            run, replace(pod, node=node, phase="Running", scheduled=self._agenda.now, annotations=annotations)
-        )
+        self._update(run, replace(pod, node=node, phase="Running", scheduled=self._agenda.now, annotations=annotations))
         self._set_timer(run)
 
     def delete(self, run: PodRun) -> None:

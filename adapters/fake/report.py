@@ -89,9 +89,7 @@ class Ledger:
         entries = {key: self._pod_entry(record, None) for key, record in self._gone_pods.items()}
         for key, run in self._pods.runs.items():
             pod = run.pod
-            entries[key] = self._pod_entry(
-                _PodRecord(pod.phase, pod.node, pod.created, pod.scheduled), run.reason
-            )
+            entries[key] = self._pod_entry(_PodRecord(pod.phase, pod.node, pod.created, pod.scheduled), run.reason)
         return entries
 
     def _pod_entry(self, pod: _PodRecord, reason: str | None) -> dict[str, Any]:

@@ -58,9 +58,7 @@ def parse_scenario(text: str, file: str, read_policy: ReadPolicy, start: Millis 
     return _Loader(parse_documents(text, file), read_policy).scenario(start)
 
 
-def standing_objects(
-    paths: Sequence[str], read_policy: ReadPolicy
-) -> tuple[list[AnyObject], Policy | None, list[str]]:
+def standing_objects(paths: Sequence[str], read_policy: ReadPolicy) -> tuple[list[AnyObject], Policy | None, list[str]]:
     """The last version of every object, with defaults but no controller played; the last policy; the warnings."""
     loader = _Loader(read_documents(paths), read_policy, plays_jobs=False)
     steps = sorted(loader.steps, key=playing_order)
@@ -72,19 +70,13 @@ def standing_objects(
     for each in (*built_in_objects(Flags().default_queue), *namespaces, *given):
         store.remove(each.kind, each.key)
         store.apply(priorities.admit(each) if isinstance(each, Pod) else each)
-    return (
-        [each for table in store.tables.values() for each in table.values()],
-        policy,
-        list(loader.reader.warnings),
-    )
+    return ([each for table in store.tables.values() for each in table.values()], policy, list(loader.reader.warnings))
 
 
 class _Loader:
     """Slims each document as it is read, so that a large dump is never held whole."""
 
-    def __init__(
-        self, documents: Iterable[Document], read_policy: ReadPolicy, plays_jobs: bool = True
-    ) -> None:
+    def __init__(self, documents: Iterable[Document], read_policy: ReadPolicy, plays_jobs: bool = True) -> None:
         self.steps: list[Step] = []
         self.reader = ObjectReader()
         self._read_policy = read_policy
@@ -175,9 +167,7 @@ class _Loader:
 
     def _copies(self, kind: str, document: Document, replicas: int, every: Millis) -> Iterator[_Timed]:
         # A selector that takes its value from the Job's name differs from copy to copy, as `$(i)` does.
-        varies = mentions(document.body, COPY_NUMBER) or (
-            kind == JOB and mentions(document.body, "LabelKeys")
-        )
+        varies = mentions(document.body, COPY_NUMBER) or (kind == JOB and mentions(document.body, "LabelKeys"))
         for number in range(replicas):
             if varies or not number:
                 step, delete_at = self._read(kind, _copy_of(document, number))
@@ -215,9 +205,7 @@ class _Loader:
         pods = sum(task.replicas for task in step.job.tasks) if isinstance(step, Submit) else 0
         self._size += copies * (1 + pods)
         if self._size > MOST_OBJECTS:
-            raise document.error(
-                f"with this, the scenario passes the limit of {MOST_OBJECTS:,} objects and pods"
-            )
+            raise document.error(f"with this, the scenario passes the limit of {MOST_OBJECTS:,} objects and pods")
 
     def _place(self, step: Apply | Submit, delete_at: Millis | None, document: Document) -> None:
         subject = _subject(step)
@@ -230,9 +218,7 @@ class _Loader:
                 self.reader.warn(document, "what is due at or after its delete-at is never applied")
                 return
         if (kind, key, step.at) in self._applied:
-            self.reader.warn(
-                document, f"this replaces an earlier {document.body['kind']} of its name and time"
-            )
+            self.reader.warn(document, f"this replaces an earlier {document.body['kind']} of its name and time")
         self._applied.add((kind, key, step.at))
         self.steps.append(step)
 
@@ -286,10 +272,6 @@ def _in_virtual_time(steps: list[Step], start: Millis) -> tuple[Step, ...]:
         subject = _subject(step)
         if isinstance(subject, Pod) and subject.scheduled:
             step = _with_subject(step, scheduled=None)
-        return (
-            _with_subject(step, created=0 if step.at else created[subject.created])
-            if subject.created
-            else step
-        )
+        return _with_subject(step, created=0 if step.at else created[subject.created]) if subject.created else step
 
     return tuple(map(redated, steps))

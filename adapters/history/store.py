@@ -150,20 +150,11 @@ class HistoryStore:
     def bound_to(self, node: str, since: Millis, until: Millis, most: int, *, latest: bool) -> list[Life]:
         """The first or the latest pods that got this node within these times."""
         order = "DESC" if latest else "ASC"
-        where = (
-            f"node = ? AND node != '' AND bound BETWEEN ? AND ? ORDER BY bound {order}, id {order} LIMIT ?"
-        )
+        where = f"node = ? AND node != '' AND bound BETWEEN ? AND ? ORDER BY bound {order}, id {order} LIMIT ?"
         return self._lives(where, node, since, until, most)
 
     def groups_gone(
-        self,
-        at: Millis,
-        page: range,
-        *,
-        search: str,
-        queues: Sequence[str],
-        namespace: str,
-        finished: bool | None,
+        self, at: Millis, page: range, *, search: str, queues: Sequence[str], namespace: str, finished: bool | None
     ) -> tuple[int, list[Life]]:
         """How many match, and one page of them, the last to go first."""
         terms: list[tuple[str, object]] = [("gone <= ?", at)]
@@ -180,9 +171,7 @@ class HistoryStore:
     def names(self, kind: str) -> list[str]:
         """The keys of one kind; for groups, the names that people know them by."""
         name = "substr(key, 1, instr(key, '/')) || content" if kind == "group" else "key"
-        return [
-            row[0] for row in self._db.execute(f"SELECT DISTINCT {name} FROM lives WHERE kind = ?", (kind,))
-        ]
+        return [row[0] for row in self._db.execute(f"SELECT DISTINCT {name} FROM lives WHERE kind = ?", (kind,))]
 
     def facts(self, subject: str, positions: range, until: Millis, most: int, kind: str = "") -> list[Fact]:
         """The latest ones, oldest first."""
@@ -208,9 +197,7 @@ class HistoryStore:
         """Each queue's latest by then."""
         found: list[Loan] = []
         queue: str | None = ""
-        while queue := self._db.execute("SELECT min(queue) FROM loans WHERE queue > ?", (queue,)).fetchone()[
-            0
-        ]:
+        while queue := self._db.execute("SELECT min(queue) FROM loans WHERE queue > ?", (queue,)).fetchone()[0]:
             rows = self._db.execute(
                 "SELECT * FROM loans WHERE queue = ? AND at <= ? ORDER BY at DESC LIMIT 1", (queue, at)
             )

@@ -97,9 +97,7 @@ def object_path(kind: str, key: str) -> str:
 class Api:
     """One pool of connections. Paths are sent as given, so callers escape what needs it."""
 
-    def __init__(
-        self, credentials: Credentials, throttle: Throttle, timeout: float, *, read_only: bool
-    ) -> None:
+    def __init__(self, credentials: Credentials, throttle: Throttle, timeout: float, *, read_only: bool) -> None:
         self.may_write: Callable[[], bool] = lambda: True
         self._credentials = credentials
         self._throttle = throttle
@@ -119,9 +117,7 @@ class Api:
 
     async def get(self, path: str, timeout: float | None = None) -> Reply:
         await self._throttle.wait_turn()
-        return await self._exchange(
-            "GET", path, None, aiohttp.ClientTimeout(timeout) if timeout else self._timeout
-        )
+        return await self._exchange("GET", path, None, aiohttp.ClientTimeout(timeout) if timeout else self._timeout)
 
     async def ask(self, path: str, question: Json) -> Reply:
         """A POST that stores nothing."""
@@ -164,9 +160,7 @@ class Api:
         except (aiohttp.ClientError, OSError) as error:
             raise Retry(_describe(error)) from None
 
-    async def _exchange(
-        self, method: str, path: str, body: bytes | None, timeout: aiohttp.ClientTimeout
-    ) -> Reply:
+    async def _exchange(self, method: str, path: str, body: bytes | None, timeout: aiohttp.ClientTimeout) -> Reply:
         access = self._credentials.access
         try:
             async with await self._send(access, method, path, body, timeout) as response:

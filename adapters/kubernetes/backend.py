@@ -54,9 +54,7 @@ class Stats:
 
 
 @asynccontextmanager
-async def open_backend(
-    options: BackendOptions, tuning: Tuning | None = None
-) -> AsyncIterator["KubernetesBackend"]:
+async def open_backend(options: BackendOptions, tuning: Tuning | None = None) -> AsyncIterator["KubernetesBackend"]:
     credentials = await Credentials.load(options.kubeconfig, options.master)
     backend = KubernetesBackend(credentials, options, tuning or Tuning())
     try:
@@ -82,8 +80,7 @@ class KubernetesBackend:
         self._dispatcher = Dispatcher(self._attempt, self._answer, self._outbox.stir, tuning)
         self._publisher = Publisher(api, self._outbox, mirrors, self._groups, options.flags)
         self._watchers = {
-            kind: Watcher(kind, api, self._news, mirrors.of(kind), tuning, self._publisher.listed)
-            for kind in KINDS
+            kind: Watcher(kind, api, self._news, mirrors.of(kind), tuning, self._publisher.listed) for kind in KINDS
         }
         self._leases: list[tuple[Lease, Api]] = []
         self._tasks: set[asyncio.Task[None]] = set()
@@ -144,13 +141,7 @@ class KubernetesBackend:
             raise BadInput("a lease's holder needs an identity")
         api = Api(self._credentials, Throttle(0, 0), renew_deadline / 2, read_only=self._shadow)
         lease = KubernetesLease(
-            api,
-            namespace,
-            name,
-            identity,
-            duration=duration,
-            renew_deadline=renew_deadline,
-            retry_period=retry_period,
+            api, namespace, name, identity, duration=duration, renew_deadline=renew_deadline, retry_period=retry_period
         )
         self._leases.append((lease, api))
         self._api.may_write = lease.held

@@ -98,9 +98,7 @@ async def _access(profile: Profile) -> Access:
         headers.append(("Authorization", proof.authorization))
     if not all(value.isprintable() for _, value in headers):
         raise BadInput("a token or user name holds a control character", str(profile.user_source))
-    authority = read_material(
-        cluster.certificate_authority_data, cluster.certificate_authority, profile.cluster_source
-    )
+    authority = read_material(cluster.certificate_authority_data, cluster.certificate_authority, profile.cluster_source)
     try:
         tls = _tls(authority, proof.certificate, proof.key, verify=not cluster.insecure_skip_tls_verify)
     except (ssl.SSLError, ValueError):
@@ -202,11 +200,7 @@ def _proxy(configured: str, server: URL) -> URL | None:
     """The kubeconfig's proxy, else the environment's by Go's rules: NO_PROXY may list networks."""
     host, proxies = server.host or "", urllib.request.getproxies()
     exempt = _is_loopback(host) or urllib.request.proxy_bypass(host)
-    if (
-        not configured
-        and not exempt
-        and not any(_within(host, net) for net in proxies.get("no", "").split(","))
-    ):
+    if not configured and not exempt and not any(_within(host, net) for net in proxies.get("no", "").split(",")):
         configured = proxies.get(server.scheme, "")
     if not configured:
         return None

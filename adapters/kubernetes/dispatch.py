@@ -103,9 +103,7 @@ class Dispatcher:
             errand.in_doubt_until = now + self._tuning.doubt
         if errand.failures >= 2 and now >= self._next_complaint:
             self._next_complaint = now + _COMPLAINT_INTERVAL
-            log.warning(
-                "commands are being retried", type=errand.command.type, cause=str(failure), open=self.open
-            )
+            log.warning("commands are being retried", type=errand.command.type, cause=str(failure), open=self.open)
         delay = max(failure.after, self._tuning.backoff(errand.failures))
         errand.failures += 1
         self.retries += 1

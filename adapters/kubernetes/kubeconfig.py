@@ -92,9 +92,7 @@ def find_profile(kubeconfig: str | None, master: str | None, context: str = "") 
     elif home.exists():
         profile = _merged([home], context)
     else:
-        raise BadInput(
-            "no cluster to connect to: give --kubeconfig, set KUBECONFIG, or mount a service account"
-        )
+        raise BadInput("no cluster to connect to: give --kubeconfig, set KUBECONFIG, or mount a service account")
     if master:
         return replace(profile, cluster=msgspec.structs.replace(profile.cluster, server=master))
     return profile
@@ -144,9 +142,7 @@ def _merged(paths: Sequence[Path], context_name: str) -> Profile:
     context = find("context", context_name)[0].context or _Context()
     cluster, cluster_source = find("cluster", context.cluster)
     user, user_source = find("user", context.user) if context.user else (_Named(""), cluster_source)
-    return Profile(
-        cluster.cluster or Cluster(), user.user or User(), cluster_source, user_source, context_name
-    )
+    return Profile(cluster.cluster or Cluster(), user.user or User(), cluster_source, user_source, context_name)
 
 
 def _parse(path: Path) -> _File:

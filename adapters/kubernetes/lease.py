@@ -141,9 +141,7 @@ class KubernetesLease:
             await self._observe()
             if self._spec.get("holderIdentity") != self._identity:
                 return
-            if await self._store(
-                {"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _micro_time()}
-            ):
+            if await self._store({"holderIdentity": "", "leaseDurationSeconds": 1, "renewTime": _micro_time()}):
                 return
 
     async def _fetch(self) -> Json | None:
@@ -163,9 +161,7 @@ class KubernetesLease:
         if self._seen:
             reply = await self._api.write("PUT", self._path, self._seen | {"spec": self._spec | changes})
         else:
-            reply = await self._api.write(
-                "POST", self._collection, {"metadata": {"name": self._name}, "spec": changes}
-            )
+            reply = await self._api.write("POST", self._collection, {"metadata": {"name": self._name}, "spec": changes})
         if reply.status == 409 or (reply.status == 404 and self._seen):
             return False
         self._seen = reply.json()

@@ -82,9 +82,7 @@ class Outbox:
         self._urgent_streak = 0
         self._next_complaint: dict[str, float] = {}
 
-    def lane(
-        self, name: str, write: Callable[[_Item], Awaitable[None]], *, urgent: bool = False
-    ) -> Lane[_Item]:
+    def lane(self, name: str, write: Callable[[_Item], Awaitable[None]], *, urgent: bool = False) -> Lane[_Item]:
         lane = Lane(name, write, self)
         (self._urgent if urgent else self._ordinary).append(lane)
         return lane

@@ -35,9 +35,7 @@ _TO_SCHEDULE = (
 )
 
 
-def needed_permissions(
-    *, shadow: bool = False, lease_namespace: str = "", node_lock: bool = False
-) -> list[Permission]:
+def needed_permissions(*, shadow: bool = False, lease_namespace: str = "", node_lock: bool = False) -> list[Permission]:
     """`lease_namespace` is given with leader election, and `node_lock` with deviceshare's NodeLockEnable."""
     needed = [
         Permission(verb, served.api_version.rpartition("/")[0], served.plural, "follow the cluster")

@@ -117,12 +117,7 @@ async def show_verdict(api: Api, facts: PodFacts, status: PodStatus) -> Notice |
     if (shown.reason, shown.message) == (status.reason, status.message):
         return None
     return Notice(
-        kind="pod",
-        key=status.key,
-        uid=status.uid,
-        reason="FailedScheduling",
-        message=status.message,
-        warning=True,
+        kind="pod", key=status.key, uid=status.uid, reason="FailedScheduling", message=status.message, warning=True
     )
 
 

@@ -67,8 +67,7 @@ class Publisher:
     def bound(self, bind: Bind) -> None:
         message = f"Successfully assigned {bind.pod} to {bind.node}"
         self._record(
-            self._pod_events,
-            Notice(kind="pod", key=bind.pod, uid=bind.uid, reason="Scheduled", message=message),
+            self._pod_events, Notice(kind="pod", key=bind.pod, uid=bind.uid, reason="Scheduled", message=message)
         )
 
     def listed(self, listing: Listing) -> None:

@@ -121,13 +121,7 @@ async def list_kind(
 
 class Watcher:
     def __init__(
-        self,
-        kind: str,
-        api: Api,
-        news: News,
-        mirror: Mirror,
-        tuning: Tuning,
-        on_listed: Callable[[Listing], None],
+        self, kind: str, api: Api, news: News, mirror: Mirror, tuning: Tuning, on_listed: Callable[[Listing], None]
     ) -> None:
         self.health = WatchHealth()
         self._kind = kind
@@ -170,9 +164,7 @@ class Watcher:
 
     async def _list(self) -> None:
         listing, self._version = await list_kind(self._api, self._kind, self._tuning, self._saw_in_list)
-        digests = {
-            item.uid: _digest(item) for items in (listing.objects, listing.unreadable) for item in items
-        }
+        digests = {item.uid: _digest(item) for items in (listing.objects, listing.unreadable) for item in items}
         for uid in self._digests.keys() - digests.keys():
             self._mirror.forget(uid)
         self._digests = digests

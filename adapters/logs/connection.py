@@ -16,9 +16,7 @@ from .address import NatsAddress, NatsOptions
 
 _CONNECT_SECONDS = 2
 _REQUEST_SECONDS = 5.0
-_CREDENTIALS = re.compile(
-    rb"BEGIN NATS USER JWT-+\s+[\w.-]+\s.*BEGIN USER NKEY SEED-+\s+SU[A-Z2-7]{56}\b", re.S
-)
+_CREDENTIALS = re.compile(rb"BEGIN NATS USER JWT-+\s+[\w.-]+\s.*BEGIN USER NKEY SEED-+\s+SU[A-Z2-7]{56}\b", re.S)
 _NETWORK_ERRORS = (nats.errors.Error, OSError)
 
 

@@ -67,9 +67,7 @@ class JetStreamLog(StoredLog):
             await self._begin_at(message.position)
         sequence = message.position - self._offset
         try:
-            return sequence > 0 and await self._stream.publish(
-                self._prefix + message.kind, message.body, sequence
-            )
+            return sequence > 0 and await self._stream.publish(self._prefix + message.kind, message.body, sequence)
         except NobodyListens:
             if await self._stream.info() is None:
                 raise Fenced(f"the stream {self._stream.name} is gone") from None
@@ -144,13 +142,7 @@ async def _find_or_create(stream: Stream, subjects: str, mode: Mode, replicas: i
 
 
 async def _create(stream: Stream, subjects: str, replicas: int | None) -> Reply:
-    config = {
-        "name": stream.name,
-        "subjects": [subjects],
-        "storage": "file",
-        "discard": "new",
-        "deny_delete": True,
-    }
+    config = {"name": stream.name, "subjects": [subjects], "storage": "file", "discard": "new", "deny_delete": True}
     try:
         return await stream.call("CREATE", config | {"num_replicas": replicas or 3})
     except Refused as refusal:

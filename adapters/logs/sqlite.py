@@ -173,9 +173,7 @@ def _set_aside(path: Path) -> None:
     for suffix in ("-shm", "-wal", ""):
         with suppress(FileNotFoundError):
             Path(f"{path}{suffix}").rename(f"{kept}{suffix}")
-    structlog.get_logger().error(
-        "the log file is damaged; starting a new one", log=str(path), kept_as=str(kept)
-    )
+    structlog.get_logger().error("the log file is damaged; starting a new one", log=str(path), kept_as=str(kept))
 
 
 async def _check_identity(db: aiosqlite.Connection, path: Path) -> None:
@@ -200,6 +198,4 @@ async def _make_self_contained(db: aiosqlite.Connection) -> None:
     """Move all into the main file, and leave WAL mode, in which even a reader makes files beside it."""
     # While someone else has the file open only the first can succeed, and either way nothing is lost.
     with suppress(sqlite3.DatabaseError):
-        await db.executescript(
-            "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE"
-        )
+        await db.executescript("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")

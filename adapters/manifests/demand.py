@@ -120,9 +120,7 @@ def card_requests(spec: wire.PodSpec) -> tuple[CardRequest, ...]:
         }
         for container in spec.containers
     )
-    return tuple(
-        CardRequest(**wish) for wish in wishes if wish.keys() & {"cards", "memory"} and wish.get("cards") != 0
-    )
+    return tuple(CardRequest(**wish) for wish in wishes if wish.keys() & {"cards", "memory"} and wish.get("cards") != 0)
 
 
 def _parsed(quantities: Quantities) -> _Thousandths:

@@ -107,9 +107,7 @@ def _objects(document: Document, within: dict[str, Any]) -> Iterator[Document]:
         if not isinstance(items := body["items"] or [], list):
             raise document.error(f"items: expected a list, found {describe(items)}", "items")
         for index, item in enumerate(items):
-            yield from _objects(
-                replace(document, body=item, _prefix=(*document._prefix, "items", index)), body
-            )
+            yield from _objects(replace(document, body=item, _prefix=(*document._prefix, "items", index)), body)
     elif kind is None and (item_kind := str(within.get("kind", "")).removesuffix("List")):
         yield replace(document, body={"apiVersion": within.get("apiVersion", ""), **body, "kind": item_kind})
     else:

@@ -19,9 +19,7 @@ from .wire.common import Wire
 W = TypeVar("W", bound=Wire)
 _Reader: TypeAlias = Callable[[Any], Any]
 
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(
-    ("false", "no", "off", "n"), False
-)
+_BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
 _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:\.0*)?(?:[eE]\+?([0-9]{1,2}))?")
 _PERCENTAGE = re.compile(r"[0-9]{1,3}%")
 

@@ -12,8 +12,6 @@ VALUE_BYTES = 16
 DEPTH = 100
 
 FILE_TOO_LARGE = f"larger than the limit of {FILE_BYTES // MIB // 1024} GiB; split it into several files"
-OBJECT_TOO_LARGE = (
-    f"this object is larger than the limit of {OBJECT_BYTES // MIB} MiB, with any aliases expanded"
-)
+OBJECT_TOO_LARGE = f"this object is larger than the limit of {OBJECT_BYTES // MIB} MiB, with any aliases expanded"
 TOO_MANY_ALIASES = f"the aliases of this file expand to more than the limit of {ALIAS_BYTES // MIB} MiB"
 TOO_DEEP = f"nested deeper than the limit of {DEPTH} levels"

@@ -83,9 +83,7 @@ def selector(labels: wire.LabelSelector | None) -> Selector | None:
 
 
 def node_term(term: wire.NodeSelectorTerm) -> NodeTerm:
-    return NodeTerm(
-        in_order(map(requirement, term.match_expressions)), in_order(map(requirement, term.match_fields))
-    )
+    return NodeTerm(in_order(map(requirement, term.match_expressions)), in_order(map(requirement, term.match_fields)))
 
 
 def node_terms(nodes: wire.NodeSelector | None) -> tuple[NodeTerm, ...] | None:

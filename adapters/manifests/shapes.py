@@ -74,17 +74,14 @@ def _shape(encoded_template: bytes) -> Shape:
         node_selector=parts.shared_mapping(spec.node_selector),
         required_nodes=parts.node_terms(affinity.node_affinity.required),
         preferred_nodes=tuple(
-            PreferredNodes(each.weight, parts.node_term(each.preference))
-            for each in affinity.node_affinity.preferred
+            PreferredNodes(each.weight, parts.node_term(each.preference)) for each in affinity.node_affinity.preferred
         ),
         tolerations=tuple(Toleration(*fields) for fields in sorted(set(map(astuple, spec.tolerations)))),
         affinity=_pod_terms(affinity.pod_affinity, labels),
         anti_affinity=_pod_terms(affinity.pod_anti_affinity, labels),
         spread=tuple(_spread(constraint, labels) for constraint in spec.topology_spread_constraints),
         ports=tuple(sorted(set(_host_ports(spec)), key=astuple)),
-        images=tuple(
-            sorted(_tagged(each.image) for each in spec.init_containers + spec.containers if each.image)
-        ),
+        images=tuple(sorted(_tagged(each.image) for each in spec.init_containers + spec.containers if each.image)),
         inline_volumes=template.disks,
         cards=card_requests(spec),
         unsupported=(DRA,) if spec.resource_claims else (),

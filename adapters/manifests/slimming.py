@@ -57,9 +57,7 @@ def slim(kind: str, manifest: dict[str, Any]) -> AnyObject:
         return slimmer.slim(lenient.read(slimmer.struct, manifest))
     except Unreadable as error:
         name, namespace = _text(manifest, "metadata", "name"), _text(manifest, "metadata", "namespace")
-        error.key = (
-            f"{namespace or DEFAULT_NAMESPACE}/{name}" if name and API_KINDS[kind].namespaced else name
-        )
+        error.key = f"{namespace or DEFAULT_NAMESPACE}/{name}" if name and API_KINDS[kind].namespaced else name
         error.uid = _text(manifest, "metadata", "uid")
         error.resource_version = _text(manifest, "metadata", "resourceVersion")
         raise

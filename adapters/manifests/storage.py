@@ -3,16 +3,7 @@
 from ...events.pods import InlineVolume
 from ...events.quantity import parse_amount
 from ...events.selectors import HOSTNAME, Requirement, Selector
-from ...events.storage import (
-    Attachment,
-    Claim,
-    ClaimRef,
-    CSIDriver,
-    CSINode,
-    StorageCapacity,
-    StorageClass,
-    Volume,
-)
+from ...events.storage import Attachment, Claim, ClaimRef, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume
 from . import parts
 from .disks import MIGRATIONS, disk_of
 from .wire import storage as wire
@@ -56,9 +47,7 @@ def slim_volume(volume: wire.Volume) -> Volume:
         attributes_class=spec.volume_attributes_class_name,
         labels=parts.shared_mapping(metadata.labels),
         nodes=parts.node_terms(spec.node_affinity.required),
-        claim=ClaimRef(f"{claim.namespace or parts.DEFAULT_NAMESPACE}/{claim.name}", claim.uid)
-        if claim
-        else None,
+        claim=ClaimRef(f"{claim.namespace or parts.DEFAULT_NAMESPACE}/{claim.name}", claim.uid) if claim else None,
         driver=parts.shared(disk.driver),
         handle=disk.handle,
         in_tree_plugin=disk.in_tree_plugin,
@@ -72,17 +61,14 @@ def slim_storage_class(storage: wire.StorageClass) -> StorageClass:
     return StorageClass(
         **parts.identity(storage.metadata),
         provisioner=storage.provisioner,
-        driver=storage.parameters.get(DRIVER_PARAMETER)
-        or (migration.driver if migration else storage.provisioner),
+        driver=storage.parameters.get(DRIVER_PARAMETER) or (migration.driver if migration else storage.provisioner),
         waits_for_consumer=storage.volume_binding_mode == "WaitForFirstConsumer",
         allowed_topologies=tuple(map(_topology, storage.allowed_topologies)),
     )
 
 
 def _topology(term: wire.TopologyTerm) -> Selector:
-    rules = [
-        Requirement(each.key, "In", tuple(sorted(set(each.values)))) for each in term.match_label_expressions
-    ]
+    rules = [Requirement(each.key, "In", tuple(sorted(set(each.values)))) for each in term.match_label_expressions]
     # An empty term allows no node, whereas an empty selector would allow all.
     return parts.in_order(rules) or (Requirement(HOSTNAME, "In", ()),)
 

@@ -111,9 +111,7 @@ class _Reader:
         self._size = outer_size
 
     def _parsed(self, start: Any, value: Any, inside: Any, within: dict[str, Any] | None = None) -> Parsed:
-        packed = msgspec.msgpack.encode(
-            (self._line(start), inside)
-        )  # A tenth of the size, and rarely needed.
+        packed = msgspec.msgpack.encode((self._line(start), inside))  # A tenth of the size, and rarely needed.
         return Parsed(value, partial(msgspec.msgpack.decode, packed), within)
 
     def _value(self, event: Any, depth: int) -> tuple[Any, Any]:
@@ -191,13 +189,7 @@ class _Reader:
         raise self._error(_UNRENDERED, self._line(event))
 
     def _put(
-        self,
-        mapping: dict[str, Any],
-        outlines: dict[str, Outline],
-        key: str,
-        line: int,
-        value: Any,
-        inside: Any,
+        self, mapping: dict[str, Any], outlines: dict[str, Outline], key: str, line: int, value: Any, inside: Any
     ) -> None:
         if key in mapping and mapping[key] != value:  # Charts often repeat a label, which harms nobody.
             if key == _MERGE:

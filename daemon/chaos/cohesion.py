@@ -25,8 +25,7 @@ def broken_topologies(
     group: Group, running: list[Pod], hypernodes: Mapping[str, HyperNode], nodes: Mapping[str, Node]
 ) -> Iterator[str]:
     parts = [(group.key, group.topology, running)] + [
-        (f"sub-group {name} of {group.key}", policy.topology, pods)
-        for policy, name, pods in _subgroups(group, running)
+        (f"sub-group {name} of {group.key}", policy.topology, pods) for policy, name, pods in _subgroups(group, running)
     ]
     for name, topology, pods in parts:
         tier = _tier_limit(topology, hypernodes)

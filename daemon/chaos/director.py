@@ -47,17 +47,12 @@ async def run_chaos(
     stage = Stage(workload, policy, seed)
     last_step = max((step.at for step in workload.steps), default=0)
     faults_for = last_step + _FAULTS_AFTER_LAST_STEP if until is None else until * 3 // 4
-    director = _Director(
-        stage, workload.start + faults_for, None if until is None else workload.start + until
-    )
+    director = _Director(stage, workload.start + faults_for, None if until is None else workload.start + until)
     with rare_collections():
         cache = await director.play()
         if not stage.referee.violations:
             stage.referee.judge_gangs(partial(may_yet_bind, cache, stage.now))
-            for violation in [
-                *lack_of_progress(stage, cache),
-                *[each async for each in replay_failures(stage)],
-            ]:
+            for violation in [*lack_of_progress(stage, cache), *[each async for each in replay_failures(stage)]]:
                 stage.referee.note(violation)
     if log is not None:
         await log.append(stage.log.messages)

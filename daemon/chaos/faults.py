@@ -38,12 +38,7 @@ _ODDS = {
     Fault.WATCH_LAG: 0.25,
 }
 _USUAL_LIMIT = 5
-_LIMITS = {
-    Fault.WATCH_LAG: 200,
-    Fault.TIMED_OUT_COMMAND: 50,
-    Fault.REPEATED_ACK: 50,
-    Fault.REFUSED_COMMAND: 20,
-}
+_LIMITS = {Fault.WATCH_LAG: 200, Fault.TIMED_OUT_COMMAND: 50, Fault.REPEATED_ACK: 50, Fault.REFUSED_COMMAND: 20}
 """A new replica's own appends can start more replicas; with no limit a run would be little else."""
 _SMALL_WORKLOAD = 50
 
@@ -61,16 +56,10 @@ class Dice(random.Random):
         self.fired = dict.fromkeys(Fault, 0)
         # A long run gets about as many faults as a short one, spread over its length.
         thinning = min(1, _SMALL_WORKLOAD / max(len(workload.steps), 1))
-        self._odds = {
-            fault: _ODDS.get(fault, _USUAL_ODDS) * thinning * self.choice((0, 1, 1, 3)) for fault in Fault
-        }
+        self._odds = {fault: _ODDS.get(fault, _USUAL_ODDS) * thinning * self.choice((0, 1, 1, 3)) for fault in Fault}
 
     def fires(self, fault: Fault) -> bool:
-        if (
-            self.active
-            and self.fired[fault] < _LIMITS.get(fault, _USUAL_LIMIT)
-            and self.random() < self._odds[fault]
-        ):
+        if self.active and self.fired[fault] < _LIMITS.get(fault, _USUAL_LIMIT) and self.random() < self._odds[fault]:
             self.fired[fault] += 1
             return True
         return False

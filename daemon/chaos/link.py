@@ -117,9 +117,7 @@ class Link:
             if isinstance(item, Configured | Answered):
                 self._news.append(item)
             else:
-                by_kind.setdefault(item.object.kind if isinstance(item, Changed) else item.kind, []).append(
-                    item
-                )
+                by_kind.setdefault(item.object.kind if isinstance(item, Changed) else item.kind, []).append(item)
         for kind, changes in by_kind.items():
             if kind in self._broken:
                 continue

@@ -60,9 +60,7 @@ class Referee:
         world.store.watch(HyperNode, self._see_hypernode)
 
     def note(self, violation: str) -> None:
-        self.violations.append(
-            f"at {format_duration(self._world.agenda.now - self._world.start)}: {violation}"
-        )
+        self.violations.append(f"at {format_duration(self._world.agenda.now - self._world.start)}: {violation}")
 
     def note_policy(self, policy: Policy) -> None:
         plugins = {plugin.name: plugin for tier in policy.tiers for plugin in tier}
@@ -150,8 +148,7 @@ class Referee:
         running = [
             pod
             for uid, bound in self._bound[key].items()
-            if (pod := self._residents[bound.node].get(uid))
-            and not (pod.terminating or pod.node in self._moved)
+            if (pod := self._residents[bound.node].get(uid)) and not (pod.terminating or pod.node in self._moved)
         ]
         for violation in broken_topologies(group, running, store.table(HyperNode), store.table(Node)):
             self.note(violation)
@@ -162,11 +159,7 @@ class Referee:
         if node is None or self._surprises[node.uid] > horizon:
             return
         # No scheduler can allow for what it cannot have seen yet.
-        pods = [
-            each
-            for each in self._residents[node.name].values()
-            if self._surprises.get(each.uid, 0) <= horizon
-        ]
+        pods = [each for each in self._residents[node.name].values() if self._surprises.get(each.uid, 0) <= horizon]
         used = add_up(each.shape.footprint for each in pods)
         for resource in pod.shape.requests:
             if used[resource] > (room := node.allocatable.get(resource, 0)):

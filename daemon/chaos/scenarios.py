@@ -31,9 +31,7 @@ def random_scenario(seed: int) -> str:
 
 async def play_seed(seed: int) -> ChaosResult:
     """The same as `tephra simulate --chaos SEED` on `random_scenario(seed)`."""
-    scenario = parse_scenario(
-        random_scenario(seed), f"seed-{seed}", lambda *source: read_policy(*source).policy
-    )
+    scenario = parse_scenario(random_scenario(seed), f"seed-{seed}", lambda *source: read_policy(*source).policy)
     return await run_chaos(scenario.workload, scenario.policy or DEFAULT_POLICY, seed)
 
 
@@ -76,9 +74,7 @@ class _Author(random.Random):
     def _foreign_pod(self) -> Manifest:
         container = {"name": "main", "image": "work", "resources": {"limits": {"cpu": 2}}}
         spec = {"nodeName": self.choice(self._nodes), "containers": [container]}
-        return self._later(
-            _manifest("Pod", "foreign", {"sim.tephra/runtime": "1m"}, spec=spec), self.randint(0, 40)
-        )
+        return self._later(_manifest("Pod", "foreign", {"sim.tephra/runtime": "1m"}, spec=spec), self.randint(0, 40))
 
     def _volume(self, node: str) -> Manifest:
         term = {"matchExpressions": [{"key": _HOSTNAME, "operator": "In", "values": [node]}]}
@@ -106,9 +102,7 @@ class _Author(random.Random):
         configuration = {
             "actions": ", ".join(("enqueue", "allocate", *self.choice(_EVICTING), "backfill")),
             "tiers": [{"plugins": [{"name": "priority"}, {"name": "gang"}]}, {"plugins": plugins}],
-            "configurations": [
-                {"name": "allocate", "arguments": {"reserve-after": self.choice(("20s", "15m"))}}
-            ],
+            "configurations": [{"name": "allocate", "arguments": {"reserve-after": self.choice(("20s", "15m"))}}],
         }
         return _manifest("ConfigMap", "volcano-scheduler-configmap", data={KEY: json.dumps(configuration)})
 
@@ -126,10 +120,7 @@ class _Author(random.Random):
         return _manifest("Node", name, annotations, status={"allocatable": room})
 
     def _queue(self, name: str) -> Manifest:
-        spec: Manifest = {
-            "weight": self.randint(1, 3),
-            "deserved": {"cpu": self.randint(2, 6), "memory": "8Gi"},
-        }
+        spec: Manifest = {"weight": self.randint(1, 3), "deserved": {"cpu": self.randint(2, 6), "memory": "8Gi"}}
         if self.random() < 0.3:
             spec["capability"] = {"cpu": 8}
         return _manifest("Queue", name, spec=spec)
@@ -141,10 +132,7 @@ class _Author(random.Random):
 
         racks = ("rack0", "rack1")
         leaves = [hypernode(rack, 1, "Node", {"regexMatch": {"pattern": f"^{rack}-"}}) for rack in racks]
-        return [
-            *leaves,
-            hypernode("spine", 2, "HyperNode", *({"exactMatch": {"name": rack}} for rack in racks)),
-        ]
+        return [*leaves, hypernode("spine", 2, "HyperNode", *({"exactMatch": {"name": rack}} for rack in racks))]
 
     def _storage_class(self) -> Manifest:
         behaviour = {"sim.tephra/provision-time": self.choice(("1s", "8s", "25s"))}
@@ -155,10 +143,7 @@ class _Author(random.Random):
 
     def _job(self, name: str) -> Manifest:
         replicas = self.randint(1, 4)
-        template = {
-            "metadata": {"annotations": {"volcano.sh/preemptable": "true"}},
-            "spec": self._pod_spec(name),
-        }
+        template = {"metadata": {"annotations": {"volcano.sh/preemptable": "true"}}, "spec": self._pod_spec(name)}
         spec: Manifest = {
             "queue": self.choice(self._queues),
             "minAvailable": self.choice((replicas, self.randint(1, replicas))),
@@ -183,27 +168,19 @@ class _Author(random.Random):
 
     def _topology(self) -> Manifest:
         if self._racks and self.random() < 0.6:
-            return {
-                "networkTopology": {"mode": self.choice(("hard", "hard", "soft")), "highestTierAllowed": 1}
-            }
+            return {"networkTopology": {"mode": self.choice(("hard", "hard", "soft")), "highestTierAllowed": 1}}
         return {}
 
     def _pod_spec(self, job: str) -> Manifest:
         limits: Manifest = {"cpu": self.randint(1, 3), "memory": "1Gi"}
         if self._cards and self.random() < 0.6:
-            limits |= {
-                "cpu": 1,
-                "volcano.sh/vgpu-number": 1,
-                "volcano.sh/vgpu-memory": self.choice((3000, 5000)),
-            }
+            limits |= {"cpu": 1, "volcano.sh/vgpu-number": 1, "volcano.sh/vgpu-memory": self.choice((3000, 5000))}
         elif self.random() < 0.3:
             limits[_GPU] = 1
         spec: Manifest = {"containers": [{"name": "main", "image": "work", "resources": {"limits": limits}}]}
         if self.random() < 0.15:
             apart = {"topologyKey": _HOSTNAME, "labelSelector": {"matchLabels": {"volcano.sh/job-name": job}}}
-            spec["affinity"] = {
-                "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}
-            }
+            spec["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}
         if self._volumes and self.random() < 0.5:
             claim = {**_DISK, "resources": {"requests": {"storage": "1Gi"}}}
             spec["volumes"] = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]

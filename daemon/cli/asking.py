@@ -27,9 +27,7 @@ Source: TypeAlias = Annotated[
         metavar="LOG", help="A log file, nats://host:port/CLUSTER, or the daemon's URL.", show_default=False
     ),
 ]
-At: TypeAlias = Annotated[
-    str | None, typer.Option("--at", metavar="TIME", help=f"As it stood at {TIME_HELP}.")
-]
+At: TypeAlias = Annotated[str | None, typer.Option("--at", metavar="TIME", help=f"As it stood at {TIME_HELP}.")]
 TokenFile: TypeAlias = Annotated[
     str | None,
     typer.Option("--token-file", metavar="FILE", help="The token that a URL asks for; or set $TEPHRA_TOKEN."),

@@ -117,9 +117,7 @@ class _PlainCommand(TyperCommand):
                     formatter.write_dl(records)
 
     def _arguments(self) -> list[tuple[str, str]]:
-        return [
-            (each.metavar or "", each.help or "") for each in self.params if isinstance(each, TyperArgument)
-        ]
+        return [(each.metavar or "", each.help or "") for each in self.params if isinstance(each, TyperArgument)]
 
 
 def _invoke_with_typer(command: Callable[..., object], arguments: list[str], program: str) -> None:

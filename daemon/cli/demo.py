@@ -89,9 +89,7 @@ async def _play(chosen: Demo, log: EventLog) -> _Showing:
     with open_query(log) as query:
         info = await query.info()
         explanation = await query.explain(chosen.subject, format_duration(chosen.at))
-    return _Showing(
-        outcome, await timeline(log, scenario.workload.start), await replay(log), explanation, info
-    )
+    return _Showing(outcome, await timeline(log, scenario.workload.start), await replay(log), explanation, info)
 
 
 def _as_json(chosen: Demo, showing: _Showing) -> dict[str, object]:

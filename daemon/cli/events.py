@@ -142,12 +142,7 @@ def _print_as_json(entry: Entry, event: Event) -> None:
 
 def _print_as_text(entry: Entry, event: Event) -> None:
     heading = f"{_time(entry.at)} {entry.position:>7}  {entry.kind:<13} "
-    say(
-        *(
-            heading + line
-            for line in (_session_lines(event) if isinstance(event, Decided) else [_line(event)])
-        )
-    )
+    say(*(heading + line for line in (_session_lines(event) if isinstance(event, Decided) else [_line(event)])))
 
 
 def _session_lines(decided: Decided) -> Iterator[str]:
@@ -172,9 +167,7 @@ def _line(event: Event) -> str:
         case Answered():
             return f"{event.type} {event.uid} {event.result}" + (f": {event.detail}" if event.detail else "")
         case Announced():
-            return f"{event.writer} took over, epoch {event.epoch}" + (
-                f": {event.cause}" if event.cause else ""
-            )
+            return f"{event.writer} took over, epoch {event.epoch}" + (f": {event.cause}" if event.cause else "")
     return f"the whole state, epoch {event.epoch}" if isinstance(event, Snapshot) else ""
 
 

@@ -65,9 +65,7 @@ def _capped(lines: Sequence[str], most: int, more: int = 0) -> list[str]:
 
 def _job(answer: Explanation) -> Iterator[str]:
     if job := answer.job:
-        parts = (
-            [job.subject] if job.subject != answer.subject else [f"made by {job.owner}"] if job.owner else []
-        )
+        parts = [job.subject] if job.subject != answer.subject else [f"made by {job.owner}"] if job.owner else []
         parts += [job.phase, *([f"queue {job.queue}"] if job.queue else [])]
         if (wait := answer.wait) and wait.place:
             parts.append(f"place {wait.place:,} of {wait.line_length:,} in line")
@@ -89,9 +87,7 @@ def _queues(answer: Explanation) -> Iterator[str]:
 def _use(queue: QueueRow, resource: str) -> str:
     figures = {"of": queue.limit, "promised": queue.promised, "deserves": queue.deserved}
     shown = {
-        word: format_number(resource, amounts[resource])
-        for word, amounts in figures.items()
-        if resource in amounts
+        word: format_number(resource, amounts[resource]) for word, amounts in figures.items() if resource in amounts
     }
     limit = f" of {shown.pop('of')}" if "of" in shown else ""
     rest = "".join(f", {word} {amount}" for word, amount in shown.items())

@@ -17,9 +17,7 @@ from .terminal import Failed, counted, flush, print_json, say
 @with_log_access
 def export(
     log: LogAddress,
-    target: Annotated[
-        str, typer.Argument(metavar="NEW_LOG", help="A file or a NATS stream that does not exist yet.")
-    ],
+    target: Annotated[str, typer.Argument(metavar="NEW_LOG", help="A file or a NATS stream that does not exist yet.")],
     start: From = None,
     end: To = None,
     anonymize: Annotated[
@@ -42,9 +40,7 @@ def export(
     with rare_collections():
         exported = asyncio.run(_export(access, log, target, start, end, anonymize))
     if output is Format.JSON:
-        print_json(
-            {"events": exported.events} | ({"diverged": len(exported.unfaithful)} if anonymize else {})
-        )
+        print_json({"events": exported.events} | ({"diverged": len(exported.unfaithful)} if anonymize else {}))
     else:
         say(f"Wrote {counted(exported.events, 'event')} to {redact(target)}{', anonymized' * anonymize}.")
     flush()

@@ -19,14 +19,11 @@ _NAMES_SHOWN = 5
 
 def fit(
     files: Annotated[
-        list[str],
-        typer.Argument(metavar="FILE...", help="Manifests in YAML or JSON, folders of them, or - for stdin."),
+        list[str], typer.Argument(metavar="FILE...", help="Manifests in YAML or JSON, folders of them, or - for stdin.")
     ],
     pod: Annotated[
         str | None,
-        typer.Option(
-            "--pod", metavar="NAMESPACE/NAME", help="Only this pod, with each node's reasons and numbers."
-        ),
+        typer.Option("--pod", metavar="NAMESPACE/NAME", help="Only this pod, with each node's reasons and numbers."),
     ] = None,
     scheduler_conf: SchedulerConf = None,
     output: Output = Format.TEXT,
@@ -43,9 +40,7 @@ def fit(
     """
     given = None if scheduler_conf is None else policy_of_file(scheduler_conf)
     with rare_collections():
-        objects, among_files, warnings = standing_objects(
-            files, lambda *source: given or policy_of_text(*source)
-        )
+        objects, among_files, warnings = standing_objects(files, lambda *source: given or policy_of_text(*source))
     warn(warnings)
     found = list(fits(objects, given or among_files or DEFAULT_POLICY))
     if pod is not None:
@@ -71,9 +66,7 @@ def _print_fit(found: Fit, by_node: bool) -> None:
     fitting = found.fitting
     shown = fitting if by_node else fitting[:_NAMES_SHOWN]
     names = ", ".join(shown) + (f" and {len(fitting) - len(shown):,} more" if shown != fitting else "")
-    say(
-        f"{found.pod} fits {len(fitting):,} of {counted(len(found.nodes), 'node')}{': ' if names else ''}{names}"
-    )
+    say(f"{found.pod} fits {len(fitting):,} of {counted(len(found.nodes), 'node')}{': ' if names else ''}{names}")
     if summary := found.summary:
         say("  " + ", ".join(f"{each.count} {each.why}" for each in summary))
     if by_node:

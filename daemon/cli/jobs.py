@@ -17,15 +17,9 @@ def jobs(
     log: Source,
     access: LogAccess,
     at: At = None,
-    search: Annotated[
-        str, typer.Option("--search", metavar="TEXT", help="Part of a name, an owner or a queue.")
-    ] = "",
-    queue: Annotated[
-        str, typer.Option("--queue", metavar="NAME", help="This queue and those beneath it.")
-    ] = "",
-    namespace: Annotated[
-        str, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace.")
-    ] = "",
+    search: Annotated[str, typer.Option("--search", metavar="TEXT", help="Part of a name, an owner or a queue.")] = "",
+    queue: Annotated[str, typer.Option("--queue", metavar="NAME", help="This queue and those beneath it.")] = "",
+    namespace: Annotated[str, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace.")] = "",
     state: Annotated[JobState | None, typer.Option("--state", help="Only jobs in this state.")] = None,
     limit: Annotated[int, typer.Option("--limit", metavar="N", help="Show at most so many.")] = PAGE,
     offset: Annotated[int, typer.Option("--offset", metavar="N", help="Leave out so many first.")] = 0,

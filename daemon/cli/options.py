@@ -91,6 +91,4 @@ def with_log_access(command: Callable[..., None]) -> Callable[..., None]:
 def _nats_parameter(name: str, text: str) -> inspect.Parameter:
     option = typer.Option(metavar="FILE", envvar=f"TEPHRA_NATS_{name.upper()}", help=text)
     annotation: object = Annotated[Path | None, option]
-    return inspect.Parameter(
-        f"nats_{name}", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
-    )
+    return inspect.Parameter(f"nats_{name}", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

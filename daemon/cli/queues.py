@@ -12,18 +12,7 @@ from .asking import NOTHING, At, Source, TokenFile, ask, span, when
 from .options import Format, LogAccess, Output, with_log_access
 from .terminal import print_json, print_table, say
 
-_HEADERS = (
-    "queue",
-    "share",
-    "running",
-    "waiting",
-    "resource",
-    "guarantee",
-    "deserved",
-    "used",
-    "limit",
-    "wanted",
-)
+_HEADERS = ("queue", "share", "running", "waiting", "resource", "guarantee", "deserved", "used", "limit", "wanted")
 
 
 @with_log_access
@@ -31,9 +20,7 @@ def queues(
     log: Source,
     access: LogAccess,
     at: At = None,
-    line: Annotated[
-        int, typer.Option("--line", metavar="N", help="Show so many waiting jobs of each queue.")
-    ] = 3,
+    line: Annotated[int, typer.Option("--line", metavar="N", help="Show so many waiting jobs of each queue.")] = 3,
     idle: Annotated[bool, typer.Option("--idle", help="Show the idle capacity, by cause, instead.")] = False,
     token_file: TokenFile = None,
     output: Output = Format.TEXT,
@@ -83,21 +70,13 @@ def _queue_rows(queue: QueueRow) -> Iterator[tuple[str, ...]]:
     head = ("  " * queue.depth + queue.name, shown, f"{queue.running:,}", f"{queue.waiting:,}")
     columns = (queue.guarantee, queue.deserved, queue.used, queue.limit, queue.wanted)
     for resource in {**queue.used, **queue.wanted, **queue.deserved, **queue.guarantee} or [NOTHING]:
-        yield (
-            *head,
-            resource,
-            *(format_number(resource, c[resource]) if resource in c else NOTHING for c in columns),
-        )
+        yield (*head, resource, *(format_number(resource, c[resource]) if resource in c else NOTHING for c in columns))
         head = ("", "", "", "")
 
 
 def _idle_rows(idle: Idle) -> Iterator[tuple[str, ...]]:
     for each in idle.resources:
-        head = (
-            each.resource,
-            format_number(each.resource, each.total),
-            format_number(each.resource, each.used),
-        )
+        head = (each.resource, format_number(each.resource, each.total), format_number(each.resource, each.used))
         if not each.parts:
             yield (*head, "0", NOTHING, NOTHING)
         for part in each.parts:

@@ -46,11 +46,7 @@ async def _replay(address: str, access: LogAccess) -> replayer.Replay:
 
 
 def replay_as_json(result: replayer.Replay) -> dict[str, object]:
-    found: dict[str, object] = {
-        "events": result.events,
-        "sessions": result.sessions,
-        "diverged": result.diverged,
-    }
+    found: dict[str, object] = {"events": result.events, "sessions": result.sessions, "diverged": result.diverged}
     if result.other_engine:
         found["otherEngine"] = result.other_engine
     if result.divergences:

@@ -64,9 +64,7 @@ class Parser(argparse.ArgumentParser):
 
     def read(self, arguments: Sequence[str]) -> argparse.Namespace:
         # Volcano's chart passes `2>&1` as an argument, though no shell is there to read it.
-        given, unknown = self.parse_known_intermixed_args(
-            [self._spelled(a) for a in arguments if a != "2>&1"]
-        )
+        given, unknown = self.parse_known_intermixed_args([self._spelled(a) for a in arguments if a != "2>&1"])
         if unknown:
             name = unknown[0].partition("=")[0]
             raise BadInput(f"no flag {redact(name)}{suggest(name, self._names)}", self.prog)
@@ -78,9 +76,7 @@ class Parser(argparse.ArgumentParser):
     def flag(self, name: str, metavar: str, text: str, read: Callable[[str], Any] = str, **more: Any) -> None:
         self._names.append(f"--{name}")
         short = more.pop("short", ())
-        self._section.add_argument(
-            *short, f"--{name}", metavar=metavar or None, help=text, type=_told(read), **more
-        )
+        self._section.add_argument(*short, f"--{name}", metavar=metavar or None, help=text, type=_told(read), **more)
 
     def switch(self, name: str, text: str, default: bool | None = False) -> None:
         self._switches.add(f"--{name}")
@@ -108,20 +104,10 @@ class Parser(argparse.ArgumentParser):
         self.section("scheduling")
         self.flag("scheduler-conf", "FILE", "a volcano-scheduler.conf; reloaded when it changes")
         self.switch("allow-unsupported", "start even if a Volcano feature is asked for that Tephra lacks")
-        self.flag(
-            "scheduler-name", "NAME", "whose pods to schedule (volcano); repeatable", _name, action="append"
-        )
+        self.flag("scheduler-name", "NAME", "whose pods to schedule (volcano); repeatable", _name, action="append")
         self.flag("default-queue", "NAME", "for groups that name none (default)", _name, default="default")
-        self.flag(
-            "node-selector", "KEY:VALUE", "use only nodes with one of these labels", _labels, action="extend"
-        )
-        self.flag(
-            "ignored-provisioners",
-            "NAME,...",
-            "whose volumes count against no limit",
-            _names,
-            action="extend",
-        )
+        self.flag("node-selector", "KEY:VALUE", "use only nodes with one of these labels", _labels, action="extend")
+        self.flag("ignored-provisioners", "NAME,...", "whose volumes count against no limit", _names, action="extend")
         self.switch("priority-class", "read priority classes (true)", default=True)
         self.switch("csi-storage", "read CSI storage capacity (true)", default=True)
         self.flag("feature-gates", "", argparse.SUPPRESS, _gates, action="extend")
@@ -132,11 +118,7 @@ class Parser(argparse.ArgumentParser):
         self.section("the log")
         address = os.environ.get("TEPHRA_LOG") or LogSettings.address
         self.flag(
-            "log",
-            "LOG",
-            "a file or nats://host:port/CLUSTER ($TEPHRA_LOG, else tephra.db)",
-            _name,
-            default=address,
+            "log", "LOG", "a file or nats://host:port/CLUSTER ($TEPHRA_LOG, else tephra.db)", _name, default=address
         )
         self.flag("log-fallback", "FILE", "through a long outage of the log, go on in this file", _file)
         after, age, size = LogSettings.fallback_after, LogSettings.retain_for, LogSettings.retain_bytes
@@ -144,23 +126,13 @@ class Parser(argparse.ArgumentParser):
         self.flag("retain-for", "DURATION", "history to keep (30d); 0 for all", parse_duration, default=age)
         self.flag("retain-bytes", "SIZE", "the log's size (4Gi); 0 for no limit", _size, default=size)
         for name, text in NATS_OPTIONS.items():
-            self.flag(
-                f"nats-{name}",
-                "FILE",
-                text,
-                Path,
-                default=os.environ.get(f"TEPHRA_NATS_{name.upper()}") or None,
-            )
+            self.flag(f"nats-{name}", "FILE", text, Path, default=os.environ.get(f"TEPHRA_NATS_{name.upper()}") or None)
         self.flag("nats-replicas", "N", "of a new stream (3, or 1 on a lone server)", _count)
 
     def _declare_ports(self) -> None:
         self.section("ports")
         self.flag(
-            "listen",
-            "HOST:PORT",
-            "API, page, health and metrics (127.0.0.1:0)",
-            Address.parse,
-            default=Ports.listen,
+            "listen", "HOST:PORT", "API, page, health and metrics (127.0.0.1:0)", Address.parse, default=Ports.listen
         )
         self.flag("token-file", "FILE", "the token that --listen asks for; or set $TEPHRA_TOKEN")
         self.switch("enable-metrics", "also serve metrics on --listen-address, with no token")
@@ -173,9 +145,7 @@ class Parser(argparse.ArgumentParser):
     def _declare_election(self) -> None:
         self.section("leader election")
         self.switch("leader-elect", "schedule only while holding the Lease")
-        self.flag(
-            "leader-elect-resource-namespace", "NAME", "(volcano-system)", _name, default=Election.namespace
-        )
+        self.flag("leader-elect-resource-namespace", "NAME", "(volcano-system)", _name, default=Election.namespace)
         self.flag("lock-object-namespace", "", argparse.SUPPRESS)
         self.flag("leader-elect-resource-name", "NAME", "(volcano)", _name, default=Election.name)
         times = {
@@ -185,11 +155,7 @@ class Parser(argparse.ArgumentParser):
         }
         for name, default in times.items():
             self.flag(
-                f"leader-elect-{name}",
-                "DURATION",
-                f"({format_duration(default)})",
-                parse_duration,
-                default=default,
+                f"leader-elect-{name}", "DURATION", f"({format_duration(default)})", parse_duration, default=default
             )
 
 
@@ -249,10 +215,7 @@ def _optional_path(written: str) -> Path | None:
 
 
 def _pairs(written: str, separator: str, form: str) -> list[tuple[str, str]]:
-    pairs = [
-        (key.strip(), value.strip())
-        for key, _, value in (name.partition(separator) for name in _names(written))
-    ]
+    pairs = [(key.strip(), value.strip()) for key, _, value in (name.partition(separator) for name in _names(written))]
     if not all(key and value for key, value in pairs):
         raise ValueError(f"write {written!r} as {form}")
     return pairs

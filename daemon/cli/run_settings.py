@@ -101,9 +101,7 @@ def _ports(given: Namespace) -> Ports:
 
 def _warnings(given: Namespace) -> tuple[str, ...]:
     idle = [f"--{name}" for name in (*IGNORED, *IGNORED_SWITCHES) if getattr(given, name.replace("-", "_"))]
-    idle += [
-        f"the feature gate {name}" for name, _ in given.feature_gates or () if name not in _UNSUPPORTED_GATES
-    ]
+    idle += [f"the feature gate {name}" for name, _ in given.feature_gates or () if name not in _UNSUPPORTED_GATES]
     if given.shadow and given.leader_elect:
         idle.append("--leader-elect in a shadow")
     return (f"these have no effect in Tephra: {', '.join(idle)}",) if idle else ()

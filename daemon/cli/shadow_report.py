@@ -32,8 +32,7 @@ def shadow_report(
     start: From = None,
     end: To = None,
     tolerance: Annotated[
-        str,
-        typer.Option(metavar="DURATION", help="How much later the other scheduler may act, and still agree."),
+        str, typer.Option(metavar="DURATION", help="How much later the other scheduler may act, and still agree.")
     ] = "5s",
     output: Output = Format.TEXT,
     *,
@@ -86,18 +85,10 @@ def _print_kind(kind: str, differences: Sequence[Mapping[str, Any]]) -> None:
     say("", f"{heading} ({tally}):" if len(differences) > 1 and tally else f"{heading}:")
     ahead = kind in shadow.WOULD.values()
     rows = [
-        (
-            elapsed(each["at"]),
-            each["job"],
-            each["queue"],
-            *([_followed(each)] if ahead else []),
-            each["reason"],
-        )
+        (elapsed(each["at"]), each["job"], each["queue"], *([_followed(each)] if ahead else []), each["reason"])
         for each in differences
     ]
-    print_table(
-        ("at", "job", "queue", *(("the other did", "decision") if ahead else ("because",))), rows, _MOST_JOBS
-    )
+    print_table(("at", "job", "queue", *(("the other did", "decision") if ahead else ("because",))), rows, _MOST_JOBS)
 
 
 def _followed(difference: Mapping[str, Any]) -> str:

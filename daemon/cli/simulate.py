@@ -24,8 +24,7 @@ from .terminal import Failed, complain, counted, flush, print_json, progress_bar
 @with_log_access
 def simulate(
     files: Annotated[
-        list[str],
-        typer.Argument(metavar="FILE...", help="Manifests in YAML or JSON, folders of them, or - for stdin."),
+        list[str], typer.Argument(metavar="FILE...", help="Manifests in YAML or JSON, folders of them, or - for stdin.")
     ],
     scheduler_conf: SchedulerConf = None,
     until: Annotated[
@@ -36,8 +35,7 @@ def simulate(
         ),
     ] = None,
     log: Annotated[
-        str | None,
-        typer.Option("--log", metavar="LOG", help="Record the run in this new file or NATS stream."),
+        str | None, typer.Option("--log", metavar="LOG", help="Record the run in this new file or NATS stream.")
     ] = None,
     chaos: Annotated[
         int | None,
@@ -94,9 +92,7 @@ def _load(files: Sequence[str], scheduler_conf: str | None) -> tuple[Scenario, P
     return replace(scenario, workload=scenario.workload.without_policies()), given
 
 
-async def _play(
-    scenario: Scenario, policy: Policy, until: Millis | None, log: EventLog | None
-) -> simulator.Outcome:
+async def _play(scenario: Scenario, policy: Policy, until: Millis | None, log: EventLog | None) -> simulator.Outcome:
     workload, expectations = scenario.workload, scenario.expectations
     length = until or (expectations[-1].at if expectations else None)
     with progress_bar("Simulating", length) as advance:

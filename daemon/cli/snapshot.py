@@ -69,11 +69,6 @@ async def _read_cluster(
 def _manifests(listings: Sequence[Listing], policy: Policy | None) -> Iterator[dict[str, Any]]:
     if policy is not None:
         metadata = {"name": "volcano-scheduler-configmap", "namespace": "volcano-system"}
-        yield {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": metadata,
-            "data": {KEY: write_policy(policy)},
-        }
+        yield {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {KEY: write_policy(policy)}}
     for listing in listings:
         yield from map(to_manifest, sorted(listing.objects, key=lambda each: each.key))

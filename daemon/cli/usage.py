@@ -26,8 +26,7 @@ def usage(
     by: Annotated[Grouping, typer.Option("--by", help="What to add up by.")] = "both",
     token_file: TokenFile = None,
     output: Annotated[
-        Literal["text", "json", "csv"],
-        typer.Option("--output", "-o", help="JSON and CSV go alone to stdout."),
+        Literal["text", "json", "csv"], typer.Option("--output", "-o", help="JSON and CSV go alone to stdout.")
     ] = "text",
 ) -> None:
     """Add up resource-hours by queue and namespace, with those borrowed and those lost to eviction.

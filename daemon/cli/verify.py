@@ -37,9 +37,7 @@ async def _verify(address: str, access: LogAccess, output: Format) -> None:
                 print_json({"intact": False, "position": damage.position, "cause": damage.cause})
             raise
     if output is Format.JSON:
-        print_json(
-            {"intact": True, "events": events, "first": first, "last": head.position, "hash": head.digest}
-        )
+        print_json({"intact": True, "events": events, "first": first, "last": head.position, "hash": head.digest})
     elif head.position < first:
         say(f"{redact(address)} is empty.")
     else:

@@ -31,9 +31,7 @@ def whatif(
         list[str] | None,
         typer.Option(metavar="FILE", help="Manifests that add to the recorded objects, or replace them."),
     ] = None,
-    remove_node: Annotated[
-        list[str] | None, typer.Option(metavar="GLOB", help="Play without these nodes.")
-    ] = None,
+    remove_node: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Play without these nodes.")] = None,
     clone_node: Annotated[
         list[str] | None, typer.Option(metavar="NAME[=COUNT]", help="Add nodes like this recorded one.")
     ] = None,
@@ -81,9 +79,7 @@ def _change(conf: str | None, files: Sequence[str], removed: Sequence[str], clon
     steps: Sequence[Step] = ()
     if files:
         scenario = load_scenario(files, lambda *source: policy or policy_of_text(*source))
-        warn(
-            each for each in scenario.warnings if "PriorityClass" not in each and "never applied" not in each
-        )
+        warn(each for each in scenario.warnings if "PriorityClass" not in each and "never applied" not in each)
         steps = (scenario.workload.without_policies() if policy else scenario.workload).steps
         policy = policy or scenario.policy
     return Change(policy, steps, removed, dict(map(_clone, cloned)))
@@ -131,13 +127,9 @@ def _print_queues(queues: Mapping[str, Any]) -> None:
     def pair(queue: Mapping[str, Any], field: str, show: Callable[[Any], str]) -> str:
         return f"{show(queue['recorded'][field])} -> {show(queue['whatif'][field])}"
 
-    used = {
-        resource for queue in queues.values() for run in queue.values() for resource in run["utilisation"]
-    }
+    used = {resource for queue in queues.values() for run in queue.values() for resource in run["utilisation"]}
     # Devices first: they are what a cluster that has them is short of.
-    resources = sorted(
-        used, key=lambda resource: ("/" not in resource, resource not in (CPU, MEMORY), resource)
-    )[:2]
+    resources = sorted(used, key=lambda resource: ("/" not in resource, resource not in (CPU, MEMORY), resource))[:2]
     rows = [
         (
             name,
@@ -170,9 +162,7 @@ def _print_jobs(jobs: Sequence[Mapping[str, Any]]) -> None:
 
 def _fidelity(fidelity: Mapping[str, Any]) -> str:
     if fidelity["exact"]:
-        return (
-            "With nothing changed, a rerun matches the record: every bind and eviction, to the millisecond."
-        )
+        return "With nothing changed, a rerun matches the record: every bind and eviction, to the millisecond."
     evictions = fidelity["evictions"]
     return (
         f"With nothing changed, a rerun starts {fidelity['jobsWithinASecond']:,} of "

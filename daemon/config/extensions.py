@@ -43,8 +43,6 @@ def _load(entry: "EntryPoint") -> type[Plugin]:
         plugin = entry.load()
     except Exception as error:
         raise BadInput(f"the plugin {entry.name} cannot be loaded: {error!r}", entry.value) from error
-    if not (
-        isinstance(plugin, type) and issubclass(plugin, Plugin) and vars(plugin).get("name") == entry.name
-    ):
+    if not (isinstance(plugin, type) and issubclass(plugin, Plugin) and vars(plugin).get("name") == entry.name):
         raise BadInput(f"expected a subclass of Plugin whose name is {entry.name!r}", entry.value)
     return plugin

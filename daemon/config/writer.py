@@ -32,10 +32,7 @@ def _plugin(config: PluginConfig) -> dict[str, Any]:
 
 
 def _arguments(arguments: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        name: _value(value, defaults.get(declaration(name, defaults) or ""))
-        for name, value in arguments.items()
-    }
+    return {name: _value(value, defaults.get(declaration(name, defaults) or "")) for name, value in arguments.items()}
 
 
 def _value(value: Any, default: object) -> Any:

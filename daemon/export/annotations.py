@@ -153,9 +153,7 @@ def _argument(names: Names, name: str, value: Any) -> Any:
             return {key: _argument(names, "", item) for key, item in _by_resource(names, value).items()}
         case dict() if name == "resourceProportion":
             split = ((*key.rpartition(".")[::2], item) for key, item in value.items())
-            return {
-                f"{names.resource(of)}.{names.resource(to)}": _argument(names, "", n) for of, to, n in split
-            }
+            return {f"{names.resource(of)}.{names.resource(to)}": _argument(names, "", n) for of, to, n in split}
         case dict():
             return {_field(names, key): _argument(names, key, item) for key, item in value.items()}
     return value

@@ -96,9 +96,7 @@ def plan_for(struct: type[msgspec.Struct]) -> list[tuple[str, Rule | None]]:
         found = list(leaves(field.type))
         if any(isinstance(each, inspect.StrType | inspect.AnyType) for each in found):
             if field.name not in RULES.get(struct, ()):
-                raise LookupError(
-                    f"{struct.__name__}.{field.name} holds text, and has no rule to anonymize it"
-                )
+                raise LookupError(f"{struct.__name__}.{field.name} holds text, and has no rule to anonymize it")
             plan.append((field.name, RULES[struct][field.name]))
         elif any(isinstance(each, inspect.StructType) for each in found):
             plan.append((field.name, None))

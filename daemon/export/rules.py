@@ -15,16 +15,7 @@ from ...events.pods import HostPort, InlineVolume, Pod, PodClaim, PodTerm, Shape
 from ...events.policy import Flags, PluginConfig, Policy
 from ...events.reasons import NodeCount, Reason, Shortfall
 from ...events.selectors import Requirement, Taint, Toleration
-from ...events.storage import (
-    Attachment,
-    Claim,
-    ClaimRef,
-    CSIDriver,
-    CSINode,
-    StorageCapacity,
-    StorageClass,
-    Volume,
-)
+from ...events.storage import Attachment, Claim, ClaimRef, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume
 from ...events.wording import REVERT_CAUSES
 from .annotations import rewrite_annotations, rewrite_arguments
 from .names import Names
@@ -79,9 +70,7 @@ def _bound(names: Names, bound: int | str, _: object) -> int | str:
 
 
 def _pod_images(names: Names, images: tuple[str, ...], _: object) -> tuple[str, ...]:
-    return tuple(
-        names.image(each if each.rfind(":") > each.rfind("/") else f"{each}:latest") for each in images
-    )
+    return tuple(names.image(each if each.rfind(":") > each.rfind("/") else f"{each}:latest") for each in images)
 
 
 _SORT_OF_NAME = {

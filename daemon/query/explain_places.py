@@ -28,9 +28,7 @@ async def _scene_unless_gone(inquiry: Inquiry, life: Life, answer: Explanation, 
     if life.gone is None or not has_come(life.gone, inquiry.at):
         return await inquiry.scene_with(life)
     answer.state = "deleted"
-    answer.reason = (
-        f"Deleted at {format_instant(life.gone)}, {lasting(life.gone - life.created)} after it was made."
-    )
+    answer.reason = f"Deleted at {format_instant(life.gone)}, {lasting(life.gone - life.created)} after it was made."
     return None
 
 
@@ -48,9 +46,7 @@ def tell_of_queue(scene: Scene, name: str, answer: Explanation) -> None:
     queues = scene.session.ledger.queues
     answer.set_aside = [room for job, room in all_set_aside(scene) if queue in queues[job.queue].lineage]
     parts = [f"No job can start: {row.fault}"] if row.fault else []
-    parts.append(
-        f"Share {row.share.text}" if row.share else f"It uses {format_numbers(row.used) or 'nothing'}"
-    )
+    parts.append(f"Share {row.share.text}" if row.share else f"It uses {format_numbers(row.used) or 'nothing'}")
     parts.append(f"{counted(row.running, 'job')} running, {row.waiting:,} waiting")
     if row.line and row.line[0].reason and not row.fault:
         parts.append(f"First in line is {row.line[0].subject}: {row.line[0].reason}")
@@ -61,9 +57,7 @@ def tell_of_queue(scene: Scene, name: str, answer: Explanation) -> None:
 def _queue_notes(row: QueueRow) -> list[str]:
     if row.share is None:
         return ["Neither proportion nor capacity is configured, so queues have no shares and no limits."]
-    over = {
-        name: row.used[name] - most for name, most in row.deserved.items() if row.used.get(name, 0) > most
-    }
+    over = {name: row.used[name] - most for name, most in row.deserved.items() if row.used.get(name, 0) > most}
     fate = "which other queues may reclaim" if row.reclaimable else "and is not reclaimable"
     return [f"It borrows {format_numbers(over)} beyond what it deserves, {fate}."] if over else []
 
@@ -133,9 +127,7 @@ async def explain_claim(inquiry: Inquiry, life: Life, answer: Explanation) -> No
     else:
         answer.reason = f"Pending {lasting(at - claim.created)}: {_why_unbound(scene, claim, users)}."
     if revert := answer.revert:
-        answer.reason += (
-            f" The bind of {revert.subject} on {revert.node} was reverted while it waited for this claim."
-        )
+        answer.reason += f" The bind of {revert.subject} on {revert.node} was reverted while it waited for this claim."
 
 
 def _why_unbound(scene: Scene, claim: Claim, users: list[Task]) -> str:

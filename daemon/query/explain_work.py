@@ -61,11 +61,7 @@ async def explain_pod(inquiry: Inquiry, pod: Life, answer: Explanation) -> None:
     # The reason that stood when the pod came is its first.
     before = [fact for fact in shared if fact.position < pod.position][-1:]
     shared = before + [fact for fact in shared if fact.position >= pod.position]
-    steps = [
-        *past.told(shared),
-        *past.told(past.facts(subject, during(pod))),
-        *pod_steps([pod], at, named=False),
-    ]
+    steps = [*past.told(shared), *past.told(past.facts(subject, during(pod))), *pod_steps([pod], at, named=False)]
     past.write_timeline(answer, steps, pod)
 
 
@@ -74,9 +70,7 @@ def _waiting_pod(scene: Scene, pod: Life, answer: Explanation) -> str:
     if not task.job:
         ours = " or ".join(scene.cache.policy.flags.scheduler_names)
         theirs = task.pod.shape.scheduler or "default-scheduler"
-        return (
-            f"Waiting {waited}, and not for Tephra: its schedulerName is {theirs}, and Tephra serves {ours}."
-        )
+        return f"Waiting {waited}, and not for Tephra: its schedulerName is {theirs}, and Tephra serves {ours}."
     if task.state is State.BINDING:
         answer.state = "bound"
         return f"Being bound to {task.node} after waiting {waited}; the API server has yet to show it."
@@ -147,9 +141,7 @@ async def explain_job(inquiry: Inquiry, group: Life, answer: Explanation) -> Non
         verdict = _present_job(await inquiry.scene_with(group), group, current, answer)
     answer.reason = " ".join([verdict, *_causes(answer)])
     steps = [step for life in lives for step in life_steps(life, f" in queue {life.queue}")]
-    past.write_timeline(
-        answer, [*steps, *past.told(past.facts(subject, positions)), *pod_steps(pods, at)], group
-    )
+    past.write_timeline(answer, [*steps, *past.told(past.facts(subject, positions)), *pod_steps(pods, at)], group)
 
 
 def _incarnations(past: Past, group: Life) -> list[Life]:

@@ -45,9 +45,7 @@ def _by_holder(tasks: Iterable[Task], resource: str) -> dict[_Holding, list[Task
     return found
 
 
-def _largest(
-    scene: Scene, tasks: dict[_Holding, list[Task]], promises: dict[str, Amounts], resource: str
-) -> Holders:
+def _largest(scene: Scene, tasks: dict[_Holding, list[Task]], promises: dict[str, Amounts], resource: str) -> Holders:
     held: dict[_Holding, Amounts] = {(key, "promised"): amounts for key, amounts in promises.items()}
     held |= {holding: add_up(t.pod.shape.footprint for t in some) for holding, some in tasks.items()}
     measure = resource or min({name for some in held.values() for name in some}, key=scarce_first, default="")
@@ -62,11 +60,7 @@ def _holder(scene: Scene, holding: _Holding, amounts: Amounts, tasks: list[Task]
     since = [task.pod.scheduled for task in tasks if task.pod.scheduled is not None]
     runtimes = [declared_runtime(task.pod, record.group if record else None) for task in tasks]
     declared = [runtime for runtime in runtimes if runtime is not None]
-    ends = (
-        max(map(sum, zip(since, declared, strict=True)))
-        if 0 < len(tasks) == len(since) == len(declared)
-        else None
-    )
+    ends = max(map(sum, zip(since, declared, strict=True))) if 0 < len(tasks) == len(since) == len(declared) else None
     return Holder(
         subject=scene.subject(key),
         queue=record.queue if record else "",

@@ -47,9 +47,7 @@ def waiting_samples(scene: Scene) -> list[tuple[JobRecord, Task]]:
         record = cache.jobs[key]
         kinds = {task.likeness: task for task in record.pending.values()}
         for task in kinds.values() or [scene.sample(record)]:
-            samples.setdefault(
-                (task.likeness, record.marks.reason and record.marks.reason.cause), (record, task)
-            )
+            samples.setdefault((task.likeness, record.marks.reason and record.marks.reason.cause), (record, task))
         if len(samples) >= _MOST_SAMPLES:
             break
     return list(samples.values())
@@ -90,9 +88,7 @@ def _part(table: NodeTable, resource: str, cause: str, amounts: Ints, rows: Ints
 def _divide(scene: Scene, table: NodeTable) -> dict[str, Ints]:
     """For each cause, a matrix laid out as the node table's."""
     marked = [scene.cache.jobs[key] for key in scene.cache.marked]
-    held = [
-        (t.node, t.pod.shape.footprint) for r in marked for t in r.tasks.values() if t.state is State.HELD
-    ]
+    held = [(t.node, t.pod.shape.footprint) for r in marked for t in r.tasks.values() if t.state is State.HELD]
     kept = [(s.node, requests_of(r, s)) for r in marked if r.marks.kept for s in r.marks.kept.seats]
     holds = scene.rehearsal.session.set_aside.holds.values()
     reserved = [(table.names[row], amounts) for hold in holds for row, amounts in hold.nodes.items()]

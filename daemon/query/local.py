@@ -133,15 +133,11 @@ class Query(Questions):
     async def idle(self, at: str | None = None) -> Idle:
         async def answer(inquiry: Inquiry) -> Idle:
             scene = await inquiry.scene()
-            return Idle(
-                at=instant(scene.at), nodes=len(scene.cache.nodes.table), resources=idle_resources(scene)
-            )
+            return Idle(at=instant(scene.at), nodes=len(scene.cache.nodes.table), resources=idle_resources(scene))
 
         return await self._inquire(at, answer)
 
-    async def usage(
-        self, since: str | None = None, until: str | None = None, *, by: Grouping = "both"
-    ) -> Usage:
+    async def usage(self, since: str | None = None, until: str | None = None, *, by: Grouping = "both") -> Usage:
         _check_choice("by", by, get_args(Grouping))
 
         async def answer(index: Index) -> Usage:
@@ -232,9 +228,7 @@ async def _explain(inquiry: Inquiry, kind: str, key: str, uid: str | None) -> Ex
     answer.subject, answer.uid = f"{life.kind}/{life.key}", life.uid
     nearest = sorted(namesakes, key=lambda each: abs(each.id - life.id))[:_MOST_NAMESAKES]
     answer.namesakes = [
-        Namesake(
-            uid=each.uid, created=instant(each.created), deleted=instant(each.gone) if each.gone else None
-        )
+        Namesake(uid=each.uid, created=instant(each.created), deleted=instant(each.gone) if each.gone else None)
         for each in sorted(nearest, key=lambda each: each.id)
     ]
     await _EXPLAINERS[life.kind](inquiry, life, answer)

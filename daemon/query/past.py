@@ -63,9 +63,7 @@ class Past:
         """With what happened to the scheduler itself meanwhile."""
         everything = [*steps, *self.told(self.facts(SCHEDULER, during(life)))]
         ordered = sorted((step for step in everything if step.at <= self.at), key=lambda step: step[:2])
-        answer.timeline = [
-            Moment(at=instant(s.at), kind=s.kind, text=s.text) for s in ordered[-MOST_MOMENTS:]
-        ]
+        answer.timeline = [Moment(at=instant(s.at), kind=s.kind, text=s.text) for s in ordered[-MOST_MOMENTS:]]
         answer.earlier_moments = len(ordered) - len(answer.timeline)
 
     def told(self, facts: Sequence[Fact]) -> Iterator[Step]:
@@ -99,9 +97,7 @@ class Past:
             command = msgspec.json.decode(fact.detail, type=Evict)
             if fact.shadow or (victims is not None and command.uid not in victims):
                 continue
-            if any(
-                p.uid == command.uid and p.evicted is not None for p in self.store.named("pod", command.pod)
-            ):
+            if any(p.uid == command.uid and p.evicted is not None for p in self.store.named("pod", command.pod)):
                 return self._eviction(fact.at, command)
         return None
 
@@ -137,9 +133,7 @@ class Past:
     def passers(self, queue: str, since: Millis, job: str) -> list[str]:
         """The other jobs of a queue that were admitted past stuck ones since then."""
         facts = self.store.facts(f"queue/{queue}", ALWAYS, self.at, _MOST_FACTS, "admitted")
-        admitted = (
-            msgspec.json.decode(f.detail, type=Admit) for f in facts if f.at >= since and not f.shadow
-        )
+        admitted = (msgspec.json.decode(f.detail, type=Admit) for f in facts if f.at >= since and not f.shadow)
         return [each.job for each in admitted if each.how == "past-stuck" and each.job != job]
 
     def revert(self, subject: str, positions: range) -> Revert | None:
@@ -173,9 +167,7 @@ class Past:
         return self.store.bound_to(command.node, at, until, 3, latest=False)
 
 
-def _revert_words(
-    command: RevertVolumes, at: Millis, ready: Millis | None, takers: list[Life], times: int
-) -> str:
+def _revert_words(command: RevertVolumes, at: Millis, ready: Millis | None, takers: list[Life], times: int) -> str:
     claims = " and ".join(f"claim/{claim.key}" for claim in command.claims) or "its gang's volumes"
     waited, limit = format_duration(command.waited), format_duration(command.limit)
     parts = [

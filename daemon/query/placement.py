@@ -22,10 +22,7 @@ def placement_of(pod: Life, before: Cache, at: Millis) -> Placement:
     task = before.tasks.get(pod.uid)
     kept = before.jobs[task.job].marks.kept if task and task.job else None
     if not node or (pod.node and node != pod.node and not shadow):
-        placement.node, placement.text = (
-            pod.node,
-            "that session comes out otherwise in this version of Tephra",
-        )
+        placement.node, placement.text = (pod.node, "that session comes out otherwise in this version of Tephra")
     elif kept and any(seat.pod_uid == pod.uid and seat.node == node for seat in kept.seats):
         placement.text = f"{node} had the room that evictions freed for it, so no nodes were scored"
     elif scored := notebook.scored.get(node):
@@ -43,11 +40,7 @@ def _compare(placement: Placement, scored: Scored, names: list[str]) -> None:
     totals = sum((score for _, score in scored.scores), np.zeros(len(rows), np.int64))
     own, *others = sorted(range(len(rows)), key=lambda i: (names[rows[i]] != node, -totals[i], i))
     placement.scores = [
-        Score(
-            name=name,
-            node=int(score[own]) / POINT,
-            runner_up=int(score[others[0]]) / POINT if others else None,
-        )
+        Score(name=name, node=int(score[own]) / POINT, runner_up=int(score[others[0]]) / POINT if others else None)
         for name, score in scored.scores
     ]
     if not others:

@@ -78,9 +78,7 @@ class QueueRows:
         session = self._session
         cohorts = [(session.job(key) for _, key in cohort) for cohort in queue.load.waiting.values()]
         merged = heapq.merge(*cohorts, key=lambda job: allocation_rank(session, job))
-        return [
-            job_row(self._scene, job.record, place) for place, job in enumerate(islice(merged, length), 1)
-        ]
+        return [job_row(self._scene, job.record, place) for place, job in enumerate(islice(merged, length), 1)]
 
     def _share(self, queue: QueueState, standing: Standing) -> Share:
         value, resource = float(standing.share), standing.resource
@@ -108,9 +106,7 @@ class QueueRows:
             (total, "all that the cluster has"),
             (standing.ceiling.get(resource), "all that other queues' guarantees leave"),
         )
-        by_weight = (
-            f"its part of the cluster's {format_amount(resource, total)} at weight {queue.spec.weight}"
-        )
+        by_weight = f"its part of the cluster's {format_amount(resource, total)} at weight {queue.spec.weight}"
         return next((words for amount, words in origins if amount == divisor), by_weight)
 
 

@@ -69,9 +69,7 @@ class Remote(Questions):
     async def idle(self, at: str | None = None) -> Idle:
         return await self._get("idle", Idle, at=at)
 
-    async def usage(
-        self, since: str | None = None, until: str | None = None, *, by: Grouping = "both"
-    ) -> Usage:
+    async def usage(self, since: str | None = None, until: str | None = None, *, by: Grouping = "both") -> Usage:
         return await self._get("usage", Usage, since=since, until=until, by=by)
 
     async def _get(self, route: str, answer: type[_T], **given: str | int | None) -> _T:

@@ -70,9 +70,7 @@ def _jobs_called(store: HistoryStore, key: str) -> list[Life]:
         return [groups[each] for each in sorted(groups)]
     pods = store.owned_by("pod", key) or store.named("pod", key) or store.pods_of(key)
     jobs = dict.fromkeys(pod.job for pod in pods if pod.job)
-    return [life for job in jobs for life in store.named("group", job)] or [
-        p for p in pods if p.key == pods[0].key
-    ]
+    return [life for job in jobs for life in store.named("group", job)] or [p for p in pods if p.key == pods[0].key]
 
 
 def _nearest(store: HistoryStore, kind: str, key: str) -> str:

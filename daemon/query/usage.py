@@ -31,9 +31,7 @@ def usage_between(store: HistoryStore, since: Millis, until: Millis, by: Groupin
         hourly = amount / HOUR / (1 if counts_bytes(resource) else UNIT)
         row.used += hourly * run.total
         row.lost += hourly * run.lost
-        row.borrowed += (
-            hourly * run.total * min(borrowed[run.queue, resource] / by_queue[run.queue, resource], 1)
-        )
+        row.borrowed += hourly * run.total * min(borrowed[run.queue, resource] / by_queue[run.queue, resource], 1)
     for row in rows.values():
         row.used, row.borrowed, row.lost = (round(hours, 6) for hours in (row.used, row.borrowed, row.lost))
     ordered = sorted(rows.values(), key=lambda row: (row.queue, row.namespace, scarce_first(row.resource)))

@@ -40,9 +40,7 @@ class Waiting:
         if reason is None:
             return text
         if not scene.cache.complete:
-            answer.notes.append(
-                "A scheduler has just taken over, and decides nothing until it has listed all."
-            )
+            answer.notes.append("A scheduler has just taken over, and decides nothing until it has listed all.")
         concerned = (self._record.key, reason.holder)
         answer.set_aside = [room for record, room in all_set_aside(scene) if record.key in concerned]
         if reason.cause in _LIMITS + _ROOM:
@@ -147,9 +145,7 @@ class Waiting:
                 passers = past.passers(record.queue, record.admitted_at or 0, record.key)
                 names = some_of([past.job_subject(key) for key in passers[:3]], len(passers))
                 so_far = f": so far {names}" if passers else ""
-                return (
-                    f"It is admitted but stuck, so jobs that fit the free room are admitted past it{so_far}."
-                )
+                return f"It is admitted but stuck, so jobs that fit the free room are admitted past it{so_far}."
             return "It is admitted but stuck, and its minResources keeps later jobs out (pass-stuck-jobs is off)."
         return ""
 
@@ -168,7 +164,5 @@ class Waiting:
 
 
 def _lack(short: Shortfall) -> Lack:
-    wanted, free, limit = (
-        to_number(short.resource, n) for n in (short.wanted, max(short.free, 0), short.limit)
-    )
+    wanted, free, limit = (to_number(short.resource, n) for n in (short.wanted, max(short.free, 0), short.limit))
     return Lack(resource=short.resource, wanted=wanted, free=free, limit=limit)

@@ -98,9 +98,7 @@ class PastStuck:
                     if first.phase == "Inqueue" and not first.marks.stuck:
                         keys += cohort
             admitted = session.admitted.get(queue.name, [])
-            keys += (
-                (job.group.created, job.key) for job in admitted[self._admitted_seen.get(queue.name, 0) :]
-            )
+            keys += ((job.group.created, job.key) for job in admitted[self._admitted_seen.get(queue.name, 0) :])
             self._admitted_seen[queue.name] = len(admitted)
         for _, key in sorted(keys):
             job = session.job(key)
@@ -115,13 +113,9 @@ class ByEviction:
         self._session = session
         self._stand_ins: dict[Hashable, Pod] = {}
         configured = [
-            name
-            for name in _EVICTING
-            if name in session.policy.actions and session.switches.admit_by_eviction
+            name for name in _EVICTING if name in session.policy.actions and session.switches.admit_by_eviction
         ]
-        self._rules = [
-            Rules(session, name, _EVICTING[name][0], by_gang=_EVICTING[name][1]) for name in configured
-        ]
+        self._rules = [Rules(session, name, _EVICTING[name][0], by_gang=_EVICTING[name][1]) for name in configured]
 
     def admits(self, job: Job, objection: Reason, *, past_stuck: bool) -> bool:
         """Whether the vote would pass once pods were gone that the job may evict."""

@@ -33,7 +33,5 @@ def _key(session: Session, task: Task) -> tuple[str, str]:
 
 def _is_as_cached(session: Session, task: Task, within: Mask | None) -> bool:
     """Whether the filters see just what the cache holds, and nothing of this session or of the time."""
-    special = (
-        task.stand_in or within is not None or session.moves or session.set_aside.holds or session.witness
-    )
+    special = task.stand_in or within is not None or session.moves or session.set_aside.holds or session.witness
     return not special and session.tiers.filters_are_timeless

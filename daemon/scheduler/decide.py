@@ -35,9 +35,7 @@ def _untimed(stage: str, name: str) -> AbstractContextManager[object]:
     return nullcontext()
 
 
-def decide(
-    cache: Cache, now: Millis, witness: Witness | None = None, stopwatch: Stopwatch = _untimed
-) -> Decided:
+def decide(cache: Cache, now: Millis, witness: Witness | None = None, stopwatch: Stopwatch = _untimed) -> Decided:
     """What to do now. The same cache and time give the same decision, and the cache is left as it was."""
     waiting = cache.marked or any(load.waiting for load in cache.queues.loads.values())
     if not waiting and "shuffle" not in cache.policy.actions:

@@ -42,9 +42,7 @@ class DrfTree:
         for depth in range(1, len(path) + 1):
             written = weights[depth - 1].strip() if depth <= len(weights) else ""
             whole = written.partition(".")[0]
-            self._weights.setdefault(
-                path[:depth], max(int(whole), 1) if whole.isdecimal() and len(whole) < 19 else 1
-            )
+            self._weights.setdefault(path[:depth], max(int(whole), 1) if whole.isdecimal() and len(whole) < 19 else 1)
 
     def ranks(self, changed: Mapping[Job, Amounts] | None = None) -> dict[QueueState, Rank]:
         """Each queue's sort key, from the root down; with `changed`, as if those jobs held those amounts."""
@@ -62,9 +60,7 @@ class DrfTree:
         for job, amounts in changed.items():
             accumulate(held, amounts)
             accumulate(held, job.allocated, -1)
-        used_up = frozenset(
-            r for r, total in self._session.cache.nodes.total.items() if held.get(r, 0) >= total
-        )
+        used_up = frozenset(r for r, total in self._session.cache.nodes.total.items() if held.get(r, 0) >= total)
         children: dict[Path, list[_Branch]] = {path: [] for path in self._weights}
         for queue, path in self._paths.items():
             children[path] += self._jobs_of(queue, used_up, changed)
@@ -74,14 +70,9 @@ class DrfTree:
             if len(path) > 1:
                 children[path[:-1]].append(branches[path])
         keys = {path: (b.saturated, Fraction(b.share, self._weights[path])) for path, b in branches.items()}
-        return {
-            q: tuple(keys[path[:depth]] for depth in range(2, len(path) + 1))
-            for q, path in self._paths.items()
-        }
+        return {q: tuple(keys[path[:depth]] for depth in range(2, len(path) + 1)) for q, path in self._paths.items()}
 
-    def _jobs_of(
-        self, queue: QueueState, used_up: frozenset[str], changed: Mapping[Job, Amounts]
-    ) -> list[_Branch]:
+    def _jobs_of(self, queue: QueueState, used_up: frozenset[str], changed: Mapping[Job, Amounts]) -> list[_Branch]:
         session = self._session
         state = (queue.version, used_up)
         altered = any(job.queue is queue for job in changed)

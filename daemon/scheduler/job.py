@@ -86,9 +86,7 @@ class Job:
         refused = any(task.setback and not task.setback.claims for task in record.pending.values())
         return refused and (self.broken or bool(record.group and record.group.subgroups))
 
-    def has_minimum(
-        self, *, pipelined: bool = False, without: Sequence[Task] = (), also: Sequence[Task] = ()
-    ) -> bool:
+    def has_minimum(self, *, pipelined: bool = False, without: Sequence[Task] = (), also: Sequence[Task] = ()) -> bool:
         """Whether the gang is whole, if pipelined tasks count, some members were gone or others had come."""
         return self._has_members(pipelined, without, also) and (
             not self.group.subgroups or self._has_subgroups(pipelined, without, also)
@@ -186,9 +184,7 @@ class Job:
         return [Task(replace(first.pod, name=f"#{index}"), self.key) for index in range(self._missing)]
 
     def stand_in(self) -> Task:
-        requests = {
-            name: max(n // self._missing, 1) for name, n in self.unused_minimum.items() if name != PODS
-        }
+        requests = {name: max(n // self._missing, 1) for name, n in self.unused_minimum.items() if name != PODS}
         shape = interned(Shape(requests=requests, priority=self.priority))
         return Task(Pod(name="#", namespace=self.group.namespace, uid="", shape=shape), self.key)
 
@@ -202,9 +198,7 @@ class Job:
         if reason and recorded.reason and (reason == recorded.reason or reason.kind == recorded.reason.kind):
             reason = recorded.reason
         self.judged = True
-        self.marks = replace(
-            self.marks, reason=reason, stuck=stuck and self.phase == "Inqueue" and not self.started
-        )
+        self.marks = replace(self.marks, reason=reason, stuck=stuck and self.phase == "Inqueue" and not self.started)
 
     def obstacle(self) -> Reason | None:
         """What keeps every action from considering it."""

@@ -25,9 +25,7 @@ def keep(session: Session, job: Job, batches: Sequence[Batch]) -> None:
     """Evict the victims, which stand evicted on trial, and record the room that the job was planned on."""
     seats = tuple(Seat(task.pod.uid, task.node) for task in job.awaiting.values())
     victims = tuple(command.uid for batch in batches for command in batch)
-    job.marks = replace(
-        job.marks, kept=KeptRoom(since=session.now, seats=seats, victims=victims), reservation=None
-    )
+    job.marks = replace(job.marks, kept=KeptRoom(since=session.now, seats=seats, victims=victims), reservation=None)
     _evict_or_defer(session, job, batches, Step.EVICT)
 
 
@@ -80,9 +78,7 @@ def _reason(job: Job) -> Reason:
 
 def _reseat_all(session: Session, job: Job, room: KeptRoom) -> bool:
     pending = job.record.pending
-    seated = all(
-        seat.pod_uid in pending and reseat(session, pending[seat.pod_uid], seat.node) for seat in room.seats
-    )
+    seated = all(seat.pod_uid in pending and reseat(session, pending[seat.pod_uid], seat.node) for seat in room.seats)
     return seated and session.tiers.is_ready(job, pipelined=True) and keeps_together(session, job)
 
 
@@ -90,11 +86,7 @@ def reseat(session: Session, task: Task, node: str) -> bool:
     """Pipeline a task on the node that was planned for it, if it still fits there."""
     room = session.room
     row = room.table.rows.get(node)
-    if (
-        row is None
-        or not room.fits_on(task.pod.shape, room.future, row)
-        or not session.nodes.passes(task, row)
-    ):
+    if row is None or not room.fits_on(task.pod.shape, room.future, row) or not session.nodes.passes(task, row):
         return False
     session.seat(Step.PIPELINE, task, row)
     return True

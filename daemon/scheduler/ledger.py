@@ -178,7 +178,5 @@ def _check_settings(queue: QueueState) -> None:
     for name, limit in queue.capability.items() if spec.guarantee else ():
         if spec.guarantee.get(name, 0) > limit:
             guarantee, capability = format_amount(name, spec.guarantee[name]), format_amount(name, limit)
-            queue.refuse(
-                Cause.BROKEN_QUEUE, f"its {name} guarantee {guarantee} is above its capability {capability}"
-            )
+            queue.refuse(Cause.BROKEN_QUEUE, f"its {name} guarantee {guarantee} is above its capability {capability}")
             queue.sound = False

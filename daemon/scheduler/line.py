@@ -80,9 +80,7 @@ class Line:
 
 def lines_of(session: "Session", wanted: Callable[[JobRecord], bool]) -> list[Line]:
     """A line for each usable queue that has waiting jobs of this sort, by name."""
-    chosen = (
-        (queue, [head for head in heads if wanted(head[0])]) for queue, heads in session.waiting.items()
-    )
+    chosen = ((queue, [head for head in heads if wanted(head[0])]) for queue, heads in session.waiting.items())
     return [Line(session, queue, heads) for queue, heads in chosen if heads and not queue.fault]
 
 

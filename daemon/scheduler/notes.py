@@ -17,14 +17,7 @@ from .line import Rank, allocation_rank
 if TYPE_CHECKING:
     from .session import Session
 
-_LACK_OF_ROOM = {
-    Cause.NO_NODES,
-    Cause.TOPOLOGY,
-    Cause.RESERVED,
-    Cause.SHARE,
-    Cause.CAPABILITY,
-    Cause.OVERCOMMIT,
-}
+_LACK_OF_ROOM = {Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED, Cause.SHARE, Cause.CAPABILITY, Cause.OVERCOMMIT}
 _STEADY_FOR = 10 * MINUTE
 """After this long a reason is brought up to date even in a cluster that never settles."""
 
@@ -74,9 +67,7 @@ class Notes:
                 for job in (session.job(key) for _, key in cohort.islice(start)):
                     if not job.judged:
                         job.wait(reason, stuck=like.stuck)
-        changed = [
-            job for job in session.jobs.values() if job.marks != job.record.marks and _still_waits(job)
-        ]
+        changed = [job for job in session.jobs.values() if job.marks != job.record.marks and _still_waits(job)]
         newly_waiting: dict[QueueState, list[Job]] = {}
         for job in changed:
             before = job.record.marks
@@ -105,9 +96,7 @@ def places_in_line(session: "Session", queue: QueueState, jobs: list[Job]) -> li
     def ahead_of(job: Job) -> int:
         """By bisection, so that one arrival behind a deep backlog does not rank all of it."""
         own = allocation_rank(session, job)
-        return sum(
-            bisect_left(cohort, own, key=lambda m: () if m[1] in started else rank(m)) for cohort in cohorts
-        )
+        return sum(bisect_left(cohort, own, key=lambda m: () if m[1] in started else rank(m)) for cohort in cohorts)
 
     started = {job.key for job in session.jobs.values() if job.queue is queue and job.seated and job.started}
     if len(jobs) <= 4:

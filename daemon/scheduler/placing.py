@@ -40,9 +40,7 @@ class Turn(Scout):
         if self._gang.seat_next(self, pipelined=False) and (placed := session.since(mark, Step.PLACE)):
             volume_binds.start(session, job, placed)
             job.marks, job.judged = (
-                Marks(
-                    job=job.key, reason=job.marks.reason, noted_at=job.marks.noted_at, place=job.marks.place
-                ),
+                Marks(job=job.key, reason=job.marks.reason, noted_at=job.marks.noted_at, place=job.marks.place),
                 True,
             )
             return True
@@ -61,9 +59,7 @@ class Turn(Scout):
     def _why_not(self) -> Reason | None:
         gang, job = self._gang, self._job
         reason = gang.explained(self.reason)
-        if reason is None or (
-            gang.hindrance and not job.started and len(job.record.pending) <= job.min_member
-        ):
+        if reason is None or (gang.hindrance and not job.started and len(job.record.pending) <= job.min_member):
             return gang.hindrance or (None if job.started else missing_pods(job))
         return reason
 
@@ -106,9 +102,7 @@ class Turn(Scout):
             return
         self.over_share |= limited is not None and limited.limit.soft and limited.hold is None
         # A share that is only the size of the cluster says less than the nodes do, if they refuse too.
-        if limited and (
-            not limited.limit.grows_with_cluster or session.nodes.feasible(task, within) is not None
-        ):
+        if limited and (not limited.limit.grows_with_cluster or session.nodes.feasible(task, within) is not None):
             self.reason = self.reason or limited.reason
             return
         counts, personal = dead_ends.tally(session, task, within)

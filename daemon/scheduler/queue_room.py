@@ -21,11 +21,7 @@ class Breach(NamedTuple):
         limit, hold = self.limit, self.hold
         if hold:
             return Reason(
-                Cause.RESERVED,
-                limit.queue.name,
-                shortfall=self.shortfall,
-                holder=hold.job.key,
-                until=hold.start,
+                Cause.RESERVED, limit.queue.name, shortfall=self.shortfall, holder=hold.job.key, until=hold.start
             )
         return Reason(limit.cause, limit.queue.name, detail=limit.detail, shortfall=self.shortfall)
 
@@ -44,11 +40,7 @@ def shortfall(wanted: Amounts, limit: Amounts, *taken: Amounts) -> Shortfall | N
 def breach(session: Session, task: Task, *, beyond_share: bool = False) -> Breach | None:
     """The first limit in the task's way. One that is really reached is named before one that is reserved."""
     wanted = task.pod.shape.footprint
-    limits = [
-        limit
-        for limit in session.tiers.limits(session.job(task.job).queue)
-        if not (limit.soft and beyond_share)
-    ]
+    limits = [limit for limit in session.tiers.limits(session.job(task.job).queue) if not (limit.soft and beyond_share)]
     for limit in limits:
         if short := shortfall(wanted, limit.amounts, limit.queue.allocated):
             return Breach(limit, short)

@@ -34,9 +34,7 @@ class Room:
         needs = self._needs.get(shape.key)
         if needs is None:
             line = self.table.line
-            needs = self._needs[shape.key] = [
-                (line(r), min(n, LARGEST + 1)) for r, n in shape.footprint.items()
-            ]
+            needs = self._needs[shape.key] = [(line(r), min(n, LARGEST + 1)) for r, n in shape.footprint.items()]
         return needs
 
     def fits(self, shape: Shape, free: Ints) -> Mask:

@@ -97,9 +97,7 @@ class RoomSetAside:
         holds = tuple(self.against(task))
         if not holds:
             return None
-        closed = tuple(
-            row for hold in holds for row, pod in hold.contested.items() if _are_rivals(pod, task.pod)
-        )
+        closed = tuple(row for hold in holds for row, pod in hold.contested.items() if _are_rivals(pod, task.pod))
         key = (holds, closed, whole)
         if key not in self._matrices:
             table = self._session.room.table
@@ -113,11 +111,7 @@ class RoomSetAside:
         """Three vectors: the line, the row and the amount of each thing that is held."""
         if (hold, whole) not in self._cells:
             line, held = self._session.room.table.line, hold.needs if whole else hold.nodes
-            cells = [
-                (line(name), row, min(n, LARGEST))
-                for row, amounts in held.items()
-                for name, n in amounts.items()
-            ]
+            cells = [(line(name), row, min(n, LARGEST)) for row, amounts in held.items() for name, n in amounts.items()]
             self._cells[hold, whole] = np.array(cells, np.int64).reshape(-1, 3).T
         return self._cells[hold, whole]
 
@@ -130,9 +124,7 @@ class RoomSetAside:
 def _within_minimum(job: Job, task: Task) -> bool:
     unused = job.unused_minimum
     wanted = [
-        (name, amount)
-        for name, amount in task.pod.shape.requests.items()
-        if name in (job.record.min_resources or ())
+        (name, amount) for name, amount in task.pod.shape.requests.items() if name in (job.record.min_resources or ())
     ]
     return bool(wanted) and all(amount <= unused.get(name, 0) for name, amount in wanted)
 

@@ -77,22 +77,16 @@ class Shares(Plugin):
         if queue not in self._ceilings:
             if queue.parent not in self._guaranteed:
                 siblings = queue.parent.children if queue.parent else self.session.ledger.queues.values()
-                self._guaranteed[queue.parent] = add_up(
-                    self.guarantee(q) for q in siblings if q.parent is queue.parent
-                )
+                self._guaranteed[queue.parent] = add_up(self.guarantee(q) for q in siblings if q.parent is queue.parent)
             guaranteed, own = self._guaranteed[queue.parent], self.guarantee(queue)
-            left = {
-                r: max(n - guaranteed.get(r, 0), 0) + own.get(r, 0) for r, n in self._whole(queue).items()
-            }
+            left = {r: max(n - guaranteed.get(r, 0), 0) + own.get(r, 0) for r, n in self._whole(queue).items()}
             self._ceilings[queue] = left | {r: min(n, left.get(r, n)) for r, n in queue.capability.items()}
         return self._ceilings[queue]
 
     def hard_limits(self, queue: QueueState) -> list[Limit]:
         """Capabilities come first, so that a wait is put down to the setting that causes it."""
         if queue not in self._limits:
-            limits = [
-                Limit(q, limiting(q.capability), Cause.CAPABILITY) for q in queue.lineage if q.capability
-            ]
+            limits = [Limit(q, limiting(q.capability), Cause.CAPABILITY) for q in queue.lineage if q.capability]
             for level in queue.lineage:
                 ceiling = limiting(self.ceiling(level))
                 guarantees = "less what other queues are guaranteed" if self._guaranteed[level.parent] else ""
@@ -117,9 +111,7 @@ class Shares(Plugin):
                 if session.switches.elastic_cluster:
                     continue
                 amounts = dict.fromkeys(wanted.keys() - {PODS}, 0) | dict(amounts)
-            promised = (
-                excess(queue.promised, queue.promised_to_stuck) if application.past_stuck else queue.promised
-            )
+            promised = excess(queue.promised, queue.promised_to_stuck) if application.past_stuck else queue.promised
             if short := shortfall(wanted, amounts, excess(queue.allocated, queue.elastic), promised):
                 return replace(Breach(limit, short).reason, more_nodes_help=limit.grows_with_cluster)
         return True
@@ -135,22 +127,16 @@ class Shares(Plugin):
         known = self._shares.get(queue)
         if known is None or known[0] != queue.version:
             allocated = queue.allocated
-            shares = [
-                (allocated.get(name, 0) * WHOLE // n, name) for name, n in self.divisor(queue).items() if n
-            ]
+            shares = [(allocated.get(name, 0) * WHOLE // n, name) for name, n in self.divisor(queue).items() if n]
             known = self._shares[queue] = (queue.version, max(shares, default=(0, "")))
         return known[1]
 
     def standing(self, queue: QueueState) -> Standing:
         share, resource = self.share(queue)
-        return Standing(
-            share / WHOLE, resource, self.divisor(queue), self.deserved(queue), self.ceiling(queue)
-        )
+        return Standing(share / WHOLE, resource, self.divisor(queue), self.deserved(queue), self.ceiling(queue))
 
     def keeps_guarantee(self, queue: QueueState, victims: Sequence[Task]) -> bool:
         guarantee = self.guarantee(queue)
         if not guarantee:
             return True
-        return not excess(
-            guarantee, excess(queue.allocated, add_up(task.pod.shape.footprint for task in victims))
-        )
+        return not excess(guarantee, excess(queue.allocated, add_up(task.pod.shape.footprint for task in victims)))

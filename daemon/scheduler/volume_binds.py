@@ -76,9 +76,7 @@ def _needs(session: Session, job: Job, tasks: list[Task]) -> bool:
 
 def _bind(task: Task) -> Bind:
     pod = task.pod
-    return Bind(
-        pod=pod.key, uid=pod.uid, node=task.node, annotations=task.annotations or {}, lock_node=task.lock_node
-    )
+    return Bind(pod=pod.key, uid=pod.uid, node=task.node, annotations=task.annotations or {}, lock_node=task.lock_node)
 
 
 def _limit(session: Session) -> Millis:
@@ -89,11 +87,7 @@ def _limit(session: Session) -> Millis:
 def _unbound(session: Session, task: Task) -> list[ClaimRef]:
     claims, volumes = session.cache.of(Claim), session.cache.of(Volume)
     refs = (choice.claim for choice in task.volumes)
-    return [
-        ref
-        for ref in refs
-        if not ((claim := claims.get(ref.key)) and claim.bound and claim.volume in volumes)
-    ]
+    return [ref for ref in refs if not ((claim := claims.get(ref.key)) and claim.bound and claim.volume in volumes)]
 
 
 def _failure(session: Session, task: Task) -> RevertCause | None:
@@ -163,14 +157,8 @@ def unpin(session: Session, job: Job) -> None:
     for task in sorted((task for task in job.unseated() if task.pod.claims), key=lambda task: task.pod.name):
         found = (claims.get(f"{task.pod.namespace}/{ref.name}") for ref in task.pod.claims)
         pinned = [c for c in found if c and not c.bound and c.selected_node and c.selected_node not in nodes]
-        if (
-            not pinned
-            or task.pod.uid in cache.inflight.issued
-            or backing_off(cache, task.setback, session.now)
-        ):
+        if not pinned or task.pod.uid in cache.inflight.issued or backing_off(cache, task.setback, session.now):
             continue
         choices = tuple(VolumeChoice(ClaimRef(claim.key, claim.uid)) for claim in pinned)
-        stranded = Task(
-            task.pod, task.job, node=pinned[0].selected_node, volumes=choices, setback=task.setback
-        )
+        stranded = Task(task.pod, task.job, node=pinned[0].selected_node, volumes=choices, setback=task.setback)
         _revert(session, job, [(stranded, "node-gone")])

@@ -21,14 +21,7 @@ GROUP = "tephra.backends"
 @runtime_checkable
 class Electing(Protocol):
     def lease(
-        self,
-        namespace: str,
-        name: str,
-        identity: str,
-        *,
-        duration: float,
-        renew_deadline: float,
-        retry_period: float,
+        self, namespace: str, name: str, identity: str, *, duration: float, renew_deadline: float, retry_period: float
     ) -> Lease: ...
 
 
@@ -52,9 +45,7 @@ def open_backend(
 ) -> AbstractAsyncContextManager[Backend]:
     installed = entry_points(group=GROUP)
     if settings.backend not in installed.names:
-        hint = (
-            suggest(settings.backend, installed.names) or f"; there are {', '.join(sorted(installed.names))}"
-        )
+        hint = suggest(settings.backend, installed.names) or f"; there are {', '.join(sorted(installed.names))}"
         raise BadInput(f"no backend {settings.backend!r}{hint}", "--backend")
     factory: BackendFactory = installed[settings.backend].load()
     options = BackendOptions(

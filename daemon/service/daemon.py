@@ -85,9 +85,7 @@ async def _serve_terms(office: Office, urls: dict[str, str]) -> None:
             if not started:
                 # All that can stop a start comes before the first line, so that its cause stands alone.
                 await _open_logs(office)
-                log.info(
-                    "listening", **urls, engine=ENGINE, backend=settings.backend, log=office.primary.shown
-                )
+                log.info("listening", **urls, engine=ENGINE, backend=settings.backend, log=office.primary.shown)
                 started = True
             try:
                 await Term(office, backend, lease).serve()

@@ -50,9 +50,7 @@ class Feed:
         self._backend.submit(commands)
         for command in commands:
             if isinstance(command, Evict):
-                log.info(
-                    "evicting", pod=command.pod, node=command.node, action=command.action, job=command.for_job
-                )
+                log.info("evicting", pod=command.pod, node=command.node, action=command.action, job=command.for_job)
             elif isinstance(command, RevertVolumes):
                 log.info("reverting volumes", pod=command.pod, node=command.node, cause=command.cause)
 

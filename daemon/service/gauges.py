@@ -57,18 +57,14 @@ def read_gauges(cache: Cache, now: Millis, prefix: str, retries: Mapping[str, in
     return families
 
 
-def _add_queues(
-    families: Families, cache: Cache, now: Millis, prefix: str, waiting: Iterable[JobRecord]
-) -> None:
+def _add_queues(families: Families, cache: Cache, now: Millis, prefix: str, waiting: Iterable[JobRecord]) -> None:
     oldest: dict[str, Millis] = {}
     reports = queue_reports(cache, now)
     for job in waiting:
         oldest[job.queue] = min(oldest.get(job.queue, now), _waiting_since(job))
     for name in sorted({*reports, *oldest}):
         wait = (now - oldest.get(name, now)) / SECOND
-        families.add(
-            "tephra_queue_oldest_wait_seconds", "The longest wait in the queue", wait, queue_name=name
-        )
+        families.add("tephra_queue_oldest_wait_seconds", "The longest wait in the queue", wait, queue_name=name)
     for name, report in sorted(reports.items()):
         queue = cache.of(Queue).get(name)
         amounts = {
@@ -83,9 +79,7 @@ def _add_queues(
             _add_amounts(families, f"{prefix}queue_{aspect}", name, amount, cache.nodes.total)
         families.add(f"{prefix}queue_share", "Allocated against deserved", report.share, queue_name=name)
         families.add(f"{prefix}queue_weight", "The queue's weight", report.weight, queue_name=name)
-        families.add(
-            f"{prefix}queue_overused", "Whether it has all it deserves", report.overused, queue_name=name
-        )
+        families.add(f"{prefix}queue_overused", "Whether it has all it deserves", report.overused, queue_name=name)
 
 
 def _waiting_since(job: JobRecord) -> Millis:
@@ -109,17 +103,13 @@ def _add_job(families: Families, cache: Cache, prefix: str, job: JobRecord, retr
     if (group := job.group) is None:
         return
     total, name = cache.nodes.total, group.name
-    share = max(
-        (amount / total[each] for each, amount in job.allocated.items() if total.get(each)), default=0
-    )
+    share = max((amount / total[each] for each, amount in job.allocated.items() if total.get(each)), default=0)
     families.add(f"{prefix}job_share", "Its dominant share", share, job_ns=group.namespace, job_id=name)
     missing = max(job.min_member - job.ready_count, 0)
     families.add(f"{prefix}unschedule_task_count", "Members short of its minimum", missing, job_id=name)
     if retries:
         # Untyped, because a counter's name would have to end in _total.
-        families.add(
-            f"{prefix}job_retry_counts", "Reasons recorded for it to wait", retries, "unknown", job_id=name
-        )
+        families.add(f"{prefix}job_retry_counts", "Reasons recorded for it to wait", retries, "unknown", job_id=name)
     labels = {"job_name": name, "queue": job.queue, "job_namespace": group.namespace}
     stem = f"{prefix}e2e_job_scheduling"
     families.add(f"{stem}_start_time", "When it was created", job.created // SECOND, **labels)

@@ -72,9 +72,7 @@ async def listening(
 
 def require_token(address: Address, token: str) -> None:
     if not address.loopback and not token:
-        cause = (
-            f"{address} is not loopback and would show every team's jobs; give --token-file or TEPHRA_TOKEN"
-        )
+        cause = f"{address} is not loopback and would show every team's jobs; give --token-file or TEPHRA_TOKEN"
         raise BadInput(cause, "--listen")
 
 
@@ -88,14 +86,8 @@ def guard(token: str) -> Middleware:
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         if request.path in _OPEN_PATHS:
             return await handler(request)
-        if (
-            token
-            and not is_page(request.path)
-            and not hmac.compare_digest(_offered_token(request), token.encode())
-        ):
-            raise web.HTTPUnauthorized(
-                text="a token is needed\n", headers={"WWW-Authenticate": 'Basic realm="Tephra"'}
-            )
+        if token and not is_page(request.path) and not hmac.compare_digest(_offered_token(request), token.encode()):
+            raise web.HTTPUnauthorized(text="a token is needed\n", headers={"WWW-Authenticate": 'Basic realm="Tephra"'})
         # Any web page can point a name of its own at 127.0.0.1, and then read what answers there.
         if not token and not Address(_host_name(request), 0).loopback:
             raise web.HTTPForbidden(text="without a token, only localhost is served\n")
@@ -126,18 +118,13 @@ def _app_of(routes: list[web.RouteDef]) -> web.Application:
 
 
 def _health_routes(vitals: Vitals) -> list[web.RouteDef]:
-    return [
-        web.get("/healthz", _verdict(vitals.why_not_alive)),
-        web.get("/readyz", _verdict(vitals.why_not_ready)),
-    ]
+    return [web.get("/healthz", _verdict(vitals.why_not_alive)), web.get("/readyz", _verdict(vitals.why_not_ready))]
 
 
 def _verdict(find_problems: Callable[[], list[str]]) -> Handler:
     async def handle(_: web.Request) -> web.Response:
         problems = find_problems()
-        return (
-            web.Response(status=503, text="\n".join(problems) + "\n") if problems else web.Response(text="ok")
-        )
+        return web.Response(status=503, text="\n".join(problems) + "\n") if problems else web.Response(text="ok")
 
     return handle
 

@@ -42,18 +42,12 @@ class Meters:
         timer = self._histogram
         self._session = timer("e2e_scheduling_latency", "A whole session", 1, 5000, 20)
         self._opening = timer("open_session_duration", "Opening a session", 1, 5000, 20)
-        self._job = timer(
-            "e2e_job_scheduling_latency", "From a job's creation to a placement", 100, 120_000, 30
-        )
+        self._job = timer("e2e_job_scheduling_latency", "From a job's creation to a placement", 100, 120_000, 30)
         self._action = timer("action_scheduling_latency", "One action", 1, 2000, 20, "action")
-        self._plugin = timer(
-            "plugin_scheduling_latency", "Opening a plugin", 0.1, 100, 15, "plugin", "OnSession"
-        )
+        self._plugin = timer("plugin_scheduling_latency", "Opening a plugin", 0.1, 100, 15, "plugin", "OnSession")
         task = timer("task_scheduling_latency", "From a pod's creation to a stage", 50, 60_000, 30, "stage")
         self._assumed, self._bound = task.labels("Assumed"), task.labels("Bound")
-        stage = timer(
-            "scheduling_stage_duration", "From a bind's decision to its answer", 0.1, 500, 20, "stage"
-        )
+        stage = timer("scheduling_stage_duration", "From a bind's decision to its answer", 0.1, 500, 20, "stage")
         self._binding = stage.labels("Bind")
         self._victims = Gauge(
             f"{self.prefix}pod_preemption_victims", "Victims of the last preemption", registry=self.registry
@@ -93,11 +87,7 @@ class Meters:
     def answered(self, answer: Answered, now: Millis) -> None:
         if answer.result == "refused":
             self._refusals.labels(answer.type).inc()
-        if (
-            answer.type == Bind.type
-            and (times := self._binds.pop(answer.uid, None))
-            and answer.result == "done"
-        ):
+        if answer.type == Bind.type and (times := self._binds.pop(answer.uid, None)) and answer.result == "done":
             created, decided = times
             self._bound.observe(max(now - created, 0))
             self._binding.observe(max(now - decided, 0))
@@ -127,10 +117,6 @@ class Meters:
     def _counter(self, name: str, text: str, *labels: str) -> Counter:
         return Counter(name, text, labels, registry=self.registry)
 
-    def _histogram(
-        self, name: str, text: str, lowest: float, highest: float, count: int, *labels: str
-    ) -> Histogram:
+    def _histogram(self, name: str, text: str, lowest: float, highest: float, count: int, *labels: str) -> Histogram:
         buckets = exponential_buckets(lowest, highest, count)
-        return Histogram(
-            f"{self.prefix}{name}_milliseconds", text, labels, registry=self.registry, buckets=buckets
-        )
+        return Histogram(f"{self.prefix}{name}_milliseconds", text, labels, registry=self.registry, buckets=buckets)

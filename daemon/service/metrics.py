@@ -44,9 +44,7 @@ class Metrics:
             self._gauges = Families()
             return
         if (self._reading is None or self._reading.done()) and time.monotonic() >= self._rest_until:
-            self._reading = asyncio.ensure_future(
-                vitals.thread(partial(self._read, vitals.journal, vitals.backend))
-            )
+            self._reading = asyncio.ensure_future(vitals.thread(partial(self._read, vitals.journal, vitals.backend)))
         if self._reading:
             await asyncio.wait([self._reading], timeout=_PATIENCE)
 
@@ -54,9 +52,7 @@ class Metrics:
         cache, meters, started = journal.cache, self._meters, time.thread_time()
         try:
             if cache.complete:
-                self._gauges = read_gauges(
-                    cache, max(backend.now(), cache.now), meters.prefix, meters.retries
-                )
+                self._gauges = read_gauges(cache, max(backend.now(), cache.now), meters.prefix, meters.retries)
         except Exception as error:
             # A plugin that fails in sessions fails here too, and then the other metrics matter most.
             self._gauges = Families()
@@ -73,11 +69,7 @@ class Metrics:
         add("tephra_info", "The engine's version and this replica's role", 1, engine=ENGINE, role=status.role)
         add("tephra_leader", "Whether this replica schedules", status.role == "leader")
         add("tephra_ready", "What /readyz says", not status.problems)
-        add(
-            "tephra_config_valid",
-            "Whether the configuration file is the one in force",
-            not vitals.config_problem,
-        )
+        add("tephra_config_valid", "Whether the configuration file is the one in force", not vitals.config_problem)
         add("tephra_log_up", "Whether the log takes appends", status.log_healthy)
         add("tephra_log_on_fallback", "Whether the fallback log is in use", vitals.on_fallback)
         add("tephra_log_position", "The last position stored or read", status.position)

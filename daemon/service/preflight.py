@@ -49,19 +49,10 @@ async def run_checks(settings: Settings, election: Election) -> list[Finding]:
         listings = await backend.list_once(kind for kind in KINDS if API_KINDS[kind].plural not in unlistable)
         lease = await _lease_findings(backend, election, settings)
         now = backend.now()
-    pods = [
-        each
-        for listing in listings
-        for each in listing.objects
-        if isinstance(each, Pod) and not each.finished
-    ]
-    denied = [
-        Finding("permissions", "failed", f"may not {each}, needed to {each.purpose}") for each in missing
-    ]
+    pods = [each for listing in listings for each in listing.objects if isinstance(each, Pod) and not each.finished]
+    denied = [Finding("permissions", "failed", f"may not {each}, needed to {each.purpose}") for each in missing]
     findings = [
-        *_or_ok(
-            list(_configuration_findings(settings, configuration)), "configuration", "all of it is supported"
-        ),
+        *_or_ok(list(_configuration_findings(settings, configuration)), "configuration", "all of it is supported"),
         *_or_ok(denied, "permissions", f"all {len(needed)} are granted"),
         *_or_ok(list(_object_findings(listings)), "objects", "all that were listed can be read"),
     ]
@@ -100,9 +91,7 @@ def _object_findings(listings: Sequence[Listing]) -> Iterator[Finding]:
             yield Finding("objects", "warning", "the PodGroup CRD is absent, so each pod is a job of its own")
         if unreadable := listing.unreadable:
             names = _some([each.key for each in unreadable])
-            yield Finding(
-                "objects", "warning", f"{listing.kind} {names} would be set aside: {unreadable[0].cause}"
-            )
+            yield Finding("objects", "warning", f"{listing.kind} {names} would be set aside: {unreadable[0].cause}")
 
 
 def _pod_findings(settings: Settings, pods: Sequence[Pod]) -> Iterator[Finding]:
@@ -122,18 +111,12 @@ def _rival(settings: Settings, detail: str) -> Finding:
     return Finding("other schedulers", "failed", f"{detail}; two schedulers would fight over PodGroups")
 
 
-async def _lease_findings(
-    backend: KubernetesBackend, election: Election, settings: Settings
-) -> list[Finding]:
+async def _lease_findings(backend: KubernetesBackend, election: Election, settings: Settings) -> list[Finding]:
     try:
         holder = await lease_of(backend, election, "preflight").holder()
     except BadInput as error:
-        return (
-            [] if settings.flags.shadow else [Finding("other schedulers", "warning", f"not checked: {error}")]
-        )
-    return (
-        [_rival(settings, f"{holder} holds the lease {election.namespace}/{election.name}")] if holder else []
-    )
+        return [] if settings.flags.shadow else [Finding("other schedulers", "warning", f"not checked: {error}")]
+    return [_rival(settings, f"{holder} holds the lease {election.namespace}/{election.name}")] if holder else []
 
 
 def _rival_findings(settings: Settings, pods: Sequence[Pod], now: Millis) -> Iterator[Finding]:

@@ -90,10 +90,7 @@ class Term:
             except _LongOutage as outage:
                 await self._go_on_locally(outage.fallback)
             except Fenced as refusal:
-                if (
-                    not isinstance(refusal, Shortened)
-                    and await primary.last_position(journal) >= journal.position
-                ):
+                if not isinstance(refusal, Shortened) and await primary.last_position(journal) >= journal.position:
                     raise
                 primary.lost = f"the log lost its messages up to position {journal.position}"
             except DamagedLog as damage:
@@ -129,15 +126,11 @@ class Term:
         office, vitals = self._office, self._vitals
         feed = Feed(self._backend, office.policies, office.meters)
         sessions = Sessions(vitals, office.meters)
-        loop = Loop(
-            feed, journal, feed.policy, writer=office.identity, simulated=False, decide=sessions.decide
-        )
+        loop = Loop(feed, journal, feed.policy, writer=office.identity, simulated=False, decide=sessions.decide)
         vitals.role, vitals.caught_up = "shadow" if office.settings.flags.shadow else "leader", False
         await loop.start(kept.lost)
         kept.lost, vitals.caught_up = "", True
-        log.info(
-            "leading", role=vitals.role, log=kept.shown, epoch=journal.cache.epoch, position=journal.position
-        )
+        log.info("leading", role=vitals.role, log=kept.shown, epoch=journal.cache.epoch, position=journal.position)
         await race(loop.run(), kept.retain(journal, self._backend.now))
 
     async def _watch(self, journal: Journal) -> NoReturn:
@@ -150,11 +143,7 @@ class Term:
                     failing_since = time.monotonic()
                     log.error("the log is out of reach; nothing is bound or evicted", cause=problem)
                 patience = office.settings.log.fallback_after / SECOND
-                if (
-                    office.fallback
-                    and self._elected.is_set()
-                    and time.monotonic() - failing_since >= patience
-                ):
+                if office.fallback and self._elected.is_set() and time.monotonic() - failing_since >= patience:
                     raise _LongOutage(office.fallback)
             elif failing_since is not None:
                 log.info("the log is back", seconds=round(time.monotonic() - failing_since, 1))
@@ -167,9 +156,7 @@ class Term:
         self._vitals.on_fallback = True
         try:
             await start_afresh(self._backend)
-            await race(
-                self._lead(await self._journal_on(fallback), fallback), self._reclaim_primary(fallback)
-            )
+            await race(self._lead(await self._journal_on(fallback), fallback), self._reclaim_primary(fallback))
         except DamagedLog as damage:
             await fallback.replace_ruined(damage)
         finally:

@@ -85,7 +85,5 @@ class Vitals:
             problems.append(f"not listed yet: {', '.join(unlisted)}")
         if isinstance(self.backend, Reporting):
             watches = self.backend.stats().watches
-            problems += [
-                f"watching {kind}: {watch.problem}" for kind, watch in watches.items() if watch.problem
-            ]
+            problems += [f"watching {kind}: {watch.problem}" for kind, watch in watches.items() if watch.problem]
         return problems

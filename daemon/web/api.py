@@ -77,9 +77,7 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
 
 def _response(reply: Reply) -> web.Response:
     headers = _HEADERS | _HEADERS_BY_STATUS.get(reply.status, {})
-    return web.Response(
-        status=reply.status, body=reply.body, content_type="application/json", headers=headers
-    )
+    return web.Response(status=reply.status, body=reply.body, content_type="application/json", headers=headers)
 
 
 def _question(route: _Route, request: web.Request) -> Question:

@@ -53,9 +53,7 @@ def is_page(path: str) -> bool:
 
 def _page_routes() -> list[web.RouteDef]:
     return [
-        _file_route(
-            "/" if file.name == "index.html" else f"/page/{file.name}", file.read_bytes(), _TYPES[ending]
-        )
+        _file_route("/" if file.name == "index.html" else f"/page/{file.name}", file.read_bytes(), _TYPES[ending])
         for file in (files(__package__) / "page").iterdir()
         if (ending := file.name.rpartition(".")[2]) in _TYPES
     ]

@@ -46,10 +46,7 @@ async def what_if(
     return {
         "recorded": report_of(recorded, record.cache, record.window.origin),
         "whatif": report_of(rerun.chronicle, rerun.cache, record.window.origin),
-        "comparison": {
-            "queues": comparison.queues(before, after),
-            "jobs": comparison.moved_jobs(before, after),
-        },
+        "comparison": {"queues": comparison.queues(before, after), "jobs": comparison.moved_jobs(before, after)},
         "estimates": comparison.assumptions(estimates),
         "fidelity": fidelity,
     }

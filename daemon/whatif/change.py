@@ -56,9 +56,7 @@ class Change:
         names = _node_names(workload)
         for pattern in self.removed_nodes:
             if not (matching := [name for name in names if fnmatchcase(name, pattern)]):
-                raise BadInput(
-                    f"no node in the log matches {pattern!r}{suggest(pattern, names)}", "--remove-node"
-                )
+                raise BadInput(f"no node in the log matches {pattern!r}{suggest(pattern, names)}", "--remove-node")
             yield from (Delete(kind=Node.kind, key=name) for name in matching)
 
     def _clones(self, workload: Workload) -> Iterator[Apply]:
@@ -70,9 +68,7 @@ class Change:
                 applied = (step for step in workload.steps if isinstance(step, Apply))
                 # A new node is tainted and without drivers for a while, so the last version is the model.
                 versions = [step.object for step in applied if _subject(step) == (kind, name)]
-                usable = [
-                    each for each in versions if not isinstance(each, Node) or _usable(each)
-                ] or versions
+                usable = [each for each in versions if not isinstance(each, Node) or _usable(each)] or versions
                 for number in range(count if versions else 0):
                     clone = replace(usable[-1], name=f"{name}-clone-{number}", uid="", created=0)
                     if isinstance(clone, Node):
@@ -95,9 +91,7 @@ def _node_names(workload: Workload) -> list[str]:
     return sorted({key for kind, key in subjects if kind == Node.kind})
 
 
-def _rewritten(
-    script: Script, removed: dict[str, Millis], classes: set[str], schedulers: Sequence[str]
-) -> Script:
+def _rewritten(script: Script, removed: dict[str, Millis], classes: set[str], schedulers: Sequence[str]) -> Script:
     """Our pods on a node that is no more must be placed anew, and others' go with it."""
     if not removed and not classes:
         return script

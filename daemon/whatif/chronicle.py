@@ -205,13 +205,7 @@ class Chronicle:
                         self._delete(event.kind, key)
 
     def _table(self, kind: str) -> dict[str, PodLife] | dict[str, GroupLife] | dict[str, Life[AnyObject]]:
-        return (
-            self.live_pods
-            if kind == Pod.kind
-            else self.live_groups
-            if kind == Group.kind
-            else self._live[kind]
-        )
+        return self.live_pods if kind == Pod.kind else self.live_groups if kind == Group.kind else self._live[kind]
 
     def _change(self, new: AnyObject) -> None:
         key = new.key

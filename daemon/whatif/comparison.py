@@ -48,9 +48,7 @@ def fidelity(recorded: Chronicle, rerun: Chronicle) -> dict[str, Any]:
         "exact": binds == rebinds and _evictions(recorded) == _evictions(rerun),
         "jobs": len(pairs),
         "jobsWithinASecond": sum(
-            other is not None
-            and one.started == other.started
-            and abs(one.duration - other.duration) <= SECOND
+            other is not None and one.started == other.started and abs(one.duration - other.duration) <= SECOND
             for one, other in pairs
         ),
         "medianWaitError": _seconds(errors[(len(errors) - 1) // 2] if errors else 0),

@@ -70,12 +70,7 @@ class Durations:
 def _likenesses(life: PodLife) -> tuple[Hashable, Hashable]:
     """The same template in the same job, then in the same queue."""
     pod, group = life.first, life.group
-    return (pod.shape.key, pod.role, group), (
-        pod.shape.key,
-        pod.role,
-        group.last.queue if group else None,
-        "",
-    )
+    return (pod.shape.key, pod.role, group), (pod.shape.key, pod.role, group.last.queue if group else None, "")
 
 
 def _file(durations: dict[Hashable, list[Millis]], life: PodLife, duration: Millis) -> None:

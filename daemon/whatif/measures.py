@@ -68,17 +68,11 @@ class Measures:
             known.add(identity)
         for alone in chronicle.pods:
             pod = alone.first
-            if (
-                alone.group is None
-                and (queue := self._queue_of(alone) or "")
-                and not (alone.opening and pod.node)
-            ):
+            if alone.group is None and (queue := self._queue_of(alone) or "") and not (alone.opening and pod.node):
                 arrived = min(pod.created or alone.seen, alone.seen) if alone.opening else alone.seen
                 yield (pod.key, pod.uid), self._wait(pod.key, queue, arrived, alone.bound, alone.gone)
 
-    def _wait(
-        self, job: str, queue: str, arrived: Millis, started: Millis | None, gone: Millis | None
-    ) -> Wait:
+    def _wait(self, job: str, queue: str, arrived: Millis, started: Millis | None, gone: Millis | None) -> Wait:
         until = next(at for at in (started, gone, self._chronicle.end) if at is not None)
         return Wait(job, queue, max(0, until - arrived), started is not None)
 

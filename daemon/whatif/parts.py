@@ -48,9 +48,7 @@ class Casting:
         return map(self._part, tries)
 
     def _interrupted(self, life: PodLife) -> bool:
-        return self._setting.chronicle.ours(life.first) and (
-            life.evicted or life.lost_node or life in self._felled
-        )
+        return self._setting.chronicle.ours(life.first) and (life.evicted or life.lost_node or life in self._felled)
 
     def _part(self, tries: Sequence[PodLife]) -> Part:
         first, last = tries[0], tries[-1]
@@ -103,11 +101,7 @@ class Casting:
             return None, self._at(deleted)
         if last.bound is not None:
             since = last.seen if last.opening and last.first.node else last.bound
-            return (
-                (deleted - since, None)
-                if len(tries) == 1
-                else (None, Cue("ended", deleted - (last.ended or 0)))
-            )
+            return (deleted - since, None) if len(tries) == 1 else (None, Cue("ended", deleted - (last.ended or 0)))
         if group and group.started is not None and group.started <= deleted and last.first.owner:
             return None, Cue("started", deleted - group.started)
         return None, self._at(deleted)
@@ -131,9 +125,7 @@ class Casting:
         ]
         if last.ended is None or last.bound is None:
             return (
-                setting.durations.runtime(last, max(spans, default=-1))
-                if setting.chronicle.ours(last.first)
-                else None
+                setting.durations.runtime(last, max(spans, default=-1)) if setting.chronicle.ours(last.first) else None
             )
         if max(spans) > spans[-1]:
             setting.estimates.note("runtime-of-longest", last.first.key)
@@ -182,9 +174,7 @@ def _spec(pod: Pod, group: str, with_node: bool) -> Pod:
     pod = replace(pod, group=group, phase="Pending", scheduled=None, terminating=False)
     if with_node:
         return pod
-    return replace(
-        pod, node="", annotations={k: v for k, v in pod.annotations.items() if k != CARDS_ASSIGNED}
-    )
+    return replace(pod, node="", annotations={k: v for k, v in pod.annotations.items() if k != CARDS_ASSIGNED})
 
 
 def _template(claim: Claim) -> Claim:

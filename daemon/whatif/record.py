@@ -22,9 +22,7 @@ class Record:
     """As it stands at the window's end."""
 
 
-async def read_record(
-    log: EventLog, window: Window, look: Callable[[Cache, Entry], None] | None = None
-) -> Record:
+async def read_record(log: EventLog, window: Window, look: Callable[[Cache, Entry], None] | None = None) -> Record:
     """The chronicle begins once every kind has been listed. `look` sees each entry before it is folded."""
     opening = chronicle = previous = None
     async for cache, entry in window.walk(log):
@@ -36,8 +34,6 @@ async def read_record(
             look(cache, entry)
         previous = entry
     if not (opening and chronicle):
-        raise BadInput(
-            "the log ends before its writer had read the whole cluster, so there is nothing to compare"
-        )
+        raise BadInput("the log ends before its writer had read the whole cluster, so there is nothing to compare")
     chronicle.end = window.end
     return Record(window, opening, chronicle, cache)

@@ -70,11 +70,7 @@ def _job_entries(chronicle: Chronicle, cache: Cache, reasons: dict[str, str]) ->
     for alone in chronicle.pods:
         pod = alone.last
         if alone.group is None and _is_job(alone, cache) and (alone.gone is None or alone.ended is not None):
-            entries[pod.key] = {
-                "phase": _lone_phase(pod),
-                "queue": default_queue,
-                "reason": reasons.get(pod.uid),
-            }
+            entries[pod.key] = {"phase": _lone_phase(pod), "queue": default_queue, "reason": reasons.get(pod.uid)}
     return entries
 
 

@@ -70,9 +70,7 @@ class Rerun:
         world, chronicle = self._cluster.world, self.chronicle
         limit = chronicle.end + max(chronicle.end - chronicle.start, DAY)
         awaited = awaited - {life.first.key for life in chronicle.pods if life.bound is not None}
-        while (
-            world.has_work and (awaited or self._under_way()) and (due := world.next_due()) and due <= limit
-        ):
+        while world.has_work and (awaited or self._under_way()) and (due := world.next_due()) and due <= limit:
             done = len(chronicle.commands)
             await self.play(due)
             awaited -= {each.command.pod for each in chronicle.commands[done:] if each.command.type == "bind"}

@@ -49,9 +49,7 @@ class Provisioning:
             if getattr(done.command, "cause", "") == "node-gone"
             for claim in getattr(done.command, "claims", ())
         }
-        self._static = {
-            life.first.name for life in chronicle.lives(Volume) if life.opening or not life.first.claim
-        }
+        self._static = {life.first.name for life in chronicle.lives(Volume) if life.opening or not life.first.claim}
         self._under_way = {
             life.first.uid
             for life in chronicle.lives(Claim)
@@ -66,8 +64,7 @@ class Provisioning:
             return USUAL
         silent = attempts.usual_time is None and (attempts.unanswered or 0) >= SECOND
         return Behaviour(
-            provision_time="never" if silent else attempts.usual_time,
-            fails_on=tuple(sorted(attempts.fails_on)),
+            provision_time="never" if silent else attempts.usual_time, fails_on=tuple(sorted(attempts.fails_on))
         )
 
     def of_claim(self, life: Life[Claim]) -> Behaviour:
@@ -104,9 +101,7 @@ class Provisioning:
                 return
             if claim.selected_node != node and not at_once:
                 if asked is not None:
-                    self._note(
-                        claim, "" if (claim.uid, node) in self._withdrawn else "failed", node, at - asked
-                    )
+                    self._note(claim, "" if (claim.uid, node) in self._withdrawn else "failed", node, at - asked)
                 asked, node = at if claim.selected_node else None, claim.selected_node
         if asked is not None:
             self._note(life.last, "", node, (life.gone or self._end) - asked)

@@ -17,9 +17,7 @@ from .storage import Provisioning
 
 def steps_of(life: Life[AnyObject], start: Millis, provisioning: Provisioning) -> Iterator[Apply | Delete]:
     first = life.first
-    volume = (
-        first.name if isinstance(first, Volume) else first.volume if isinstance(first, Attachment) else ""
-    )
+    volume = first.name if isinstance(first, Volume) else first.volume if isinstance(first, Attachment) else ""
     if volume in provisioning.volumes:
         return
     behaviour, earlier = _behaviour(life, provisioning), None
@@ -50,9 +48,7 @@ def _wish(version: AnyObject) -> AnyObject:
     """The object without what schedulers and controllers write."""
     match version:
         case Node() if CARD_LOCK in version.annotations:
-            return replace(
-                version, annotations={k: v for k, v in version.annotations.items() if k != CARD_LOCK}
-            )
+            return replace(version, annotations={k: v for k, v in version.annotations.items() if k != CARD_LOCK})
         case Queue(state="Closed"):
             return replace(version, state="Closing")
         case Quota():

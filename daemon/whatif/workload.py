@@ -13,18 +13,7 @@ from ...events.pods import Pod, Shape, interned
 from ...events.resources import PODS, is_quota_key
 from ...events.storage import Claim
 from ...events.time import Millis
-from ...events.workload import (
-    BEFOREHAND,
-    Apply,
-    Behaviour,
-    Configure,
-    Cue,
-    Delete,
-    Part,
-    Script,
-    Step,
-    Workload,
-)
+from ...events.workload import BEFOREHAND, Apply, Behaviour, Configure, Cue, Delete, Part, Script, Step, Workload
 from .chronicle import Chronicle, GroupLife, Life, PodLife
 from .estimates import Durations, Estimates
 from .parts import Casting, Setting
@@ -58,9 +47,7 @@ class _Builder:
         chronicle = self._chronicle
         for life in chronicle.others:
             yield from self._steps_of(life)
-        yield from (
-            Configure(at=at - chronicle.start, policy=policy) for at, policy in chronicle.policies[1:]
-        )
+        yield from (Configure(at=at - chronicle.start, policy=policy) for at, policy in chronicle.policies[1:])
         for lives in self._jobs():
             yield self._script(lives)
         yield from (self._lone_script(life) for life in chronicle.pods if life.group is None)
@@ -141,24 +128,14 @@ class _Builder:
         wanted = {r: n for r, n in (group.min_resources or {}).items() if r != PODS and not is_quota_key(r)}
         shape = Shape(
             scheduler=self._flags.scheduler_names[0],
-            requests={
-                resource: amount // size for resource, amount in sorted(wanted.items()) if amount >= size
-            },
+            requests={resource: amount // size for resource, amount in sorted(wanted.items()) if amount >= size},
             priority_class=group.priority_class,
         )
         template = Pod(
-            name="",
-            uid="",
-            namespace=group.namespace,
-            shape=interned(shape),
-            group=group.name,
-            owner=group.owner,
+            name="", uid="", namespace=group.namespace, shape=interned(shape), group=group.name, owner=group.owner
         )
         leaves = None if life.gone is None else Cue("arrived", life.gone - life.seen)
-        pods = [
-            replace(template, name=f"{group.owner.name}-{role}-{n}", role=role)
-            for role, n in _seats(group, size)
-        ]
+        pods = [replace(template, name=f"{group.owner.name}-{role}-{n}", role=role) for role, n in _seats(group, size)]
         runtime = self._setting.durations.runtime(PodLife([(life.seen, pods[0])], False, group=life), -1)
         part = Part(pod=template, behaviour=Behaviour(runtime=runtime), enters=Cue("admitted"), leaves=leaves)
         return tuple(replace(part, pod=pod, managed=True, returns=True) for pod in pods)

@@ -54,10 +54,7 @@ def cluster(nodes: int, pods: int) -> Cache:
     names = [f"node-{index:05}" for index in range(nodes)]
     room = {"cpu": 64_000, "memory": 256 << 30, "pods": 110_000}
     for index, name in enumerate(names):
-        put(
-            cache,
-            Node(name=name, uid=name, allocatable=room, labels={HOSTNAME: name, ZONE: f"zone-{index % 5}"}),
-        )
+        put(cache, Node(name=name, uid=name, allocatable=room, labels={HOSTNAME: name, ZONE: f"zone-{index % 5}"}))
     for job in range(pods // GANG):
         members = enumerate(submit(cache, f"running-{job}", "hostname anti-affinity"), job * GANG)
         put(cache, *(replace(pod, node=names[index % nodes], phase="Running") for index, pod in members))
@@ -96,9 +93,7 @@ def main() -> None:
     print(f"{options.nodes:,} nodes holding {options.pods:,} pods")
     print(f"{'building the indexes':<25}{cold * 1e3:7.0f} ms, with the first job of each rule")
     for rule, seconds in spent.items():
-        print(
-            f"{rule:<25}{seconds / options.jobs / GANG * 1e6:7.0f} µs a pod {seconds / spent['plain']:6.1f} x plain"
-        )
+        print(f"{rule:<25}{seconds / options.jobs / GANG * 1e6:7.0f} µs a pod {seconds / spent['plain']:6.1f} x plain")
 
 
 if __name__ == "__main__":

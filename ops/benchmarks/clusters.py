@@ -52,9 +52,7 @@ class Cluster:
         yield kube.queue("root")
         yield kube.queue("default", parent="root")
         for number in range(self.nodes):
-            yield kube.node(
-                f"node-{number}", cpu=f"{NODE_MILLICORES}m", memory=f"{NODE_MIB}Mi", pods=NODE_PODS
-            )
+            yield kube.node(f"node-{number}", cpu=f"{NODE_MILLICORES}m", memory=f"{NODE_MIB}Mi", pods=NODE_PODS)
 
     def workload(self) -> Iterator[Manifest]:
         for gang in range(self.gangs):

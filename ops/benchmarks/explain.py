@@ -27,17 +27,7 @@ from tephra.daemon.scheduler.decide import decide
 from tephra.events.batch import Group, Queue
 from tephra.events.cluster import Node
 from tephra.events.commands import Bind
-from tephra.events.events import (
-    CONFIG,
-    OUTCOME,
-    SESSION,
-    Answered,
-    Changed,
-    Configured,
-    Deleted,
-    Entry,
-    Listed,
-)
+from tephra.events.events import CONFIG, OUTCOME, SESSION, Answered, Changed, Configured, Deleted, Entry, Listed
 from tephra.events.objects import KINDS
 from tephra.events.pods import Pod, Shape, interned
 from tephra.events.quantity import UNIT
@@ -66,16 +56,12 @@ class Cluster:
         return changed
 
     def submit(self, names, gpus):
-        shape = interned(
-            Shape(scheduler="volcano", requests={"cpu": UNIT, "memory": 2**30, GPU: gpus * UNIT})
-        )
+        shape = interned(Shape(scheduler="volcano", requests={"cpu": UNIT, "memory": 2**30, GPU: gpus * UNIT}))
         common = {"namespace": "default", "created": self.now}
         groups, pods = [], []
         for name in names:
             self.jobs += 1
-            groups.append(
-                Group(name=name, uid=name, queue=f"team{self.jobs % QUEUES}", min_member=GANG, **common)
-            )
+            groups.append(Group(name=name, uid=name, queue=f"team{self.jobs % QUEUES}", min_member=GANG, **common))
             members = (f"{name}-{index}" for index in range(GANG))
             pods += (Pod(name=each, uid=f"pod-{each}", group=name, shape=shape, **common) for each in members)
         return self.change(groups), self.change(pods)

@@ -46,9 +46,7 @@ def arrival(setting: Setting) -> Result:
             else:
                 with scheduling(name, stage) as scheduler:
                     result.runs[name] = _arrive(stage, scheduler, cluster, newcomers)
-            result.faults += [
-                f"{name}: {each}" for each in cluster.faults(client.placements(stage), *newcomers)
-            ]
+            result.faults += [f"{name}: {each}" for each in cluster.faults(client.placements(stage), *newcomers)]
     for log in (ON_SQLITE, ON_JETSTREAM):
         result.compare(MEDIAN, log, PEER)
     return result
@@ -129,9 +127,7 @@ def _unwritten(stage: Stage, cluster: Cluster, figures: dict[str, float]) -> lis
     return [f"{what}: {count}" for what, count in lacking.items() if count]
 
 
-def _arrive(
-    stage: Stage, scheduler: Scheduler, cluster: Cluster, newcomers: list[Member]
-) -> dict[str, float]:
+def _arrive(stage: Stage, scheduler: Scheduler, cluster: Cluster, newcomers: list[Member]) -> dict[str, float]:
     """Each group comes a moment before its pod, as with a Job. The first pod only shows that start-up is over."""
     for number, member in enumerate(newcomers, 1):
         client.create(stage, [kube.group(member.gang)])

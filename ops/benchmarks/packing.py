@@ -81,9 +81,7 @@ def main() -> None:
             results.append(percent_allocated(scenario, placed))
             print(f"seed {seed:<4} {policy:<14} {results[-1]:.2f}%  {seconds:.0f} s", flush=True)
     for policy, results in shares.items():
-        print(
-            f"mean      {policy:<14} {statistics.mean(results):.2f}%  {min(results):.2f} to {max(results):.2f}"
-        )
+        print(f"mean      {policy:<14} {statistics.mean(results):.2f}%  {min(results):.2f} to {max(results):.2f}")
 
 
 if __name__ == "__main__":

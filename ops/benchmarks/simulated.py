@@ -56,9 +56,7 @@ def replay(setting: Setting) -> Result:
     result = Result("Each log is written by simulate, then replayed")
     runs = {
         "fill": lambda: _fill(setting, 5000, 3000),
-        "turnover": lambda: _simulate(
-            setting, _full_cluster(setting, 1000), f"--until={_horizons(setting)[1]}"
-        ),
+        "turnover": lambda: _simulate(setting, _full_cluster(setting, 1000), f"--until={_horizons(setting)[1]}"),
     }
     for name, play in runs.items():
         played = play()
@@ -188,14 +186,10 @@ def _directions(**directions: object) -> dict[str, str]:
 
 def _nodes(count: int) -> Manifest:
     room = {"cpu": "64", "memory": "256Gi", "nvidia.com/gpu": "8"}
-    return kube.manifest(
-        "Node", "node", annotations=_directions(replicas=count), status={"allocatable": room}
-    )
+    return kube.manifest("Node", "node", annotations=_directions(replicas=count), status={"allocatable": room})
 
 
-def _job(
-    name: str, size: int, asks: dict[str, str], queue: str = "default", **directions: object
-) -> Manifest:
+def _job(name: str, size: int, asks: dict[str, str], queue: str = "default", **directions: object) -> Manifest:
     container = {"name": "main", "image": "busybox", "resources": {"limits": {"memory": "2Gi", **asks}}}
     task = {"name": "worker", "replicas": size, "template": {"spec": {"containers": [container]}}}
     return {

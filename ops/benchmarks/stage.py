@@ -24,9 +24,7 @@ _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
-    "rules": [
-        {"level": "Metadata", "verbs": ["create"], "resources": [{"resources": ["pods", "pods/binding"]}]}
-    ],
+    "rules": [{"level": "Metadata", "verbs": ["create"], "resources": [{"resources": ["pods", "pods/binding"]}]}],
 }
 
 
@@ -42,11 +40,7 @@ class Stage(ControlPlane):
         self._read_up_to = self._binds = 0
         policy = folder / "audit-policy.json"
         policy.write_text(json.dumps(_AUDIT_POLICY))
-        flags = [
-            f"--audit-policy-file={policy}",
-            f"--audit-log-path={self._audit}",
-            "--audit-log-maxsize=100000",
-        ]
+        flags = [f"--audit-policy-file={policy}", f"--audit-log-path={self._audit}", "--audit-log-maxsize=100000"]
         super().__init__(folder, crds=False, api_server_flags=flags)
 
     def wait_for_binds(self, count: int, check: Callable[[], None]) -> None:

@@ -25,9 +25,7 @@ from tephra.projections.cache import Cache
 
 SPINES = 10
 ROOM = {"cpu": 96_000, "memory": 1 << 40, "nvidia.com/gpu": 8000, "pods": 110_000}
-WORKER = interned(
-    Shape(scheduler="volcano", requests={"cpu": 64_000, "memory": 1 << 39, "nvidia.com/gpu": 8000})
-)
+WORKER = interned(Shape(scheduler="volcano", requests={"cpu": 64_000, "memory": 1 << 39, "nvidia.com/gpu": 8000}))
 
 
 class Case(NamedTuple):
@@ -54,9 +52,7 @@ def network(nodes: int, racks: int) -> Iterator[AnyObject]:
         name = f"rack{index % racks}-node{index}"
         yield Node(name=name, uid=name, allocatable=ROOM)
         if index % 97 == 0:
-            yield Pod(
-                name=name, uid=f"on-{name}", namespace="other", shape=WORKER, node=name, phase="Running"
-            )
+            yield Pod(name=name, uid=f"on-{name}", namespace="other", shape=WORKER, node=name, phase="Running")
     for rack in range(racks):
         yield HyperNode(name=f"rack{rack}", uid=f"rack{rack}", members=(Member(pattern=f"^rack{rack}-"),))
     spine_of = [rack % SPINES | (rack < 3 * SPINES) for rack in range(racks)]

@@ -75,16 +75,12 @@ def reference(cluster, name):
 
 
 def ask_for(cluster, name, chosen="", on="n1"):
-    choice = VolumeChoice(
-        reference(cluster, name), chosen, cluster.find("volume", chosen).uid if chosen else ""
-    )
+    choice = VolumeChoice(reference(cluster, name), chosen, cluster.find("volume", chosen).uid if chosen else "")
     return BindVolumes(**cluster.about("pod", "a"), node=on, unit="a", volumes=(choice,))
 
 
 def slow_claim(name, **annotations):
-    return claim(
-        name, storage_class="disk", annotations={"sim.tephra/provision-time": "never", **annotations}
-    )
+    return claim(name, storage_class="disk", annotations={"sim.tephra/provision-time": "never", **annotations})
 
 
 async def settled(cluster):
@@ -214,9 +210,7 @@ async def test_an_existing_volume_goes_to_one_claim(start):
     cluster = await start(pod("a"), storage_class("disk"), disk, slow_claim("first"), slow_claim("second"))
     first, second = ask_for(cluster, "first", "disk-0"), ask_for(cluster, "second", "disk-0")
     assert await cluster.results(first, first, second) == ["done", "done", "refused"]
-    await cluster.until(
-        lambda: cluster.find("claim", "first").bound and cluster.find("volume", "disk-0").claim
-    )
+    await cluster.until(lambda: cluster.find("claim", "first").bound and cluster.find("volume", "disk-0").claim)
     assert cluster.find("volume", "disk-0").claim == reference(cluster, "first")
 
 
@@ -229,18 +223,14 @@ async def test_provisioning_is_asked_for_on_one_node(start):
 
 async def test_volumes_that_cannot_all_be_had_are_not_asked_for(start):
     cluster = await start(pod("a"), storage_class("disk"), slow_claim("data"))
-    choices = (
-        VolumeChoice(reference(cluster, "data")),
-        VolumeChoice(ClaimRef(cluster.key("data"), STRANGER)),
-    )
+    choices = (VolumeChoice(reference(cluster, "data")), VolumeChoice(ClaimRef(cluster.key("data"), STRANGER)))
     command = BindVolumes(**cluster.about("pod", "a"), node="n1", unit="a", volumes=choices)
     assert await cluster.results(command) == ["refused"]
     assert (await settled(cluster)).find("claim", "data").selected_node == ""
 
 
 @pytest.mark.parametrize(
-    ("cause", "reverted", "left"),
-    [("timeout", "n1", "n1"), ("node-gone", "n2", "n1"), ("node-gone", "n1", "")],
+    ("cause", "reverted", "left"), [("timeout", "n1", "n1"), ("node-gone", "n2", "n1"), ("node-gone", "n1", "")]
 )
 async def test_a_revert_clears_only_the_choice_of_a_node_that_is_gone(start, cause, reverted, left):
     cluster = await start(pod("a"), storage_class("disk"), slow_claim("data", **{SELECTED_NODE: "n1"}))

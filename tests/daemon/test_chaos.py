@@ -93,9 +93,7 @@ def misread(patch, kind, **fields):
         return Changed(replace(event.object, **fields)) if isinstance(event, Changed) else event
 
     def mistaken(self, entry):
-        return apply(
-            self, replace(entry, events=[*map(altered, entry.events)]) if entry.kind == kind else entry
-        )
+        return apply(self, replace(entry, events=[*map(altered, entry.events)]) if entry.kind == kind else entry)
 
     patch.setattr(cache.Cache, "apply", mistaken)
 
@@ -108,11 +106,7 @@ def subgroups_are_ignored(patch):
     misread(patch, "group", subgroups=())
 
 
-NEEDS = {
-    no_assumed_cards: "deviceshare",
-    topologies_are_ignored: '"hard"',
-    subgroups_are_ignored: "partitionPolicy",
-}
+NEEDS = {no_assumed_cards: "deviceshare", topologies_are_ignored: '"hard"', subgroups_are_ignored: "partitionPolicy"}
 
 
 @pytest.mark.parametrize(

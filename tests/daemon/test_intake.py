@@ -52,13 +52,7 @@ def test_a_late_deletion_spares_a_namesake():
 
 def test_each_kind_gets_one_entry_and_what_is_referred_to_comes_first():
     pod = Pod(name="p", namespace="n", uid="9")
-    news = [
-        Changed(pod),
-        Changed(A),
-        Answered("bind", "8"),
-        Configured(Policy(actions=("allocate",))),
-        Changed(B),
-    ]
+    news = [Changed(pod), Changed(A), Answered("bind", "8"), Configured(Policy(actions=("allocate",))), Changed(B)]
     assert [entry.kind for entry in entries_for(Cache(), news, 0)] == ["config", "outcome", "node", "pod"]
 
 

@@ -112,18 +112,12 @@ async def test_a_scheduler_that_knows_no_gangs_and_no_admission(tmp_path):
     world.run("1m")
 
     [found] = (await world.shadow_report(tmp_path))["differences"]
-    assert (found["kind"], found["pods"], found["cause"]) == (
-        "would-wait",
-        ["default/train-0"],
-        "missing-pods",
-    )
+    assert (found["kind"], found["pods"], found["cause"]) == ("would-wait", ["default/train-0"], "missing-pods")
 
 
 async def test_evictions_on_either_side(tmp_path):
     preempting = config("enqueue, allocate, preempt", ["priority"], ["gang", "predicates"])
-    world = Beside(
-        preempting, node("a"), priority_class("urgent", 100), job("low", cpu=8), job("idle", cpu=0)
-    )
+    world = Beside(preempting, node("a"), priority_class("urgent", 100), job("low", cpu=8), job("idle", cpu=0))
     for name in ("low", "idle"):
         world.admit(name)
         world.bind(f"{name}-main-0")
@@ -204,15 +198,11 @@ def test_beside_the_real_kube_scheduler(control_plane, kube, tmp_path):
     assert (report["agreed"]["bind"], report["unjudged"]["noGroup"]) == (1, 0)
 
     result = tephra("whatif", log, "--output", "json").json
-    placed = [
-        {pod for pod, entry in result[run]["pods"].items() if entry["node"]} for run in ("recorded", "whatif")
-    ]
+    placed = [{pod for pod, entry in result[run]["pods"].items() if entry["node"]} for run in ("recorded", "whatif")]
     assert placed == [{name("web"), *half_a_gang["pods"]}, {name("web")}]
     assert result["whatif"]["pods"][name("web")]["phase"] == "Succeeded"
     assert not result["fidelity"]["exact"]
 
-    assert (
-        "nvidia.com/gpu" in tephra("explain", log, f"job/{name('train')}", "--output", "json").json["reason"]
-    )
+    assert "nvidia.com/gpu" in tephra("explain", log, f"job/{name('train')}", "--output", "json").json["reason"]
     assert tephra("export", log, tmp_path / "public.db", "--anonymize").status == 0
     assert kube.namespace.encode() not in (tmp_path / "public.db").read_bytes()

@@ -10,9 +10,7 @@ def scenario(*manifests):
 
 
 def test_a_gang_waits_until_every_member_fits():
-    world = World(
-        node("a", gpus=8), gang("train", pods=2, gpus=8), config("allocate", ["gang", "predicates"])
-    )
+    world = World(node("a", gpus=8), gang("train", pods=2, gpus=8), config("allocate", ["gang", "predicates"]))
     world.settle()
     assert world.placed("train") == []
     assert world.why("train").more_nodes_help

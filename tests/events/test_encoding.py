@@ -21,9 +21,7 @@ def pod(number, shape=SMALL, **fields):
 
 
 def binds(count):
-    return Decided(
-        engine="1", commands=tuple(Bind(uid=f"u{n}", pod=f"ns/p{n}", node="a") for n in range(count))
-    )
+    return Decided(engine="1", commands=tuple(Bind(uid=f"u{n}", pod=f"ns/p{n}", node="a") for n in range(count)))
 
 
 STORY = [
@@ -163,9 +161,7 @@ def test_any_splice_is_damage_at_its_position(index, start, length, inserted):
 
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers(-2, 5) | st.text(max_size=3),
-    lambda inner: (
-        st.lists(inner, max_size=4) | st.dictionaries(st.sampled_from(["event", "requests"]), inner)
-    ),
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.sampled_from(["event", "requests"]), inner),
     max_leaves=6,
 )
 

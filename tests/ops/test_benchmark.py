@@ -34,7 +34,5 @@ def test_wrong_placements_are_found():
 
     assert cluster.faults(good) == []
     assert cluster.faults(good | {"gang-0-7": ""}) == ["gangs that are not whole: 1, such as gang-0"]
-    assert cluster.faults(good | {"gang-0-7": "node-0"}) == [
-        "nodes that break anti-affinity: 1, such as node-0"
-    ]
+    assert cluster.faults(good | {"gang-0-7": "node-0"}) == ["nodes that break anti-affinity: 1, such as node-0"]
     assert "overbooked nodes: 1, such as node-3" in cluster.faults(dict.fromkeys(good, "node-3"))

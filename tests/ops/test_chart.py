@@ -80,13 +80,7 @@ def installed(plane, kube, folder, *options):
         conf.write_text(Release().one("ConfigMap")["data"][KEY])
         ports = [f"--{flag}=127.0.0.1:0" for flag in ("listen", "listen-address", "healthz-address")]
         kubeconfig = plane.kubeconfig_for("chart", {"token": token})
-        flags = [
-            *release.container["args"][1:],
-            *ports,
-            f"--scheduler-conf={conf}",
-            "--kubeconfig",
-            kubeconfig,
-        ]
+        flags = [*release.container["args"][1:], *ports, f"--scheduler-conf={conf}", "--kubeconfig", kubeconfig]
         account = f"--as=system:serviceaccount:{kube.namespace}:tephra"
         eventually(lambda: plane.kubectl("auth", "can-i", "list", "nodes", account, check=False) == "yes\n")
         yield release, flags
@@ -166,10 +160,7 @@ def test_a_wrong_value_is_refused(value, complaint):
     ("options", "needs"),
     [
         ((), {"lease_namespace": "volcano-system"}),
-        (
-            ("--set=rbac.nodeLock=true,lease.namespace=other",),
-            {"lease_namespace": "other", "node_lock": True},
-        ),
+        (("--set=rbac.nodeLock=true,lease.namespace=other",), {"lease_namespace": "other", "node_lock": True}),
         ((*SHADOW, "--set=rbac.nodeLock=true"), {"shadow": True}),
     ],
 )
@@ -195,12 +186,8 @@ def test_the_api_server_accepts_it_under_the_restricted_pod_standard(profile, co
     assert answer.count("created") == len(release.objects)
 
 
-def test_under_its_role_it_passes_preflight_schedules_and_fails_over(
-    control_plane, kube, nats_server, tmp_path
-):
-    with installed(
-        control_plane, kube, tmp_path, f"--set=log.nats.url={nats_server.address()}"
-    ) as installation:
+def test_under_its_role_it_passes_preflight_schedules_and_fails_over(control_plane, kube, nats_server, tmp_path):
+    with installed(control_plane, kube, tmp_path, f"--set=log.nats.url={nats_server.address()}") as installation:
         release, flags = installation
         environment = {each["name"]: each["value"] for each in release.container["env"]}
         environment["XDG_CACHE_HOME"] = str(tmp_path)
@@ -227,11 +214,7 @@ def test_under_its_role_it_passes_preflight_schedules_and_fails_over(
 
 def test_under_its_role_a_shadow_decides_and_changes_nothing(control_plane, kube, tmp_path):
     kube.create(node("chart-a", gpus=8), *gang("train", pods=2, gpus=4))
-    default = {
-        "apiVersion": "scheduling.volcano.sh/v1beta1",
-        "kind": "Queue",
-        "metadata": {"name": "default"},
-    }
+    default = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue", "metadata": {"name": "default"}}
     control_plane.apply(default | {"spec": {"weight": 1}})
     before = kube.list("Pod") + kube.list("PodGroup")
     with installed(control_plane, kube, tmp_path, *SHADOW) as (_, flags), Daemon(tmp_path, *flags) as shadow:

@@ -71,7 +71,5 @@ def test_an_installed_copy_runs_the_demo(origin, request, tmp_path):
     (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
     elsewhere = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": ""}}
 
-    assert run(python, "-c", "import tephra.daemon as d; print(d.__file__)", **elsewhere).startswith(
-        str(packages)
-    )
+    assert run(python, "-c", "import tephra.daemon as d; print(d.__file__)", **elsewhere).startswith(str(packages))
     assert run(environment / "bin" / "tephra", "demo", **elsewhere).strip()

@@ -34,11 +34,7 @@ def test_the_rules_are_valid_and_fire_when_they_should():
 
 
 def test_every_alert_is_seen_both_firing_and_silent_and_is_in_the_runbook():
-    checks = [
-        check
-        for case in yaml.safe_load(ALERT_TESTS.read_text())["tests"]
-        for check in case["alert_rule_test"]
-    ]
+    checks = [check for case in yaml.safe_load(ALERT_TESTS.read_text())["tests"] for check in case["alert_rule_test"]]
     seen = {(check["alertname"], bool(check["exp_alerts"])) for check in checks}
     assert seen == {(rule["alert"], fires) for rule in RULES for fires in (True, False)}
     runbook = (ROOT / "docs" / "operations.md").read_text()
@@ -63,9 +59,7 @@ def test_every_metric_and_label_that_they_name_is_exported(control_plane, tmp_pa
         kube.create(node("watched", gpus=8), *gang("runs", pods=2, gpus=1))
         kube.create(storage_class("never"), claim("data", storage_class="never"))
         kube.create(*gang("reverts", pods=1, claims=["data"]))
-        eventually(
-            lambda: kube.placements() and daemon.metric("tephra_volume_reverts_total", cause="timeout")
-        )
+        eventually(lambda: kube.placements() and daemon.metric("tephra_volume_reverts_total", cause="timeout"))
         samples = daemon.samples()
         declared = set(re.findall(r"^# TYPE (\S+)", daemon.get("/metrics")[1], re.MULTILINE))
 

@@ -117,15 +117,9 @@ async def test_a_reader_reads_what_tephra_writes(servers):
 
 
 async def test_a_reader_cannot_change_the_log(servers):
-    async with (
-        servers.log("tephra", "write", "guarded") as log,
-        servers.client("reader") as (client, complaints),
-    ):
+    async with servers.log("tephra", "write", "guarded") as log, servers.client("reader") as (client, complaints):
         await persistently(log.append, messages(1, 2))
-        for subject in (
-            "tephra.guarded.pod",
-            *(f"$JS.API.STREAM.{v}.tephra-guarded" for v in ("PURGE", "DELETE")),
-        ):
+        for subject in ("tephra.guarded.pod", *(f"$JS.API.STREAM.{v}.tephra-guarded" for v in ("PURGE", "DELETE"))):
             await client.publish(subject, b"{}")
             assert "permissions violation" in str(await asyncio.wait_for(complaints.get(), 10))
         answers = await client.subscribe("tephra.guarded.pod")

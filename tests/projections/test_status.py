@@ -1,17 +1,6 @@
 from tephra.events.status import GroupStatus, PodStatus, QueueStatus
 from tephra.projections.status import StatusBoard
-from tests.support.world import (
-    World,
-    claim,
-    config,
-    gang,
-    job,
-    node,
-    plugin,
-    priority_class,
-    queue,
-    storage_class,
-)
+from tests.support.world import World, claim, config, gang, job, node, plugin, priority_class, queue, storage_class
 
 
 def shown(world, kind):
@@ -78,10 +67,7 @@ def test_a_backlogs_reasons_are_not_rewritten_each_time_a_job_ends():
     before = len(world.entries)
     world.run("80s")
     noted = [
-        marks.job
-        for entry in world.entries[before:]
-        if entry.kind == "session"
-        for marks in entry.events[0].marks
+        marks.job for entry in world.entries[before:] if entry.kind == "session" for marks in entry.events[0].marks
     ]
     assert len(world.issued("bind")) == 16
     assert len(noted) <= 8

@@ -62,18 +62,14 @@ class Browser:
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
         self._call("POST", "/url", url="about:blank")
         self._devtools("Emulation.setDeviceMetricsOverride", **size)
-        self._devtools(
-            "Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}]
-        )
+        self._devtools("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
         self._call("POST", "/url", url=url)
 
     def run(self, script, *arguments):
         return self._call("POST", "/execute/sync", script=script, args=arguments)
 
     def texts(self, selector):
-        texts = self.run(
-            "return [...document.querySelectorAll(arguments[0])].map(e => e.innerText)", selector
-        )
+        texts = self.run("return [...document.querySelectorAll(arguments[0])].map(e => e.innerText)", selector)
         return [" ".join(text.split()) for text in texts]
 
     def shows(self, words, selector="main"):

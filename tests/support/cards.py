@@ -6,9 +6,7 @@ REGISTER = "volcano.sh/node-vgpu-register"
 ASSIGNED = "volcano.sh/vgpu-ids-new"
 
 
-def card_node(
-    name, *, cards=1, size=8000, slots=10, model="NVIDIA-L4", mode="hami-core", annotations=(), **options
-):
+def card_node(name, *, cards=1, size=8000, slots=10, model="NVIDIA-L4", mode="hami-core", annotations=(), **options):
     """Its cards are `<name>0`..., and `model` may be a list with one for each."""
     models = [model] * cards if isinstance(model, str) else model
     register = "".join(f"{name}{at},{slots},{size},{each},true,{mode}:" for at, each in enumerate(models))
@@ -48,16 +46,12 @@ def holder(name, card, memory, cores=0, **options):
 def sharing(*more_plugins, actions="enqueue, allocate, backfill", **arguments):
     """A configuration with deviceshare on. Its arguments are given without their prefix."""
     prefixed = {f"deviceshare.{name}": value for name, value in {"VGPUEnable": True, **arguments}.items()}
-    return config(
-        actions, ["priority"], ["gang", "predicates", plugin("deviceshare", prefixed), *more_plugins]
-    )
+    return config(actions, ["priority"], ["gang", "predicates", plugin("deviceshare", prefixed), *more_plugins])
 
 
 def assigned(world):
     """What was written for the device plugin, by pod name."""
-    return {
-        bind.pod.removeprefix("default/"): bind.annotations.get(ASSIGNED) for bind in world.issued("bind")
-    }
+    return {bind.pod.removeprefix("default/"): bind.annotations.get(ASSIGNED) for bind in world.issued("bind")}
 
 
 def cards_of(world, name):

@@ -28,12 +28,7 @@ def tephra(*arguments, stdin=b""):
     """In this process, which is quick; on a thread, so that an async test can call it too."""
     out, err = (io.TextIOWrapper(io.BytesIO(), encoding="utf-8", write_through=True) for _ in range(2))
     given = io.TextIOWrapper(io.BytesIO(stdin.encode() if isinstance(stdin, str) else stdin))
-    with (
-        redirect_stdout(out),
-        redirect_stderr(err),
-        patch("sys.stdin", given),
-        ThreadPoolExecutor(1) as thread,
-    ):
+    with redirect_stdout(out), redirect_stderr(err), patch("sys.stdin", given), ThreadPoolExecutor(1) as thread:
         status = thread.submit(main, [str(each) for each in arguments]).result()
     return Result(status, out.buffer.getvalue().decode(), err.buffer.getvalue().decode())
 

@@ -17,8 +17,7 @@ from .servers import Process, free_ports, program
 
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "openssl")
 _CONTROLLERS = (
-    "persistentvolume-binder,pvc-protection,pv-protection,ephemeral-volume,"
-    "garbagecollector,disruption,resourcequota"
+    "persistentvolume-binder,pvc-protection,pv-protection,ephemeral-volume,garbagecollector,disruption,resourcequota"
 )
 
 

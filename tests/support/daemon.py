@@ -18,9 +18,7 @@ TEPHRA = (sys.executable, "-m", "tephra.daemon.cli")
 
 
 def run_tephra(*arguments, **options):
-    return subprocess.run(
-        [*TEPHRA, *map(str, arguments)], text=True, capture_output=True, timeout=120, **options
-    )
+    return subprocess.run([*TEPHRA, *map(str, arguments)], text=True, capture_output=True, timeout=120, **options)
 
 
 def replayed(log):
@@ -100,11 +98,7 @@ class Daemon:
 
     def metric(self, name, **labels):
         """The value of the one series that has these labels, or None."""
-        found = [
-            each.value
-            for each in self.samples()
-            if each.name == name and labels.items() <= each.labels.items()
-        ]
+        found = [each.value for each in self.samples() if each.name == name and labels.items() <= each.labels.items()]
         assert len(found) <= 1
         return found[0] if found else None
 

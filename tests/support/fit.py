@@ -33,9 +33,7 @@ def bound(name, mode="ReadWriteOnce", **volume_options):
 def local(name, node, size="1Gi"):
     """A volume of the class `local` that only this node can mount."""
     term = {"matchExpressions": [{"key": HOSTNAME, "operator": "In", "values": [node]}]}
-    return volume(
-        name, storage_class="local", size=size, nodeAffinity={"required": {"nodeSelectorTerms": [term]}}
-    )
+    return volume(name, storage_class="local", size=size, nodeAffinity={"required": {"nodeSelectorTerms": [term]}})
 
 
 def repelling(labels, key=HOSTNAME):

@@ -43,9 +43,7 @@ def node(name, *, cpu=8, memory="32Gi", gpus=0, pods=110, labels=None, annotatio
     return manifest("Node", name, labels=labels, annotations=annotations, spec=spec, status=status)
 
 
-def pod(
-    name, *, group="", cpu=1, memory="1Gi", gpus=0, claims=(), env=None, labels=None, annotations=None, **spec
-):
+def pod(name, *, group="", cpu=1, memory="1Gi", gpus=0, claims=(), env=None, labels=None, annotations=None, **spec):
     """Other keywords are fields of its spec, such as `nodeName`."""
     container = {
         "name": "main",
@@ -134,9 +132,7 @@ class Kube:
         self.namespace = f"test-{secrets.token_hex(4)}"
         self._token = plane.token
         context = ssl.create_default_context(cafile=plane.ca)
-        self._connection = http.client.HTTPSConnection(
-            urlsplit(plane.url).netloc, timeout=60, context=context
-        )
+        self._connection = http.client.HTTPSConnection(urlsplit(plane.url).netloc, timeout=60, context=context)
         self._cluster_wide = []
 
     def __enter__(self):
@@ -209,11 +205,7 @@ class Kube:
 
     def placements(self):
         """The node of each pod that has one, by name."""
-        return {
-            p["metadata"]["name"]: p["spec"]["nodeName"]
-            for p in self.list("Pod")
-            if p["spec"].get("nodeName")
-        }
+        return {p["metadata"]["name"]: p["spec"]["nodeName"] for p in self.list("Pod") if p["spec"].get("nodeName")}
 
     def events(self, name):
         """The type, reason and message of each Event about an object in the namespace, oldest first."""

@@ -38,9 +38,7 @@ class Proxy:
     async def __aenter__(self):
         tls = ssl.create_default_context(cafile=self._plane.ca)
         self._client = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=tls, limit=0))
-        self._runner = web.ServerRunner(
-            web.Server(self._serve, handler_cancellation=True), shutdown_timeout=0.1
-        )
+        self._runner = web.ServerRunner(web.Server(self._serve, handler_cancellation=True), shutdown_timeout=0.1)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0).start()
         self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
@@ -86,11 +84,7 @@ class Proxy:
             return await self._relay(request, upstream, line)
 
     async def _forward(self, request, body):
-        headers = {
-            name: request.headers[name]
-            for name in ("Authorization", "Content-Type")
-            if name in request.headers
-        }
+        headers = {name: request.headers[name] for name in ("Authorization", "Content-Type") if name in request.headers}
         url = URL(self._plane.url + request.raw_path, encoded=True)
         return await self._client.request(request.method, url, data=body, headers=headers)
 

@@ -17,9 +17,7 @@ def write_queue(queue: Queue) -> wire.Queue:
         reclaimable=queue.reclaimable,
         affinity=wire.QueueAffinity(_node_groups(queue.affinity), _node_groups(queue.anti_affinity)),
     )
-    return wire.Queue(
-        parts.metadata(queue, annotations=queue.annotations), spec, wire.QueueStatus(queue.state)
-    )
+    return wire.Queue(parts.metadata(queue, annotations=queue.annotations), spec, wire.QueueStatus(queue.state))
 
 
 def _node_groups(groups: NodeGroups | None) -> wire.NodeGroups | None:
@@ -43,9 +41,7 @@ def write_group(group: Group) -> wire.Group:
 def _topology(topology: Topology | None) -> wire.NetworkTopology | None:
     if topology is None:
         return None
-    return wire.NetworkTopology(
-        "hard" if topology.hard else "soft", topology.highest_tier, topology.highest_tier_name
-    )
+    return wire.NetworkTopology("hard" if topology.hard else "soft", topology.highest_tier, topology.highest_tier_name)
 
 
 def _subgroup(policy: SubGroupPolicy) -> wire.SubGroupPolicy:

@@ -35,9 +35,7 @@ def write_containers(shape: Shape) -> tuple[tuple[wire.Container, ...], tuple[wi
         _share_out(name, shape, shares, init)
     _share_out_cards(shape, shares, init)
 
-    ports = tuple(
-        wire.Port(each.port, each.port, each.ip, parts.choice(each.protocol)) for each in shape.ports
-    )
+    ports = tuple(wire.Port(each.port, each.port, each.ip, parts.choice(each.protocol)) for each in shape.ports)
     containers = tuple(
         wire.Container(f"c{index}", image or "", share.written(), ports if index == 0 else ())
         for index, (share, image) in enumerate(zip_longest(shares, shape.images))
@@ -94,9 +92,7 @@ def _share_out_cards(shape: Shape, shares: list[_Share], init: _Share) -> None:
 
 
 def _card_limits(card: CardRequest, counted: bool) -> Resources:
-    limits = {
-        name: getattr(card, field) * UNIT for field, name in CARD_RESOURCES.items() if getattr(card, field)
-    }
+    limits = {name: getattr(card, field) * UNIT for field, name in CARD_RESOURCES.items() if getattr(card, field)}
     if card.cards == 1 and not counted:  # One card is what a limit on memory alone asks for.
         del limits[_CARD_COUNT]
         limits.setdefault(_CARD_MEMORY, 0)

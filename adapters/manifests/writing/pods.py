@@ -25,8 +25,7 @@ def _spec(pod: Pod) -> wire.PodSpec:
     containers, init_containers = write_containers(shape)
     claims = [_claim(pod, claim, index) for index, claim in enumerate(pod.claims)]
     disks = [
-        wire.PodVolume(name=f"disk-{index}", **disk_source(disk))
-        for index, disk in enumerate(shape.inline_volumes)
+        wire.PodVolume(name=f"disk-{index}", **disk_source(disk)) for index, disk in enumerate(shape.inline_volumes)
     ]
     return wire.PodSpec(
         containers=containers,
@@ -57,9 +56,7 @@ def _claim(pod: Pod, claim: PodClaim, index: int) -> wire.PodVolume:
 
 
 def _affinity(shape: Shape) -> wire.Affinity | None:
-    preferred = tuple(
-        wire.PreferredNodeTerm(each.weight, parts.node_term(each.term)) for each in shape.preferred_nodes
-    )
+    preferred = tuple(wire.PreferredNodeTerm(each.weight, parts.node_term(each.term)) for each in shape.preferred_nodes)
     affinity = wire.Affinity(
         wire.NodeAffinity(parts.node_selector(shape.required_nodes), preferred),
         _pod_affinity(shape.affinity),

@@ -32,9 +32,7 @@ def write_claim(claim: Claim) -> wire.Claim:
         selector=parts.label_selector(claim.selector or None),
         volume_name=claim.volume,
     )
-    metadata = parts.metadata(
-        claim, annotations=annotations, owner=claim.owner, terminating=claim.terminating
-    )
+    metadata = parts.metadata(claim, annotations=annotations, owner=claim.owner, terminating=claim.terminating)
     return wire.Claim(metadata, spec, wire.Phase(claim.phase))
 
 

@@ -48,9 +48,7 @@ class Allocate(Action):
 
     def _others_expect_pods(self, idle: list[QueueState]) -> bool:
         """A job that was only just admitted may yet use the room within its queue's share."""
-        admitted = (
-            job for job in self.session.jobs.values() if job.phase == "Inqueue" and job.queue not in idle
-        )
+        admitted = (job for job in self.session.jobs.values() if job.phase == "Inqueue" and job.queue not in idle)
         return any(job.short_of_pods and not job.marks.stuck for job in admitted)
 
     def _admit_everyone(self) -> None:

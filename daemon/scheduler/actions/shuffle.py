@@ -16,15 +16,7 @@ class Shuffle(Action):
         for tier in tiers:
             victims = {task.pod.key: (task, plugin.name) for plugin in tier for task in plugin.displaces()}
             batches = [
-                (
-                    Evict(
-                        pod=key,
-                        uid=task.pod.uid,
-                        node=task.node,
-                        action=self.name,
-                        rule=f"displaced by {plugin}",
-                    ),
-                )
+                (Evict(pod=key, uid=task.pod.uid, node=task.node, action=self.name, rule=f"displaced by {plugin}"),)
                 for key, (task, plugin) in sorted(victims.items())
             ]
             if batches:

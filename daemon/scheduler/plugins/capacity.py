@@ -87,9 +87,7 @@ class Capacity(Shares):
             and not self.deserved(claimant).keys() & wanted.keys()
         ):
             return False
-        return all(
-            self._borrows(level, held) for level in (queue, *guardians) if level not in claimant.lineage
-        )
+        return all(self._borrows(level, held) for level in (queue, *guardians) if level not in claimant.lineage)
 
     def _borrows(self, queue: QueueState, held: Amounts) -> bool:
         deserved = self.deserved(queue)

@@ -14,6 +14,4 @@ class Conformance(Protection):
     judges_gang_actions = True
 
     def protects(self, bid: Bid, victims: Sequence[Task]) -> bool:
-        return any(
-            t.pod.namespace == "kube-system" or t.pod.shape.priority_class in _CRITICAL for t in victims
-        )
+        return any(t.pod.namespace == "kube-system" or t.pod.shape.priority_class in _CRITICAL for t in victims)

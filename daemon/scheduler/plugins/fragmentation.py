@@ -81,8 +81,6 @@ def _without(hosts: Hosts, task: Task) -> Hosts:
 
 def _first_twins(stock: Stock, among: Mask) -> Ints:
     """For each card, the first position on its node of a card just like it, which need be tried only once."""
-    alike = np.all(
-        [line[:, None] == line for line in (among, stock.slots, stock.memory, *stock.used)], axis=0
-    )
+    alike = np.all([line[:, None] == line for line in (among, stock.slots, stock.memory, *stock.used)], axis=0)
     twins: Ints = alike.argmax(axis=0)
     return twins

@@ -20,9 +20,7 @@ class Overcommit(Plugin):
     def _limit(self) -> Resources:
         written = self.argument(_FACTOR)
         factor = Fraction(str(written if 1 <= written < 1e18 else self.defaults[_FACTOR]))
-        return {
-            r: n * factor.numerator // factor.denominator for r, n in self.session.cache.nodes.total.items()
-        }
+        return {r: n * factor.numerator // factor.denominator for r, n in self.session.cache.nodes.total.items()}
 
     @cached_property
     def _releasing(self) -> Resources:

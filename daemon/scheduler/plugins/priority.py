@@ -24,9 +24,7 @@ class Priority(Plugin):
 
     def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
         owner = self.session.job(victims[0].job)
-        return (
-            victims[0].priority < bid.task.priority if owner is bid.job else owner.priority < bid.job.priority
-        )
+        return victims[0].priority < bid.task.priority if owner is bid.job else owner.priority < bid.job.priority
 
     def protects(self, bid: Bid, victims: Sequence[Task]) -> bool:
         return self.session.job(victims[0].job).priority > bid.job.priority

@@ -22,9 +22,7 @@ class Proportion(Shares):
 
     @cached_property
     def _active(self) -> list[QueueState]:
-        return [
-            queue for queue in self.session.ledger.queues.values() if queue.load.unfinished and queue.sound
-        ]
+        return [queue for queue in self.session.ledger.queues.values() if queue.load.unfinished and queue.sound]
 
     @cached_property
     def _requests(self) -> dict[QueueState, Resources]:
@@ -72,9 +70,7 @@ class Proportion(Shares):
         if job not in self._supposed:
             requests = self._requests | {job.queue: self.session.ledger.request(job.queue, supposing=job)}
             deserved = {queue: dict(amounts) for queue, amounts in self._divided.items()}
-            for resource in (
-                self.counted(job.queue, job.unused_minimum).keys() & self.session.cache.nodes.total.keys()
-            ):
+            for resource in self.counted(job.queue, job.unused_minimum).keys() & self.session.cache.nodes.total.keys():
                 for queue, amount in self._divide(resource, requests).items():
                     if resource != PODS or self.counted(queue, {PODS: 1}):
                         deserved[queue][resource] = amount
@@ -130,11 +126,7 @@ class Proportion(Shares):
             for queue, deserved in self._divided.items():
                 if deserved.get(name, 0) * weight > amount * _weight(queue):
                     amount, weight = deserved[name], _weight(queue)
-            best[name] = (
-                amount,
-                weight,
-                total - sum(deserved.get(name, 0) for deserved in self._divided.values()),
-            )
+            best[name] = (amount, weight, total - sum(deserved.get(name, 0) for deserved in self._divided.values()))
         return best
 
     def deserves(self, queue: QueueState, more: Amounts) -> bool:
@@ -153,9 +145,7 @@ class Proportion(Shares):
 
     def may_lend(self, queue: QueueState) -> bool:
         deserved = self.deserved(queue)
-        return any(
-            amount > deserved.get(name, 0) for name, amount in self.counted(queue, queue.allocated).items()
-        )
+        return any(amount > deserved.get(name, 0) for name, amount in self.counted(queue, queue.allocated).items())
 
     def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
         queue = self.session.job(victims[0].job).queue

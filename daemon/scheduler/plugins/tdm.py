@@ -100,11 +100,7 @@ class TimeDivision(Plugin):
         if not self._zones:
             return []
         session = self.session
-        tasks = (
-            t
-            for row in np.flatnonzero(self._revocable[1])
-            for t in session.room.table.loads[row].tasks.values()
-        )
+        tasks = (t for row in np.flatnonzero(self._revocable[1]) for t in session.room.table.loads[row].tasks.values())
         return [
             task
             for task in tasks

@@ -43,17 +43,13 @@ def outlook(session: Session, job: Job, seats: Sequence[Seat]) -> Outlook:
     queues = {}
     for queue in job.queue.lineage:
         # Whichever pods end, what the nodes lack comes back to the queue that now holds it.
-        lacks = (
-            lowest(excess(needs[row], free[row]), _held_in(session, queue, present[row])) for row in present
-        )
+        lacks = (lowest(excess(needs[row], free[row]), _held_in(session, queue, present[row])) for row in present)
         sure = (_held_in(session, queue, awaited[row]) for row in present)
         queues[queue] = excess(need, add_up(map(highest, lacks, sure)))
     room = add_up(lowest(needs[row], excess(free[row], {})) for row in needs)
     for limit in session.tiers.limits(job.queue):
         queue = limit.queue
-        left = {
-            name: most - queue.allocated.get(name, 0) for name, most in limit.amounts.items() if name in need
-        }
+        left = {name: most - queue.allocated.get(name, 0) for name, most in limit.amounts.items() if name in need}
         room = {name: min(amount, max(left.get(name, amount), 0)) for name, amount in room.items()}
         if any(queues[queue].get(name, 0) > amount for name, amount in left.items()):
             start, ending = _wait_for_queue(session, job, limit, {name: need[name] for name in left}, start)
@@ -77,9 +73,7 @@ def _contested(session: Session, job: Job, seats: Sequence[Seat]) -> tuple[dict[
         if task := job.record.pending.get(seat.pod_uid):
             kind = task.pod.uid if task.pod.claims else task.likeness
             if kind not in refusals:
-                refusals[kind] = [
-                    refusal for refusal in session.nodes.filters(task) if refusal.eviction_helps
-                ]
+                refusals[kind] = [refusal for refusal in session.nodes.filters(task) if refusal.eviction_helps]
             refused = any(refusal.nodes[rows[seat.node]] for refusal in refusals[kind])
             obstructed |= refused
             if refused or task.pod.shape.ports or task.pod.shape.anti_affinity:
@@ -96,18 +90,14 @@ def _wait_for_nodes(
     declarable: bool,
 ) -> tuple[Millis | None, dict[int, list[Task]]]:
     """When the nodes will have the room, if that is declared, and the pods that will be gone from each by then."""
-    waits = {
-        row: wait for row in present if (wait := declared_wait(session, needs[row], free[row], present[row]))
-    }
+    waits = {row: wait for row in present if (wait := declared_wait(session, needs[row], free[row], present[row]))}
     if declarable and len(waits) == len(present):
         start = max((wait.start for wait in waits.values()), default=session.now)
         return start, {row: wait.awaited for row, wait in waits.items()}
     awaited = {}
     for row, tasks in present.items():
         everything = _footprint(tasks)
-        spare = {
-            name: free[row][name] + everything.get(name, 0) - amount for name, amount in needs[row].items()
-        }
+        spare = {name: free[row][name] + everything.get(name, 0) - amount for name, amount in needs[row].items()}
         awaited[row] = [task for task in tasks if _must_end(task, spare)]
     return None, awaited
 
@@ -122,12 +112,8 @@ def _wait_for_queue(
         if wait := declared_wait(session, need, left, members):
             return max(start, wait.start), wait.awaited
     spare = {name: limit.amounts[name] - job.allocated.get(name, 0) - amount for name, amount in need.items()}
-    large = (
-        c for c in _cohorts(limit.queue) if any(_must_end(t, spare) for t in _pods_of(session, None, c[:1]))
-    )
-    return None, [
-        task for cohort in large for task in _pods_of(session, job, cohort) if _must_end(task, spare)
-    ]
+    large = (c for c in _cohorts(limit.queue) if any(_must_end(t, spare) for t in _pods_of(session, None, c[:1])))
+    return None, [task for cohort in large for task in _pods_of(session, job, cohort) if _must_end(task, spare)]
 
 
 def free_on(session: Session, row: int, resources: Iterable[str]) -> Resources:

@@ -27,9 +27,7 @@ def plan(session: Session, job: Job) -> tuple[Seat, ...] | None:
         with session.trial() as mark:
             if not Gang.of_minimum(session, job).seat_next(_Planner(session, job), pipelined=True):
                 return None
-            seats = tuple(
-                Seat(t.pod.uid, t.node, t.pod.shape.footprint) for t in session.since(mark, Step.SKETCH)
-            )
+            seats = tuple(Seat(t.pod.uid, t.node, t.pod.shape.footprint) for t in session.since(mark, Step.SKETCH))
     need: Resources = add_up(seat.requests for seat in seats)
     limits = (limit for limit in session.tiers.limits(job.queue) if not limit.soft)
     return None if any(shortfall(need, limit.amounts, job.allocated) for limit in limits) else seats
@@ -126,8 +124,7 @@ class _Planner(Scout):
             return next(iter(rows), None)
         need = task.pod.shape.footprint
         waits = [
-            declared_wait(session, need, free_on(session, row, need), leavers(session, self._job, row))
-            for row in rows
+            declared_wait(session, need, free_on(session, row, need), leavers(session, self._job, row)) for row in rows
         ]
         starts = [(wait.start, at) for at, wait in enumerate(waits) if wait]
         return rows[min(starts)[1] if starts else 0]

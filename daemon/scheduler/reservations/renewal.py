@@ -98,9 +98,7 @@ class Reservations:
         gained: Millis = earlier.gained if earlier and view.free <= earlier.free else session.now
         limit = reserve_for(session)
         if limit is not None and session.has_come(gained + max(limit, 1000)):
-            job.marks = replace(
-                job.marks, reservation=None, lapses=job.marks.lapses + 1, lapsed_at=session.now
-            )
+            job.marks = replace(job.marks, reservation=None, lapses=job.marks.lapses + 1, lapsed_at=session.now)
             session.wake_at(session.now)
             return False
         since = earlier.since if earlier else session.now
@@ -110,9 +108,7 @@ class Reservations:
         with session.ledger.supposing(job) if job.short_of_pods else nullcontext():
             deserved = session.tiers.deserves(job.queue, more)
         rank = allocation_rank(session, job)
-        hold = Hold(
-            job, rank, since, view.start, deserved, view.needs, view.nodes, view.queues, view.contested
-        )
+        hold = Hold(job, rank, since, view.start, deserved, view.needs, view.nodes, view.queues, view.contested)
         session.set_aside.put(job.queue, hold)
         if job.phase == "Pending":
             if self._needs_slot(job):

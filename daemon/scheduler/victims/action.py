@@ -32,9 +32,7 @@ class EvictingAction(Action):
 
     def run(self) -> None:
         session = self.session
-        if not session.witness and (
-            not self.rules.tiers or (self.motive == "reclaim" and not self.rules.lenders())
-        ):
+        if not session.witness and (not self.rules.tiers or (self.motive == "reclaim" and not self.rules.lenders())):
             return
         lines = admitted_lines(session, rank=lambda _, job: session.tiers.job_rank(job))
         with session.looking_ahead():
@@ -93,9 +91,7 @@ class EvictingAction(Action):
         def gather(bid: Bid) -> list[Task]:
             if own:
                 return [task for task in running(job) if task.priority < bid.task.priority]
-            return [
-                task for task in rules.candidates(bid, tier) if not barred or self._kind(task) not in barred
-            ]
+            return [task for task in rules.candidates(bid, tier) if not barred or self._kind(task) not in barred]
 
         for _ in range(_MOST_RETRIES):
             search = Search(rules, job, tier, gather)
@@ -139,10 +135,7 @@ class EvictingAction(Action):
             return why_not
         gainer = {"action": self.name, "for_job": job.key, "for_queue": job.queue.name}
         batches = [
-            tuple(
-                Evict(pod=t.pod.key, uid=t.pod.uid, node=t.node, rule=bundle.rule, **gainer)
-                for t in bundle.tasks
-            )
+            tuple(Evict(pod=t.pod.key, uid=t.pod.uid, node=t.node, rule=bundle.rule, **gainer) for t in bundle.tasks)
             for bundle in bundles
         ]
         kept_room.keep(session, job, batches)

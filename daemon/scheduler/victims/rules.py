@@ -13,11 +13,7 @@ from ..ledger import QueueState
 from ..session import Session
 from ..tiers import VICTIM_SWITCHES
 
-_LEADERS = (
-    ("spark-role", "driver"),
-    ("ray.io/node-type", "head"),
-    ("training.kubeflow.org/job-role", "master"),
-)
+_LEADERS = (("spark-role", "driver"), ("ray.io/node-type", "head"), ("training.kubeflow.org/job-role", "master"))
 
 
 class Bundle(NamedTuple):
@@ -78,11 +74,7 @@ class Rules:
 
     @cached_property
     def _vetoes(self) -> list[VictimJudge]:
-        return [
-            judge
-            for judge in self.session.tiers.having("protects", self._switch)
-            if self.motive in judge.judges
-        ]
+        return [judge for judge in self.session.tiers.having("protects", self._switch) if self.motive in judge.judges]
 
     def bundle(self, bid: Bid, task: Task, tier: int, *, roughly: bool = False) -> Bundle | None:
         """What must go if this pod does, if this tier offers it and nothing protects it.
@@ -112,19 +104,13 @@ class Rules:
             return not (roughly and judge.judges_each_pod)
 
         judges = self.tiers[tier]
-        offered = all(
-            j.offers(bid, tasks) for j in judges if heard(j) and not (self.by_gang and j.name == "gang")
-        )
+        offered = all(j.offers(bid, tasks) for j in judges if heard(j) and not (self.by_gang and j.name == "gang"))
         if not offered or any(judge.protects(bid, tasks) for judge in self._vetoes if heard(judge)):
             return ""
         return " and ".join(judge.name for judge in judges)
 
     def _may_touch(self, bid: Bid, job: Job) -> bool:
-        if (
-            job.record.group is None
-            or len(job.seated) > len(job.awaiting)
-            or (job.seated and job is not bid.job)
-        ):
+        if job.record.group is None or len(job.seated) > len(job.awaiting) or (job.seated and job is not bid.job):
             return False
         if self.by_gang and self.motive == "preempt" and job.priority >= bid.job.priority:
             return False
@@ -184,11 +170,7 @@ class Rules:
         state = (len(session.commands), session.ledger.supposed)
         if self._lenders[0] != state:
             judges: list[Lender] = session.tiers.having("may_lend", self._switch)
-            queues = [
-                q
-                for q in session.ledger.queues.values()
-                if q.load.running and q.spec.reclaimable and q.exists
-            ]
+            queues = [q for q in session.ledger.queues.values() if q.load.running and q.spec.reclaimable and q.exists]
             self._lenders = (state, [q for q in queues if all(judge.may_lend(q) for judge in judges)])
         return self._lenders[1]
 
@@ -208,11 +190,7 @@ class VictimOrder:
         tiers = self._session.tiers
         if task.job not in self._jobs:
             job = self._session.job(task.job)
-            self._jobs[task.job] = (
-                self.nearness(job.queue),
-                tiers.queue_rank(job.queue),
-                tiers.plugin_rank(job),
-            )
+            self._jobs[task.job] = (self.nearness(job.queue), tiers.queue_rank(job.queue), tiers.plugin_rank(job))
         last = leads(task) and self._session.job(task.job).members > 1
         return (not last, self._jobs[task.job], tiers.task_rank(task), task.pod.namespace)
 

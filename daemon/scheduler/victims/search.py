@@ -242,11 +242,7 @@ class Search(Scout):
         by_node = self.pool(task).by_node
         for name in nodes:
             row = table.rows.get(name)
-            if (
-                row is not None
-                and usable[row]
-                and (bound := self._harm.at_least(task, row, by_node.get(name, [])))
-            ):
+            if row is not None and usable[row] and (bound := self._harm.at_least(task, row, by_node.get(name, []))):
                 heapq.heappush(self._options, _Option(bound, row))
 
     def _try_node(self, task: Task, row: int) -> _Option | None:
@@ -259,9 +255,7 @@ class Search(Scout):
         def done() -> bool:
             return not self._lacking(task, row) and session.nodes.passes(task, row)
 
-        victims = sorted(
-            self.pool(task).by_node.get(room.table.names[row], ()), key=self._order, reverse=True
-        )
+        victims = sorted(self.pool(task).by_node.get(room.table.names[row], ()), key=self._order, reverse=True)
         with session.trial() as mark:
             on_node = evict_until(self._rules, self._bid(task), self._tier, victims, helps, done)
             in_queue = None if on_node is None else self._make_queue_room(task)
@@ -278,9 +272,7 @@ class Search(Scout):
         if self._free_before is not None and (held := self._session.set_aside.on_nodes(task)) is not None:
             free = free - np.minimum(held[:, row], self._free_before[:, row].clip(min=0))
         return [
-            name
-            for name, (line, amount) in zip(shape.footprint, room.needs(shape), strict=True)
-            if free[line] < amount
+            name for name, (line, amount) in zip(shape.footprint, room.needs(shape), strict=True) if free[line] < amount
         ]
 
     def _spare(self, mark: int, bundles: list[Bundle], seats: list[Task]) -> list[Bundle]:
@@ -302,9 +294,7 @@ class Search(Scout):
         for seat in seats:
             if back := [task.pod.shape.footprint for task in bundle.tasks if task.node == seat.node]:
                 row, total = room.table.rows[seat.node], add_up(back)
-                if any(
-                    room.future[room.table.line(r), row] < total.get(r, 0) for r in seat.pod.shape.footprint
-                ):
+                if any(room.future[room.table.line(r), row] < total.get(r, 0) for r in seat.pod.shape.footprint):
                     return True
         return False
 

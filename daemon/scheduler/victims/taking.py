@@ -15,12 +15,7 @@ def evict(session: Session, bundles: Iterable[Bundle]) -> None:
 
 
 def evict_until(
-    rules: Rules,
-    bid: Bid,
-    tier: int,
-    victims: list[Task],
-    helps: Callable[[Task], bool],
-    done: Callable[[], bool],
+    rules: Rules, bid: Bid, tier: int, victims: list[Task], helps: Callable[[Task], bool], done: Callable[[], bool]
 ) -> list[Bundle] | None:
     """Evict those that help, in order, until done. Where gangs are kept whole, surplus pods go before any gang."""
     session = rules.session

@@ -39,8 +39,7 @@ class Rack:
         ]
         # Where there is no such thing as a group, each pod is a job of its own.
         self._news: list[Observation] = [
-            Listing(kind, [each for each in objects if each.kind == kind], absent=kind == Group.kind)
-            for kind in KINDS
+            Listing(kind, [each for each in objects if each.kind == kind], absent=kind == Group.kind) for kind in KINDS
         ]
         self._stirred = asyncio.Event()
 

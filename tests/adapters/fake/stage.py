@@ -31,9 +31,7 @@ def pod_spec(cpu=1, **spec):
 
 
 def pod(name="p", sim=None, meta=None, status=None, **spec):
-    return manifest(
-        "Pod", name, sim, meta, spec=pod_spec(**{"schedulerName": "volcano"} | spec), status=status
-    )
+    return manifest("Pod", name, sim, meta, spec=pod_spec(**{"schedulerName": "volcano"} | spec), status=status)
 
 
 def task(name="w", replicas=1, sim=None, spec=None, **fields):
@@ -56,9 +54,7 @@ def volume(name="pv", size="1Gi", **spec):
     return manifest("PersistentVolume", name, spec=spec)
 
 
-def storage_class(
-    name="disk", sim=None, meta=None, mode="WaitForFirstConsumer", provisioner="csi.example.com"
-):
+def storage_class(name="disk", sim=None, meta=None, mode="WaitForFirstConsumer", provisioner="csi.example.com"):
     return manifest("StorageClass", name, sim, meta, provisioner=provisioner, volumeBindingMode=mode)
 
 
@@ -122,16 +118,10 @@ class Stage:
 
     async def evict(self, name):
         victim = self.all("pod")[name]
-        return await self.do(
-            Evict(uid=victim.uid, pod=victim.key, node=victim.node, action="preempt", rule="")
-        )
+        return await self.do(Evict(uid=victim.uid, pod=victim.key, node=victim.node, action="preempt", rule=""))
 
     async def ask_for_volumes(self, on="n1", **volumes):
         """For the only pod: each claim with its chosen volume, or with none to provision one."""
         user, claims = self.one("pod"), self.all("claim")
-        choices = [
-            VolumeChoice(ClaimRef(claims[name].key, claims[name].uid), pv) for name, pv in volumes.items()
-        ]
-        return await self.do(
-            BindVolumes(uid=user.uid, pod=user.key, node=on, unit="", volumes=tuple(choices))
-        )
+        choices = [VolumeChoice(ClaimRef(claims[name].key, claims[name].uid), pv) for name, pv in volumes.items()]
+        return await self.do(BindVolumes(uid=user.uid, pod=user.key, node=on, unit="", volumes=tuple(choices)))

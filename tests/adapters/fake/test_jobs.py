@@ -89,12 +89,7 @@ async def test_a_restarted_job_queues_as_new_until_its_retries_are_spent():
     [
         ([task(sim={"runtime": 5})], {}, "Completed", ["Succeeded"]),
         ([task(sim=FAILS)], {}, "Failed", ["Failed"]),
-        (
-            [task(sim=FAILS), task("b", sim={"runtime": 6})],
-            {"minAvailable": 1},
-            "Completed",
-            ["Failed", "Succeeded"],
-        ),
+        ([task(sim=FAILS), task("b", sim={"runtime": 6})], {"minAvailable": 1}, "Completed", ["Failed", "Succeeded"]),
         ([task(sim={"runtime": 5}), task("b")], {"minSuccess": 1}, "Completed", ["Succeeded", "Deleted"]),
         (
             [task(sim={"runtime": 5}, policies=on("TaskCompleted", "CompleteJob")), task("b")],
@@ -112,19 +107,12 @@ async def test_a_restarted_job_queues_as_new_until_its_retries_are_spent():
 )
 async def test_a_finished_job_loses_its_group_and_unfinished_pods(tasks, spec, outcome, phases):
     stage = await (await running(job("j", *tasks, **spec))).wait(10)
-    assert stage.report("jobs")["j"] == {
-        "phase": "Completed",
-        "queue": "default",
-        "reason": None,
-        "outcome": outcome,
-    }
+    assert stage.report("jobs")["j"] == {"phase": "Completed", "queue": "default", "reason": None, "outcome": outcome}
     assert [stage.phases()[f"j-{each['name']}-0"] for each in tasks] == phases
     assert stage.all("group") == {}
 
 
-@pytest.mark.parametrize(
-    ("action", "pending"), [("RestartPod", 1), ("RestartPartition", 2), ("RestartTask", 4)]
-)
+@pytest.mark.parametrize(("action", "pending"), [("RestartPod", 1), ("RestartPartition", 2), ("RestartTask", 4)])
 async def test_a_partial_restart_spares_the_rest(action, pending):
     workers = task(replicas=4, partitionPolicy={"partitionSize": 2})
     stage = await running(job("j", workers, task("ps"), policies=on("PodEvicted", action)))

@@ -24,17 +24,13 @@ async def test_a_pod_ends_its_runtime_after_its_bind():
 async def test_a_repeat_is_harmless_and_a_namesake_is_safe():
     stage = await Stage.of(node(), node("n2"), pod())
     stranger = {"uid": "another", "pod": "default/p", "node": "n1"}
-    assert (
-        await stage.do(Bind(**stranger), Admit(uid="another", job=stage.one("group").key)) == ["refused"] * 2
-    )
+    assert await stage.do(Bind(**stranger), Admit(uid="another", job=stage.one("group").key)) == ["refused"] * 2
     assert await stage.bind("p", annotations={CARDS_ASSIGNED: "card-0"}) == ["done"]
     assert await stage.bind("p") == ["done"]
     assert await stage.bind("p", on="n2") == ["refused"]
     assert await stage.do(Evict(**stranger, action="preempt", rule="")) == ["done"]
     assert (stage.one("pod").terminating, stage.one("pod").annotations) == (False, {CARDS_ASSIGNED: "card-0"})
-    assert stage.cluster.report({})["commands"] == [
-        {"at": 0, "type": "bind", "pod": "default/p", "node": "n1"}
-    ]
+    assert stage.cluster.report({})["commands"] == [{"at": 0, "type": "bind", "pod": "default/p", "node": "n1"}]
 
 
 async def test_an_evicted_pod_runs_until_it_has_stopped_and_takes_its_group_along():
@@ -46,9 +42,7 @@ async def test_an_evicted_pod_runs_until_it_has_stopped_and_takes_its_group_alon
 
 
 async def test_a_pod_waits_for_its_stopping_namesake():
-    stage = await Stage.of(
-        node(), pod(sim={"delete-at": 5, "stop-time": 10}, nodeName="n1"), pod(sim={"at": 6})
-    )
+    stage = await Stage.of(node(), pod(sim={"delete-at": 5, "stop-time": 10}, nodeName="n1"), pod(sim={"at": 6}))
     assert (await stage.wait(14)).one("pod").terminating
     assert (await stage.wait(1)).report("pods")["p"]["createdAt"] == 15
 
@@ -57,9 +51,7 @@ async def test_a_replacement_keeps_identity_and_status_except_a_nodes():
     group = manifest("PodGroup", "g", spec={"minMember": 1})
     grown = manifest("PodGroup", "g", {"at": 5}, spec={"minMember": 2})
     down = node(sim={"at": 5}, conditions=[{"type": "Ready", "status": "False"}])
-    stage = await Stage.of(
-        node(), down, group, grown, pod(meta=MEMBER), pod(sim={"at": 5}, meta=MEMBER, cpu=2)
-    )
+    stage = await Stage.of(node(), down, group, grown, pod(meta=MEMBER), pod(sim={"at": 5}, meta=MEMBER, cpu=2))
     before = (await stage.start()).one("pod")
     after = (await stage.wait(5)).one("pod")
     assert after.shape.requests == {"cpu": 2000}
@@ -86,12 +78,7 @@ async def test_priority_comes_from_the_class_or_the_global_default():
         manifest("PriorityClass", "usual", value=3, globalDefault=True),
     )
     seen = {name: (each.shape.priority, each.shape.may_preempt) for name, each in stage.all("pod").items()}
-    assert seen == {
-        "named": (7, False),
-        "plain": (3, True),
-        "lost": (0, True),
-        "system": (2_000_001_000, True),
-    }
+    assert seen == {"named": (7, False), "plain": (3, True), "lost": (0, True), "system": (2_000_001_000, True)}
 
 
 async def test_bare_pods_get_a_group_that_an_owner_shares_and_sizes():
@@ -102,10 +89,7 @@ async def test_bare_pods_get_a_group_that_an_owner_shares_and_sizes():
         pod("alone", meta={"annotations": {"scheduling.volcano.sh/queue-name": "lab"}}),
         pod("foreign", schedulerName=None),
     )
-    assert {name: entry["queue"] for name, entry in stage.report("jobs").items()} == {
-        "alone": "lab",
-        "db": "default",
-    }
+    assert {name: entry["queue"] for name, entry in stage.report("jobs").items()} == {"alone": "lab", "db": "default"}
     shared = stage.all("group")["podgroup-u1"]
     assert (shared.min_member, shared.min_resources["cpu"], shared.min_resources["pods"]) == (3, 3000, 3000)
     assert (stage.all("pod")["db-2"].group, stage.all("pod")["foreign"].group) == ("podgroup-u1", "")
@@ -122,10 +106,7 @@ async def test_reasons_and_phases_come_from_published_statuses():
             *[notice] * 1001,
         ]
     )
-    assert (stage.report("pods")["p"]["reason"], stage.report("jobs")["p"]["reason"]) == (
-        "no cpu",
-        "over quota",
-    )
+    assert (stage.report("pods")["p"]["reason"], stage.report("jobs")["p"]["reason"]) == ("no cpu", "over quota")
     assert len(stage.cluster.notices) == 1000
     await stage.bind()
     stage.cluster.publish([GroupStatus(key=group.key, uid=group.uid, phase="Running", waiting="evicted")])
@@ -154,9 +135,7 @@ async def test_closing_spreads_to_children_and_ends_with_their_groups():
 
 async def test_budgets_follow_their_healthy_pods():
     def budget(name, sim=None, **spec):
-        return manifest(
-            "PodDisruptionBudget", name, sim, spec={"selector": {"matchLabels": {"app": "db"}}, **spec}
-        )
+        return manifest("PodDisruptionBudget", name, sim, spec={"selector": {"matchLabels": {"app": "db"}}, **spec})
 
     def allowed():
         return {name: each.allowed for name, each in stage.all("budget").items()}
@@ -174,9 +153,7 @@ async def test_budgets_follow_their_healthy_pods():
 async def test_a_quota_counts_the_unfinished_pods_of_its_namespace():
     quota = manifest("ResourceQuota", "q", spec={"hard": {"requests.cpu": 9, "pods": 9}})
     outside = pod(meta={"namespace": "team"})
-    stage = await Stage.of(
-        node(), quota, outside, job("j", task(replicas=2, spec={"cpu": 2}), sim={"runtime": 5})
-    )
+    stage = await Stage.of(node(), quota, outside, job("j", task(replicas=2, spec={"cpu": 2}), sim={"runtime": 5}))
     assert (await stage.start()).one("quota").used == {"pods": 2000, "requests.cpu": 4000}
     assert (await stage.wait(5)).one("quota").used == {}
 
@@ -186,10 +163,7 @@ async def test_a_recorded_group_keeps_its_identity_and_its_pods_behave_as_a_jobs
     group, first = replace(recorded.one("group"), created=5), recorded.one("pod")
     cues = {"enters": Cue("admitted"), "leaves": Cue("arrived", 60_000)}
     part = Part(pod=first, behaviour=Behaviour(runtime=10_000), managed=True, returns=True, **cues)
-    steps = (
-        Script(group=group, parts=(part,)),
-        Apply(object=replace(recorded.one("node"), uid="")),
-    )
+    steps = (Script(group=group, parts=(part,)), Apply(object=replace(recorded.one("node"), uid="")))
     stage = await Stage(Workload(steps=steps)).wait(3)
     assert (stage.one("group"), stage.all("pod")) == (group, {})
     assert (await stage.start()).one("pod").uid == first.uid

@@ -10,18 +10,7 @@ import yaml
 
 from tephra.adapters.fake import judge, standing_objects
 from tephra.events.errors import BadInput
-from tests.adapters.fake.stage import (
-    Stage,
-    claim,
-    job,
-    manifest,
-    node,
-    pod,
-    read_policy,
-    scenario,
-    storage_class,
-    task,
-)
+from tests.adapters.fake.stage import Stage, claim, job, manifest, node, pod, read_policy, scenario, storage_class, task
 
 
 async def test_copies_are_numbered_and_spaced():
@@ -35,18 +24,10 @@ async def test_copies_are_numbered_and_spaced():
 
 
 async def test_each_copy_of_a_job_selects_its_own_pods():
-    rule = {
-        "topologyKey": "zone",
-        "maxSkew": 1,
-        "labelSelector": {},
-        "matchLabelKeys": ["volcano.sh/job-name"],
-    }
+    rule = {"topologyKey": "zone", "maxSkew": 1, "labelSelector": {}, "matchLabelKeys": ["volcano.sh/job-name"]}
     stage = await Stage.of(job("j", task(spec={"topologySpreadConstraints": [rule]}), sim={"replicas": 2}))
     await stage.admit()
-    assert [each.shape.spread[0].selector[0].values for each in stage.all("pod").values()] == [
-        ("j-0",),
-        ("j-1",),
-    ]
+    assert [each.shape.spread[0].selector[0].values for each in stage.all("pod").values()] == [("j-0",), ("j-1",)]
 
 
 async def test_a_runtime_class_adds_its_overhead_once():
@@ -81,10 +62,7 @@ def test_standing_objects_have_defaults_and_no_controller(tmp_path):
     path.write_text(json.dumps({"kind": "List", "items": items}))
     objects, policy, warnings = standing_objects([str(path)], read_policy)
     assert policy.actions[0] == "allocate"
-    assert {each.name: each.bound for each in objects if each.kind == "claim"} == {
-        "written": True,
-        "dumped": False,
-    }
+    assert {each.name: each.bound for each in objects if each.kind == "claim"} == {"written": True, "dumped": False}
     assert [(each.group, each.shape.priority) for each in objects if each.kind == "pod"] == [("", 0)]
     assert len({each.uid for each in objects}) == len(objects)
     assert "Jobs are skipped" in warnings[0]
@@ -146,11 +124,7 @@ def fields_of(value, path=()):
 
 SCRATCH = [{"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": claim()["spec"]}}}]
 RICH_TASK = task(partitionPolicy={"partitionSize": 1}, dependsOn={"name": ["x"]}, spec={"volumes": SCRATCH})
-CHECKS = [
-    {"pods": "p", "nodes": ["n"]},
-    {"commands": "bind", "count": [1, 2]},
-    {"queue": "q", "deserved": {"cpu": 1}},
-]
+CHECKS = [{"pods": "p", "nodes": ["n"]}, {"commands": "bind", "count": [1, 2]}, {"queue": "q", "deserved": {"cpu": 1}}]
 
 
 @pytest.mark.parametrize(

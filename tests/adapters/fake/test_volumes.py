@@ -11,10 +11,7 @@ DISK = {"storageClassName": "disk"}
 
 @pytest.mark.parametrize(
     ("labels", "reach"),
-    [
-        ({"topology.kubernetes.io/zone": "a"}, "topology.kubernetes.io/zone=a"),
-        ({}, "kubernetes.io/hostname=n1"),
-    ],
+    [({"topology.kubernetes.io/zone": "a"}, "topology.kubernetes.io/zone=a"), ({}, "kubernetes.io/hostname=n1")],
 )
 async def test_a_volume_is_provisioned_for_the_selected_node(labels, reach):
     slow = storage_class(sim={"provision-time": 33})
@@ -37,9 +34,7 @@ async def test_a_provisioner_gives_up_on_some_nodes_and_a_claim_overrides_its_cl
         claim("works", {"provision-fails-on": ""}, selected, **DISK),
         claim("hangs", {"provision-time": "never"}, selected, **DISK),
     )
-    seen = {
-        name: (each.phase, each.selected_node) for name, each in (await stage.wait(10)).all("claim").items()
-    }
+    seen = {name: (each.phase, each.selected_node) for name, each in (await stage.wait(10)).all("claim").items()}
     assert seen == {"fails": ("Pending", ""), "works": ("Bound", "n1"), "hangs": ("Pending", "n1")}
 
 
@@ -48,9 +43,7 @@ async def test_only_a_revert_for_a_lost_node_withdraws_the_request(cause, phase)
     stage = await Stage.of(node(), storage_class(), claim(**DISK), pod())
     await stage.ask_for_volumes(data="")
     user = stage.one("pod")
-    revert = RevertVolumes(
-        uid=user.uid, pod=user.key, node="n1", cause=cause, claims=(ClaimRef("default/data"),)
-    )
+    revert = RevertVolumes(uid=user.uid, pod=user.key, node="n1", cause=cause, claims=(ClaimRef("default/data"),))
     assert await stage.do(revert, revert) == ["done", "done"]
     assert (await stage.wait(5)).phases("claims") == {"data": phase}
     assert [each["type"] for each in stage.cluster.report({})["commands"]] == ["revert-volumes"]

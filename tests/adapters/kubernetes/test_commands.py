@@ -25,9 +25,7 @@ def lock_of(kube):
 async def test_a_bind_is_one_request_and_carries_its_annotations(kube, proxy, connect):
     kube.create(pod("a"))
     observer = await connect()
-    assert await observer.results(
-        bind(observer, "a", annotations={"volcano.sh/bind-phase": "allocating"})
-    ) == ["done"]
+    assert await observer.results(bind(observer, "a", annotations={"volcano.sh/bind-phase": "allocating"})) == ["done"]
     assert kube.get("Pod", "a")["metadata"]["annotations"] == {"volcano.sh/bind-phase": "allocating"}
     assert proxy.seen("/pods/a") == [f"POST {kube.path('Pod', 'a')}/binding?timeout=15s"]
 
@@ -58,9 +56,7 @@ async def test_a_refusal_does_not_count_while_an_earlier_attempt_may_land(kube, 
     await observer.until(lambda: denied.hits >= 2)
     assert not observer.of_type(Answered)
 
-    kube.request(
-        "POST", f"{kube.path('Pod', 'a')}/binding", {"metadata": {"name": "a"}, "target": {"name": "n1"}}
-    )
+    kube.request("POST", f"{kube.path('Pod', 'a')}/binding", {"metadata": {"name": "a"}, "target": {"name": "n1"}})
     assert await observer.until(lambda: observer.of_type(Answered)) == [Answered("bind", uid)]
 
 
@@ -73,18 +69,14 @@ async def test_a_refusal_counts_once_nothing_can_land(kube, proxy, connect):
     assert (answer.result, answer.detail) == ("refused", "HTTP 400: a webhook said no")
 
 
-async def test_a_command_left_by_an_earlier_leader_is_not_refused_while_its_attempt_may_land(
-    kube, proxy, connect
-):
+async def test_a_command_left_by_an_earlier_leader_is_not_refused_while_its_attempt_may_land(kube, proxy, connect):
     (uid,) = kube.create(pod("a"))
     denied = proxy.fail("/binding", status=403, times=inf)
     observer = await connect(synced=False)
     observer.backend.submit([Bind(pod=kube.key("a"), uid=uid, node="n1")])
     await observer.until(lambda: denied.hits >= 2)
 
-    kube.request(
-        "POST", f"{kube.path('Pod', 'a')}/binding", {"metadata": {"name": "a"}, "target": {"name": "n1"}}
-    )
+    kube.request("POST", f"{kube.path('Pod', 'a')}/binding", {"metadata": {"name": "a"}, "target": {"name": "n1"}})
     assert await observer.until(lambda: observer.of_type(Answered)) == [Answered("bind", uid)]
 
 
@@ -150,10 +142,7 @@ async def test_an_admission_waits_for_the_watch_and_keeps_what_others_wrote(kube
     await observer.until(lambda: observer.of_type(Answered))
     stored = kube.get("PodGroup", "job")
     assert stored["status"]["phase"] == "Inqueue"
-    assert (stored["metadata"]["labels"], stored["spec"]["futureField"]) == (
-        {"added": "meanwhile"},
-        {"kept": True},
-    )
+    assert (stored["metadata"]["labels"], stored["spec"]["futureField"]) == ({"added": "meanwhile"}, {"kept": True})
 
 
 async def test_an_evicted_pod_says_why_and_gets_its_grace_period(kube, connect):
@@ -162,10 +151,7 @@ async def test_an_evicted_pod_says_why_and_gets_its_grace_period(kube, connect):
     evict = Evict(**observer.about("pod", "a"), node="n1", action="reclaim", rule="capacity")
     assert await observer.results(evict) == ["done"]
     evicted = kube.get("Pod", "a")
-    assert (evicted["metadata"]["deletionGracePeriodSeconds"], evicted["metadata"]["labels"]) == (
-        30,
-        {"kept": "yes"},
-    )
+    assert (evicted["metadata"]["deletionGracePeriodSeconds"], evicted["metadata"]["labels"]) == (30, {"kept": "yes"})
     assert {"status": "False", "reason": "Evict"}.items() <= condition(evicted, "Ready").items()
     assert {"status": "True", "reason": "PreemptionByScheduler"}.items() <= condition(
         evicted, "DisruptionTarget"
@@ -176,9 +162,7 @@ async def test_a_namesake_that_appears_in_mid_eviction_is_spared(kube, proxy, co
     kube.create(pod("a", nodeName="n1"))
     observer = await connect()
     deletion = proxy.hold("DELETE")
-    observer.backend.submit(
-        [Evict(**observer.about("pod", "a"), node="n1", action="preempt", rule="priority")]
-    )
+    observer.backend.submit([Evict(**observer.about("pod", "a"), node="n1", action="preempt", rule="priority")])
     await until(lambda: deletion.hits)
     kube.remove("Pod", "a")
     kube.create(pod("a", nodeName="n1"))
@@ -198,10 +182,8 @@ async def test_a_volume_is_marked_as_bound_by_us_unless_its_owner_reserved_it(ku
         VolumeChoice(ClaimRef(kube.key(name), uid), chosen)
         for name, uid, chosen in zip(("first", "second"), uids, ("free", "reserved"), strict=True)
     )
-    assert await observer.results(
-        BindVolumes(**observer.about("pod", "a"), node="n1", unit="a", volumes=choices)
-    ) == ["done"]
-    marks = [
-        kube.get("PersistentVolume", name)["metadata"].get("annotations") for name in ("free", "reserved")
+    assert await observer.results(BindVolumes(**observer.about("pod", "a"), node="n1", unit="a", volumes=choices)) == [
+        "done"
     ]
+    marks = [kube.get("PersistentVolume", name)["metadata"].get("annotations") for name in ("free", "reserved")]
     assert marks == [{"pv.kubernetes.io/bound-by-controller": "yes"}, None]

@@ -79,13 +79,9 @@ async def test_a_token_file_is_found_beside_the_kubeconfig(control_plane, write_
 
 async def test_a_client_certificate_works_from_files_and_inline(control_plane, write_config):
     certificate, key = control_plane.authority.issue("operator", ["system:masters"])
-    assert await can_read(
-        kubeconfig=write_config({"client-certificate": str(certificate), "client-key": str(key)})
-    )
+    assert await can_read(kubeconfig=write_config({"client-certificate": str(certificate), "client-key": str(key)}))
     inline = {"client-certificate-data": encoded(certificate), "client-key-data": encoded(key)}
-    assert await can_read(
-        kubeconfig=write_config(inline, certificate_authority_data=encoded(control_plane.ca))
-    )
+    assert await can_read(kubeconfig=write_config(inline, certificate_authority_data=encoded(control_plane.ca)))
 
 
 async def test_an_exec_plugin_may_give_a_token_or_a_certificate(control_plane, write_config, plugin):
@@ -95,9 +91,7 @@ async def test_an_exec_plugin_may_give_a_token_or_a_certificate(control_plane, w
     assert await can_read(kubeconfig=write_config(user))
 
 
-async def test_an_exec_plugin_is_run_again_before_its_token_expires(
-    control_plane, write_config, plugin, tmp_path
-):
+async def test_an_exec_plugin_is_run_again_before_its_token_expires(control_plane, write_config, plugin, tmp_path):
     soon = (datetime.now(UTC) + timedelta(seconds=1)).strftime("%Y-%m-%dT%H:%M:%SZ")
     path = write_config(plugin(token=control_plane.token, expirationTimestamp=soon))
     async with open_backend(options(kubeconfig=path)):
@@ -157,9 +151,7 @@ async def test_the_server_must_prove_who_it_is(control_plane, write_config, tmp_
     user, stranger = {"token": control_plane.token}, str(Authority(tmp_path).certificate)
     assert "TLS failed" in await refusal(kubeconfig=write_config(user, certificate_authority=stranger))
     assert "TLS failed" in await refusal(kubeconfig=write_config(user, tls_server_name="other.test"))
-    assert await can_read(
-        kubeconfig=write_config(user, certificate_authority="", insecure_skip_tls_verify=True)
-    )
+    assert await can_read(kubeconfig=write_config(user, certificate_authority="", insecure_skip_tls_verify=True))
 
 
 async def test_a_web_server_is_not_taken_for_a_cluster(write_config, proxy):

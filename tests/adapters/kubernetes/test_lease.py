@@ -31,19 +31,11 @@ async def test_a_standby_waits_while_the_leader_renews_and_takes_over_on_release
     assert await standby.holder() == ""
     await leader.acquire()
     first = record(kube)
-    assert (first["holderIdentity"], first["leaseDurationSeconds"], first["leaseTransitions"]) == (
-        "one",
-        15,
-        0,
-    )
+    assert (first["holderIdentity"], first["leaseDurationSeconds"], first["leaseTransitions"]) == ("one", 15, 0)
 
     holding, waiting = asyncio.create_task(leader.hold()), asyncio.create_task(standby.acquire())
     await until(lambda: record(kube)["renewTime"] > first["renewTime"])
-    assert (await standby.holder(), waiting.done(), record(kube)["acquireTime"]) == (
-        "one",
-        False,
-        first["acquireTime"],
-    )
+    assert (await standby.holder(), waiting.done(), record(kube)["acquireTime"]) == ("one", False, first["acquireTime"])
 
     await leader.release()
     await asyncio.wait_for(asyncio.gather(holding, waiting), 10)

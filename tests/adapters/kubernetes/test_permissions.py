@@ -16,9 +16,7 @@ async def test_missing_permissions_are_named(control_plane, connect):
 async def test_a_config_map_is_read_by_those_who_may(control_plane, kube, connect):
     kube.create(manifest("ConfigMap", "settings", data={"volcano-scheduler.conf": "actions: allocate"}))
     admin = (await connect(synced=False, kubeconfig=str(control_plane.kubeconfig))).backend
-    assert await admin.read_config_map(kube.key("settings")) == {
-        "volcano-scheduler.conf": "actions: allocate"
-    }
+    assert await admin.read_config_map(kube.key("settings")) == {"volcano-scheduler.conf": "actions: allocate"}
     assert await admin.read_config_map(kube.key("absent")) is None
     assert await (await connect(synced=False)).backend.read_config_map(kube.key("settings")) is None
 

@@ -40,10 +40,7 @@ async def keep_busy(observer, proxy):
 async def test_the_root_and_default_queues_are_created(kube, connect):
     await connect(flags=Flags(default_queue="shared"))
     specs = {each["metadata"]["name"]: each["spec"] for each in kube.list("Queue")}
-    assert specs == {
-        "root": {"weight": 1, "reclaimable": False},
-        "shared": {"weight": 1, "reclaimable": True},
-    }
+    assert specs == {"root": {"weight": 1, "reclaimable": False}, "shared": {"weight": 1, "reclaimable": True}}
 
 
 async def test_a_waiting_pod_says_why_and_gets_an_event_only_when_that_changes(kube, connect):
@@ -115,9 +112,7 @@ async def test_a_status_that_makes_no_sense_is_replaced(kube, connect):
 async def test_a_group_that_still_waits_says_so_again(kube, connect):
     kube.create(group("job"))
     observer = await connect(tuning={"event_refresh": 0.1})
-    observer.backend.publish(
-        [GroupStatus(**named(observer, "group", "job"), phase="Pending", waiting="no room")]
-    )
+    observer.backend.publish([GroupStatus(**named(observer, "group", "job"), phase="Pending", waiting="no room")])
     await until(lambda: len(kube.events("job")) >= 2)
     assert set(kube.events("job")) == {("Warning", "Unschedulable", "no room")}
 
@@ -138,10 +133,7 @@ async def test_a_queue_shows_what_it_has_allocated_and_keeps_its_state(kube, con
     kube.create(queue("research"))
     kube.patch("Queue", "research", {"status": {"state": "Closing"}}, "status")
     observer = await connect()
-    await show(
-        observer,
-        QueueStatus(**named(observer, "queue", "research"), allocated={"cpu": 1500, "memory": 2**30}),
-    )
+    await show(observer, QueueStatus(**named(observer, "queue", "research"), allocated={"cpu": 1500, "memory": 2**30}))
     assert kube.get("Queue", "research")["status"] == {
         "state": "Closing",
         "allocated": {"cpu": "1500m", "memory": "1Gi"},
@@ -154,18 +146,13 @@ async def test_a_notice_is_one_event_even_if_its_answer_is_lost(kube, proxy, con
     proxy.fail("POST .*/events", status=504, lands=True)
     await show(
         observer,
-        Notice(
-            kind="pod", **named(observer, "pod", "p" * 253), reason="Evict", message="reclaimed", warning=True
-        ),
+        Notice(kind="pod", **named(observer, "pod", "p" * 253), reason="Evict", message="reclaimed", warning=True),
         Notice(kind="queue", **named(observer, "queue", "research"), reason="Broken", message=kube.namespace),
     )
     assert kube.events("p" * 253) == [("Warning", "Evict", "reclaimed")]
     events = kube.request("GET", "/api/v1/namespaces/default/events")["items"]
     (about_queue,) = [event for event in events if event["message"] == kube.namespace]
-    assert (about_queue["involvedObject"]["kind"], about_queue["source"]) == (
-        "Queue",
-        {"component": "volcano"},
-    )
+    assert (about_queue["involvedObject"]["kind"], about_queue["source"]) == ("Queue", {"component": "volcano"})
 
 
 async def test_a_restart_on_a_quiet_cluster_writes_nothing(kube, proxy, connect):
@@ -234,9 +221,7 @@ async def test_a_shadow_writes_nothing(kube, proxy, connect):
     observer = await connect(flags=Flags(shadow=True))
     evict = Evict(**observer.about("pod", "a"), node="n1", action="preempt", rule="priority")
     results = await observer.results(Admit(**observer.about("group", "job")), bind(observer, "a"), evict)
-    await show(
-        observer, waiting(observer, "a"), GroupStatus(**named(observer, "group", "job"), phase="Running")
-    )
+    await show(observer, waiting(observer, "a"), GroupStatus(**named(observer, "group", "job"), phase="Running"))
     assert (results, proxy.writes()) == (["skipped"] * 3, [])
 
 
@@ -247,7 +232,4 @@ async def test_leaving_finishes_what_was_started(control_plane, kube):
         backend.submit([bind(observer, "a")])
         backend.publish([waiting(observer, "b")])
     assert kube.placements() == {"a": "n1"}
-    assert [reason for name in "ab" for _, reason, _ in kube.events(name)] == [
-        "Scheduled",
-        "FailedScheduling",
-    ]
+    assert [reason for name in "ab" for _, reason, _ in kube.events(name)] == ["Scheduled", "FailedScheduling"]

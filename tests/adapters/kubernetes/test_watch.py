@@ -17,9 +17,7 @@ POD_WATCH = r"/pods\?watch"
 
 
 def error_event(code):
-    return (
-        json.dumps({"type": "ERROR", "object": {"kind": "Status", "code": code, "message": "sorry"}}) + "\n"
-    )
+    return json.dumps({"type": "ERROR", "object": {"kind": "Status", "code": code, "message": "sorry"}}) + "\n"
 
 
 def names(listing, kube):
@@ -65,9 +63,7 @@ async def test_an_unreadable_object_is_set_aside_until_it_is_mended(kube, connec
     assert (aside.key, "lots" in aside.cause) == (kube.key("fine"), True)
 
     kube.patch("PodGroup", "fine", {"spec": {"minResources": None}})
-    await observer.until(
-        lambda: [change for change in observer.of_type(Changed) if change.object.name == "fine"]
-    )
+    await observer.until(lambda: [change for change in observer.of_type(Changed) if change.object.name == "fine"])
 
 
 async def test_a_broken_watch_resumes_where_it_stopped(kube, proxy, connect):
@@ -85,10 +81,7 @@ async def test_a_broken_watch_resumes_where_it_stopped(kube, proxy, connect):
 
 
 async def test_a_bookmark_moves_the_place_to_resume_from(kube, proxy, connect):
-    bookmark = {
-        "type": "BOOKMARK",
-        "object": {"metadata": {"resourceVersion": "7"}, "spec": {"containers": None}},
-    }
+    bookmark = {"type": "BOOKMARK", "object": {"metadata": {"resourceVersion": "7"}, "spec": {"containers": None}}}
     proxy.fail(POD_WATCH, body=json.dumps(bookmark) + "\n")
     await connect()
     await until(lambda: proxy.seen(POD_WATCH + ".*resourceVersion=7$"))

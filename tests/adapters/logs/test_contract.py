@@ -129,9 +129,7 @@ async def test_only_a_snapshot_stored_to_its_end_counts(log):
 
 
 async def test_a_new_epoch_can_be_read_after_a_damaged_tail(log):
-    await log.append(
-        [*Encoder(Head()).encode([Entry("snapshot", 0, [Snapshot()])]), Message(2, "snapshot", b"{")]
-    )
+    await log.append([*Encoder(Head()).encode([Entry("snapshot", 0, [Snapshot()])]), Message(2, "snapshot", b"{")])
     assert await latest_snapshot(log) == 1
     epoch = [Entry("writer", 1, [Announced(writer="b", epoch=2)]), Entry("snapshot", 1, [Snapshot(epoch=2)])]
     await log.append(Encoder(await head_of(log)).encode(epoch))

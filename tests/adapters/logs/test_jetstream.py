@@ -69,10 +69,7 @@ async def test_an_ordinary_subscriber_reads_json_by_cluster_and_kind(nats_server
 
 
 async def test_writer_and_follower_outlast_a_restart(nats_server):
-    async with (
-        open_log(nats_server.address(), "write") as log,
-        open_log(nats_server.address(), "read") as reader,
-    ):
+    async with open_log(nats_server.address(), "write") as log, open_log(nats_server.address(), "read") as reader:
         following = asyncio.create_task(take(reader.read(1, follow=True), 6))
         await log.append(messages(1, 3))
         nats_server.kill()
@@ -190,8 +187,7 @@ async def test_a_user_who_may_only_read_can_read_and_is_told_why_not_write(nats_
         await log.append(messages(1, 2))
     allowed = '["$JS.API.STREAM.INFO.tephra-test", "$JS.API.STREAM.MSG.GET.tephra-test"]'
     reconfigure(
-        nats_server,
-        f"authorization {{ users: [{{user: u, password: p, permissions: {{publish: {allowed}}}}}] }}",
+        nats_server, f"authorization {{ users: [{{user: u, password: p, permissions: {{publish: {allowed}}}}}] }}"
     )
     async with open_log(f"nats://u:p@127.0.0.1:{nats_server.port}/test", "write") as log:
         with pytest.raises(LogUnavailable, match="permissions violation"):
@@ -203,9 +199,7 @@ async def test_tls_checks_both_sides(nats_server, tmp_path, impatient):
     authority = Authority(tmp_path)
     ca = authority.certificate
     certificate, key = authority.issue("both")
-    reconfigure(
-        nats_server, f'tls {{ cert_file: "{certificate}", key_file: "{key}", ca_file: "{ca}", verify: true }}'
-    )
+    reconfigure(nats_server, f'tls {{ cert_file: "{certificate}", key_file: "{key}", ca_file: "{ca}", verify: true }}')
     address = f"tls://127.0.0.1:{nats_server.port}/test"
     assert "certificate verify failed" in await refusal(address, certificate=certificate, key=key)
     assert "NATS" in await refusal(address, ca=ca)
@@ -248,14 +242,8 @@ def jwt(issuer, subject, **claims):
     def encoded(data):
         return base64.urlsafe_b64encode(data).rstrip(b"=")
 
-    body = {
-        "iss": issuer.public_key.decode(),
-        "sub": subject.public_key.decode(),
-        "nats": claims | {"version": 2},
-    }
-    signed = b".".join(
-        encoded(json.dumps(part).encode()) for part in ({"typ": "JWT", "alg": "ed25519-nkey"}, body)
-    )
+    body = {"iss": issuer.public_key.decode(), "sub": subject.public_key.decode(), "nats": claims | {"version": 2}}
+    signed = b".".join(encoded(json.dumps(part).encode()) for part in ({"typ": "JWT", "alg": "ed25519-nkey"}, body))
     return (signed + b"." + encoded(issuer.sign(signed))).decode()
 
 

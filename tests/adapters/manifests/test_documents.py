@@ -113,11 +113,7 @@ def test_merge_keys_yield_to_the_mapping_and_then_go_in_order():
 
 @pytest.mark.parametrize("dump", [yaml.safe_dump, lambda value: json.dumps(value, indent=2)])
 def test_a_place_is_the_line_of_the_deepest_field_that_exists(dump):
-    pod = {
-        "kind": "Pod",
-        "note": "🌋",
-        "spec": {"containers": [{"name": "a"}, {"name": "b", "resources": {"x": 1}}]},
-    }
+    pod = {"kind": "Pod", "note": "🌋", "spec": {"containers": [{"name": "a"}, {"name": "b", "resources": {"x": 1}}]}}
     text = dump({"items": [NODES[0], pod]})
     line = next(number for number, each in enumerate(text.splitlines(), 1) if "resources" in each)
     _, document = parse_documents(text, "f")
@@ -177,15 +173,9 @@ PAST_A_LIMIT = {
     "deep yaml": ("a: " + "[" * 100_000, limits.TOO_DEEP),
     "deep json": ('{"a": ' + "[" * 200 + "]" * 200 + "}", limits.TOO_DEEP),
     "deeper json": ('{"a": 1}{"a": ' + "[" * 100_000, limits.TOO_DEEP),
-    "deep aliases": (
-        "k0: &k0 []\n" + "".join(f"k{n + 1}: &k{n + 1} [*k{n}]\n" for n in range(200)),
-        limits.TOO_DEEP,
-    ),
+    "deep aliases": ("k0: &k0 []\n" + "".join(f"k{n + 1}: &k{n + 1} [*k{n}]\n" for n in range(200)), limits.TOO_DEEP),
     "doubling aliases": (doubling(60), limits.OBJECT_TOO_LARGE),
-    "many aliases": (
-        f"items:\n- &a {{kind: {'x' * limits.MIB}}}\n" + "- *a\n" * 600,
-        limits.TOO_MANY_ALIASES,
-    ),
+    "many aliases": (f"items:\n- &a {{kind: {'x' * limits.MIB}}}\n" + "- *a\n" * 600, limits.TOO_MANY_ALIASES),
     "long json": (f'{{"a": "{"x" * limits.OBJECT_BYTES}"}}', limits.OBJECT_TOO_LARGE),
 }
 
@@ -221,9 +211,7 @@ def test_what_a_library_writes_reads_back(value, dump):
     def as_written(each):
         if isinstance(each, dict):
             return {key: as_written(item) for key, item in each.items()}
-        return (
-            [as_written(item) for item in each] if isinstance(each, list) else each is None or as_text(each)
-        )
+        return [as_written(item) for item in each] if isinstance(each, list) else each is None or as_text(each)
 
     assert as_written(bodies(dump({"value": value}))) == as_written([{"value": value}])
 

@@ -37,9 +37,7 @@ def test_another_projects_namesake_is_not_ours():
 
 def test_quotes_make_no_difference():
     quoted = read("queue", "spec: {weight: '3', reclaimable: 'false', capability: {cpu: '0.5', pods: '0'}}")
-    assert quoted == read(
-        "queue", "spec: {weight: 3, reclaimable: no, capability: {cpu: 0.5, pods: 0}, parent: }"
-    )
+    assert quoted == read("queue", "spec: {weight: 3, reclaimable: no, capability: {cpu: 0.5, pods: 0}, parent: }")
     assert (quoted.weight, quoted.reclaimable, quoted.capability) == (3, False, {"cpu": 500, "pods": 0})
 
 
@@ -120,10 +118,7 @@ def test_a_fault_names_its_field(kind, text, message):
 
 def test_near_misses_are_pointed_out_and_sound_fields_are_not():
     container = {"resouces": {}, "imagePullPolicy": "Always", "resizePolicy": []}
-    pod = {
-        "metadata": {"lables": {}},
-        "spec": {"containers": [container], "hostname": "a", "runtimeClassName": "b"},
-    }
+    pod = {"metadata": {"lables": {}}, "spec": {"containers": [container], "hostname": "a", "runtimeClassName": "b"}}
     assert list(misspelt("pod", pod)) == [
         (("metadata", "lables"), "labels"),
         (("spec", "containers", 0, "resouces"), "resources"),

@@ -50,9 +50,7 @@ def test_a_sidecar_adds_to_the_containers_and_to_later_init_containers_only():
 
 
 def test_pod_level_requests_replace_what_they_name_and_overhead_goes_on_top():
-    shape = pod(
-        asks(cpu="1", memory="1Mi"), resources={"requests": {"cpu": "4"}}, overhead={"cpu": "250m"}
-    ).shape
+    shape = pod(asks(cpu="1", memory="1Mi"), resources={"requests": {"cpu": "4"}}, overhead={"cpu": "250m"}).shape
     assert shape.requests == {"cpu": 4250, "memory": MIB}
 
 
@@ -133,9 +131,7 @@ def test_label_keys_are_merged_into_the_selector_once():
             "matchLabelKeys": ["rev", "absent"],
             "mismatchLabelKeys": ["team"],
         }
-        found = pod(
-            metadata={"labels": {"rev": rev, "team": "a"}}, affinity={"podAffinity": {REQUIRED: [term]}}
-        )
+        found = pod(metadata={"labels": {"rev": rev, "team": "a"}}, affinity={"podAffinity": {REQUIRED: [term]}})
         return found.shape.affinity[0].selector
 
     as_the_server_has_it = {"matchExpressions": msgspec.json.decode(msgspec.json.encode(merged))}
@@ -157,22 +153,14 @@ def test_membership_owner_and_time_of_binding():
     bound, started = "2025-01-01T00:00:01Z", "2025-01-01T00:00:09Z"
     condition = {"type": "PodScheduled", "status": "True", "lastTransitionTime": bound}
     found = pod(metadata=metadata, nodeName="n", status={"conditions": [condition], "startTime": started})
-    assert (found.key, found.group, found.role, found.owner) == (
-        "default/p",
-        "train",
-        "worker",
-        Owner("Job", "j", "1"),
-    )
+    assert (found.key, found.group, found.role, found.owner) == ("default/p", "train", "worker", Owner("Job", "j", "1"))
     assert found.scheduled == parse_instant(bound)
     assert pod(nodeName="n", status={"startTime": started}).scheduled == parse_instant(started)
 
 
 def test_no_secret_survives():
     container = {"env": [{"name": "A", "value": "hunter2"}], "command": ["hunter2"], "args": ["hunter2"]}
-    annotations = {
-        "kubectl.kubernetes.io/last-applied-configuration": "hunter2",
-        "volcano.sh/preemptable": "false",
-    }
+    annotations = {"kubectl.kubernetes.io/last-applied-configuration": "hunter2", "volcano.sh/preemptable": "false"}
     found = pod(container, metadata={"annotations": annotations})
     assert b"hunter2" not in msgspec.json.encode(found)
     assert found.annotations == {"volcano.sh/preemptable": "false"}
@@ -182,9 +170,7 @@ def test_pods_of_one_template_share_their_shape_and_labels():
     labels = {"labels": {"app": "train"}}
     waiting = watched(manifest(asks(cpu="1"), metadata=labels))
     running = watched(
-        manifest(
-            asks(cpu="1000m"), metadata=labels, nodeName="n", status={"containerStatuses": [asks(cpu="1")]}
-        )
+        manifest(asks(cpu="1000m"), metadata=labels, nodeName="n", status={"containerStatuses": [asks(cpu="1")]})
     )
     assert waiting.shape is running.shape
     assert waiting.labels is running.labels

@@ -37,9 +37,7 @@ def made_up(expected, random):
             return random.choice(INSTANTS if parse is parse_instant else QUANTITIES)
         case schema.LiteralType(values=choices):
             return random.choice(choices)
-    return random.choice(
-        {schema.IntType: range(4), schema.BoolType: (True, False)}.get(type(expected), WORDS)
-    )
+    return random.choice({schema.IntType: range(4), schema.BoolType: (True, False)}.get(type(expected), WORDS))
 
 
 def manifest_of(kind, random):

@@ -29,9 +29,7 @@ def test_a_configuration_in_a_quoted_string_has_its_lines_counted_after_its_key(
     config_map = {"kind": "ConfigMap", "data": {"volcano-scheduler.conf": MISSPELT_ON_LINE_5}}
     Path("map.json").write_text(json.dumps(config_map, indent=2))
     result = tephra("check-config", "map.json")
-    assert result.err.startswith(
-        "warning: map.json:4: volcano-scheduler.conf:5: unknown switch enabledHierarchy"
-    )
+    assert result.err.startswith("warning: map.json:4: volcano-scheduler.conf:5: unknown switch enabledHierarchy")
 
 
 def test_a_name_with_a_slash_is_refused():

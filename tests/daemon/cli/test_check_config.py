@@ -19,9 +19,7 @@ def test_a_warning_fails_only_a_strict_check(write):
 
 
 def test_what_would_stop_the_daemon_fails_the_check(write):
-    result = tephra(
-        "check-config", write("conf", "actions: allocate\ntiers: [{plugins: [{name: numa-aware}]}]")
-    )
+    result = tephra("check-config", write("conf", "actions: allocate\ntiers: [{plugins: [{name: numa-aware}]}]"))
     assert result.status == 1
     assert "conf:2: Tephra does not support the plugin numa-aware" in result.err
     assert tephra("check-config", write("conf", "actions: alocate")).status == 2

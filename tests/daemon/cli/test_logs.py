@@ -16,12 +16,7 @@ from tests.support.world import World, claim, job, node, storage_class
 
 @pytest.fixture
 def world():
-    cluster = (
-        node("a", cpu=2),
-        node("b", cpu=2, at="1m"),
-        storage_class("disk"),
-        claim("data", storage_class="disk"),
-    )
+    cluster = (node("a", cpu=2), node("b", cpu=2, at="1m"), storage_class("disk"), claim("data", storage_class="disk"))
     world = World(*cluster, job("first", cpu=2, claims=["data"]), job("second", cpu=2, at="10s"))
     world.run("30s")
     world.take_snapshot()
@@ -41,9 +36,7 @@ def save(world, tmp_path):
 def rewrite_last_bind(world, **changes):
     """Forge a log with a sound chain, whose last bind is to another node."""
     entries = world.entries
-    index = max(
-        i for i, e in enumerate(entries) if e.kind == SESSION and Bind in map(type, e.events[0].commands)
-    )
+    index = max(i for i, e in enumerate(entries) if e.kind == SESSION and Bind in map(type, e.events[0].commands))
     [decided] = entries[index].events
     commands = tuple(replace(each, node="a") if isinstance(each, Bind) else each for each in decided.commands)
     entries[index] = replace(entries[index], events=[replace(decided, commands=commands, **changes)])
@@ -65,11 +58,7 @@ def test_a_sound_log_replays_and_verifies(world, save):
     log = save()
     sessions = sum(entry.kind == SESSION for entry in world.entries)
     recorded = len([event for event in events(log) if event["kind"] != "snapshot"])
-    assert tephra("replay", log, "-o", "json").json == {
-        "events": recorded,
-        "sessions": sessions,
-        "diverged": 0,
-    }
+    assert tephra("replay", log, "-o", "json").json == {"events": recorded, "sessions": sessions, "diverged": 0}
     verified = tephra("verify", log, "-o", "json").json
     assert (verified["intact"], verified["last"]) == (True, len(world.log.messages))
     assert verified["hash"] in tephra("verify", log).out
@@ -129,9 +118,7 @@ def test_events_by_kind_and_time(save):
     log = save()
 
     def nodes(*filters):
-        return [
-            event["object"]["name"] for event in events(log, "--kind", "node", *filters) if "object" in event
-        ]
+        return [event["object"]["name"] for event in events(log, "--kind", "node", *filters) if "object" in event]
 
     assert nodes() == ["a", "b"]
     assert nodes("--until", "59s") == nodes("--until", "2026-01-01T00:00:30Z") == ["a"]

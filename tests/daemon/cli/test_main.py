@@ -40,9 +40,7 @@ def test_an_address_in_the_wrong_place_is_repeated_without_its_password(argument
 def test_a_simulation_loads_no_network_client(write):
     program = "import sys; from tephra.daemon.cli import main; main(sys.argv[1:]); print(*sys.modules)"
     arguments = ["simulate", write("cluster.yaml", node("a"), job("train")), "--log", "run.db"]
-    done = subprocess.run(
-        [sys.executable, "-c", program, *arguments], capture_output=True, text=True, check=True
-    )
+    done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True, check=True)
     loaded = set(done.stdout.split())
     assert "tephra.daemon.loop" in loaded
     assert not loaded & {"aiohttp", "nats", "kubernetes_asyncio", "prometheus_client"}

@@ -9,21 +9,13 @@ CLUSTER = node("a", cpu=4), queue("team"), job("train", queue="team", cpu=3, at=
 
 
 def test_the_report_is_alone_on_stdout(write):
-    result = tephra(
-        "simulate", write("s.yaml", *CLUSTER, "kind: Service"), "--until", "1m", "--output", "json"
-    )
+    result = tephra("simulate", write("s.yaml", *CLUSTER, "kind: Service"), "--until", "1m", "--output", "json")
     assert result.status == 0
     assert result.err == "warning: s.yaml:7: objects of kind Service are skipped\n"
     report = result.json
     assert report["time"] == 60
     assert report["pods"] == {
-        "default/train-main-0": {
-            "phase": "Running",
-            "node": "a",
-            "createdAt": 5,
-            "boundAt": 5,
-            "reason": None,
-        }
+        "default/train-main-0": {"phase": "Running", "node": "a", "createdAt": 5, "boundAt": 5, "reason": None}
     }
     assert report["jobs"] == {"default/train": {"phase": "Running", "queue": "team", "reason": None}}
     assert report["queues"]["team"]["share"] == 0.75
@@ -41,9 +33,7 @@ def test_a_failed_expectation_exits_1_and_says_what_was_seen(write):
 
 
 def test_an_expectation_after_the_end_is_not_passed_in_silence():
-    result = tephra(
-        "simulate", "-", "--until", 9, stdin=as_yaml(*CLUSTER, expect("1h", {"pods": "*", "total": 9}))
-    )
+    result = tephra("simulate", "-", "--until", 9, stdin=as_yaml(*CLUSTER, expect("1h", {"pods": "*", "total": 9})))
     assert result.status == 0
     assert "<stdin>:7: this Expect is after --until" in result.err
     assert "passed" not in result.out
@@ -76,9 +66,7 @@ def test_the_tables_stay_short_and_show_what_waits_first(write):
 @pytest.mark.parametrize("output", ["text", "json"])
 def test_a_name_is_only_ever_text(write, output):
     name = "[red]x[/bold]:smile:\x1b[2J\x9b\u202e"
-    result = tephra(
-        "simulate", write("s.yaml", node("a"), job("j", queue=name), {"kind": name}), "-o", output
-    )
+    result = tephra("simulate", write("s.yaml", node("a"), job("j", queue=name), {"kind": name}), "-o", output)
     assert result.status == 0
     for stream in (result.out, result.err):
         assert "[red]x[/bold]:smile:" in stream

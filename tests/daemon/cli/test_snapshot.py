@@ -52,9 +52,7 @@ def test_a_live_cluster_simulates_as_it_is_and_keeps_its_secrets(control_plane, 
 
 
 def test_a_missing_configuration_is_said(control_plane, cluster):
-    result = tephra(
-        "snapshot", "--kubeconfig", control_plane.kubeconfig, "--config-map", cluster.key("absent")
-    )
+    result = tephra("snapshot", "--kubeconfig", control_plane.kubeconfig, "--config-map", cluster.key("absent"))
     assert result.status == 0
     assert "a simulation will use the default" in result.err
 

@@ -155,20 +155,14 @@ def test_an_argument_takes_its_defaults_type_and_keeps_it_in_the_log_and_in_a_sn
         ("actions: allocate\ntiers: {plugins: []}", "conf:2: tiers: expected a list"),
         ("actions: allocate\ntephra: {max-evictions-per-minute: -1}", "conf:2: max-evictions-per-minute: it"),
         (with_plugin("gang"), "conf:4: a plugin must be written as `- name: NAME`"),
-        (
-            with_plugin("name: gang", "enableJobOrder: maybe"),
-            "conf:5: enableJobOrder: expected true or false",
-        ),
+        (with_plugin("name: gang", "enableJobOrder: maybe"), "conf:5: enableJobOrder: expected true or false"),
         (with_arguments("count: 1.5"), "conf:5: count: expected a whole number"),
         (with_arguments("count: 99999999999999999999"), "conf:5: count: 99999999999999999999 is too large"),
         (with_arguments("count: -1"), "conf:5: count: must not be negative"),
         (with_arguments("factor: nan"), "conf:5: factor: expected a number"),
         (with_arguments("wait: soon"), "conf:5: wait: 'soon' is not a duration"),
         (with_arguments("rules: cpu"), "conf:5: rules: expected a mapping"),
-        (
-            with_plugin("{name: drf, enableHierarchy: true}") + "\n  - name: proportion",
-            "conf:3: proportion and drf",
-        ),
+        (with_plugin("{name: drf, enableHierarchy: true}") + "\n  - name: proportion", "conf:3: proportion and drf"),
     ],
 )
 def test_what_is_wrong_is_refused_with_its_line(text, error):
@@ -201,9 +195,7 @@ def test_the_first_configuration_of_an_action_wins():
 
 def test_tephras_own_switches():
     text = 'actions: allocate\ntephra: {pass-stuck-jobs: no, max-evictions-per-minute: "0", paused: true}'
-    assert read(text).policy.switches == Switches(
-        pass_stuck_jobs=False, max_evictions_per_minute=0, paused=True
-    )
+    assert read(text).policy.switches == Switches(pass_stuck_jobs=False, max_evictions_per_minute=0, paused=True)
 
 
 @pytest.fixture

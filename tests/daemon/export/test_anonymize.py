@@ -27,35 +27,11 @@ from tephra.events.events import OUTCOME, SESSION, WRITER, Announced, Answered, 
 from tephra.events.policy import Flags
 from tests.support.cli import tephra as command
 from tests.support.recordings import FILES, play
-from tests.support.world import (
-    World,
-    claim,
-    config,
-    gang,
-    job,
-    manifest,
-    node,
-    plugin,
-    pod,
-    queue,
-    storage_class,
-    task,
-)
+from tests.support.world import World, claim, config, gang, job, manifest, node, plugin, pod, queue, storage_class, task
 
 LABELS, RULE = ("labels", "node_selector"), ("key", "operator", "values")
 WELL_KNOWN = {
-    *(
-        "default",
-        "root",
-        "kube-system",
-        "volcano",
-        "default-scheduler",
-        "true",
-        "false",
-        "driver",
-        "head",
-        "master",
-    ),
+    *("default", "root", "kube-system", "volcano", "default-scheduler", "true", "false", "driver", "head", "master"),
     *("system-cluster-critical", "system-node-critical", "kubernetes.io/no-provisioner"),
 }
 
@@ -94,49 +70,28 @@ async def test_no_name_of_a_scenario_survives_and_it_replays(path):
     whole = await Window.of(log)
     fields = ("name", "namespace", "uid", "labels", "images", "driver", "handle", "role", "writer", "values")
     # A plugin's name is no secret, and neither is a word of ours that happens to name something too.
-    ours = {each for _, text in texts(events_of(log)) if " " in text for each in text.split()} & {
-        "gang",
-        "pod",
-    }
+    ours = {each for _, text in texts(events_of(log)) if " " in text for each in text.split()} & {"gang", "pod"}
     plugins = {
-        each["name"]
-        for event in events_of(log)[1]["events"]
-        for tier in event["policy"]["tiers"]
-        for each in tier
+        each["name"] for event in events_of(log)[1]["events"] for tier in event["policy"]["tiers"] for each in tier
     }
-    originals = (
-        {text for under, text in texts(events_of(log)) if under in fields} - WELL_KNOWN - plugins - ours
-    )
+    originals = {text for under, text in texts(events_of(log)) if under in fields} - WELL_KNOWN - plugins - ours
 
     for start in (None, (whole.start + whole.end) // 2):
         copy, result = await anonymized(log, start)
         assert start or result.sessions == (await replay(log)).sessions
-        values = {
-            text
-            for under, text in texts(events_of(copy))
-            if under in (*fields, "node", "queue", "job", "pod")
-        }
+        values = {text for under, text in texts(events_of(copy)) if under in (*fields, "node", "queue", "job", "pod")}
         parts = {part for value in values for part in (value, *value.split("/"))}
         assert sorted(parts & originals) == []
         distinctive = (each for each in originals if re.search("[a-z].*[-0-9]", each) and len(each) > 3)
-        assert [
-            each for each in distinctive if re.search(rf"\b{re.escape(each)}\b(?!\.)", stored(copy))
-        ] == []
+        assert [each for each in distinctive if re.search(rf"\b{re.escape(each)}\b(?!\.)", stored(copy))] == []
 
 
 def secretive_world():
     """Everything that a user can name has `secret` in it, and most of it bears on a decision."""
     cards = "GPU-secret-1,4,16000,NVIDIA-secretA,true,hami-core:GPU-secret-2,4,16000,NVIDIA-secretB,true,hami-core:"
     nodes = [
-        node(
-            name,
-            labels={"secret.io/rank": rank, "secret-pool": "secret-a", "volcano.sh/revocable-zone": zone},
-        )
-        for name, rank, zone in (
-            ("secret-9", "9", "secret-z"),
-            ("secret-10", "10", "secret-z"),
-            ("secret-x", "11", ""),
-        )
+        node(name, labels={"secret.io/rank": rank, "secret-pool": "secret-a", "volcano.sh/revocable-zone": zone})
+        for name, rank, zone in (("secret-9", "9", "secret-z"), ("secret-10", "10", "secret-z"), ("secret-x", "11", ""))
     ]
     for each in nodes:
         each["status"]["allocatable"] |= {"secret.io/fpga": "2", "volcano.sh/vgpu-number": "8"}
@@ -147,15 +102,11 @@ def secretive_world():
 
     def asking(name, resources, **options):
         built = pod(name, namespace="secret-ns", **options)
-        built["spec"]["containers"] = [
-            {"name": "c", "image": "secret/image", "resources": {"limits": resources}}
-        ]
+        built["spec"]["containers"] = [{"name": "c", "image": "secret/image", "resources": {"limits": resources}}]
         return built
 
     above = [{"matchExpressions": [{"key": "secret.io/rank", "operator": "Gt", "values": ["10"]}]}]
-    ranked = {
-        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": above}}
-    }
+    ranked = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": above}}}
     member = {"type": "Node", "selector": {"regexMatch": {"pattern": "^secret-[0-9]+$"}}}
     plugins = [
         "predicates",
@@ -164,9 +115,7 @@ def secretive_world():
         "network-topology-aware",
         plugin("deviceshare", {"deviceshare.VGPUEnable": True}),
         plugin("binpack", {"binpack.resources": "secret.io/fpga", "binpack.resources.secret.io/fpga": 5}),
-        plugin(
-            "resource-strategy-fit", {"resources": {"secret.io/*": {"type": "MostAllocated", "weight": 3}}}
-        ),
+        plugin("resource-strategy-fit", {"resources": {"secret.io/*": {"type": "MostAllocated", "weight": 3}}}),
         plugin("tdm", {"tdm.revocable-zone.secret-z": "00:00-00:00"}),
     ]
     anywhere = {"volcano.sh/revocable-zone": "*"}
@@ -174,18 +123,14 @@ def secretive_world():
     return World(
         config("enqueue, allocate, backfill", ["priority", "gang"], plugins),
         nodes,
-        manifest(
-            "topology.volcano.sh/v1alpha1", "HyperNode", "secret-rack", spec={"tier": 1, "members": [member]}
-        ),
+        manifest("topology.volcano.sh/v1alpha1", "HyperNode", "secret-rack", spec={"tier": 1, "members": [member]}),
         queue("secret-queue", capability={"secret.io/fpga": 9}),
         storage_class("secret-class", provisioner="secret.csi", provision_time="2s"),
         claim("secret-claim", storage_class="secret-class", namespace="secret-ns"),
         pod("secret-disk", claims=["secret-claim"], namespace="secret-ns"),
         asking("secret-ranked", {"cpu": 1}, affinity=ranked),
         asking("secret-fpga", {"secret.io/fpga": 1}, replicas=5, annotations=anywhere),
-        asking(
-            "secret-card", {"volcano.sh/vgpu-number": 1}, annotations={"nvidia.com/use-gputype": "secretb"}
-        ),
+        asking("secret-card", {"volcano.sh/vgpu-number": 1}, annotations={"nvidia.com/use-gputype": "secretb"}),
         pod("secret-picky", nodeSelector={"secret-pool": "secret-b"}),
         pod("secret-gated", schedulingGates=[{"name": "secret-gate"}]),
         job(
@@ -270,9 +215,7 @@ def test_a_new_field_with_text_stops_the_export():
 
 
 def test_every_key_that_the_scheduler_spells_out_is_kept():
-    source = "".join(
-        path.read_text() for path in Path(tephra.daemon.scheduler.decide.__file__).parent.rglob("*.py")
-    )
+    source = "".join(path.read_text() for path in Path(tephra.daemon.scheduler.decide.__file__).parent.rglob("*.py"))
     spelt = set(re.findall(r'"([a-z0-9.-]+\.(?:io|sh|org|com)/[\w.-]+)"', source))
     names = Names()
     names.settle()
@@ -280,10 +223,7 @@ def test_every_key_that_the_scheduler_spells_out_is_kept():
     assert {key for key in spelt if key not in names.key.kept | names.driver.kept | REWRITES.keys()} == set()
 
 
-@given(
-    st.sets(st.from_regex(r"(default|root|[a-z0-9])[a-z0-9.-]{0,4}", fullmatch=True)),
-    st.sampled_from(["", "/"]),
-)
+@given(st.sets(st.from_regex(r"(default|root|[a-z0-9])[a-z0-9.-]{0,4}", fullmatch=True)), st.sampled_from(["", "/"]))
 def test_aliases_keep_the_order_of_names_among_those_that_stay(originals, ending):
     kept = {"default", "default-scheduler", "root"}
     aliases = Aliases("queue", kept, ending)

@@ -42,10 +42,7 @@ def log(tmp_path_factory):
         ("explain node/\udcff", "the log has no node ?"),
         ("explain node/a/b", "names no object"),
         ("explain job/sum --uid nobody", "has the UID nobody"),
-        (
-            "explain node/a --at 9d",
-            "--at: 9d is outside the log, which runs from 2026-01-01T00:00:00Z to 2026-",
-        ),
+        ("explain node/a --at 9d", "--at: 9d is outside the log, which runs from 2026-01-01T00:00:00Z to 2026-"),
         ("queues --at 2020-01-01", "outside the log"),
         ("queues --at noon", "--at: 'noon' is not a timestamp"),
         ("jobs --queue defualt", "did you mean default?"),

@@ -25,9 +25,7 @@ from tests.support.world import (
 
 GPU = "nvidia.com/gpu"
 PREEMPTING = config(
-    "enqueue, allocate, preempt",
-    ["priority", plugin("gang", enablePreemptable=False)],
-    ["predicates", "proportion"],
+    "enqueue, allocate, preempt", ["priority", plugin("gang", enablePreemptable=False)], ["predicates", "proportion"]
 )
 
 
@@ -80,11 +78,7 @@ def test_an_eviction_says_by_whom_under_which_rule_and_for_whom(ask):
     assert successor.state == "waiting"
     assert "An earlier pod of this name was evicted by preempt for job/default/rush" in successor.reason
     victim = query.explain("pod/default/low-main-0", uid=successor.namesakes[0].uid)
-    assert (victim.state, victim.eviction.action, victim.eviction.for_job) == (
-        "evicted",
-        "preempt",
-        "job/default/rush",
-    )
+    assert (victim.state, victim.eviction.action, victim.eviction.for_job) == ("evicted", "preempt", "job/default/rush")
     assert "priority" in victim.eviction.rule
     assert "job/default/rush: protected by priority" in successor.no_eviction[0].why
     earlier = query.explain("pod/default/low-main-0", "30s")
@@ -111,11 +105,7 @@ def test_a_pod_that_someone_else_deleted_was_not_evicted_by_tephra(ask):
 def test_a_reservation_tells_its_expected_start_and_those_behind_it_are_told_whose_it_is(ask):
     world = World(
         *(config(arguments={"allocate": {"reserve-after": "1m"}}), node("a", cpu=8)),
-        *(
-            job("first", cpu=4, activeDeadlineSeconds=600),
-            job("large", cpu=8, at="10s"),
-            job("late", cpu=1, at="2m"),
-        ),
+        *(job("first", cpu=4, activeDeadlineSeconds=600), job("large", cpu=8, at="10s"), job("late", cpu=1, at="2m")),
     )
     query = ask(world, "3m")
 
@@ -146,11 +136,7 @@ def test_a_reused_name_means_the_object_that_had_it_then(ask):
     world = World(node("a"), pod("web", cpu=64, delete_at="1m"), pod("web", at="2m"))
     query = ask(world, "3m")
 
-    assert [query.explain("pod/web", at).state for at in ("30s", "90s", "150s")] == [
-        "waiting",
-        "deleted",
-        "running",
-    ]
+    assert [query.explain("pod/web", at).state for at in ("30s", "90s", "150s")] == ["waiting", "deleted", "running"]
     assert "with no node, after waiting 1m" in query.explain("pod/web", "90s").reason
     assert not any(moment.kind == "waiting" for moment in query.explain("pod/web").timeline)
 
@@ -158,10 +144,7 @@ def test_a_reused_name_means_the_object_that_had_it_then(ask):
 @pytest.mark.parametrize(
     ("manifests", "words"),
     [
-        (
-            [pod("p", schedulerName="default-scheduler")],
-            "not for Tephra: its schedulerName is default-scheduler",
-        ),
+        ([pod("p", schedulerName="default-scheduler")], "not for Tephra: its schedulerName is default-scheduler"),
         ([pod("p", group="missing")], "its pod group missing does not exist"),
         ([group("g", queue="nowhere"), pod("p", group="g")], "queue nowhere does not exist"),
         ([group("g"), pod("p", group="g", schedulingGates=[{"name": "x.io/y"}])], "scheduling gate x.io/y"),
@@ -186,10 +169,7 @@ def test_a_hard_topology_names_the_closest_domain(ask):
             "topology.volcano.sh/v1alpha1",
             "HyperNode",
             rack,
-            spec={
-                "tier": 1,
-                "members": [{"type": "Node", "selector": {"regexMatch": {"pattern": f"^{rack}-"}}}],
-            },
+            spec={"tier": 1, "members": [{"type": "Node", "selector": {"regexMatch": {"pattern": f"^{rack}-"}}}]},
         )
         for rack in ("r1", "r2")
     ]
@@ -212,18 +192,11 @@ def test_a_hard_topology_names_the_closest_domain(ask):
 def test_a_claim_says_what_it_waits_for_and_its_room_counts_as_idle(ask):
     world = World(
         *(node("a"), storage_class("slow", provision_time="2m"), pod("db", cpu=3, claims=["data"])),
-        *(
-            claim("data", storage_class="slow"),
-            claim("spare", storage_class="slow"),
-            claim("odd", storage_class="no"),
-        ),
+        *(claim("data", storage_class="slow"), claim("spare", storage_class="slow"), claim("odd", storage_class="no")),
     )
     query = ask(world, "3m")
 
-    assert (
-        "has not made its volume on node a, and pod/default/db holds a"
-        in query.explain("pvc/data", "1m").reason
-    )
+    assert "has not made its volume on node a, and pod/default/db holds a" in query.explain("pvc/data", "1m").reason
     assert "no pod uses the claim" in query.explain("claim/spare").reason
     assert "storage class no does not exist" in query.explain("claim/odd").reason
     assert query.explain("claim/data").state == "bound"
@@ -233,9 +206,7 @@ def test_a_claim_says_what_it_waits_for_and_its_room_counts_as_idle(ask):
 
 
 def test_a_shadow_says_what_it_would_have_done(ask):
-    world = World(
-        node("a"), node("b"), group("g", phase="Inqueue"), pod("p", group="g"), flags=Flags(shadow=True)
-    )
+    world = World(node("a"), node("b"), group("g", phase="Inqueue"), pod("p", group="g"), flags=Flags(shadow=True))
     answer = ask(world, "1m").explain("pod/p")
     assert "Tephra would have acted" in answer.reason
     assert answer.timeline[-1].text == "the shadow would bind default/p to a"
@@ -251,10 +222,7 @@ def test_idle_room_is_put_down_to_its_cause_and_adds_up(ask):
             node("free", gpus=8),
             node("bit", gpus=1),
         ),
-        *(
-            node("taint", gpus=2, taints=[{"key": "x", "effect": "NoSchedule"}]),
-            queue("team", capability={GPU: 2}),
-        ),
+        *(node("taint", gpus=2, taints=[{"key": "x", "effect": "NoSchedule"}]), queue("team", capability={GPU: 2})),
         job("train", queue="team", gpus=4, cpu=4, at="1m"),
     )
     query = ask(world, "2m")

@@ -45,12 +45,7 @@ def played(snapshots=True):
 
 def answers(query, at=None):
     subjects = ("job/work-1", "pod/work-0-main-1", "queue/default", "node/n-0")
-    return [
-        query.jobs(at),
-        query.queues(at),
-        query.usage(None, at),
-        *(query.explain(s, at) for s in subjects),
-    ]
+    return [query.jobs(at), query.queues(at), query.usage(None, at), *(query.explain(s, at) for s in subjects)]
 
 
 def test_following_a_growing_log_from_several_processes_equals_reading_it_afresh(ask):
@@ -70,9 +65,7 @@ def test_snapshots_and_the_order_of_questions_change_no_answer(ask):
         assert answers(query, at) == answers(ask(plain), at)
 
 
-def test_an_index_is_reused_and_one_of_another_log_or_a_damaged_one_is_made_again(
-    ask, cache_folder, monkeypatch
-):
+def test_an_index_is_reused_and_one_of_another_log_or_a_damaged_one_is_made_again(ask, cache_folder, monkeypatch):
     world, other = played(), busy("other")
     expected = answers(ask(world))
     assert ask(other, "3m", address="log").explain("job/other-0").state
@@ -133,12 +126,8 @@ async def test_a_new_epoch_ends_what_its_lists_lack_and_unreadable_objects_say_s
     world.run("10s")
     journal, now = Journal(world.log), world.cache.now
     await journal.take_over("next", now + 60_000, simulated=True, lost="the disk was replaced")
-    journal.record(
-        Entry("node", now + 120_000, [Changed(world.cache.objects["node"]["n-0"]), Listed("node")])
-    )
-    journal.record(
-        Entry("pod", now + 120_000, [SetAside("pod", "default/odd", "u", "cpu: 'x' is no quantity")])
-    )
+    journal.record(Entry("node", now + 120_000, [Changed(world.cache.objects["node"]["n-0"]), Listed("node")]))
+    journal.record(Entry("pod", now + 120_000, [SetAside("pod", "default/odd", "u", "cpu: 'x' is no quantity")]))
     await journal.commit()
 
     with local.open_query(world.log) as query:

@@ -10,9 +10,7 @@ def query(ask):
     """`guest` borrows 6 GPUs, of which `owner` takes 4 back after an hour."""
     world = World(
         config(
-            "enqueue, allocate, reclaim",
-            ["priority", "gang"],
-            ["predicates", plugin("capacity", enableHierarchy=True)],
+            "enqueue, allocate, reclaim", ["priority", "gang"], ["predicates", plugin("capacity", enableHierarchy=True)]
         ),
         *(node("a", gpus=8), priority_class("high", 9), queue("lab", deserved={GPU: 8})),
         *(queue("owner", parent="lab", deserved={GPU: 6}), queue("guest", parent="lab", deserved={GPU: 2})),
@@ -36,11 +34,7 @@ def test_the_tree_has_each_parent_before_its_children_and_each_line_in_order(que
         ("owner", 2),
     ]
     assert (rows["lab"].used[GPU], rows["lab"].running, rows["lab"].waiting) == (8, 2, 2)
-    assert (rows["guest"].share.value, rows["guest"].share.numerator, rows["guest"].share.divisor) == (
-        2,
-        4,
-        2,
-    )
+    assert (rows["guest"].share.value, rows["guest"].share.numerator, rows["guest"].share.divisor) == (2, 4, 2)
     assert [(row.place, row.name) for row in rows["guest"].line] == [(1, "urgent"), (2, "x")]
 
 
@@ -69,9 +63,7 @@ def test_usage_adds_up_what_was_used_borrowed_and_lost(query):
 
 
 def test_under_proportion_a_queue_borrows_beyond_its_weights_part(ask):
-    world = World(
-        node("a"), queue("big", weight=3), job("all", cpu=6), job("some", queue="big", cpu=2, at="1h")
-    )
+    world = World(node("a"), queue("big", weight=3), job("all", cpu=6), job("some", queue="big", cpu=2, at="1h"))
     rows = ask(world, "2h").usage(by="queue").rows
     assert {row.queue: (row.used, row.borrowed) for row in rows if row.resource == "cpu"} == {
         "big": (2, 0),

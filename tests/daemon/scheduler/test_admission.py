@@ -119,9 +119,7 @@ def test_absurd_quantities_affect_only_their_own_jobs():
 
 
 def test_pods_count_towards_the_share_of_a_queue_that_names_them_and_never_limit_it():
-    world = World(
-        node("a"), queue("few", capability={"pods": 2}), gang("g", pods=4, min_member=1, queue="few")
-    )
+    world = World(node("a"), queue("few", capability={"pods": 2}), gang("g", pods=4, min_member=1, queue="few"))
     world.settle()
     world.check({"pods": "g-*", "running": 4}, {"queue": "few", "share": 2})
 

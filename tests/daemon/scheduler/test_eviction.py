@@ -58,9 +58,7 @@ def test_with_the_switch_off_a_gang_is_broken_as_in_volcano():
 def test_one_protected_member_protects_its_gang():
     borrowed = gang("g", pods=1, min_member=2, cpu=2, queue="guest")
     anchor = pod("g-1", group="g", cpu=2, annotations={"volcano.sh/preemptable": "false"})
-    world = World(
-        reclaiming(), node("a", cpu=4), borrowed, anchor, gang("claim", pods=1, queue="owner", at="5s")
-    )
+    world = World(reclaiming(), node("a", cpu=4), borrowed, anchor, gang("claim", pods=1, queue="owner", at="5s"))
     world.run("1m")
     assert evicted(world) == []
 
@@ -98,9 +96,7 @@ def test_the_node_with_the_lowest_top_priority_wins_and_then_the_one_with_fewest
 
 def test_a_victim_that_proves_unneeded_is_spared():
     running = [job("tiny", cpu=1, priority_class="low"), job("large", cpu=3, priority_class="mid")]
-    world = World(
-        preempting(), node("a", cpu=4), running, job("urgent", cpu=3, priority_class="high", at="5s")
-    )
+    world = World(preempting(), node("a", cpu=4), running, job("urgent", cpu=3, priority_class="high", at="5s"))
     world.run("10s")
     assert evicted(world) == ["large-main-0"]
 
@@ -120,9 +116,7 @@ def test_the_idle_part_of_kept_room_is_not_swapped_for_a_slower_one():
 
 def test_kept_room_is_let_go_when_its_node_is():
     filler = job("filler", cpu=4, priority_class="low", stop_time="1h")
-    world = World(
-        preempting(), node("a", cpu=4), filler, job("urgent", cpu=4, priority_class="high", at="5s")
-    )
+    world = World(preempting(), node("a", cpu=4), filler, job("urgent", cpu=4, priority_class="high", at="5s"))
     world.run("10s")
     assert [seat.node for seat in world.job("urgent").marks.kept.seats] == ["a"]
 
@@ -157,9 +151,7 @@ def test_revocable_nodes_take_preemptable_pods_inside_their_window_and_shuffle_c
     tdm = plugin("tdm", {"tdm.revocable-zone.night": "00:10-00:20"})
     lent = node("lent", labels={"volcano.sh/revocable-zone": "night"})
     guest = job("guest", annotations={"volcano.sh/preemptable": "true"})
-    world = World(
-        config("enqueue, allocate, shuffle", ["gang", tdm], ["predicates"]), lent, guest, job("plain")
-    )
+    world = World(config("enqueue, allocate, shuffle", ["gang", tdm], ["predicates"]), lent, guest, job("plain"))
     world.run("25h")
     times = [(c["type"], c["at"] / 60) for c in world.report["commands"] if "pod" in c]
     assert times == [("bind", 10), ("evict", 20), ("bind", 24 * 60 + 10), ("evict", 24 * 60 + 20)]

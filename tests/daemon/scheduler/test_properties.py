@@ -28,9 +28,7 @@ class Case:
 
 
 def random_config(chance, shares):
-    evicting = chance.sample(
-        ["preempt", "reclaim", "gangpreempt", "gangreclaim"], chance.choice([0, 1, 2, 2])
-    )
+    evicting = chance.sample(["preempt", "reclaim", "gangpreempt", "gangreclaim"], chance.choice([0, 1, 2, 2]))
     later = chance.sample(["backfill", *evicting], len(evicting) + 1)
     gang = plugin("gang", enablePreemptable=chance.random() < 0.6, enableReclaimable=chance.random() < 0.6)
     second = [
@@ -41,10 +39,7 @@ def random_config(chance, shares):
         chance.choice(["nodeorder", "binpack"]),
     ]
     actions = ", ".join([*(["enqueue"] if chance.random() < 0.85 else []), "allocate", *later])
-    patience = {
-        "reserve-after": chance.choice(["1m", "15m", "never"]),
-        "reserve-for": chance.choice(["5m", "1h"]),
-    }
+    patience = {"reserve-after": chance.choice(["1m", "15m", "never"]), "reserve-for": chance.choice(["5m", "1h"])}
     return config(actions, ["priority", gang, "conformance"], second, arguments={"allocate": patience})
 
 
@@ -76,11 +71,7 @@ def random_case(seed, *, jobs_end):
     chance = random.Random(seed)
     sizes = [(chance.choice([4, 8]), chance.choice([0, 4])) for _ in range(chance.randint(1, 4))]
     hierarchical = chance.random() < 0.35
-    shares = (
-        plugin("capacity", enableHierarchy=True)
-        if hierarchical
-        else chance.choice(["capacity", "proportion"])
-    )
+    shares = plugin("capacity", enableHierarchy=True) if hierarchical else chance.choice(["capacity", "proportion"])
     queues, leaves = random_queues(chance, sum(cpu for cpu, _ in sizes), hierarchical)
     manifests = [
         random_config(chance, shares),

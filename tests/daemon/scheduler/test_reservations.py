@@ -6,9 +6,7 @@ CAPACITY = (["priority", "gang"], ["predicates", "capacity", "nodeorder"])
 
 
 def impatient(*tiers, **more):
-    return config(
-        "enqueue, allocate, backfill", *tiers, arguments={"allocate": {"reserve-after": "1m", **more}}
-    )
+    return config("enqueue, allocate, backfill", *tiers, arguments={"allocate": {"reserve-after": "1m", **more}})
 
 
 def declared(name, runtime, **options):
@@ -70,9 +68,7 @@ def test_a_job_that_could_never_run_reserves_nothing():
 
 def test_nobody_passes_by_duration_once_a_running_job_has_overrun():
     late = gang("late", pods=1, cpu=4, annotations={"tephra.sh/expected-runtime": "2m"})
-    world = World(
-        impatient(), node("a"), late, gang("big", pods=1, cpu=8, at="1s"), declared("short", "1s", at="3m")
-    )
+    world = World(impatient(), node("a"), late, gang("big", pods=1, cpu=8, at="1s"), declared("short", "1s", at="3m"))
     world.run("4m")
     assert world.why("short").cause == Cause.RESERVED
 
@@ -81,9 +77,7 @@ def test_a_reservation_holds_back_other_queues_only_within_what_its_own_deserves
     def guest_runs(deserved, guest_priority=0):
         queues = [queue("own", deserved={"cpu": deserved}), queue("guest", priority=guest_priority)]
         jobs = [gang("old", pods=1, cpu=4, queue="guest"), gang("big", pods=1, cpu=8, queue="own", at="1s")]
-        world = World(
-            impatient(*CAPACITY), node("a"), queues, jobs, gang("new", pods=1, queue="guest", at="2m")
-        )
+        world = World(impatient(*CAPACITY), node("a"), queues, jobs, gang("new", pods=1, queue="guest", at="2m"))
         world.run("3m")
         return bool(world.placed("new"))
 
@@ -104,9 +98,7 @@ def test_room_is_reserved_in_the_queue_as_well_as_on_nodes():
 def test_a_reservation_moves_to_a_node_that_comes_free():
     olds = [gang("forever", pods=2, cpu=4), gang("brief", pods=1, cpu=8, runtime="5m", at="1s")]
     nodes = [node("a"), node("b"), node("c")]
-    world = World(
-        impatient(), nodes, olds, gang("big", pods=2, cpu=8, at="2s"), gang("small", pods=1, cpu=8, at="2m")
-    )
+    world = World(impatient(), nodes, olds, gang("big", pods=2, cpu=8, at="2s"), gang("small", pods=1, cpu=8, at="2m"))
     world.run("6m")
     assert {seat.node for seat in world.job("big").marks.reservation.seats} == {"a", "c"}
     assert world.placed("small") == []
@@ -114,10 +106,7 @@ def test_a_reservation_moves_to_a_node_that_comes_free():
 
 def test_each_lapse_doubles_the_wait():
     world = World(
-        impatient(**{"reserve-for": "2m"}),
-        node("a"),
-        gang("old", pods=1, cpu=4),
-        gang("big", pods=1, cpu=8, at="1s"),
+        impatient(**{"reserve-for": "2m"}), node("a"), gang("old", pods=1, cpu=4), gang("big", pods=1, cpu=8, at="1s")
     )
     made = []
     for _ in range(20):

@@ -17,9 +17,7 @@ def kube(control_plane):
 def start(control_plane, kube, tmp_path):
     """Starts daemons on the shared control plane, and kills them before it is cleaned."""
     with ExitStack() as stack:
-        yield lambda *flags: stack.enter_context(
-            Daemon(tmp_path, "--kubeconfig", control_plane.kubeconfig, *flags)
-        )
+        yield lambda *flags: stack.enter_context(Daemon(tmp_path, "--kubeconfig", control_plane.kubeconfig, *flags))
 
 
 @pytest.fixture
@@ -29,8 +27,6 @@ def play(tmp_path):
 
         def start(manifests, *flags, **options):
             (tmp_path / "scenario.yaml").write_text(as_yaml(*manifests))
-            return stack.enter_context(
-                Daemon(tmp_path, "--backend", "fake", "scenario.yaml", *flags, **options)
-            )
+            return stack.enter_context(Daemon(tmp_path, "--backend", "fake", "scenario.yaml", *flags, **options))
 
         yield start

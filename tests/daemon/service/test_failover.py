@@ -154,9 +154,7 @@ def test_a_long_outage_is_spent_on_the_fallback_log(kube, start, election, nats_
     replayed(nats_server.address())
 
 
-def test_a_daemon_starts_during_an_outage_only_with_a_fallback(
-    kube, start, election, nats_server, control_plane
-):
+def test_a_daemon_starts_during_an_outage_only_with_a_fallback(kube, start, election, nats_server, control_plane):
     kube.create(node("a"), *gang("during", pods=2))
     nats_server.kill()
     flags = (*election, "--log", nats_server.address())

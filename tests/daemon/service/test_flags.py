@@ -17,13 +17,7 @@ def test_the_arguments_of_volcanos_chart_are_understood():
         " --kube-api-qps=500 --kube-api-burst=600 --schedule-period=1s --node-worker-threads=20 --plugins-dir="
         " --scheduler-sharding-mode=none -v=3 2>&1"
     )
-    assert (read.scheduler_conf, read.election, read.qps, read.burst, read.verbosity) == (
-        "/conf",
-        None,
-        500,
-        600,
-        3,
-    )
+    assert (read.scheduler_conf, read.election, read.qps, read.burst, read.verbosity) == ("/conf", None, 500, 600, 3)
     assert (read.ports.metrics, read.ports.health) == (Address("", 8080), Address("", 11251))
     assert "--schedule-period" in read.warnings[0]
     assert read.unsupported == ()
@@ -57,10 +51,7 @@ def test_a_switch_does_not_swallow_what_follows_it():
 
 def test_what_tephra_lacks_is_named():
     read = settings("--plugins-dir=/go --scheduler-sharding-mode=hard")
-    assert [each.partition(":")[0] for each in read.unsupported] == [
-        "--plugins-dir",
-        "--scheduler-sharding-mode",
-    ]
+    assert [each.partition(":")[0] for each in read.unsupported] == ["--plugins-dir", "--scheduler-sharding-mode"]
 
 
 @pytest.mark.parametrize(

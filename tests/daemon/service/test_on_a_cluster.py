@@ -42,9 +42,7 @@ def settled(observe, seconds=1):
 
 def test_a_gang_binds_whole_once_it_fits_and_the_log_answers_for_it(kube, start, nats_server):
     secret = "hunter2-in-the-environment"
-    kube.create(
-        node("a", gpus=8), node("b", gpus=8), *gang("train", pods=3, gpus=8, env={"PASSWORD": secret})
-    )
+    kube.create(node("a", gpus=8), node("b", gpus=8), *gang("train", pods=3, gpus=8, env={"PASSWORD": secret}))
     daemon = start("--log", nats_server.address())
 
     waiting = eventually(lambda: condition(kube.get("Pod", "train-2"), "PodScheduled"))
@@ -71,20 +69,14 @@ def test_a_gang_binds_whole_once_it_fits_and_the_log_answers_for_it(kube, start,
 def test_a_queue_reclaims_its_share(kube, start, tmp_path):
     (tmp_path / "conf").write_text(RECLAIMING)
     preemptable = {"volcano.sh/preemptable": "true"}
-    borrowers = [
-        pod(f"borrower-{index}", group="borrower", cpu=2, annotations=preemptable) for index in range(2)
-    ]
-    kube.create(
-        node("a", cpu=4), queue("first"), queue("second"), group("borrower", queue="first"), *borrowers
-    )
+    borrowers = [pod(f"borrower-{index}", group="borrower", cpu=2, annotations=preemptable) for index in range(2)]
+    kube.create(node("a", cpu=4), queue("first"), queue("second"), group("borrower", queue="first"), *borrowers)
     daemon = start("--scheduler-conf", "conf")
     eventually(lambda: len(kube.placements()) == 2)
     kube.set_phase("Running", "borrower-0", "borrower-1")
 
     kube.create(*gang("owner", pods=1, cpu=2, queue="second"))
-    [victim] = eventually(
-        lambda: [each for each in kube.list("Pod") if "deletionTimestamp" in each["metadata"]]
-    )
+    [victim] = eventually(lambda: [each for each in kube.list("Pod") if "deletionTimestamp" in each["metadata"]])
     assert condition(victim, "DisruptionTarget")["reason"] == "PreemptionByScheduler"
     assert "owner-0" not in kube.placements()
 
@@ -140,12 +132,7 @@ def test_it_rides_out_a_late_crd_and_a_restart_of_the_api_server(tmp_path):
         "--leader-elect-retry-period=1s",
     )
     with ControlPlane(tmp_path / "plane", crds=False) as plane, Kube(plane) as kube:
-        flags = (
-            "--kubeconfig",
-            plane.kubeconfig,
-            "--leader-elect",
-            "--leader-elect-resource-namespace=default",
-        )
+        flags = ("--kubeconfig", plane.kubeconfig, "--leader-elect", "--leader-elect-resource-namespace=default")
         with Daemon(tmp_path, *flags, *election) as daemon:
             kube.create(node("a", cpu=4), pod("alone"))
             eventually(lambda: "alone" in kube.placements())
@@ -179,9 +166,7 @@ def preflight(kubeconfig, *flags):
 def test_preflight_names_what_stands_in_the_way(control_plane, kube, start, tmp_path):
     assert preflight(control_plane.kubeconfig) == []
 
-    allowed = [
-        each for each in needed_permissions(lease_namespace=kube.namespace) if each.resource != "pods/binding"
-    ]
+    allowed = [each for each in needed_permissions(lease_namespace=kube.namespace) if each.resource != "pods/binding"]
     volcano = pod("volcano-scheduler", schedulerName="default-scheduler")
     volcano["spec"]["containers"][0]["image"] = "volcanosh/vc-scheduler:v1.13.0"
     claims = [{"name": "gpu", "resourceClaimName": "gpu"}]

@@ -11,9 +11,7 @@ from tests.support.daemon import replayed, run_tephra
 from tests.support.kube import eventually
 from tests.support.world import job, node, pod, queue
 
-CONF = (
-    "actions: enqueue, allocate\ntiers:\n- plugins: [{name: gang}, {name: predicates}, {name: proportion}]\n"
-)
+CONF = "actions: enqueue, allocate\ntiers:\n- plugins: [{name: gang}, {name: predicates}, {name: proportion}]\n"
 PAUSED = CONF + "tephra: {paused: true}\n"
 FAULTY_PLUGIN = """
 from tephra.daemon.scheduler.hooks import Plugin
@@ -58,24 +56,17 @@ def test_the_mounted_configuration_is_reloaded_and_a_bad_one_changes_nothing(pla
 
 
 def test_metrics_are_those_of_vc_scheduler_and_end_with_their_job(play):
-    jobs = (
-        job("train", queue="research", pods=2, gpus=1),
-        job("huge", queue="research", gpus=9, delete_at="4s"),
-    )
+    jobs = (job("train", queue="research", pods=2, gpus=1), job("huge", queue="research", gpus=9, delete_at="4s"))
     ports = (
         "--enable-metrics=true",
         "--listen-address=127.0.0.1:0",
         "--enable-healthz",
         "--healthz-address=127.0.0.1:0",
     )
-    daemon = play(
-        [node("a", gpus=8), queue("research", weight=3), *jobs], *ports, "--logtostderr", "-v=3", "2>&1"
-    )
+    daemon = play([node("a", gpus=8), queue("research", weight=3), *jobs], *ports, "--logtostderr", "-v=3", "2>&1")
 
     def jobs_with_series():
-        return {
-            each.labels["job_id"].partition("-")[0] for each in daemon.samples() if "job_id" in each.labels
-        }
+        return {each.labels["job_id"].partition("-")[0] for each in daemon.samples() if "job_id" in each.labels}
 
     eventually(lambda: jobs_with_series() == {"train", "huge"})
     assert daemon.metric("volcano_unschedule_job_count") == 1
@@ -165,9 +156,7 @@ def test_a_plugin_that_raises_is_loud_and_a_reload_mends_it(play, tmp_path):
     (tmp_path / "faulty.py").write_text(FAULTY_PLUGIN)
     (tmp_path / "faulty-1.dist-info").mkdir()
     (tmp_path / "faulty-1.dist-info/METADATA").write_text("Name: faulty\nVersion: 1\n")
-    (tmp_path / "faulty-1.dist-info/entry_points.txt").write_text(
-        "[tephra.plugins]\nfaulty = faulty:Faulty\n"
-    )
+    (tmp_path / "faulty-1.dist-info/entry_points.txt").write_text("[tephra.plugins]\nfaulty = faulty:Faulty\n")
     (tmp_path / "conf").write_text(CONF + "- plugins: [{name: faulty}]\n")
     daemon = play(SMALL, "--scheduler-conf", "conf", environment={"PYTHONPATH": str(tmp_path)})
 

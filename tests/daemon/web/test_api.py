@@ -15,24 +15,17 @@ def test_the_api_says_what_the_command_says(url, log):
 
 def test_queues_idle_capacity_and_usage_are_of_the_time_asked(url):
     def used(at):
-        return {
-            each["name"]: each["used"].get(GPU, 0)
-            for each in fetch(url, f"/api/v1/queues?at={at}").json["queues"]
-        }
+        return {each["name"]: each["used"].get(GPU, 0) for each in fetch(url, f"/api/v1/queues?at={at}").json["queues"]}
 
     assert (used("5m")["vision"], used("5m")["speech"], used("15m")["speech"]) == (28, 0, 8)
     idle = {each["resource"]: each["idle"] for each in fetch(url, "/api/v1/idle?at=30s").json["resources"]}
     assert idle[GPU] == 16
     rows = fetch(url, "/api/v1/usage?since=2m&until=8m&by=queue").json["rows"]
-    assert [row["used"] for row in rows if (row["queue"], row["resource"]) == ("vision", GPU)] == [
-        pytest.approx(2.8)
-    ]
+    assert [row["used"] for row in rows if (row["queue"], row["resource"]) == ("vision", GPU)] == [pytest.approx(2.8)]
 
 
 def test_pages_hold_every_job_once(url):
-    pages = [
-        fetch(url, f"/api/v1/jobs?namespace=crowd&limit=25&offset={offset}").json for offset in (0, 25, 50)
-    ]
+    pages = [fetch(url, f"/api/v1/jobs?namespace=crowd&limit=25&offset={offset}").json for offset in (0, 25, 50)]
     assert [(page["total"], len(page["jobs"])) for page in pages] == [(60, 25), (60, 25), (60, 10)]
     assert len({job["subject"] for page in pages for job in page["jobs"]}) == 60
 
@@ -85,10 +78,7 @@ def test_without_a_token_only_localhost_is_served(url):
 
 def test_with_a_token_the_api_needs_it(guarded_url):
     assert fetch(guarded_url, "/").status == 200
-    assert (
-        fetch(guarded_url, "/api/v1/status", Authorization="Bearer sesame", Host="other.example").status
-        == 200
-    )
+    assert fetch(guarded_url, "/api/v1/status", Authorization="Bearer sesame", Host="other.example").status == 200
     for headers in ({}, {"Authorization": "Bearer sesam"}):
         refusal = fetch(guarded_url, "/api/v1/jobs?token=sesame", **headers)
         assert (refusal.status, refusal.json) == (401, {"error": "a token is needed"})

@@ -18,9 +18,7 @@ from tests.support.world import as_yaml, job, node
 INFO = Question("info")
 CONF = "actions: enqueue, allocate\ntiers:\n- plugins: [{name: gang}, {name: predicates}]\n"
 
-needs_proc = pytest.mark.skipif(
-    not os.access("/proc/self/stat", os.R_OK), reason="processes are found in /proc"
-)
+needs_proc = pytest.mark.skipif(not os.access("/proc/self/stat", os.R_OK), reason="processes are found in /proc")
 
 
 @asynccontextmanager

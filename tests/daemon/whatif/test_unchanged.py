@@ -31,12 +31,8 @@ LIVES = {
         URGENT,
         job("low", pods=2, min_available=1, cpu=4, runtime="5m", spec=policy("PodEvicted", "AbortJob")),
     ),
-    "restarted until it fails": (
-        job("bad", runtime="1m", exit_code=1, spec=policy("PodFailed", "RestartJob")),
-    ),
-    "one pod restarted": (
-        job("bad", pods=2, runtime="1m", exit_code=1, spec=policy("PodFailed", "RestartPod")),
-    ),
+    "restarted until it fails": (job("bad", runtime="1m", exit_code=1, spec=policy("PodFailed", "RestartJob")),),
+    "one pod restarted": (job("bad", pods=2, runtime="1m", exit_code=1, spec=policy("PodFailed", "RestartPod")),),
     "ended by its leader": (
         job(
             "mpi",
@@ -45,10 +41,7 @@ LIVES = {
         ),
         job("next", cpu=8, at="1s", runtime="1m"),
     ),
-    "deleted and submitted again": (
-        job("j", cpu=8, delete_at="2m", stop_time="30s"),
-        job("j", cpu=8, at="130s"),
-    ),
+    "deleted and submitted again": (job("j", cpu=8, delete_at="2m", stop_time="30s"), job("j", cpu=8, at="130s")),
     "scaled up and down": (job("j", pods=1), job("j", pods=4, min_available=1, at="1m"), job("j", at="2m")),
     "given up while waiting": (job("hog", cpu=8, runtime="5m"), job("late", cpu=8, at="1m", delete_at="2m")),
     "ungated": (pod("p", schedulingGates=[{"name": "hold"}], runtime="1m"), pod("p", at="1m", runtime="1m")),
@@ -57,10 +50,7 @@ LIVES = {
         pod("other", cpu=8, schedulerName="other", nodeName="a", at="10s", runtime="1m"),
         job("j", at="20s", runtime="1m"),
     ),
-    "with a claim of its own": (
-        storage_class("disk", provision_time="20s"),
-        job("j", runtime="1m", volumes=scratch()),
-    ),
+    "with a claim of its own": (storage_class("disk", provision_time="20s"), job("j", runtime="1m", volumes=scratch())),
     "reconfigured": (config("enqueue"), config(at="1m"), job("j", runtime="1m")),
 }
 
@@ -78,9 +68,7 @@ async def check_unchanged(path):
     assert result["comparison"]["jobs"] == []
     for section in ("pods", "claims", "commands"):
         assert result["recorded"][section] == simulated[section]
-    phases = [
-        {name: job["phase"] for name, job in each["jobs"].items()} for each in (result["recorded"], simulated)
-    ]
+    phases = [{name: job["phase"] for name, job in each["jobs"].items()} for each in (result["recorded"], simulated)]
     assert phases[0] == phases[1]
 
     whole = await Window.of(log)
