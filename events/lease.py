@@ -17,4 +17,4 @@ class Lease(Protocol):
         """Hand over at once. If that cannot be written, the lease runs out by itself."""
 
     async def holder(self) -> str:
-        """The identity that the lease names, or nothing if it has long run out. Raises `BadInput` if it cannot be read."""
+        """Who holds it, or nothing if it has long run out. Raises `BadInput` if it cannot be read."""
