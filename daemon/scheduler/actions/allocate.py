@@ -4,7 +4,7 @@ from collections import deque
 from contextlib import nullcontext
 
 from ....events.reasons import Cause, Reason
-from .. import kept_room, patience, volume_binds
+from .. import cut_short, kept_room, patience, volume_binds
 from ..action import ACCEPTED, Action
 from ..gang import Gang
 from ..job import Job
@@ -35,16 +35,24 @@ class Allocate(Action):
         session = self.session
         if "enqueue" not in session.policy.actions:
             self._admit_everyone()
-        if session.cache.inflight.setbacks:
-            # The room that a refused bind has freed goes back to its gang, whichever queue is next.
-            cut_short = admitted_lines(session, lambda record: session.job(record.key).was_cut_short)
-            self._serve(cut_short, beyond_share=False)
-        self._serve(admitted_lines(session, lambda record: record.key not in self._gangs), beyond_share=False)
+        served = self._serve_cut_short()
+        self._serve(admitted_lines(session, lambda record: record.key not in served), beyond_share=False)
         # Shares that no job fits into must not leave the cluster idle.
         idle = [queue for queue in self._over_share if not queue.allocated]
         if session.switches.entitlement_share and idle and not self._others_expect_pods(idle):
             self._gangs.clear()
             self._serve([line for line in admitted_lines(session) if line.queue in idle], beyond_share=True)
+
+    def _serve_cut_short(self) -> set[str]:
+        """These go first, whichever queue is next."""
+        session, served = self.session, set()
+        for job in cut_short.jobs(session):
+            self._gangs[job.key] = self._gang(job)  # Before its pods are seated, so that it knows why they wait.
+            cut_short.hold_through_backoff(session, job)
+            served.add(job.key)
+        if served:
+            self._serve(admitted_lines(session, lambda record: record.key in served), beyond_share=False)
+        return served
 
     def _others_expect_pods(self, idle: list[QueueState]) -> bool:
         """A job that was only just admitted may yet use the room within its queue's share."""

@@ -207,7 +207,9 @@ class Search(Scout):
         self._options_for = (None, None, None)
         tried: set[int] = set()
         exact: list[_Option] = []
-        while self._options and len(exact) < _MOST_COMPARED and not (exact and exact[0] < self._options[0]):
+        while self._options and len(exact) < _MOST_COMPARED:
+            if exact and (exact[0].cost, exact[0].row) < (self._options[0].cost, self._options[0].row):
+                break
             row = heapq.heappop(self._options).row
             if row not in tried and (option := self._try_node(task, row)):
                 heapq.heappush(exact, option)
