@@ -19,6 +19,12 @@ from .scout import Cost, Scout, slots
 from .survey import Network, Spread
 from .tree import Floats
 
+_MOST_SUMMED = 8
+_MOST_REHEARSED = 256
+"""Summing scores takes a dry run in each domain, so it covers only so many domains, and so many pods in all."""
+
+_TOP_SCORE = 2**63
+
 
 class Domains:
     """For one unit, as the session stands."""
@@ -51,6 +57,12 @@ class Domains:
         self._kinds = by_shape(unit.tasks)
         self._commonest = max(self._kinds, key=len)[0]
         self._clearing = scout.room_for(self._commonest) is not None
+        affordable = min(_MOST_SUMMED, _MOST_REHEARSED // len(unit.tasks))
+        self.sums_scores = (
+            affordable > 1 and not (unit.group or self._clearing) and any(map(job.subgroup_of, unit.tasks))
+        )
+        """Whether domains compare by the summed scores of the job's sub-groups."""
+        self.most_compared = affordable if self.sums_scores else network.most_compared()
         self.fitting = self._most_that_fit(self._kinds)
         """For each domain, no fewer than the tasks that would fit. A dry run may correct it."""
         self.too_small: Mask = self.fitting < unit.need
@@ -71,19 +83,25 @@ class Domains:
 
     def _ranked(self, domains: Ints) -> list[tuple[int, Cost]]:
         tree, scout = self._tree, self._scout
-        keys = (
-            np.arange(len(tree.names)) != self._planned,
-            self._distances,
-            self._network.survey().spread(self._job).distances(),
-            -self._network.domain_scores(self._requests),
-            -self._own.counts,
-        )
+        keys = (*self._remoteness, -self._network.domain_scores(self._requests), -self._own.counts)
         ordered: list[int] = domains[np.lexsort([key[domains] for key in reversed(keys)])].tolist()
+        if self.sums_scores:
+            return [(domain, self.rank(domain, _TOP_SCORE)) for domain in ordered]
         if not self._clearing:
             return [(domain, ()) for domain in ordered]
         lacking = self._lacking().tolist()
         estimates = [(d, scout.estimate(self._commonest, tree.rows[d], lacking[d])) for d in ordered]
         return sorted(estimates, key=lambda entry: entry[1])
+
+    @cached_property
+    def _remoteness(self) -> tuple[Mask | Ints, ...]:
+        """Sort keys that come before any score: from the room planned for the tasks, and from the placed pods."""
+        unplanned = np.arange(len(self._tree.names)) != self._planned
+        return unplanned, self._distances, self._network.survey().spread(self._job).distances()
+
+    def rank(self, domain: int, score: int) -> Cost:
+        """The place of a domain where the job's sub-groups score so much in all. The lowest is best."""
+        return (*(int(key[domain]) for key in self._remoteness), -score, domain)
 
     @cached_property
     def _requests(self) -> Resources:
@@ -193,9 +211,7 @@ class Domains:
             return Reason(Cause.TOPOLOGY, detail=f"{hypernode} {what}{flaw}")
         around = " around its placed pods" if self._own.total else ""
         detail = f"{hypernode} has room for {whom}{around}{flaw}"
-        return Reason(
-            Cause.TOPOLOGY, subject=tree.names[closest], detail=detail, shortfall=self._short(closest)
-        )
+        return Reason(Cause.TOPOLOGY, subject=tree.names[closest], detail=detail, shortfall=self._short(closest))
 
     def _short(self, domain: int) -> Shortfall | None:
         unit, line = self._unit, self._session.room.table.line

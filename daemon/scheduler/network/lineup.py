@@ -43,13 +43,9 @@ class Lineup:
             change = job.subgroup_change(pipelined, also=coming)
             self._wanting.update(job.subgroups.wanting(change))
             members = self._by_group()
-            lacking = (
-                Unit(members.get(group, ()), group.lacks(change), group) for group in job.subgroups.all
-            )
+            lacking = (Unit(members.get(group, ()), group.lacks(change), group) for group in job.subgroups.all)
             self._unfinished = {unit.group: unit for unit in lacking if unit.need > 0}
-        self._groups = self._ranked(
-            {g: u for g, u in self._unfinished.items() if g and len(u.tasks) >= u.need}
-        )
+        self._groups = self._ranked({g: u for g, u in self._unfinished.items() if g and len(u.tasks) >= u.need})
 
     def _by_group(self) -> dict[SubGroup | None, list[Task]]:
         members: dict[SubGroup | None, list[Task]] = {}
@@ -68,6 +64,12 @@ class Lineup:
             )
 
         return {group: groups[group] for group in sorted(groups, key=rank)}
+
+    def put_largest_first(self) -> bool:
+        """Returns whether that changes the order."""
+        before = list(self._groups)
+        self._groups = dict(sorted(self._groups.items(), key=lambda item: -item[1].need))
+        return list(self._groups) != before
 
     def minimum(self) -> Unit:
         """All the tasks that can start, with a need so low that no fewer can be enough."""
@@ -128,7 +130,5 @@ class Lineup:
             if group and unit.tasks:
                 exist = group.count({}) + sum(task.state is State.PENDING for task in group.members)
                 if exist < (size := group.policy.size):
-                    return Reason(
-                        Cause.MISSING_PODS, detail=f"sub-group {group.name} ", have=exist, need=size
-                    )
+                    return Reason(Cause.MISSING_PODS, detail=f"sub-group {group.name} ", have=exist, need=size)
         return None

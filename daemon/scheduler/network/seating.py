@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ....events.batch import Topology
 from ....events.reasons import Cause, Reason
+from ....events.resources import add_up
 from ....projections.tasks import Task
 from ..job import Job
 from ..session import Session
@@ -33,6 +34,9 @@ class Seating:
         self._pipelined = True
         self._misfits = 0
         """Counts the failures that other nodes might have avoided."""
+        self._scoring = False
+        self._scores: dict[str, int] = {}
+        """Of the domain that each sub-group took in the latest dry run, by the name of its first pod."""
         self.explaining = False
         """False during dry runs, whose failures say nothing of the job."""
         self.reason: Reason | None = None
@@ -49,7 +53,9 @@ class Seating:
         unit = lineup.minimum()
         if len(unit.tasks) < unit.need:
             return False
-        return self._place(unit, self._job.group.topology, None, partial(self._fill, lineup, unit))
+        place = partial(self._place, unit, self._job.group.topology, None, partial(self._fill, lineup, unit))
+        # A small sub-group may have taken the only room that holds a large one.
+        return place() or (not self.explaining and lineup.put_largest_first() and place())
 
     def explain(self) -> None:
         """Fail once more, in the domain that comes closest, for the seater to note what is in the way there."""
@@ -60,13 +66,14 @@ class Seating:
     def _place(self, unit: Unit, topology: Topology | None, inside: int | None, attempt: Attempt) -> bool:
         """Make the attempt in the best domain where it works."""
         session, network = self._session, self._network
-        if network is None or topology is None:
+        if network is None or topology is None or not network.survey().tree.enforces(topology):
             return self._try(attempt, inside)
         domains = Domains(
             session, self._job, network, self._scout, unit, topology, inside=inside, pipelined=self._pipelined
         )
         explaining, self.explaining = self.explaining, False
-        placed = self._search(domains, attempt, network.most_compared())
+        self._scoring |= domains.sums_scores
+        placed = self._search(domains, attempt)
         self.explaining = explaining
         if explaining and not placed:
             self._note_closest(unit, domains, attempt)
@@ -78,20 +85,18 @@ class Seating:
             self._session.undo(mark)
         return worked
 
-    def _search(self, domains: Domains, attempt: Attempt, most_compared: int) -> bool:
+    def _search(self, domains: Domains, attempt: Attempt) -> bool:
         session, seated = self._session, self._job.seated
         mark, before = session.mark(), len(seated)
         for ranked in domains.by_tier():
             working: list[tuple[Cost, int]] = []
             for at, (domain, estimate) in enumerate(ranked):
-                if working and (
-                    len(working) >= most_compared or min(working)[0][: len(estimate)] <= estimate
-                ):
+                if working and (len(working) >= domains.most_compared or min(working)[0][: len(estimate)] <= estimate):
                     break
                 session.undo(mark)
                 misfits = self._misfits
                 if attempt(domain):
-                    working.append((self._scout.cost(mark), at))
+                    working.append((self._cost(domains, domain, mark), at))
                     continue
                 domains.fitting[domain] = len(seated) - before
                 session.undo(mark)
@@ -106,10 +111,17 @@ class Seating:
         self._misfits += 1
         return False
 
+    def _cost(self, domains: Domains, domain: int, mark: int) -> Cost:
+        """Of the attempt that has just worked."""
+        if not domains.sums_scores:
+            return self._scout.cost(mark)
+        return domains.rank(domain, sum(self._scores.values()))
+
     def _fill(self, lineup: Lineup, minimum: Unit, domain: int | None) -> bool:
         """Seat sub-groups and single tasks until the job is ready."""
         session, job = self._session, self._job
         failed: set[Hashable] = set()
+        self._scores.clear()
         to_spare = len(minimum.tasks) - minimum.need
         for unit in lineup:
             if failed and unit.kind in failed:
@@ -132,12 +144,20 @@ class Seating:
         return self._place(unit, unit.group.policy.topology, domain, partial(self._seat_enough, unit))
 
     def _seat_enough(self, unit: Unit, domain: int | None) -> bool:
-        need = unit.need
+        need, score = unit.need, self._score(unit, domain)
         for at, task in enumerate(unit.tasks):
             if not 0 < need <= len(unit.tasks) - at:
                 break
             need -= self._seat_task(task, domain)
+        if need == 0:
+            self._scores[unit.tasks[0].pod.name] = score
         return need == 0
+
+    def _score(self, unit: Unit, domain: int | None) -> int:
+        if self._network is None or domain is None or not self._scoring:
+            return 0
+        requests = add_up(task.pod.shape.requests for task in unit.tasks)
+        return int(self._network.domain_scores(requests)[domain])
 
     def _seat_task(self, task: Task, domain: int | None) -> bool:
         session, network = self._session, self._network

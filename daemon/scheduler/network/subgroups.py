@@ -39,7 +39,7 @@ class SubGroup:
 
 class SubGroups:
     def __init__(self, policies: tuple[SubGroupPolicy, ...], tasks: Iterable[Task]) -> None:
-        self.policies = [policy for policy in policies if policy.label_keys]
+        self.policies = policies
         self._by_pod: dict[str, SubGroup] = {}
         found: dict[tuple[int, tuple[str, ...]], SubGroup] = {}
         for task in tasks:
@@ -53,8 +53,9 @@ class SubGroups:
 
     def _key(self, labels: Mapping[str, str]) -> tuple[int, tuple[str, ...]] | None:
         for index, policy in enumerate(self.policies):
-            if selects(policy.selector, labels) and all(key in labels for key in policy.label_keys):
-                return index, tuple(labels[key] for key in policy.label_keys)
+            keys = policy.label_keys
+            if keys and selects(policy.selector, labels) and all(key in labels for key in keys):
+                return index, tuple(labels[key] for key in keys)
         return None
 
     def of(self, task: Task) -> SubGroup | None:

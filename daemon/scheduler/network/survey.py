@@ -107,10 +107,14 @@ class Network(Protocol):
 
 
 def network_for(session: "Session", job: Job) -> Network | None:
-    """The plugin, if there is one and the job or any of its sub-groups has a topology."""
+    """The plugin, if there is one and the job or any of its sub-groups has a topology to enforce."""
     if not job.has_topology:
         return None
-    return next(iter(session.tiers.having("survey", "enabledHyperNodeGradient")), None)
+    topologies = (job.group.topology, *(policy.topology for policy in job.group.subgroups))
+    networks: list[Network] = session.tiers.having("survey", "enabledHyperNodeGradient")
+    if networks and any(each and networks[0].survey().tree.enforces(each) for each in topologies):
+        return networks[0]
+    return None
 
 
 def keeps_together(session: "Session", job: Job, seats: Iterable[tuple[Task, int]] = ()) -> bool:

@@ -26,12 +26,13 @@ class Tree:
         parents, faults, flaws = wiring(hypernodes)
         self.fault = faults[min(faults)] if faults else ""
         self.flaw = flaws[min(flaws)] if flaws else ""
-        ordered = [] if faults else sorted(hypernodes.values(), key=lambda each: (each.tier, each.name))
+        given = sorted(hypernodes.values(), key=lambda each: (each.tier, each.name))
+        ordered = [] if faults else given
         self.root = len(ordered)
         self.top = max((each.tier for each in ordered), default=0) + 1
         self.names = [*(each.name for each in ordered), ""]
         self.tiers: Ints = np.array([*(each.tier for each in ordered), self.top], np.int64)
-        self._named_tiers = {each.tier_name: each.tier for each in reversed(ordered) if each.tier_name}
+        self._named_tiers = {each.tier_name: each.tier for each in reversed(given) if each.tier_name}
 
         domains = {name: domain for domain, name in enumerate(self.names)}
         self._parents = np.array([domains[parents.get(name, "")] for name in self.names], np.int64)
@@ -55,10 +56,16 @@ class Tree:
 
     def limit(self, topology: Topology) -> int:
         """The highest tier that pods may span. Only a hard limit at a known tier is below the root."""
-        tier = topology.highest_tier
-        if tier is None:
-            tier = self._named_tiers.get(topology.highest_tier_name)
+        tier = self._tier_of(topology)
         return min(tier, self.top) if topology.hard and tier is not None else self.top
+
+    def enforces(self, topology: Topology) -> bool:
+        """A hard topology with no known tier asks for nothing."""
+        return not topology.hard or self._tier_of(topology) is not None
+
+    def _tier_of(self, topology: Topology) -> int | None:
+        tier = topology.highest_tier
+        return self._named_tiers.get(topology.highest_tier_name) if tier is None else tier
 
     def totals(self, by_node: Ints) -> Floats:
         """Summed by domain. In floats, because the memory of a whole cluster may not fit an int64."""

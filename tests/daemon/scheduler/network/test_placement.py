@@ -80,6 +80,15 @@ def test_only_a_hard_limit_at_a_known_tier_is_enforced(topology, placed):
     assert racks_of(world, "train") == placed
 
 
+@pytest.mark.parametrize("broken", [False, True])
+def test_a_hard_topology_with_no_known_tier_is_neither_searched_for_nor_paused(broken):
+    cycle = [hypernode("x", 2, children=["x"])] if broken else []
+    jobs = [training("free", 2, within("hall")), training("bound", 1, within("rack"), at="1s")]
+    world = settled(topology_config(), racks(a=1, b=3), cycle, jobs)
+    assert racks_of(world, "free") == "ab"
+    assert racks_of(world, "bound") == ("" if broken else "b")
+
+
 @pytest.mark.parametrize("network", ["binpack", plugin(PLUGIN, enabledHyperNodeGradient=False)])
 def test_without_the_plugin_nothing_is_enforced(network):
     world = settled(topology_config(network=network), racks(a=2, b=2), training("train", 3, within(1)))
@@ -157,6 +166,37 @@ def test_a_partition_that_fits_no_rack_is_named():
     assert world.placed("train") == []
 
 
+def shards(name, size, count, **fields):
+    selection = {"labelSelector": {"matchLabels": {"shard": name}}, "matchLabelKeys": ["shard"]}
+    return {"name": name, "subGroupSize": size, "minSubGroups": count, **selection, **fields}
+
+
+def test_the_spine_whose_racks_the_partitions_fill_beats_the_fuller_spine():
+    spines = [hypernode("left", 2, children="ab"), hypernode("right", 2, children="cde")]
+    split = training("train", 4, within(2), partitions=(2, 2, within(1)))
+    world = settled(topology_config(), racks(a=3, b=3, c=2, d=2, e=3), spines, split)
+    assert racks_of(world, "train") == "ccdd"
+    world.check_replay()
+
+
+def test_a_small_sub_group_gives_up_the_only_rack_that_holds_a_large_one():
+    sizes = {"few": 2, "many": 3}
+    policies = [shards(name, size, 1, networkTopology=within(1)) for name, size in sizes.items()]
+    members = [pod(name, replicas=size, gpus=8, group="train", labels={"shard": name}) for name, size in sizes.items()]
+    roomy = [hypernode("b", 1, patterns=["^b-"]), node("b", replicas=2, cpu=64, memory="256Gi", gpus=8)]
+    world = settled(topology_config(), racks(a=3), roomy, group("train", subGroupPolicy=policies), members)
+    assert racks_of(world, "train") == "aaabb"
+
+
+@pytest.mark.parametrize(("required", "placed"), [(0, 1), (1, 0)])
+def test_a_policy_with_no_keys_matches_no_pod(required, placed):
+    policy = shards("all", 1, required, matchLabelKeys=[])
+    member = pod("p", group="serve", labels={"shard": "all"})
+    world = settled(config(), racks(a=1), group("serve", subGroupPolicy=[policy]), member)
+    assert len(world.placed("serve")) == placed
+    assert placed or world.why("serve").cause == Cause.MISSING_PODS
+
+
 def test_a_launcher_is_seated_before_a_spare_partition():
     workers = task("w", pods=4, gpus=8) | {"partitionPolicy": {"partitionSize": 2, "minPartitions": 1}}
     world = settled(config(), racks(a=4), job("mpi", tasks=[workers, task("launcher", gpus=8)]))
@@ -178,9 +218,7 @@ def test_a_sub_group_that_lacks_a_pod_waits_for_it(required, placed):
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
-@given(
-    sizes=st.lists(st.integers(1, 5), min_size=4, max_size=4), size=st.integers(1, 3), count=st.integers(1, 3)
-)
+@given(sizes=st.lists(st.integers(1, 5), min_size=4, max_size=4), size=st.integers(1, 3), count=st.integers(1, 3))
 def test_partitions_start_under_one_spine_exactly_when_its_racks_hold_them(sizes, size, count):
     spines = {"left": "ab", "right": "cd"}
     nodes = dict(zip("abcd", sizes, strict=True))
