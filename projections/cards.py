@@ -11,7 +11,7 @@ from ..events.annotations import CARD_LOCK, CARD_REGISTER, CARDS_ASSIGNED
 from ..events.cards import VGPU_CORES, VGPU_MEMORY, VGPU_NUMBER, Card, Slice, parse_register, parse_slices
 from ..events.cluster import Node
 from ..events.time import Millis, parse_instant
-from .nodes import Ints, NodeTable
+from .nodes import Ints, Mask, NodeTable
 from .tasks import Task
 
 USERS, CARD_MEMORY, CORES = range(3)
@@ -42,6 +42,7 @@ class CardTable:
     def __init__(self, nodes: NodeTable, registered: dict[str, tuple[Card, ...]]) -> None:
         self.nodes = nodes
         self.cards = [registered.get(name, ()) for name in nodes.names]
+        self.bare: Mask = np.array([not cards for cards in self.cards], np.bool_)
         size = (max(map(len, self.cards), default=0) or 1, len(nodes))
         self.slots: Ints = np.zeros(size, np.int64)
         self.memory: Ints = np.zeros(size, np.int64)
@@ -63,9 +64,7 @@ class CardTable:
         row = self.nodes.rows.get(task.node)
         if row is not None:
             for held in slices_of(task):
-                yield from (
-                    (at, row, held) for at, card in enumerate(self.cards[row]) if card.uuid == held.uuid
-                )
+                yield from ((at, row, held) for at, card in enumerate(self.cards[row]) if card.uuid == held.uuid)
 
     def charge(self, task: Task, sign: int) -> None:
         for position, row, held in self.places(task):
@@ -150,9 +149,7 @@ class Cards:
             self._bad_registers[node.name] = f"{CARD_REGISTER} is malformed: {error}"
             return ()
         # The annotation outlives the device plugin; the allocatable amounts do not.
-        served = all(
-            node.allocatable.get(resource, 0) > 0 for resource in (VGPU_NUMBER, VGPU_MEMORY, VGPU_CORES)
-        )
+        served = all(node.allocatable.get(resource, 0) > 0 for resource in (VGPU_NUMBER, VGPU_MEMORY, VGPU_CORES))
         return cards if served else ()
 
     def _count_bad_pod(self, task: Task, sign: int, cause: str) -> None:

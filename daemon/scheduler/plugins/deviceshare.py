@@ -1,5 +1,6 @@
 """Share GPUs through Volcano's vGPU device plugin: choose a pod's cards, and write them on its Binding."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -8,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ....events.annotations import CARD_MODE
-from ....events.cards import ALL_CORES, HAMI_CORE, MIG, Slice, binding_annotations
+from ....events.cards import ALL_CORES, HAMI_CORE, MIG, VGPU_MEMORY, VGPU_NUMBER, Slice, binding_annotations
 from ....events.pods import CardRequest
 from ....projections.cards import CARD_MEMORY, USERS
 from ....projections.nodes import Ints, Mask
@@ -17,6 +18,7 @@ from ..cards.locks import NodeLocks
 from ..cards.stock import Allotment, CardRanker, Grant, Stock, allot
 from ..cards.view import CardView, keeps_apart
 from ..cards.wishes import Wishes
+from ..fit.weights import bad_weights
 from ..hooks import POINT, Plugin, Refusal
 
 VGPU = "deviceshare.VGPUEnable"
@@ -48,6 +50,7 @@ class DeviceShare(Plugin):
     def check(cls, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if arguments.get(POLICY, "") not in ("", "binpack", "spread"):
             yield POLICY, "must be binpack or spread"
+        yield from bad_weights({WEIGHT: arguments.get(WEIGHT, 0)})
 
     @classmethod
     def unsupported(cls, arguments: Mapping[str, Any]) -> Iterable[str]:
@@ -58,17 +61,29 @@ class DeviceShare(Plugin):
         return not self.argument(NODE_LOCK)
 
     def refusals(self, task: Task) -> Iterator[Refusal]:
-        if not self._shares(task):
-            return
+        for refusal in self._card_check(task) if self._shares(task) else ():
+            yield (
+                refusal if self._checked is None else dataclasses.replace(refusal, nodes=refusal.nodes & self._checked)
+            )
+
+    @cached_property
+    def _checked(self) -> Mask | None:
+        """All nodes (None) but those that offer vGPU resources and have no cards that count, as in Volcano."""
+        table, faults = self._view.table, self.session.cache.cards.faults
+        nodes = table.nodes
+        offering = nodes.allocatable[[nodes.line(VGPU_NUMBER), nodes.line(VGPU_MEMORY)]].any(axis=0)
+        unchecked: Mask = offering & table.bare
+        unchecked[[nodes.rows[name] for name in faults if name in nodes.rows]] = False
+        return ~unchecked if unchecked.any() else None
+
+    def _card_check(self, task: Task) -> Iterator[Refusal]:
         yield from self._unfit_nodes(task.pod.annotations.get(CARD_MODE) or HAMI_CORE)
         table, requests, wishes = self._view.table, task.pod.shape.cards, Wishes.of(task.pod)
         yield table.lasting((requests, wishes), partial(self._unsuitable, requests, wishes))
         full = table.passing(
             (requests, wishes, self.argument(POLICY)), lambda: self._no_room(requests, wishes.cards(table))
         )
-        yield Refusal(
-            full, "too little room on its GPUs", eviction_helps=True, numbers=partial(self._numbers, task)
-        )
+        yield Refusal(full, "too little room on its GPUs", eviction_helps=True, numbers=partial(self._numbers, task))
         if keeps_apart(task):
             crowded = self._no_room(requests, self._view.allowed(task))
             yield Refusal(crowded, "GPUs used by the same group", eviction_helps=True, personal=True)
@@ -92,7 +107,7 @@ class DeviceShare(Plugin):
         allotment = self._choose(task, rows)
         if not allotment.fits[0]:  # A ranker's pick for one container can leave no room for the next.
             allotment = self._choose(task, rows, ranked=False)
-        if not allotment.fits[0]:  # Only a sketch is seated on a node that refuses it.
+        if not allotment.fits[0]:  # A node without cards, or a sketch on one that refuses it.
             return task
         containers = [
             [
@@ -129,14 +144,13 @@ class DeviceShare(Plugin):
             yield Refusal(faulty, "malformed GPU annotation", numbers=lambda row: faults[names[row]])
 
         def by_mode() -> list[Refusal]:
-            bare = np.array([not cards for cards in table.cards], np.bool_)
             mig = np.array([any(card.mode == MIG for card in cards) for cards in table.cards], np.bool_)
             refusals = [
-                Refusal(bare, "no shared GPUs"),
+                Refusal(table.bare, "no shared GPUs"),
                 Refusal(mig, "GPUs in MIG mode, which is not supported"),
             ]
             if mode != HAMI_CORE:
-                refusals.append(Refusal(~bare, f"GPUs not in the mode that {CARD_MODE} names"))
+                refusals.append(Refusal(~table.bare, f"GPUs not in the mode that {CARD_MODE} names"))
             return [refusal for refusal in refusals if refusal.nodes.any()]
 
         yield from table.lasting(mode, by_mode)
@@ -161,14 +175,10 @@ class DeviceShare(Plugin):
 
     def _choose(self, task: Task, rows: Ints, *, ranked: bool = True) -> Allotment:
         def ranking(stock: Stock, request: CardRequest, among: Mask) -> list[Ints]:
-            costs = [
-                ranker.card_costs(task, rows, stock, request, among) for ranker in self._rankers if ranked
-            ]
+            costs = [ranker.card_costs(task, rows, stock, request, among) for ranker in self._rankers if ranked]
             return [*costs, *self._by_policy(stock, request, among)]
 
-        return allot(
-            self._view.stock.only(rows), task.pod.shape.cards, self._view.allowed(task)[:, rows], ranking
-        )
+        return allot(self._view.stock.only(rows), task.pod.shape.cards, self._view.allowed(task)[:, rows], ranking)
 
     def _by_policy(self, stock: Stock, _request: CardRequest, _among: Mask) -> list[Ints]:
         match self.argument(POLICY):

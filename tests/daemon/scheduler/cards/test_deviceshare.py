@@ -21,7 +21,7 @@ from tests.support.cards import (
     slice_pod,
     vgpu,
 )
-from tests.support.world import World, group, manifest, pod, priority_class
+from tests.support.world import World, group, manifest, node, pod, priority_class
 
 NO_ROOM = "too little room on its GPUs"
 UNSUITABLE = "too few GPUs of that type and size"
@@ -68,9 +68,7 @@ def test_other_pods_and_a_plugin_that_is_off_write_nothing():
     [(vgpu(number=1), 8001), (vgpu(number=1, memory=0), 8001), (vgpu(memory=10, memory_percentage=50), 4000)],
 )
 def test_memory_is_the_whole_card_unless_named_and_a_percentage_overrides_it(limits, memory):
-    assert assigned(settled(card_node("a", size=8001), card_pod("p", limits))) == {
-        "p": f"a0,NVIDIA,{memory},0:"
-    }
+    assert assigned(settled(card_node("a", size=8001), card_pod("p", limits))) == {"p": f"a0,NVIDIA,{memory},0:"}
 
 
 @pytest.mark.parametrize(
@@ -131,9 +129,7 @@ def test_containers_take_their_cards_in_order_without_backtracking():
     assert cards_of(settled(*cluster, card_pod("p", large, small)), "p") == ["a1", "a0"]
 
 
-@pytest.mark.parametrize(
-    ("policy", "order"), [("", [3, 2, 1, 0]), ("binpack", [2, 1, 0, 3]), ("spread", [0, 3, 2, 1])]
-)
+@pytest.mark.parametrize(("policy", "order"), [("", [3, 2, 1, 0]), ("binpack", [2, 1, 0, 3]), ("spread", [0, 3, 2, 1])])
 def test_the_policy_orders_the_cards(policy, order):
     users = [holder("x", "a1", 500, replicas=2), holder("y", "a2", 3000)]
     world = settled(card_node("a", cards=4), users, slice_pod("p", 1, cards=4), SchedulePolicy=policy)
@@ -187,9 +183,7 @@ def test_a_group_that_spreads_shares_cards_only_with_others():
 
 def test_a_gang_that_does_not_fit_gives_its_cards_back():
     gang = [group("big", min_member=3), slice_pod("big", 5000, group="big", replicas=3)]
-    world = settled(
-        card_node("a", cards=2), gang, group("small"), slice_pod("small", 8000, cards=2, group="small")
-    )
+    world = settled(card_node("a", cards=2), gang, group("small"), slice_pod("small", 8000, cards=2, group="small"))
     assert list(assigned(world)) == ["small"]
 
 
@@ -207,12 +201,22 @@ def test_preemption_frees_the_one_card_that_is_needed():
     world.check_replay()
 
 
+@pytest.mark.parametrize(("cards", "cores"), [(0, 100), (1, 0)])
+def test_a_node_whose_cards_do_not_count_is_judged_on_its_amounts_alone(cards, cores):
+    host = card_node("a", cards=cards)
+    host["status"]["allocatable"] |= vgpu(memory=20_000, cores=cores)
+    world = settled(host, card_pod("p", vgpu(number=1, memory=9000), replicas=3))
+    assert [(bind.node, dict(bind.annotations)) for bind in world.issued("bind")] == [("a", {})] * 2
+    assert refusals(world, "p-2") == {"too few volcano.sh/vgpu-memory": 1}
+    world.check_replay()
+
+
 def test_nodes_that_share_nothing_each_say_why():
     stopped = card_node("stopped")
-    stopped["status"]["allocatable"] |= vgpu(cores=0)
+    stopped["status"]["allocatable"] |= vgpu(number=0, memory=0, cores=0)
     world = settled(
         card_node("mig", mode="mig"),
-        card_node("bare", cards=0),
+        node("plain"),
         stopped,
         card_pod("p", vgpu(number=1, memory=1)),
     )
@@ -231,9 +235,7 @@ def test_nodes_that_share_nothing_each_say_why():
 )
 def test_a_malformed_register_takes_only_that_node_out_of_sharing_until_it_is_mended(register, cause):
     broken = card_node("a", annotations={REGISTER: register})
-    world = settled(
-        broken, card_node("b"), slice_pod("first", 8000), slice_pod("second", 8000, at=1), pod("plain")
-    )
+    world = settled(broken, card_node("b"), slice_pod("first", 8000), slice_pod("second", 8000, at=1), pod("plain"))
     [event] = node_events(world)
     assert (event.key, event.warning) == ("a", True)
     assert event.message.endswith(f"{REGISTER} is malformed: {cause}")
@@ -287,9 +289,7 @@ def test_a_lock_taken_in_this_session_or_in_flight_keeps_other_pods_off():
     world = settled(slice_pod("p", 1, replicas=2), card_node("a", cpu=0), NodeLockEnable=True)
     cache, now = world.cache, world.cluster.now()
     cache.apply(Entry("watch", now, [Changed(settled(card_node("a")).cache.nodes.table.nodes[0])]))
-    assert [each.pod for each in decide_unheard(cache, now).commands if each.type == "bind"] == [
-        "default/p-0"
-    ]
+    assert [each.pod for each in decide_unheard(cache, now).commands if each.type == "bind"] == ["default/p-0"]
     later = decide_unheard(restore(take_snapshot(cache)), now + 1000)
     assert not later.commands
     assert later.wake is not None
@@ -311,9 +311,7 @@ def test_cards_of_a_bind_in_flight_survive_a_restart():
 def test_a_busy_cluster_replays_from_the_start_and_from_a_snapshot():
     nodes = [card_node(name, cards=2) for name in "abc"]
     sizes = (1000, 3000, 5000)
-    streams = [
-        slice_pod(f"m{size}", size, size // 100, replicas=12, every="7s", runtime="50s") for size in sizes
-    ]
+    streams = [slice_pod(f"m{size}", size, size // 100, replicas=12, every="7s", runtime="50s") for size in sizes]
     world = World(sharing("fragmentation"), nodes, streams)
     world.run("45s")
     world.take_snapshot()
