@@ -57,9 +57,7 @@ class Requested(LoadScore, frozen=True):
     @classmethod
     def of(cls, name: str, weight: int, table: NodeTable, shape: Shape, packs: bool) -> "Requested":
         amounts = ((r, shape.requests.get(r, 0) + shape.implied.get(r, 0)) for r in (CPU, MEMORY))
-        return cls(
-            name, weight, tuple(want(table, resource, amount, packs=packs) for resource, amount in amounts)
-        )
+        return cls(name, weight, tuple(want(table, resource, amount, packs=packs) for resource, amount in amounts))
 
     def __call__(self, load: Load) -> Number:
         total = present = 0
@@ -76,7 +74,8 @@ class Balance(LoadScore, frozen=True):
 
     @classmethod
     def of(cls, name: str, weight: int, table: NodeTable, shape: Shape) -> "Balance":
-        resources = (CPU, MEMORY, GPU) if GPU in shape.requests else (CPU, MEMORY)
+        has_gpus = table.memo("has gpus", lambda: bool(table.allocatable[table.line(GPU)].any()))
+        resources = (CPU, MEMORY, GPU) if has_gpus else (CPU, MEMORY)
         return cls(name, weight, tuple(want(table, r, shape.requests.get(r, 0)) for r in resources))
 
     def __call__(self, load: Load) -> Number:

@@ -51,11 +51,7 @@ def test_preferred_nodes_and_soft_taints_are_scaled_by_the_highest():
         node("b", labels={"y": ""}, taints=soft[:1]),
         node("c", taints=soft),
     ]
-    affinity = {
-        "nodeAffinity": {
-            "preferredDuringSchedulingIgnoredDuringExecution": [prefer(20, "x"), prefer(10, "y")]
-        }
-    }
+    affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [prefer(20, "x"), prefer(10, "y")]}}
     found = scores(nodes, pod("new", affinity=affinity))
     assert found["nodeaffinity"] == [200, 66, 0]
     assert found["tainttoleration"] == [300, 201, 0]
@@ -65,11 +61,7 @@ def test_a_neighbours_preferred_terms_count_too():
     def preferring(kind, weight):
         term = {"labelSelector": {"matchLabels": {"app": "web"}}, "topologyKey": HOSTNAME}
         return {
-            kind: {
-                "preferredDuringSchedulingIgnoredDuringExecution": [
-                    {"weight": weight, "podAffinityTerm": term}
-                ]
-            }
+            kind: {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": weight, "podAffinityTerm": term}]}
         }
 
     friend = pod("friend", nodeName="a", affinity=preferring("podAffinity", 30))
@@ -96,6 +88,11 @@ def test_an_image_counts_by_its_size_and_by_how_many_nodes_have_it():
     warm = node("a")
     warm["status"]["images"] = [{"names": ["busybox:latest"], "sizeBytes": 1000 * 2**20}]
     assert scores(warm, node("b"), pod("new"))["imagelocality"] == [48, 0]
+
+
+def test_balance_counts_the_gpus_of_a_node_that_has_some():
+    nodes = [node("a", cpu=8, memory="8Gi", gpus=4), node("b", cpu=8, memory="8Gi")]
+    assert scores(nodes, pod("new", cpu=4, memory="4Gi"))["balancedresource"] == [63, 75]
 
 
 def test_balance_with_volumes_leaves_out_the_slots_of_a_node_that_reports_none():
