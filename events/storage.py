@@ -69,7 +69,6 @@ class CSINode(Object, frozen=True, kw_only=True, tag="csinode"):
 
     limits: dict[str, int | None] = {}
     """Attach slots of each installed driver; None is unlimited."""
-    migrated_plugins: tuple[str, ...] = ()
 
 
 class CSIDriver(Object, frozen=True, kw_only=True, tag="csidriver"):

@@ -10,7 +10,6 @@ from .wire import storage as wire
 
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
-MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 DRIVER_PARAMETER = "csi.storage.k8s.io/csi-driver-name"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
@@ -75,11 +74,9 @@ def _topology(term: wire.TopologyTerm) -> Selector:
 
 def slim_csi_node(node: wire.CSINode) -> CSINode:
     limits = {driver.name: driver.allocatable.count for driver in node.spec.drivers or ()}
-    migrated = node.metadata.annotations.get(MIGRATED_PLUGINS, "").split(",")
     return CSINode(
         **parts.identity(node.metadata),
         limits=dict(sorted(limits.items())),
-        migrated_plugins=tuple(sorted({parts.shared(plugin) for plugin in migrated if plugin})),
     )
 
 

@@ -158,7 +158,7 @@ RULES: dict[type, dict[str, Rule]] = {
     ClaimRef: {"key": _KEY, "uid": _UID},
     Volume: _OBJECT | _STORAGE | _DISK | {"labels": _labels},
     StorageClass: _OBJECT | {"provisioner": _DRIVER, "driver": _DRIVER},
-    CSINode: _OBJECT | {"limits": _keyed_by("driver"), "migrated_plugins": _DRIVER},
+    CSINode: _OBJECT | {"limits": _keyed_by("driver")},
     CSIDriver: _OBJECT,
     StorageCapacity: _OBJECT | {"storage_class": _NAME},
     Attachment: _OBJECT | {"driver": _DRIVER, "node": _NODE, "volume": _NAME},

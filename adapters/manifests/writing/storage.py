@@ -6,7 +6,7 @@ from ....events.pods import InlineVolume
 from ....events.quantity import to_quantity
 from ....events.storage import Attachment, Claim, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume
 from ..disks import MIGRATIONS
-from ..storage import BIND_COMPLETED, DRIVER_PARAMETER, MIGRATED_PLUGINS, SELECTED_NODE
+from ..storage import BIND_COMPLETED, DRIVER_PARAMETER, SELECTED_NODE
 from ..wire import storage as wire
 from ..wire.common import Requirements
 from . import parts
@@ -69,9 +69,8 @@ def write_storage_class(storage: StorageClass) -> wire.StorageClass:
 
 
 def write_csi_node(node: CSINode) -> wire.CSINode:
-    annotations = parts.given({MIGRATED_PLUGINS: ",".join(node.migrated_plugins)})
     drivers = tuple(wire.NodeDriver(name, wire.AttachLimit(count)) for name, count in node.limits.items())
-    return wire.CSINode(parts.metadata(node, annotations=annotations), wire.CSINodeSpec(drivers))
+    return wire.CSINode(parts.metadata(node), wire.CSINodeSpec(drivers))
 
 
 def write_csi_driver(driver: CSIDriver) -> wire.CSIDriver:
