@@ -99,9 +99,7 @@ class StorageIndex:
             self.unclaimed_versions[volume.storage_class] += 1
         for key in self._claims_by_volume[volume.name]:
             self._touch_users(key)
-        self._stale.update(
-            attachment.node for attachment in self._attachments_by_volume[volume.name].values()
-        )
+        self._stale.update(attachment.node for attachment in self._attachments_by_volume[volume.name].values())
 
     def _touch_users(self, claim: str) -> None:
         self._stale.update(task.node for task in self._users[claim].values())

@@ -65,13 +65,9 @@ class TermIndex:
 
     def _file(self, carried: CarriedTerm) -> None:
         """Under its least crowded label: many jobs' terms share `role=worker`, and few share a job's name."""
-        options = [
-            [(rule.key, value) for value in rule.values] for rule in anchors(carried.term.selector or ())
-        ]
+        options = [[(rule.key, value) for value in rule.values] for rule in anchors(carried.term.selector or ())]
         crowd = self._by_label
-        labels = min(
-            options, key=lambda option: sum(len(crowd.get(label, ())) for label in option), default=None
-        )
+        labels = min(options, key=lambda option: sum(len(crowd.get(label, ())) for label in option), default=None)
         for label in labels or (None,):
             crowd.setdefault(label, set()).add(carried)
 

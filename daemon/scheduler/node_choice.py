@@ -101,11 +101,7 @@ class NodeChoice:
         ranking = self._ranking(task)
         if (leader := ranking.leader()) is not None:
             refusals, held = self.filters(task), session.set_aside.on_nodes(task)
-            if (
-                held is None
-                and (within is None or within[leader])
-                and self._is_unrivalled(task, leader, refusals)
-            ):
+            if held is None and (within is None or within[leader]) and self._is_unrivalled(task, leader, refusals):
                 return Choice(leader, True)
             idle = self._narrowed(
                 task, ranking.fits.copy() if within is None else ranking.fits & within, refusals, held
@@ -214,9 +210,7 @@ class NodeChoice:
 
             def numbers(row: int, resource: str = resource, line: int = line) -> str:
                 amounts = (shape.footprint[resource], free[line, row], room.table.allocatable[line, row])
-                return "wants {}, {} free of {}".format(
-                    *(format_amount(resource, max(int(n), 0)) for n in amounts)
-                )
+                return "wants {}, {} free of {}".format(*(format_amount(resource, max(int(n), 0)) for n in amounts))
 
             why = "too many pods" if resource == PODS else f"too few {resource}"
             yield Refusal(free[line] < amount, why, eviction_helps=True, numbers=numbers)
@@ -229,9 +223,7 @@ class NodeChoice:
 
     def tally(self, task: Task, within: Mask | None = None) -> tuple[tuple[NodeCount, ...], bool]:
         """Each node counted under its first refusal, the commonest first; and whether any was personal."""
-        return count_by_first(
-            self.refusals(task), self._session.room.everywhere() if within is None else within
-        )
+        return count_by_first(self.refusals(task), self._session.room.everywhere() if within is None else within)
 
 
 def count_by_first(refusals: Iterable[Refusal], among: Mask) -> tuple[tuple[NodeCount, ...], bool]:

@@ -21,11 +21,7 @@ class NodeLocks:
         self._rows = session.room.table.rows
         cards = session.cache.cards
         fresh_lock_ends = session.now + LOCK_LIFETIME + 1
-        ends = {
-            name: at + LOCK_LIFETIME + 1
-            for name, at in cards.locks.items()
-            if at + LOCK_LIFETIME >= session.now
-        }
+        ends = {name: at + LOCK_LIFETIME + 1 for name, at in cards.locks.items() if at + LOCK_LIFETIME >= session.now}
         ends.update((task.node, fresh_lock_ends) for task in cards.in_flight.values())
         self._first_end = min(ends.values(), default=fresh_lock_ends)
         self._held = np.zeros(len(self._rows), np.bool_)

@@ -51,9 +51,7 @@ class Stock(NamedTuple):
         # Only a card with no user gives all its cores.
         free_cores = np.minimum(ALL_CORES - used_cores, ALL_CORES - (users > 0)) * (users < self.slots)
         memory, percent, cores = sizes.T[..., None, None]
-        room: Mask = (
-            (memory <= free_memory) & (percent <= free_percent) & (np.maximum(cores, 1) <= free_cores)
-        )
+        room: Mask = (memory <= free_memory) & (percent <= free_percent) & (np.maximum(cores, 1) <= free_cores)
         return room
 
     def after(self, request: CardRequest, chosen: Mask) -> "Stock":

@@ -109,9 +109,7 @@ class Yardstick:
         reach[several] = reach[several] * (count - count % self._cards[several]) // np.maximum(count, 1)
         memory, percent, cores = self._slices.T[..., None]
         by_memory = memory * UNIT // np.maximum(stock.memory.max(axis=0), 1)
-        return reach, self._cards * np.minimum(
-            np.maximum(by_memory, np.maximum(percent, cores) * _PERCENT), UNIT
-        )
+        return reach, self._cards * np.minimum(np.maximum(by_memory, np.maximum(percent, cores) * _PERCENT), UNIT)
 
     def _whole_reach(self, hosts: Hosts) -> tuple[Ints, Ints]:
         reach = _bounded(hosts.gpus) // self._gpus * self._gpus

@@ -30,11 +30,7 @@ class Wishes(NamedTuple):
         )
 
     def accept(self, card: Card) -> bool:
-        if (
-            VENDOR not in card.model
-            or card.uuid in self.avoided_uuids
-            or (self.uuids and card.uuid not in self.uuids)
-        ):
+        if VENDOR not in card.model or card.uuid in self.avoided_uuids or (self.uuids and card.uuid not in self.uuids):
             return False
         model = card.model.upper()
         if self.types:

@@ -32,9 +32,7 @@ class _Slots(NamedTuple):
     """The pod's disks that the node does not have already."""
 
     def numbers(self, row: int) -> str:
-        return (
-            f"wants {self.wanted[row]}, {max(self.limit[row] - self.used[row], 0)} free of {self.limit[row]}"
-        )
+        return f"wants {self.wanted[row]}, {max(self.limit[row] - self.used[row], 0)} free of {self.limit[row]}"
 
 
 class AttachSlots:
@@ -54,30 +52,22 @@ class AttachSlots:
 
     def refusals(self, pod: Pod) -> Iterator[Refusal]:
         for slots in self._slots(pod):
-            full = (
-                (slots.wanted > 0) & (slots.limit != _UNLIMITED) & (slots.used + slots.wanted > slots.limit)
-            )
+            full = (slots.wanted > 0) & (slots.limit != _UNLIMITED) & (slots.used + slots.wanted > slots.limit)
             why = f"too few attach slots of {slots.driver}"
             yield Refusal(full, why, eviction_helps=True, personal=True, numbers=slots.numbers)
 
     def balance(self, pod: Pod, rows: Ints) -> Ints:
         """From 0 to 100: how evenly cpu, memory and the slots of the pod's fullest driver would be used."""
         room = self._session.room
-        wants = [
-            want(self._table, resource, pod.shape.requests.get(resource, 0)) for resource in (CPU, MEMORY)
-        ]
+        wants = [want(self._table, resource, pod.shape.requests.get(resource, 0)) for resource in (CPU, MEMORY)]
         sizes = [self._table.allocatable[each.line, rows] for each in wants]
-        fractions = [
-            fraction(room.used[w.line, rows] + w.amount, size) for w, size in zip(wants, sizes, strict=True)
-        ]
+        fractions = [fraction(room.used[w.line, rows] + w.amount, size) for w, size in zip(wants, sizes, strict=True)]
         fullest, limited = np.zeros(len(rows)), np.zeros(len(rows), np.bool_)
         for slots in self._slots(pod):
             limit = np.maximum(slots.limit[rows], 0)
             fullest = np.maximum(fullest, fraction((slots.used + slots.wanted)[rows], limit))
             limited |= limit > 0
-        scores: Ints = whole(
-            100 * (1 - variance([*fractions, fullest], [*(size > 0 for size in sizes), limited]))
-        )
+        scores: Ints = whole(100 * (1 - variance([*fractions, fullest], [*(size > 0 for size in sizes), limited])))
         return scores
 
     def attaches(self, pod: Pod) -> bool:

@@ -19,9 +19,7 @@ from .neighbours import Neighbours
 def claims_of(cache: Cache, pod: Pod) -> list[Claim]:
     """Those that exist, each once, the smallest first."""
     known = cache.of(Claim)
-    return sorted(
-        (known[key] for key in claim_keys(pod) if key in known), key=lambda claim: (claim.size, claim.name)
-    )
+    return sorted((known[key] for key in claim_keys(pod) if key in known), key=lambda claim: (claim.size, claim.name))
 
 
 def unusable(cache: Cache, pod: Pod) -> list[Refusal]:

@@ -27,9 +27,7 @@ def _with_tag(image: str) -> str:
 
 def _worth(table: NodeTable, image: str, most: int) -> Ints:
     """An image that few nodes have counts for less, or all its pods would crowd onto them."""
-    sizes = table.memo(
-        ("image", image), lambda: np.array([n.images.get(image, -1) for n in table.nodes], np.float64)
-    )
+    sizes = table.memo(("image", image), lambda: np.array([n.images.get(image, -1) for n in table.nodes], np.float64))
     spread = np.count_nonzero(sizes >= 0) / len(table)
     worth: Ints = np.clip(sizes * spread, 0, most).astype(np.int64)
     return worth

@@ -16,9 +16,7 @@ class Domains:
 
     def __init__(self, values: Iterable[str | None]) -> None:
         self.numbers: dict[str | None, int] = {None: 0}
-        self.of_row: Ints = np.array(
-            [self.numbers.setdefault(v, len(self.numbers)) for v in values], np.int64
-        )
+        self.of_row: Ints = np.array([self.numbers.setdefault(v, len(self.numbers)) for v in values], np.int64)
         self.values = list(self.numbers)
         self.labelled: Mask = self.of_row > 0
 

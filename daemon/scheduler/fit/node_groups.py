@@ -27,9 +27,7 @@ _NONE = NodeGroups()
 
 
 def _members(table: NodeTable, groups: tuple[str, ...]) -> Mask:
-    return table.memo(
-        ("node groups", groups), lambda: domains(table, LABEL).meeting(Requirement(LABEL, "In", groups))
-    )
+    return table.memo(("node groups", groups), lambda: domains(table, LABEL).meeting(Requirement(LABEL, "In", groups)))
 
 
 def refusal(table: NodeTable, queue: Queue | None, strict: bool) -> Refusal:
@@ -64,10 +62,7 @@ def scores(table: NodeTable, queue: Queue, in_order: bool) -> Ints:
 def _read_limits(written: str) -> dict[str, Resources] | None:
     try:
         limits = msgspec.json.decode(written, type=dict[str, dict[str, str | int | float]])
-        return {
-            group: {r: parse_amount(r, n) for r, n in sorted(limits[group].items())}
-            for group in sorted(limits)
-        }
+        return {group: {r: parse_amount(r, n) for r, n in sorted(limits[group].items())} for group in sorted(limits)}
     except (msgspec.DecodeError, ValueError):
         return None
 
@@ -104,11 +99,7 @@ class GroupLimits:
         figures = "wants {}, {} free of {}".format(*(format_amount(resource, amount) for amount in amounts))
         why = f"over the {resource} limit of queue {queue.name} in node group {group}"
         return Refusal(
-            _members(self._table, (group,)),
-            why,
-            eviction_helps=True,
-            personal=True,
-            numbers=lambda _: figures,
+            _members(self._table, (group,)), why, eviction_helps=True, personal=True, numbers=lambda _: figures
         )
 
     def _held_by(self, queue: str) -> dict[str | None, Resources]:

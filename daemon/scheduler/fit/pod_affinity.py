@@ -36,9 +36,7 @@ class PodAffinity:
                 why = f"in the same {term.topology_key} as a pod with {describe(term.selector)}"
                 yield _too_near(self._around(term, pod.namespace), why)
         if against := [carried for carried in self._aimed_at(pod) if not carried.term.weight]:
-            yield _too_near(
-                np.sum([self._carriers(c) for c in against], axis=0), "barred by other pods' anti-affinity"
-            )
+            yield _too_near(np.sum([self._carriers(c) for c in against], axis=0), "barred by other pods' anti-affinity")
 
     def _too_far(self, pod: Pod, terms: list[PodTerm]) -> Iterator[Refusal]:
         """One pod must match all the terms. The first of pods that want each other may go anywhere."""
@@ -75,18 +73,12 @@ class PodAffinity:
 
     def _aimed_at(self, pod: Pod) -> list[CarriedTerm]:
         concerning = self._neighbours.terms_concerning(pod)
-        return [
-            carried
-            for carried in concerning
-            if self._selection(carried.term, carried.namespace).includes(pod)
-        ]
+        return [carried for carried in concerning if self._selection(carried.term, carried.namespace).includes(pod)]
 
     def _selection(self, term: PodTerm, namespace: str) -> Selection:
         selection = self._selections.get((term, namespace))
         if selection is None:
-            selection = self._selections[term, namespace] = Selection(
-                term.selector, self._namespaces(term, namespace)
-            )
+            selection = self._selections[term, namespace] = Selection(term.selector, self._namespaces(term, namespace))
         return selection
 
     def _namespaces(self, term: PodTerm, own: str) -> frozenset[str] | None:
@@ -95,9 +87,7 @@ class PodAffinity:
         if not term.namespace_selector:
             return None
         known = self._cache.of(Namespace).values()
-        return frozenset(n.name for n in known if selects(term.namespace_selector, n.labels)).union(
-            term.namespaces
-        )
+        return frozenset(n.name for n in known if selects(term.namespace_selector, n.labels)).union(term.namespaces)
 
 
 def _too_near(near: Ints, why: str) -> Refusal:

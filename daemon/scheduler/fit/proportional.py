@@ -30,9 +30,7 @@ def _keeping(room: Room, shape: Shape, scarce: str, resource: str, per_unit: flo
 
     def numbers(row: int) -> str:
         amounts = (wanted, idle[row], kept[row])
-        return "wants {}, {} free, {} kept".format(
-            *(format_amount(resource, max(int(n), 0)) for n in amounts)
-        )
+        return "wants {}, {} free, {} kept".format(*(format_amount(resource, max(int(n), 0)) for n in amounts))
 
     # Personal, because a pod that takes the scarce resource later in the session lifts it.
     refused = (kept > 0) & (idle - wanted < kept)

@@ -31,9 +31,7 @@ class Selection(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
         return self.includes(task.pod) and (self.with_terminating or task.state is not State.RELEASING)
 
     def includes(self, pod: Pod) -> bool:
-        return (self.namespaces is None or pod.namespace in self.namespaces) and selects(
-            self.selector, pod.labels
-        )
+        return (self.namespaces is None or pod.namespace in self.namespaces) and selects(self.selector, pod.labels)
 
     def __and__(self, other: "Selection") -> "Selection":
         selector = None if self.selector is None or other.selector is None else self.selector + other.selector

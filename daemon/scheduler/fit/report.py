@@ -51,9 +51,7 @@ class Fit(NamedTuple):
 def fits(objects: Sequence[AnyObject], policy: Policy) -> Iterator[Fit]:
     """In order of name, whichever scheduler the pod asks for."""
     schedulers = {each.shape.scheduler for each in objects if isinstance(each, Pod) and not each.node}
-    flags = replace(
-        policy.flags, scheduler_names=tuple(sorted(schedulers.union(policy.flags.scheduler_names)))
-    )
+    flags = replace(policy.flags, scheduler_names=tuple(sorted(schedulers.union(policy.flags.scheduler_names))))
     cache = Cache()
     cache.fold(Configured(replace(policy, flags=flags)))
     for each in objects:
@@ -68,7 +66,5 @@ def fits(objects: Sequence[AnyObject], policy: Policy) -> Iterator[Fit]:
 def _refusals(session: Session, task: Task) -> Iterator[Refusal]:
     pod, everywhere = task.pod, session.room.everywhere()
     yield from (Refusal(everywhere, f"ruled out by the scheduling gate {gate}") for gate in pod.gates)
-    yield from (
-        Refusal(everywhere, f"ruled out as {need} are not supported") for need in pod.shape.unsupported
-    )
+    yield from (Refusal(everywhere, f"ruled out as {need} are not supported") for need in pod.shape.unsupported)
     yield from session.nodes.refusals_now(task)

@@ -48,9 +48,7 @@ def refusals(table: NodeTable, neighbours: Neighbours, pod: Pod) -> Iterator[Ref
     constraints = [constraint for constraint in pod.shape.spread if constraint.required]
     labelled = _labelled(table, constraints)
     for constraint in constraints:
-        yield Refusal(
-            ~domains(table, constraint.topology_key).labelled, f"not labelled {constraint.topology_key}"
-        )
+        yield Refusal(~domains(table, constraint.topology_key).labelled, f"not labelled {constraint.topology_key}")
         eligible = labelled & _included(table, pod.shape, constraint)
         yield _skewed(table, pod, constraint, _counts(table, neighbours, pod, constraint), eligible)
 
@@ -63,9 +61,7 @@ def _skewed(table: NodeTable, pod: Pod, constraint: Spread, counts: Ints, eligib
     after = totals[values.of_row] + selects(constraint.selector, pod.labels)
 
     def numbers(row: int) -> str:
-        return (
-            f"{pods(after[row])} here against {fewest} in the emptiest, and maxSkew is {constraint.max_skew}"
-        )
+        return f"{pods(after[row])} here against {fewest} in the emptiest, and maxSkew is {constraint.max_skew}"
 
     skewed = values.labelled & (after - fewest > constraint.max_skew)
     why = f"too crowded for its spread over {constraint.topology_key}"
@@ -84,9 +80,7 @@ def scores(table: NodeTable, neighbours: Neighbours, pod: Pod, rows: Ints) -> In
         if constraint.topology_key != HOSTNAME:
             counts = values.around(counts * (labelled & _included(table, pod.shape, constraint)))
             choices = int(np.count_nonzero(np.bincount(values.of_row[scored])))
-        crowding += (counts[scored] * _logarithm(choices + 2) + (constraint.max_skew - 1)) * values.labelled[
-            scored
-        ]
+        crowding += (counts[scored] * _logarithm(choices + 2) + (constraint.max_skew - 1)) * values.labelled[scored]
     result = np.zeros(len(table), np.int64)
     if len(scored):
         rounded = (crowding + 0.5).astype(np.int64)
@@ -106,9 +100,7 @@ def _counts(table: NodeTable, neighbours: Neighbours, pod: Pod, constraint: Spre
         return neighbours.counts(_Siblings(*_owner(pod)))
     if not constraint.selector:
         return np.zeros(len(table), np.int64)
-    return neighbours.counts(
-        Selection(constraint.selector, frozenset([pod.namespace]), with_terminating=False)
-    )
+    return neighbours.counts(Selection(constraint.selector, frozenset([pod.namespace]), with_terminating=False))
 
 
 def _labelled(table: NodeTable, constraints: Sequence[Spread]) -> Mask:

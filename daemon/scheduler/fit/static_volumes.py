@@ -40,9 +40,7 @@ class Shelf:
         self._size = len(table)
         # Volumes with one affinity form a pool, so that a thousand in one zone cost no more than one.
         pools: dict[Affinity, int] = {}
-        self._pool_of = np.array(
-            [pools.setdefault(volume.nodes, len(pools)) for volume in self.volumes], np.int64
-        )
+        self._pool_of = np.array([pools.setdefault(volume.nodes, len(pools)) for volume in self.volumes], np.int64)
         self._pools = len(pools)
         self._reach = Reach(table, list(pools))
         self._suitable: dict[Hashable, Mask] = {}
@@ -52,10 +50,7 @@ class Shelf:
         table, index = cache.nodes.table, cache.indexes.storage
         version = index.unclaimed_versions[storage_class]
         return versioned(
-            table,
-            ("shelf", storage_class),
-            version,
-            lambda: cls(table, index.unclaimed[storage_class].values()),
+            table, ("shelf", storage_class), version, lambda: cls(table, index.unclaimed[storage_class].values())
         )
 
     def pick(self, claim: Claim, taken: Collection[str], earlier: Sequence[Ints]) -> Ints:

@@ -30,9 +30,7 @@ class Pools:
     @classmethod
     def of(cls, cache: Cache, storage_class: str) -> "Pools":
         table, version = cache.nodes.table, cache.versions[StorageCapacity.kind]
-        reports = (
-            report for report in cache.of(StorageCapacity).values() if report.storage_class == storage_class
-        )
+        reports = (report for report in cache.of(StorageCapacity).values() if report.storage_class == storage_class)
         return versioned(table, ("pools", storage_class), version, lambda: cls(table, reports))
 
     def largest_volume(self, asked: Ints) -> Ints:

@@ -15,9 +15,7 @@ SOFT = "PreferNoSchedule"
 
 def cordons(table: NodeTable, shape: Shape) -> Iterator[Refusal]:
     if not _tolerates(shape, CORDON):
-        yield Refusal(
-            table.memo("cordoned", lambda: np.array([n.cordoned for n in table.nodes], np.bool_)), "cordoned"
-        )
+        yield Refusal(table.memo("cordoned", lambda: np.array([n.cordoned for n in table.nodes], np.bool_)), "cordoned")
 
 
 def refusals(table: NodeTable, shape: Shape) -> list[Refusal]:
@@ -25,9 +23,7 @@ def refusals(table: NodeTable, shape: Shape) -> list[Refusal]:
     for taint, rows in _untolerated(table, shape):
         if taint.effect != SOFT:
             # An autoscaler writes the time in its taints' values, and a reason must not change with each.
-            shown = (
-                Taint(taint.key, taint.effect) if taint.value.isdecimal() and len(taint.value) > 8 else taint
-            )
+            shown = Taint(taint.key, taint.effect) if taint.value.isdecimal() and len(taint.value) > 8 else taint
             tainted.setdefault(f"tainted {shown}", np.zeros(len(table), np.bool_))[rows] = True
     return [Refusal(nodes, why) for why, nodes in sorted(tainted.items())]
 

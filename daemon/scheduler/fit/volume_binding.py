@@ -69,9 +69,7 @@ class VolumeBinding:
         picked: dict[str, list[Ints]] = {}
         for claim in claims:
             if not claim.bound:
-                yield self._decided(claim) or self._from_shelf(
-                    claim, picked.setdefault(claim.storage_class, [])
-                )
+                yield self._decided(claim) or self._from_shelf(claim, picked.setdefault(claim.storage_class, []))
 
     def _decided(self, claim: Claim) -> _Plan | None:
         """The plan of a claim for which the choice has been made."""
@@ -96,9 +94,7 @@ class VolumeBinding:
             others = unmatched.copy()
             if plan.pinned in table.rows:
                 others[table.rows[plan.pinned]] = False
-            yield Refusal(
-                others, f"not {plan.pinned}, where claim {claim.name} is being provisioned", personal=True
-            )
+            yield Refusal(others, f"not {plan.pinned}, where claim {claim.name} is being provisioned", personal=True)
         if storage_class.provisioner in ("", _NO_PROVISIONER):
             yield Refusal(unmatched, f"without a free volume for claim {claim.name}", personal=True)
             return

@@ -26,9 +26,7 @@ def refusals(cache: Cache, claims: list[Claim]) -> Iterator[Refusal]:
                 places = tuple(place.strip() for place in volume.labels[key].split("__"))
                 if all(places):
                     why = f"outside the {key.rpartition('/')[2]} of claim {claim.name}"
-                    yield Refusal(
-                        _outside(cache.nodes.table, Requirement(key, "In", places)), why, personal=True
-                    )
+                    yield Refusal(_outside(cache.nodes.table, Requirement(key, "In", places)), why, personal=True)
 
 
 def _outside(table: NodeTable, rule: Requirement) -> Mask:

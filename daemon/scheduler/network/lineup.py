@@ -58,10 +58,7 @@ class Lineup:
         by_priority = self._tiers.named("priority") in self._tiers.having("task_rank", "enabledSubJobOrder")
 
         def rank(group: SubGroup) -> tuple[bool, int]:
-            return (
-                not group.placed,
-                -max(task.priority for task in groups[group].tasks) if by_priority else 0,
-            )
+            return (not group.placed, -max(task.priority for task in groups[group].tasks) if by_priority else 0)
 
         return {group: groups[group] for group in sorted(groups, key=rank)}
 

@@ -33,9 +33,7 @@ class Binpack(Plugin):
     def load_scores(self, task: Task) -> list[LoadScore]:
         table, requests = self.session.room.table, task.pod.shape.requests
         others = listed(self.argument("binpack.resources"))
-        weights = {
-            resource: self.config.arguments.get(f"binpack.resources.{resource}", 1) for resource in others
-        }
+        weights = {resource: self.config.arguments.get(f"binpack.resources.{resource}", 1) for resource in others}
         weights |= {CPU: self.argument("binpack.cpu"), MEMORY: self.argument("binpack.memory")}
         wants = tuple(want(table, r, requests[r], weight) for r, weight in weights.items() if r in requests)
         weight = self.argument("binpack.weight")

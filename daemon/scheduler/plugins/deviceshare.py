@@ -145,10 +145,7 @@ class DeviceShare(Plugin):
 
         def by_mode() -> list[Refusal]:
             mig = np.array([any(card.mode == MIG for card in cards) for cards in table.cards], np.bool_)
-            refusals = [
-                Refusal(table.bare, "no shared GPUs"),
-                Refusal(mig, "GPUs in MIG mode, which is not supported"),
-            ]
+            refusals = [Refusal(table.bare, "no shared GPUs"), Refusal(mig, "GPUs in MIG mode, which is not supported")]
             if mode != HAMI_CORE:
                 refusals.append(Refusal(~table.bare, f"GPUs not in the mode that {CARD_MODE} names"))
             return [refusal for refusal in refusals if refusal.nodes.any()]

@@ -42,11 +42,7 @@ class NetworkTopologyAware(Plugin):
     @classmethod
     def check(cls, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         yield from bad_weights(
-            {
-                name: value
-                for name, value in arguments.items()
-                if name not in (_RESOURCES, _PACK_OTHERS, _FADING)
-            }
+            {name: value for name, value in arguments.items() if name not in (_RESOURCES, _PACK_OTHERS, _FADING)}
         )
         if not 0 <= arguments.get(_FADING, 0) <= _STEEPEST:
             yield _FADING, f"must be a number from 0 to {_STEEPEST}"

@@ -97,16 +97,12 @@ class NodeOrder(Plugin):
     def _leanings(self, shape: Shape) -> _Leanings | None:
         known = self._known_leanings
         if shape.key not in known:
-            known[shape.key] = self.session.room.table.memo(
-                ("leanings", shape.key), lambda: self._find_leanings(shape)
-            )
+            known[shape.key] = self.session.room.table.memo(("leanings", shape.key), lambda: self._find_leanings(shape))
         return known[shape.key]
 
     def _find_leanings(self, shape: Shape) -> _Leanings | None:
         table = self.session.room.table
         found = _Leanings(
-            node_affinity.preference(table, shape),
-            taints.discouragement(table, shape),
-            images.locality(table, shape),
+            node_affinity.preference(table, shape), taints.discouragement(table, shape), images.locality(table, shape)
         )
         return found if any(vector is not None for vector in found) else None

@@ -37,11 +37,7 @@ class _Proportional(msgspec.Struct, frozen=True, rename="camel"):
     resource_proportion: dict[str, _Proportion] = {}
 
 
-_SECTIONS: dict[str, Any] = {
-    "resources": dict[str, _Strategy],
-    "sra": _Avoidance,
-    "proportional": _Proportional,
-}
+_SECTIONS: dict[str, Any] = {"resources": dict[str, _Strategy], "sra": _Avoidance, "proportional": _Proportional}
 
 
 class ResourceStrategyFit(Plugin):
@@ -80,14 +76,10 @@ class ResourceStrategyFit(Plugin):
         avoidance = self._section("sra")
         if avoidance.enable and avoidance.weight and (scarce := listed(avoidance.resources)):
             weights = avoidance.resource_weight
-            yield Plainness(
-                "sra", avoidance.weight, tuple(want(table, r, 0, weights.get(r, 1)) for r in scarce)
-            )
+            yield Plainness("sra", avoidance.weight, tuple(want(table, r, 0, weights.get(r, 1)) for r in scarce))
 
     def refusals(self, task: Task) -> Iterable[Refusal]:
-        return (
-            proportional.refusals(self.session.room, task.pod.shape, self._reserves) if self._reserves else ()
-        )
+        return proportional.refusals(self.session.room, task.pod.shape, self._reserves) if self._reserves else ()
 
     def _section(self, name: str) -> Any:
         return msgspec.convert(self.argument(name), _SECTIONS[name], strict=False)

@@ -53,9 +53,7 @@ def test_a_cluster_that_has_had_no_gpu_pod_is_scored_as_if_the_plugin_were_off()
 
 def test_a_pod_is_placed_even_if_the_best_card_for_one_container_would_block_the_next():
     cards = [card_node("a", cards=2), holder("x", "a0", 3000), holder("y", "a1", 4500)]
-    world = settled(
-        cards, history(slice_pod, 3000), card_pod("new", vgpu(memory=1500), vgpu(memory=5000), at=1)
-    )
+    world = settled(cards, history(slice_pod, 3000), card_pod("new", vgpu(memory=1500), vgpu(memory=5000), at=1))
     assert cards_of(world, "new") == ["a1", "a0"]
 
 

@@ -9,9 +9,7 @@ from tephra.events.pods import CardRequest
 
 CORES = st.sampled_from([0, 1, 50, 99, 100, 101])
 CARD = st.tuples(st.integers(0, 4), st.integers(1, 12), st.integers(0, 2), st.integers(0, 6), CORES)
-REQUEST = st.builds(
-    CardRequest, st.integers(1, 2), st.integers(0, 6), CORES, st.sampled_from([0, 0, 33, 50, 100])
-)
+REQUEST = st.builds(CardRequest, st.integers(1, 2), st.integers(0, 6), CORES, st.sampled_from([0, 0, 33, 50, 100]))
 
 
 def one_by_one(cards, requests):
@@ -21,9 +19,7 @@ def one_by_one(cards, requests):
         picks.append([])
         for at in sorted(range(len(cards)), key=lambda at: cards[at][2]):
             slots, total, users, memory, cores = cards[at]
-            wanted = (
-                total * request.memory_percent // 100 if request.memory_percent else request.memory or total
-            )
+            wanted = total * request.memory_percent // 100 if request.memory_percent else request.memory or total
             fits = users < slots and memory + wanted <= total and cores + request.cores <= 100
             barred = (request.cores == 100 and users > 0) or (request.cores == 0 and cores == 100)
             if fits and not barred and len(picks[-1]) < request.cards:
@@ -35,9 +31,7 @@ def one_by_one(cards, requests):
 
 
 @settings(max_examples=200)
-@given(
-    st.lists(st.lists(CARD, min_size=4, max_size=4), min_size=1), st.lists(REQUEST, min_size=1, max_size=2)
-)
+@given(st.lists(st.lists(CARD, min_size=4, max_size=4), min_size=1), st.lists(REQUEST, min_size=1, max_size=2))
 def test_every_node_gets_the_cards_that_it_would_get_alone(nodes, requests):
     slots, memory, *used = np.array(nodes).T
     stock = Stock(slots, memory, np.array(used))

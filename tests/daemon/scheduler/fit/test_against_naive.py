@@ -19,9 +19,7 @@ from tephra.projections.cache import Cache
 from tephra.projections.snapshot import restore, take_snapshot
 from tephra.projections.tasks import State
 
-POLICY = Policy(
-    tiers=(tuple(map(PluginConfig, ("predicates", "nodeorder", "binpack", "resource-strategy-fit"))),)
-)
+POLICY = Policy(tiers=(tuple(map(PluginConfig, ("predicates", "nodeorder", "binpack", "resource-strategy-fit"))),))
 NAMESPACES = ("a", "b")
 DISKS = [f"d{index}" for index in range(6)]
 SELECTORS = (
@@ -82,9 +80,7 @@ class Cluster:
     def claim(self, name, namespace):
         modes = ("ReadWriteOncePod",) if name == DISKS[0] else ()
         volume = self.random.choice(DISKS)
-        return Claim(
-            name=name, namespace=namespace, uid=name, volume=volume, bind_completed=True, access_modes=modes
-        )
+        return Claim(name=name, namespace=namespace, uid=name, volume=volume, bind_completed=True, access_modes=modes)
 
     def pod(self, node):
         pick, name = self.random.choice, f"p{self.random.randrange(40)}"
@@ -93,9 +89,7 @@ class Cluster:
             return (make(),) if self.random.random() < 0.2 else ()
 
         def term():
-            return PodTerm(
-                pick([HOSTNAME, ZONE]), pick(SELECTORS), pick([(), NAMESPACES]), weight=pick([0, 0, 7])
-            )
+            return PodTerm(pick([HOSTNAME, ZONE]), pick(SELECTORS), pick([(), NAMESPACES]), weight=pick([0, 0, 7]))
 
         shape = Shape(
             scheduler="volcano",
@@ -130,9 +124,7 @@ class Naive:
         return all(check(pod, node) for check in checks)
 
     def near(self, node, key):
-        return [
-            pod for pod, at in self.placed if key in node.labels and at.labels.get(key) == node.labels[key]
-        ]
+        return [pod for pod, at in self.placed if key in node.labels and at.labels.get(key) == node.labels[key]]
 
     def ports(self, pod, node):
         held = [port.ip for other in self.near(node, HOSTNAME) for port in other.shape.ports]
@@ -163,17 +155,9 @@ class Naive:
                 return False
             counts = Counter({each.labels[key]: 0 for each in self.nodes if key in each.labels})
             for other, at in self.placed:
-                if (
-                    key in at.labels
-                    and rule.selector
-                    and other.namespace == pod.namespace
-                    and not other.terminating
-                ):
+                if key in at.labels and rule.selector and other.namespace == pod.namespace and not other.terminating:
                     counts[at.labels[key]] += selects(rule.selector, other.labels)
-            if (
-                counts[node.labels[key]] + selects(rule.selector, pod.labels) - min(counts.values())
-                > rule.max_skew
-            ):
+            if counts[node.labels[key]] + selects(rule.selector, pod.labels) - min(counts.values()) > rule.max_skew:
                 return False
         return True
 
@@ -183,11 +167,7 @@ class Naive:
         def disks(user):
             return {volumes[claims[f"{user.namespace}/{claim.name}"].volume].handle for claim in user.claims}
 
-        there = {
-            volumes[each.volume].handle
-            for each in self.cache.of(Attachment).values()
-            if each.node == node.name
-        }
+        there = {volumes[each.volume].handle for each in self.cache.of(Attachment).values() if each.node == node.name}
         there = there.union(*map(disks, self.near(node, HOSTNAME)))
         limit = self.cache.of(CSINode)[node.name].limits["csi"]
         return limit is None or disks(pod) <= there or len(there | disks(pod)) <= limit
@@ -204,9 +184,7 @@ def required(terms):
 
 
 def aims(term, owner, target):
-    return target.namespace in (term.namespaces or [owner.namespace]) and selects(
-        term.selector, target.labels
-    )
+    return target.namespace in (term.namespaces or [owner.namespace]) and selects(term.selector, target.labels)
 
 
 def check_filters(session, task):

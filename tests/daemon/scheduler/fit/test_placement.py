@@ -57,9 +57,7 @@ def test_a_replica_sets_pods_spread_over_zones_unasked():
 
 def test_plain_pods_keep_off_nodes_with_scarce_resources():
     avoid = {"sra": {"enable": True, "resources": "nvidia.com/gpu", "weight": 10}}
-    world = World(
-        with_plugins(plugin("resource-strategy-fit", avoid)), node("a", gpus=8), node("b"), pod("plain")
-    )
+    world = World(with_plugins(plugin("resource-strategy-fit", avoid)), node("a", gpus=8), node("b"), pod("plain"))
     world.settle()
     assert world.placed("plain") == ["b"]
 
@@ -94,8 +92,7 @@ def test_a_queue_inherits_its_parents_node_groups_in_a_hierarchy():
 def test_node_group_limits_count_pods_that_run_and_admit_nothing_when_unreadable():
     def team(limits):
         made = queue(
-            "team",
-            affinity={"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": ["red"]}},
+            "team", affinity={"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": ["red"]}}
         )
         made["metadata"]["annotations"][LIMITS] = limits
         return made
@@ -122,6 +119,4 @@ def test_node_group_limits_count_pods_that_run_and_admit_nothing_when_unreadable
 )
 def test_a_bad_argument_is_refused_by_name(name, arguments, complaint):
     with pytest.raises(BadInput, match=complaint):
-        read_policy(
-            f"actions: allocate\ntiers: [{{plugins: [{{name: {name}, arguments: {arguments}}}]}}]", "conf", 1
-        )
+        read_policy(f"actions: allocate\ntiers: [{{plugins: [{{name: {name}, arguments: {arguments}}}]}}]", "conf", 1)

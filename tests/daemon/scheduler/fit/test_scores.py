@@ -46,11 +46,7 @@ def test_preferred_nodes_and_soft_taints_are_scaled_by_the_highest():
         return {"weight": weight, "preference": {"matchExpressions": [{"key": key, "operator": "Exists"}]}}
 
     soft = [{"key": key, "effect": "PreferNoSchedule"} for key in "xyz"]
-    nodes = [
-        node("a", labels={"x": "", "y": ""}),
-        node("b", labels={"y": ""}, taints=soft[:1]),
-        node("c", taints=soft),
-    ]
+    nodes = [node("a", labels={"x": "", "y": ""}), node("b", labels={"y": ""}, taints=soft[:1]), node("c", taints=soft)]
     affinity = {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [prefer(20, "x"), prefer(10, "y")]}}
     found = scores(nodes, pod("new", affinity=affinity))
     assert found["nodeaffinity"] == [200, 66, 0]

@@ -13,9 +13,7 @@ def attachment(volume, on):
 
 def capacity(on, size):
     reach = {"matchLabels": {HOSTNAME: on}}
-    return manifest(
-        STORAGE, "CSIStorageCapacity", on, storageClassName="disk", nodeTopology=reach, capacity=size
-    )
+    return manifest(STORAGE, "CSIStorageCapacity", on, storageClassName="disk", nodeTopology=reach, capacity=size)
 
 
 def chosen(world):
@@ -98,18 +96,11 @@ def test_pods_that_share_an_unbound_claim_go_where_it_is_provisioned():
 
 def test_storage_capacity_is_charged_for_volumes_that_are_still_being_made():
     driver = manifest(STORAGE, "CSIDriver", DRIVER, spec={"storageCapacity": True})
-    storage = [
-        driver,
-        storage_class("disk", provision_time="1m"),
-        capacity("a", "25Gi"),
-        capacity("b", "5Gi"),
-    ]
+    storage = [driver, storage_class("disk", provision_time="1m"), capacity("a", "25Gi"), capacity("b", "5Gi")]
     claims = [claim(name, storage_class="disk", size="10Gi") for name in ("x", "y", "z")]
     pods = [pod("x", claims=["x"]), pod("y", claims=["y"], at="10s"), pod("z", claims=["z"], at="10s")]
     world = World(node("a"), node("b"), storage, claims, pods)
     world.run("30s")
     assert chosen(world) == {"default/x": ("a", ""), "default/y": ("a", "")}
-    assert [(each.count, each.why) for each in world.why("z").nodes] == [
-        (2, "too little storage of class disk")
-    ]
+    assert [(each.count, each.why) for each in world.why("z").nodes] == [(2, "too little storage of class disk")]
     world.check_replay()

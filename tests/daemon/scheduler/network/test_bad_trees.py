@@ -41,9 +41,7 @@ def test_an_invalid_pattern_selects_nothing_and_is_reported(pattern):
 
 def test_a_pattern_that_would_backtrack_for_ever_is_matched():
     nodes = [node("a" * 60 + "-0", gpus=8), node("aaa", gpus=8)]
-    world = World(
-        topology_config(), nodes, hypernode("r", 1, patterns=["^(a+)+$"]), training("t", 1, within(1))
-    )
+    world = World(topology_config(), nodes, hypernode("r", 1, patterns=["^(a+)+$"]), training("t", 1, within(1)))
     world.settle()
     assert world.placed("t") == ["aaa"]
 
@@ -61,8 +59,6 @@ def test_a_node_in_two_racks_and_a_member_that_does_not_exist_do_no_harm():
 
 
 def test_a_job_waits_when_no_hypernode_is_low_enough():
-    world = World(
-        topology_config(), node("n", gpus=8), hypernode("s", 2, nodes=["n"]), training("t", 1, within(1))
-    )
+    world = World(topology_config(), node("n", gpus=8), hypernode("s", 2, nodes=["n"]), training("t", 1, within(1)))
     world.settle()
     assert world.why("t").detail == "no HyperNode of tier 1 or lower has a node for the job"

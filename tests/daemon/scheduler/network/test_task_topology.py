@@ -1,9 +1,7 @@
 from tests.support.world import World, config, job, node, plugin, task
 
 CONFIG = config(
-    "enqueue, allocate",
-    ["gang"],
-    ["predicates", "binpack", plugin("task-topology", {"task-topology.weight": 10})],
+    "enqueue, allocate", ["gang"], ["predicates", "binpack", plugin("task-topology", {"task-topology.weight": 10})]
 )
 
 
