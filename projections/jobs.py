@@ -27,6 +27,8 @@ class JobRecord:
         self.key = key
         self.group: Group | None = None
         self.queue = ""
+        self.quorum = 1
+        """The pods that it takes to start: minMember, but at least one."""
         self.min_resources: Resources | None = None
         """Without the keys that only quotas read."""
         self.phase: GroupPhase = "Pending"
@@ -72,13 +74,14 @@ class JobRecord:
         if self.pending:
             return True
         unstarted = self.group is not None and self.phase in ("Pending", "Inqueue")
-        return unstarted and self.ready_count < max(self.min_member, 1)
+        return unstarted and self.ready_count < self.quorum
 
     def set_group(self, group: Group | None, default_queue: str) -> None:
         if self.group and (group is None or group.uid != self.group.uid):
             self.marks, self.admitted_at = Marks(job=self.key), None
         self.group = group
         self.queue = (group.queue or default_queue) if group else ""
+        self.quorum = max(self.min_member, 1)
         self.min_resources = None
         if group and group.min_resources is not None:
             self.min_resources = {r: n for r, n in sorted(group.min_resources.items()) if n and not is_quota_key(r)}
@@ -121,7 +124,7 @@ class JobRecord:
         if counts[State.RUNNING] and self.ready_count + self.best_effort < self.min_member:
             return "Unknown"
         live = counts[State.BOUND] + counts[State.RUNNING] + counts[State.RELEASING]
-        if live + counts[State.SUCCEEDED] + counts[State.FAILED] < max(self.min_member, 1):
+        if live + counts[State.SUCCEEDED] + counts[State.FAILED] < self.quorum:
             return None
         return "Running" if live or self.pending or self.allocated_count else "Completed"
 

@@ -61,6 +61,11 @@ class Job:
         return self.ready + self.pipelined - self.record.counts[State.SUCCEEDED]
 
     @property
+    def placed(self) -> int:
+        """Tasks that this session has given idle room."""
+        return len(self.seated) - len(self.awaiting)
+
+    @property
     def started(self) -> bool:
         return self.ready > 0 and self.has_minimum()
 
@@ -169,7 +174,7 @@ class Job:
     @property
     def short_of_pods(self) -> bool:
         record = self.record
-        if record.ready_count + len(record.pending) < max(self.min_member, 1):
+        if record.ready_count + len(record.pending) < record.quorum:
             return True
         particular = bool(self.min_roles or self.group.subgroups)
         return particular and not self.has_minimum(pipelined=True, also=self.unseated())

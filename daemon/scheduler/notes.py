@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 _LACK_OF_ROOM = {Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED, Cause.SHARE, Cause.CAPABILITY, Cause.OVERCOMMIT}
 _STEADY_FOR = 10 * MINUTE
 """After this long a reason is brought up to date even in a cluster that never settles."""
+_MOST_BISECTED = 4
+"""For more jobs than this it is cheaper to rank the whole line once."""
 
 
 class Notes:
@@ -83,7 +85,7 @@ class Notes:
 
 def _still_waits(job: Job) -> bool:
     """The cache forgets the marks of a job that no longer waits, so they need no record."""
-    return not job.started or len(job.seated) - len(job.awaiting) < len(job.record.pending)
+    return not job.started or job.placed < len(job.record.pending)
 
 
 def places_in_line(session: "Session", queue: QueueState, jobs: list[Job]) -> list[int]:
@@ -99,7 +101,7 @@ def places_in_line(session: "Session", queue: QueueState, jobs: list[Job]) -> li
         return sum(bisect_left(cohort, own, key=lambda m: () if m[1] in started else rank(m)) for cohort in cohorts)
 
     started = {job.key for job in session.jobs.values() if job.queue is queue and job.seated and job.started}
-    if len(jobs) <= 4:
+    if len(jobs) <= _MOST_BISECTED:
         return [max(ahead_of(job) - len(started), 0) + 1 for job in jobs]
     everyone = sorted(rank(member) for cohort in cohorts for member in cohort if member[1] not in started)
     return [bisect_left(everyone, allocation_rank(session, job)) + 1 for job in jobs]

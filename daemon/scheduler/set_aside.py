@@ -56,11 +56,22 @@ class RoomSetAside:
         self._cells: dict[tuple[Hold, bool], Ints] = {}
         self._matrices: dict[Hashable, Ints] = {}
 
-    def put(self, queue: QueueState, hold: Hold | None) -> None:
-        if hold:
-            self.holds[queue] = hold
-        else:
-            del self.holds[queue]
+    def put(self, hold: Hold) -> None:
+        self.holds[hold.job.queue] = hold
+        self._forget_answers()
+
+    def is_held_for(self, job: Job) -> bool:
+        hold = self.holds.get(job.queue)
+        return hold is not None and hold.job is job
+
+    def release(self, job: Job) -> bool:
+        """Drop the job's hold. False if it had none."""
+        if held := self.is_held_for(job):
+            del self.holds[job.queue]
+            self._forget_answers()
+        return held
+
+    def _forget_answers(self) -> None:
         self._by_job.clear()
         self._matrices.clear()
 
@@ -70,7 +81,7 @@ class RoomSetAside:
             return []
         session = self._session
         job = session.job(task.job)
-        started = job.record.ready_count >= max(job.min_member, 1)
+        started = job.record.ready_count >= job.record.quorum
         # What is kept for a job, or was promised to a running one, was its own before any reservation.
         if job.is_owed_room or (started and _within_minimum(job, task)):
             return []

@@ -19,5 +19,5 @@ class Preempt(EvictingAction):
         "maxCandidateNodesAbsolute": 100,
     }
 
-    def declines(self, job: Job) -> str:
-        return "only gangpreempt preempts for a job with a network topology" if job.group.topology else ""
+    def declines(self, job: Job) -> str | None:
+        return "only gangpreempt preempts for a job with a network topology" if job.group.topology else None

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from ....events.marks import Reservation, Seat
 from ....events.resources import add_up
-from ....events.time import Millis
+from ....events.time import SECOND, Millis
 from ....projections.jobs import JobRecord
 from ....projections.waits import backing_off
 from ..hooks import Application
@@ -17,8 +17,11 @@ from ..patience import PODS_DUE_AFTER, reserve_after, reserve_for
 from ..session import Session
 from ..set_aside import Hold
 from ..slots import has_slot, take_slot
-from .outlook import outlook
+from .outlook import Outlook, outlook
 from .plan import plan
+
+_MOST_DOUBLINGS = 20
+"""Of the pause before a job whose reservation has lapsed may reserve again."""
 
 
 class Reservations:
@@ -38,27 +41,25 @@ class Reservations:
                 if queue in self._lines:
                     self._pass_on(queue)
         for job in holders:
-            hold = session.set_aside.holds.get(job.queue)
-            if hold is None or hold.job is not job:
+            if not session.set_aside.is_held_for(job):
                 job.marks = replace(job.marks, reservation=None)
 
     def release(self, job: Job) -> Job | None:
         """A job has its room, so the next may reserve. Returns that one if it had to be admitted for it."""
-        hold = self._session.set_aside.holds.get(job.queue)
-        if hold is None or hold.job is not job:
+        if not self._session.set_aside.release(job):
             return None
-        self._session.set_aside.put(job.queue, None)
         admitted = len(self._session.admitted.get(job.queue.name, ()))
         self._pass_on(job.queue)
         return next(iter(self._session.admitted.get(job.queue.name, [])[admitted:]), None)
 
     def _is_due(self, record: JobRecord) -> bool:
-        if self._after is None or record.ready_count >= max(record.min_member, 1):
+        if self._after is None or record.ready_count >= record.quorum:
             return False
         marks = record.marks
         if marks.lapsed_at is None:
             return self._session.has_come(record.created + self._after)
-        return self._session.has_come(marks.lapsed_at + (max(self._after, 1000) << min(marks.lapses - 1, 20)))
+        pause = max(self._after, SECOND) << min(marks.lapses - 1, _MOST_DOUBLINGS)
+        return self._session.has_come(marks.lapsed_at + pause)
 
     def _pass_on(self, queue: QueueState) -> None:
         line = self._lines[queue]
@@ -97,21 +98,33 @@ class Reservations:
         view = outlook(session, job, seats)
         gained: Millis = earlier.gained if earlier and view.free <= earlier.free else session.now
         limit = reserve_for(session)
-        if limit is not None and session.has_come(gained + max(limit, 1000)):
+        if limit is not None and session.has_come(gained + max(limit, SECOND)):
             job.marks = replace(job.marks, reservation=None, lapses=job.marks.lapses + 1, lapsed_at=session.now)
             session.wake_at(session.now)
             return False
         since = earlier.since if earlier else session.now
         reservation = Reservation(since=since, seats=seats, free=view.free, gained=gained, start=view.start)
         job.marks = replace(job.marks, reservation=reservation)
-        more = dict.fromkeys(add_up(seat.requests for seat in seats), 0) | view.queues[job.queue]
-        with session.ledger.supposing(job) if job.short_of_pods else nullcontext():
-            deserved = session.tiers.deserves(job.queue, more)
-        rank = allocation_rank(session, job)
-        hold = Hold(job, rank, since, view.start, deserved, view.needs, view.nodes, view.queues, view.contested)
-        session.set_aside.put(job.queue, hold)
+        session.set_aside.put(self._hold(job, reservation, view))
         if job.phase == "Pending":
             if self._needs_slot(job):
                 take_slot(session, job)
             session.admit(job, "reservation")
         return True
+
+    def _hold(self, job: Job, reservation: Reservation, view: Outlook) -> Hold:
+        session = self._session
+        more = dict.fromkeys(add_up(seat.requests for seat in reservation.seats), 0) | view.queues[job.queue]
+        with session.ledger.supposing(job) if job.short_of_pods else nullcontext():
+            deserved = session.tiers.deserves(job.queue, more)
+        return Hold(
+            job=job,
+            rank=allocation_rank(session, job),
+            since=reservation.since,
+            start=view.start,
+            binds_other_queues=deserved,
+            needs=view.needs,
+            nodes=view.nodes,
+            queues=view.queues,
+            contested=view.contested,
+        )

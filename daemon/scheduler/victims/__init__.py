@@ -1,4 +1,4 @@
 """The one victim search behind preempt, reclaim and the gang actions.
 
-`rules` says who may be taken, `search` who is, and `action` runs it for each starving job.
+`action` gives each starving job a `turn`. `rules` says who may be taken, and `search` who is, by the least `harm`.
 """

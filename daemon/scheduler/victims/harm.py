@@ -1,35 +1,57 @@
 """How much harm a set of victims does, as a key that is lowest for the best choice."""
 
-from typing import Any, TypeAlias
+from typing import NamedTuple
 
 from ....projections.tasks import Task
 from ..job import Job
+from ..network.scout import Cost
 from .rules import Bundle, Rules, VictimOrder, leads
 
-Cost: TypeAlias = tuple[Any, ...]
-"""Taking a job's leader, breaking a gang, the top victim priority, the number of victims, whose they are."""
 
-HARMLESS: Cost = (False, False, (), 0, ())
+class Harm(NamedTuple):
+    """The fields are in order of weight."""
+
+    takes_leader: bool = False
+    breaks_gang: bool = False
+    top_priority: tuple[int, ...] = ()
+    """That of the job, then that of the pod."""
+    victims: int = 0
+    whose: tuple[int, ...] = ()
+    """Lowest for the nearest queue, and then for that of lowest priority."""
 
 
-class Harm:
+def estimate(nodes: list[Harm]) -> Cost:
+    """The harm of clearing all these nodes, but for `whose`, given the least for each in rising order."""
+    if not nodes:
+        return Harm()[:-1]
+    worst, counts = nodes[-1], [harm.victims for harm in nodes]
+    # One gang may be the victim on several nodes.
+    victims = max(len(counts), *counts) if worst.breaks_gang else sum(counts)
+    return Harm(False, worst.breaks_gang, worst.top_priority, victims)[:-1]
+
+
+HOPELESS: Cost = (True,)
+"""Sorts after every `estimate`."""
+
+
+class Assessor:
     def __init__(self, rules: Rules, order: VictimOrder) -> None:
         self._rules = rules
         self._order = order
 
-    def of(self, bundles: list[Bundle]) -> Cost:
+    def of(self, bundles: list[Bundle]) -> Harm:
         if not bundles:
-            return HARMLESS
-        return (
-            any(not b.whole and leads(b.tasks[0]) and b.job.members > 1 for b in bundles),
-            any(bundle.breaks for bundle in bundles),
-            max((bundle.job.priority, task.priority) for bundle in bundles for task in bundle.tasks),
-            sum(len(bundle.tasks) for bundle in bundles),
-            max(self._whose(bundle.job) for bundle in bundles),
+            return Harm()
+        return Harm(
+            takes_leader=any(not b.whole and leads(b.tasks[0]) and b.job.members > 1 for b in bundles),
+            breaks_gang=any(bundle.breaks for bundle in bundles),
+            top_priority=max((bundle.job.priority, task.priority) for bundle in bundles for task in bundle.tasks),
+            victims=sum(len(bundle.tasks) for bundle in bundles),
+            whose=max(self._whose(bundle.job) for bundle in bundles),
         )
 
-    def at_least(self, task: Task, row: int, candidates: list[Task]) -> Cost | None:
-        """No more than the cost of clearing a node for the task, or None if all its candidates would not do."""
+    def at_least(self, task: Task, row: int, candidates: list[Task]) -> Harm | None:
+        """No more than the harm of clearing a node for the task, or None if all its candidates would not do."""
         session, shape = self._rules.session, task.pod.shape
         victims = [victim for victim in candidates if victim.pod.uid not in session.evicted]
         if not victims:
@@ -49,7 +71,7 @@ class Harm:
                 bundles = max(bundles, -(-lack // max(sizes.values())))
         fewest = bundles * (min(job.members for job in jobs) if by_gang else 1)
         priority = min((job.priority, victim.priority) for job, victim in zip(jobs, victims, strict=True))
-        return (False, breaks, priority, fewest, min(map(self._whose, jobs)))
+        return Harm(False, breaks, priority, fewest, min(map(self._whose, jobs)))
 
     def _whose(self, job: Job) -> tuple[int, int]:
         return (-self._order.nearness(job.queue), job.queue.spec.priority)

@@ -60,7 +60,8 @@ class Rules:
         gang_guards = gang is not None and gang.config.switches.get(self._switch, True)
         self.keeps_gangs_whole = by_gang or (gang_guards and session.switches.whole_gang_eviction)
         self._ruled_out: set[Hashable] = set()
-        self._lenders: tuple[object, list[QueueState]] = (None, [])
+        self._lenders: list[QueueState] = []
+        self._lenders_as_of: object = None
 
     @cached_property
     def tiers(self) -> list[list[VictimJudge]]:
@@ -75,6 +76,18 @@ class Rules:
     @cached_property
     def _vetoes(self) -> list[VictimJudge]:
         return [judge for judge in self.session.tiers.having("protects", self._switch) if self.motive in judge.judges]
+
+    def might_evict(self) -> bool:
+        """False if it is plain that no job would find a victim."""
+        return bool(self.tiers) and (self.motive != "reclaim" or bool(self.lenders()))
+
+    def may_bid(self, task: Task) -> bool:
+        """The gang actions do not read a pod's preemptionPolicy."""
+        return task.pod.shape.may_preempt or self.by_gang
+
+    def is_entitled(self, job: Job, task: Task) -> bool:
+        """Whether the job's queue may take back room for this task. Preemption needs no such right."""
+        return self.motive != "reclaim" or self.session.tiers.may_reclaim(job.queue, task.pod.shape.footprint)
 
     def bundle(self, bid: Bid, task: Task, tier: int, *, roughly: bool = False) -> Bundle | None:
         """What must go if this pod does, if this tier offers it and nothing protects it.
@@ -110,7 +123,9 @@ class Rules:
         return " and ".join(judge.name for judge in judges)
 
     def _may_touch(self, bid: Bid, job: Job) -> bool:
-        if job.record.group is None or len(job.seated) > len(job.awaiting) or (job.seated and job is not bid.job):
+        if job.record.group is None:
+            return False
+        if job.seated and (job.placed or job is not bid.job):
             return False
         if self.by_gang and self.motive == "preempt" and job.priority >= bid.job.priority:
             return False
@@ -132,13 +147,16 @@ class Rules:
     def candidates(self, bid: Bid, tier: int) -> list[Task]:
         """Every pod that might be a victim, in no particular order. Like jobs are ruled out together."""
         found: list[Task] = []
+        # Preemption does not look at queues, so one verdict serves like jobs in all of them.
+        general = self.motive == "preempt" and not (bid.job.seated or bid.job.allocated)
+        bidder = (self.session.cohort_of(bid.job), bid.task.likeness, tier) if general else None
         for queue in self._queues(bid):
             for kind, cohort in queue.load.running.items():
-                # Preemption does not look at queues, so one verdict serves like jobs in all of them.
-                general = self.motive == "preempt" and not (bid.job.seated or bid.job.allocated)
-                pair = (self.session.cohort_of(bid.job), bid.task.likeness, kind, tier) if general else None
-                if pair not in self._ruled_out and not self._gather(bid, cohort, tier, found) and pair:
-                    self._ruled_out.add(pair)
+                if bidder and (bidder, kind) in self._ruled_out:
+                    continue
+                has_candidates = self._gather(bid, cohort, tier, found)
+                if bidder and not has_candidates:
+                    self._ruled_out.add((bidder, kind))
         return found
 
     def _gather(self, bid: Bid, cohort: Cohort, tier: int, found: list[Task]) -> bool:
@@ -168,11 +186,12 @@ class Rules:
         """The queues that reclaim could take anything from."""
         session = self.session
         state = (len(session.commands), session.ledger.supposed)
-        if self._lenders[0] != state:
+        if self._lenders_as_of != state:
             judges: list[Lender] = session.tiers.having("may_lend", self._switch)
             queues = [q for q in session.ledger.queues.values() if q.load.running and q.spec.reclaimable and q.exists]
-            self._lenders = (state, [q for q in queues if all(judge.may_lend(q) for judge in judges)])
-        return self._lenders[1]
+            self._lenders = [q for q in queues if all(judge.may_lend(q) for judge in judges)]
+            self._lenders_as_of = state
+        return self._lenders
 
 
 class VictimOrder:

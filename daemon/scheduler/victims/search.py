@@ -1,6 +1,5 @@
 """Finding the least harmful victims that let a gang's whole minimum start. Nothing is evicted in vain."""
 
-import heapq
 from collections.abc import Callable, Hashable, Iterable
 from functools import cached_property
 from typing import NamedTuple
@@ -14,22 +13,28 @@ from ..gang import Gang
 from ..hooks import Bid
 from ..job import Job
 from ..kept_room import reseat
-from ..network.scout import Scout, slots
+from ..network.scout import Cost, Scout, slots
 from ..queue_room import breach
 from ..session import Step
-from .harm import HARMLESS, Cost, Harm
+from .frontier import Clearing, Frontier
+from .harm import HOPELESS, Assessor, Harm, estimate
 from .rules import Bundle, Rules, VictimOrder
 from .taking import evict, evict_until, join_gangs
 
-_MOST_COMPARED = 64
-"""The bound on a node's cost can be loose, so the search settles for the best of this many that work."""
+BEYOND_DESERVED = "its queue would be beyond what it deserves"
 
 
-class _Option(NamedTuple):
-    cost: Cost
-    row: int
-    bundles: list[Bundle] | None = None
-    """None while the cost is only a lower bound."""
+class _Leftover(NamedTuple):
+    """What remains of a frontier once a task has its seat. The gang's next task may go on from there."""
+
+    frontier: Frontier
+    seat: Task
+    within: Mask | None
+
+    def serves(self, job: Job, task: Task, within: Mask | None) -> bool:
+        """Whether this is a like task among the same nodes, and the seat has not been undone."""
+        alike = self.seat.likeness == task.likeness and self.within is within
+        return alike and job.seated.get(self.seat.pod.name) is self.seat
 
 
 class Pool:
@@ -61,13 +66,12 @@ class Search(Scout):
         self._tier = tier
         self._gather = gather
         self._order = VictimOrder(rules.session, job)
-        self._harm = Harm(rules, self._order)
+        self._harm = Assessor(rules, self._order)
         self._free_before = rules.session.room.future.copy() if rules.session.set_aside.holds else None
         self._pools: dict[Hashable, Pool] = {}
         self._bundles: dict[str, Bundle] = {}
-        self._options: list[_Option] = []
-        self._options_for: tuple[Hashable, Mask | None, Task | None] = (None, None, None)
-        self._node_costs: dict[tuple[Hashable, int], Cost | None] = {}
+        self._leftover: _Leftover | None = None
+        self._least_harms: dict[tuple[Hashable, int], Harm | None] = {}
         self.personal = False
         self.shortage = "it does not fit even then"
 
@@ -111,64 +115,67 @@ class Search(Scout):
         """What the cheapest nodes would cost, of as many as it takes at least."""
         room = self._session.room
         if not lacking:
-            return HARMLESS[:4]
+            return estimate([])
         most = int(slots(room.needs(task.pod.shape), room.table.allocatable[:, rows]).max())
-        costs = sorted(filter(None, (self._node_cost(task, row) for row in rows.tolist())))
-        cheapest = costs[: -(-lacking // max(most, 1))]
-        if not cheapest:
-            return (True,)
-        _, breaks, priority, *_ = cheapest[-1]
-        # One gang may be the victim on several nodes.
-        victims = [cost[3] for cost in cheapest]
-        return (False, breaks, priority, max(len(victims), *victims) if breaks else sum(victims))
+        harms = sorted(filter(None, (self._least_harm(task, row) for row in rows.tolist())))
+        fewest_nodes = -(-lacking // max(most, 1))
+        return estimate(harms[:fewest_nodes]) if harms else HOPELESS
 
-    def _node_cost(self, task: Task, row: int) -> Cost | None:
+    def _least_harm(self, task: Task, row: int) -> Harm | None:
         key = (task.pod.shape.key, row)
-        if key not in self._node_costs:
+        if key not in self._least_harms:
             candidates = self.pool(task).by_node.get(self._session.room.table.names[row], [])
-            self._node_costs[key] = self._harm.at_least(task, row, candidates)
-        return self._node_costs[key]
+            self._least_harms[key] = self._harm.at_least(task, row, candidates)
+        return self._least_harms[key]
 
     def cost(self, mark: int) -> Cost:
         return self._harm.of(join_gangs(self._bundles_since(mark)))
 
     def is_barred(self, task: Task) -> bool:
         """A gang's launcher that asks for nothing that its queue deserves does not bar it, and evicts nobody."""
-        if self._is_entitled(task):
+        if self._rules.is_entitled(self._job, task):
             return False
         standings = (plugin.standing(self._job.queue) for plugin in self._session.tiers.entitlements)
         return any(standing.deserved.keys() & task.pod.shape.requests.keys() for standing in standings)
 
-    def _is_entitled(self, task: Task) -> bool:
-        may_reclaim = self._session.tiers.may_reclaim
-        return self._rules.motive != "reclaim" or may_reclaim(self._job.queue, task.pod.shape.footprint)
-
     def seat(self, task: Task, within: Mask | None) -> bool:
-        session = self._session
         if self.is_barred(task):
-            self.shortage = "its queue would be beyond what it deserves"
+            self.shortage = BEYOND_DESERVED
             return False
-        mark = session.mark()
-        choice = session.nodes.choose(task, within)
-        if choice:
-            row, bundles = choice.row, self._make_queue_room(task)
-        else:
-            row, bundles = self._cheapest_node(task, within)
-            evict(session, bundles or ())
+        if choice := self._session.nodes.choose(task, within):
+            return self._seat_on_free_node(task, choice.row)
+        return self._may_evict(task) and self._seat_on_cheapest_node(task, within)
+
+    def _seat_on_free_node(self, task: Task, row: int) -> bool:
+        mark = self._session.mark()
+        bundles = self._make_queue_room(task)
         if bundles is None:
-            session.undo(mark)
+            self._session.undo(mark)
             return False
-        self._bundles.update((victim.pod.uid, bundle) for bundle in bundles for victim in bundle.tasks)
-        session.seat(Step.PIPELINE, task, row)
-        if not choice:
-            self._reopen(task, within, {row, *self._rows_of(bundles)})
+        self._pipeline(task, row, bundles)
         return True
+
+    def _seat_on_cheapest_node(self, task: Task, within: Mask | None) -> bool:
+        frontier = self._frontier(task, within)
+        clearing = frontier.take_cheapest(lambda row: self._try_node(task, row))
+        if clearing is None:
+            return False
+        evict(self._session, clearing.bundles)
+        self._pipeline(task, clearing.row, clearing.bundles)
+        names, changed = self._session.room.table.names, {clearing.row, *self._rows_of(clearing.bundles)}
+        self._offer(frontier, task, within, (names[row] for row in sorted(changed)))
+        self._leftover = _Leftover(frontier, self._job.seated[task.pod.name], within)
+        return True
+
+    def _pipeline(self, task: Task, row: int, bundles: list[Bundle]) -> None:
+        self._bundles.update((victim.pod.uid, bundle) for bundle in bundles for victim in bundle.tasks)
+        self._session.seat(Step.PIPELINE, task, row)
 
     def _bid(self, task: Task) -> Bid:
         return Bid(self._rules.motive, self._job, task)
 
     def _may_evict(self, task: Task) -> bool:
-        return (task.pod.shape.may_preempt or self._rules.by_gang) and self._is_entitled(task)
+        return self._rules.may_bid(task) and self._rules.is_entitled(self._job, task)
 
     def _make_queue_room(self, task: Task) -> list[Bundle] | None:
         """Evict, on any node, until the task is within its queues' limits."""
@@ -191,44 +198,19 @@ class Search(Scout):
         victims = self.pool(task).in_order if self._may_evict(task) else []
         return evict_until(self._rules, self._bid(task), self._tier, victims, helps, done)
 
-    def _cheapest_node(self, task: Task, within: Mask | None) -> tuple[int, list[Bundle] | None]:
-        """Nodes are tried in order of a bound on their cost, so most never are."""
-        if not self._may_evict(task):
-            return -1, None
-        likeness, mask, last = self._options_for
-        if (
-            likeness != task.likeness
-            or mask is not within
-            or not last
-            or self._job.seated.get(last.pod.name) is not last
-        ):
-            self._options = []
-            self._offer(task, within, self.pool(task).by_node)
-        self._options_for = (None, None, None)
-        tried: set[int] = set()
-        exact: list[_Option] = []
-        while self._options and len(exact) < _MOST_COMPARED:
-            if exact and (exact[0].cost, exact[0].row) < (self._options[0].cost, self._options[0].row):
-                break
-            row = heapq.heappop(self._options).row
-            if row not in tried and (option := self._try_node(task, row)):
-                heapq.heappush(exact, option)
-            tried.add(row)
-        for option in exact[1:]:
-            heapq.heappush(self._options, _Option(option.cost, option.row))
-        return (exact[0].row, exact[0].bundles) if exact else (-1, None)
-
-    def _reopen(self, task: Task, within: Mask | None, rows: set[int]) -> None:
-        """Keep the options for the gang's next task, with new bounds where things have changed."""
-        names = self._session.room.table.names
-        self._offer(task, within, (names[row] for row in sorted(rows)))
-        self._options_for = (task.likeness, within, self._job.seated[task.pod.name])
+    def _frontier(self, task: Task, within: Mask | None) -> Frontier:
+        leftover, self._leftover = self._leftover, None
+        if leftover and leftover.serves(self._job, task, within):
+            return leftover.frontier
+        frontier = Frontier()
+        self._offer(frontier, task, within, self.pool(task).by_node)
+        return frontier
 
     def _rows_of(self, bundles: list[Bundle]) -> set[int]:
         rows = self._session.room.table.rows
         return {rows[task.node] for bundle in bundles for task in bundle.tasks if task.node in rows}
 
-    def _offer(self, task: Task, within: Mask | None, nodes: Iterable[str]) -> None:
+    def _offer(self, frontier: Frontier, task: Task, within: Mask | None, nodes: Iterable[str]) -> None:
         session = self._session
         table = session.room.table
         reserved = session.set_aside.needed_on_nodes(task)
@@ -245,9 +227,9 @@ class Search(Scout):
         for name in nodes:
             row = table.rows.get(name)
             if row is not None and usable[row] and (bound := self._harm.at_least(task, row, by_node.get(name, []))):
-                heapq.heappush(self._options, _Option(bound, row))
+                frontier.offer(bound, row)
 
-    def _try_node(self, task: Task, row: int) -> _Option | None:
+    def _try_node(self, task: Task, row: int) -> Clearing | None:
         session, room = self._session, self._session.room
 
         def helps(victim: Task) -> bool:
@@ -265,7 +247,7 @@ class Search(Scout):
                 return None
             session.seat(Step.PIPELINE, task, row)
             bundles = self._spare(mark, on_node + in_queue, session.since(mark, Step.PIPELINE))
-        return _Option(self._harm.of(bundles), row, bundles)
+        return Clearing(self._harm.of(bundles), row, bundles)
 
     def _lacking(self, task: Task, row: int) -> list[str]:
         """What the node is short of. What was free of a reservation's room must stay free."""
