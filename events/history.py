@@ -33,8 +33,10 @@ class Life(msgspec.Struct, gc=False):
     job: str = ""
     queue: str = ""
     content: str = ""
-    """As JSON: a pod's requests, a node's allocatable, a queue itself. For a group, the name that people use."""
-    state: str = ""
+    """As JSON: a pod's requests, a node's allocatable, a queue itself."""
+    known_as: str = ""
+    """A group's name without what its controller generated."""
+    last_told: str = ""
     """What the latest fact about it said, so that the next is recorded only if it differs."""
     room: str = ""
     """Whether room is reserved or kept for a job."""
@@ -43,8 +45,8 @@ class Life(msgspec.Struct, gc=False):
     """The life of the group whose `running` has this pod."""
     running: int = 0
     """A group's pods that have a node and have not ended."""
-    decided: int = 0
-    """The position of the session that chose a pod's node."""
+    placed_by_session: int = 0
+    """That session's position in the log, or 0."""
     bound: Millis | None = None
     """When a pod, or the first pod of a group, got a node, or a claim its volume."""
     started: Millis | None = None

@@ -273,8 +273,8 @@ class History:
                 self._loans.count_job(life.queue, -1)
             self._loans.count_job(queue, +1)
             life.queue = queue
-        if not life.content:
-            life.content = job_name(group)
+        if not life.known_as:
+            life.known_as = job_name(group)
             if group.owner:
                 _set_owner(life, group.namespace, group.owner)
             for pod in self._orphans.pop(life.key, {}).values():
@@ -282,8 +282,8 @@ class History:
                 self._changed[pod.id] = pod
 
     def _restate(self, life: Life, state: str) -> None:
-        if state != life.state:
-            life.state = state
+        if state != life.last_told:
+            life.last_told = state
             self._note(subject_of(life.kind, life.key), "changed", state)
 
     def _bury(self, life: Life) -> None:
@@ -293,7 +293,7 @@ class History:
             self._loans.count_job(life.queue, -1)
         elif life.kind == Node.kind:
             self._loans.count_node(amounts_in(life.content), -1)
-        life.gone, life.gone_position, life.state = self._at, self._position, ""
+        life.gone, life.gone_position, life.last_told = self._at, self._position, ""
         self._changed[life.id] = life
         del self._by_key[life.kind][life.key], self._by_uid[life.uid]
 
@@ -321,15 +321,15 @@ class History:
             subjects += (f"queue/{name}" for name in (pod.queue, command.for_queue) if name)
             self._tell("evicted", command, *dict.fromkeys(subjects))
         else:
-            pod.decided = 0
+            pod.placed_by_session = 0
             self._tell("reverted", command, *subjects, *(f"claim/{claim.key}" for claim in command.claims))
 
     def _place(self, pod: Life, command: Bind | BindVolumes) -> None:
         # A pod that held its node got it in the session that made the hold.
-        if isinstance(command, BindVolumes) or not pod.decided or self.standpoint.shadow:
-            pod.decided = self._position
+        if isinstance(command, BindVolumes) or not pod.placed_by_session or self.standpoint.shadow:
+            pod.placed_by_session = self._position
         if job := self._by_key[Group.kind].get(pod.job):
-            job.state = job.room = ""
+            job.last_told = job.room = ""
             self._changed[job.id] = job
         subjects = [f"pod/{pod.key}", *([f"job/{pod.job}"] if pod.job else [])]
         if isinstance(command, BindVolumes):
@@ -344,7 +344,7 @@ class History:
         if answer.type == Evict.type:
             life.evicted = None
         elif answer.type == Bind.type:
-            life.decided = 0
+            life.placed_by_session = 0
         self._changed[life.id] = life
         words = f"the {answer.type} of {life.key} is refused: {answer.detail or 'no cause was given'}"
         for subject in (subject_of(life.kind, life.key), *([f"job/{life.job}"] if life.job else [])):
@@ -355,7 +355,7 @@ class History:
         kind = Pod.kind if marks.job.endswith(LONE) else Group.kind
         life = self._by_key[kind].get(marks.job.removesuffix(LONE))
         state, room = "|".join(marks.reason.kind) if marks.reason else "", room_state(marks)
-        if marks.reason and (life is None or state != life.state):
+        if marks.reason and (life is None or state != life.last_told):
             self._note(subject, "waiting", _encode(marks.reason).decode())
         if life is None:
             return
@@ -363,7 +363,7 @@ class History:
             lapsed = "its reservation lapses, having gained nothing for too long"
             ended = lapsed if marks.lapsed_at == self._at else "the room set aside for it is released"
             self._note(subject, "kept" if marks.kept else "reserved", room or ended)
-        life.state, life.room = state, room
+        life.last_told, life.room = state, room
         self._changed[life.id] = life
 
     def _tell(self, kind: FactKind, command: Command, *subjects: str) -> None:

@@ -1,18 +1,38 @@
 """How the history words an object's state. A change of these words is a fact in its timeline."""
 
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
 from ..events.batch import Group, Queue
 from ..events.cluster import Node
+from ..events.commands import Admit, Command, Evict
 from ..events.marks import Marks
 from ..events.policy import Policy
+from ..events.reasons import Reason
 from ..events.resources import format_resources
 from ..events.storage import Claim
 from ..events.time import format_instant
+from ..events.wording import describe, describe_command
 
 
 def job_name(group: Group) -> str:
     """Controllers put their own UID into the name of a group that they make; people know the owner's."""
     owner = group.owner
     return owner.name if owner and owner.uid and group.name.endswith(owner.uid) else group.name
+
+
+def reason_in_words(reason: Reason, name_of: Callable[[str], str]) -> str:
+    """`name_of` gives, for a job's key, the name that people know it by."""
+    return describe(replace(reason, holder=name_of(reason.holder)) if reason.holder else reason)
+
+
+def command_in_words(command: Command, name_of: Callable[[str], str]) -> str:
+    if isinstance(command, Admit):
+        command = replace(command, job=name_of(command.job))
+    elif isinstance(command, Evict) and command.for_job:
+        command = replace(command, for_job=name_of(command.for_job))
+    return describe_command(command)
 
 
 def node_state(node: Node) -> str:

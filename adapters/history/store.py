@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 from ...events.history import Fact, Harvest, Life, Loan, Standpoint
 from ...events.time import Millis
 
-VERSION = 1
+VERSION = 2
 """Part of the file's name. It rises with any change to these tables, or to what the fold puts in them."""
 
 _TABLES = f"""
@@ -170,7 +170,7 @@ class HistoryStore:
 
     def names(self, kind: str) -> list[str]:
         """The keys of one kind; for groups, the names that people know them by."""
-        name = "substr(key, 1, instr(key, '/')) || content" if kind == "group" else "key"
+        name = "substr(key, 1, instr(key, '/')) || known_as" if kind == "group" else "key"
         return [row[0] for row in self._db.execute(f"SELECT DISTINCT {name} FROM lives WHERE kind = ?", (kind,))]
 
     def facts(self, subject: str, positions: range, until: Millis, most: int, kind: str = "") -> list[Fact]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...adapters.fake.report import job_key
 from ...events.batch import Group
 from ...events.cluster import Node
 from ...events.events import SNAPSHOT, Changed, Decided, Event
@@ -14,6 +13,7 @@ from ...events.storage import Claim
 from ...events.time import Millis
 from ...events.wording import describe, describe_command
 from ...projections.cache import Cache
+from ...projections.history_words import job_name
 from ..replay import walk
 
 
@@ -29,7 +29,7 @@ async def timeline(log: EventLog, start: Millis) -> list[Moment]:
     async for cache, entry in walk(log):
         for event in entry.events if entry.kind != SNAPSHOT else ():
             if isinstance(event, Changed) and isinstance(group := event.object, Group):
-                names[group.key] = job_key(group)
+                names[group.key] = f"{group.namespace}/{job_name(group)}"
             moments += (Moment(entry.at - start, _shortened(text, names)) for text in _tell(cache, event))
     return moments
 

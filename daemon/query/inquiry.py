@@ -1,14 +1,13 @@
-"""One question to `explain`: the time asked about, and the ways to look at it."""
+"""One question: the time asked about, and the ways to look at it."""
 
 from ...adapters.history import Bookmark
 from ...events.frames import unseal
 from ...events.history import Life
 from ...events.log import EventLog
 from ...events.time import Millis, format_instant
-from .answers import Placement
+from ...projections.cache import Cache
 from .index import Index
 from .past import Past
-from .placement import placement_of
 from .questions import NotFound
 from .rewind import Rewind
 from .scene import Scene
@@ -34,11 +33,11 @@ class Inquiry:
             raise NotFound(f"at {when} the scheduler had lost its history, and not listed {life.key} again")
         return scene
 
-    async def placement(self, pod: Life) -> Placement | None:
-        """None unless Tephra chose the pod's node by then, in a session that the log still has."""
-        if pod.decided <= self.mark.first:
+    async def session_at(self, position: int) -> tuple[Cache, Millis] | None:
+        """The cache that a recorded session saw, and its time. None if it is yet to come, or the log has dropped it."""
+        if position <= self.mark.first:
             return None
-        message = await anext(self._log.read(pod.decided), None)
+        message = await anext(self._log.read(position), None)
         if message is None or (at := unseal(message)[0].at) > self.at:
             return None
-        return placement_of(pod, await self._rewind.to(self.mark, at, before=pod.decided), at)
+        return await self._rewind.to(self.mark, at, before=position), at

@@ -99,10 +99,10 @@ def row_of_life(life: Life, at: Millis) -> JobRow:
     state: JobState = "running" if has_come(life.bound, at) else "waiting"
     state = "finished" if has_come(life.ended, at) else "deleted" if gone else state
     return JobRow(
-        subject=f"job/{namespace}/{life.content}",
+        subject=f"job/{namespace}/{life.known_as}",
         uid=life.uid,
         namespace=namespace,
-        name=life.content,
+        name=life.known_as,
         owner=life.owner,
         queue=life.queue,
         state=state,

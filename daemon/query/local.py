@@ -15,9 +15,8 @@ from ...events.errors import BadInput, suggest
 from ...events.log import DamagedLog, EventLog
 from ...events.time import SECOND, Millis, format_instant
 from ..collector import rare_collections
-from .answers import Explanation, Grouping, Idle, JobPage, JobState, LogInfo, Namesake, QueueTree, Usage
-from .explain_places import explain_claim, explain_node, explain_queue, tell_of_queue
-from .explain_work import explain_job, explain_pod
+from .answers import Explanation, Grouping, Idle, JobPage, JobState, LogInfo, QueueTree, Usage
+from .explain import explain
 from .figures import instant, lasting
 from .idle import idle_resources
 from .index import Index, Progress
@@ -26,7 +25,7 @@ from .job_rows import Filter, job_page
 from .questions import LINE, PAGE, NotFound, Questions
 from .queue_rows import QueueRows, beneath
 from .rewind import Rewind
-from .subjects import find, parse_subject, storable
+from .subjects import parse_subject, storable
 from .times import resolve_time
 from .usage import usage_between
 
@@ -35,14 +34,6 @@ _T = TypeVar("_T")
 SMALL_LOG_BYTES = 1024 * 1024
 """A log below this is indexed in memory: that takes no time, and leaves nothing behind."""
 MOST_ROWS = 100_000
-_MOST_NAMESAKES = 20
-_EXPLAINERS = {
-    "pod": explain_pod,
-    "group": explain_job,
-    "claim": explain_claim,
-    "queue": explain_queue,
-    "node": explain_node,
-}
 
 
 @contextmanager
@@ -93,7 +84,7 @@ class Query(Questions):
 
     async def explain(self, subject: str, at: str | None = None, uid: str | None = None) -> Explanation:
         kind, key = parse_subject(subject)
-        return await self._inquire(at, lambda inquiry: _explain(inquiry, kind, key, uid))
+        return await self._inquire(at, lambda inquiry: explain(inquiry, kind, key, uid))
 
     async def jobs(
         self,
@@ -213,26 +204,6 @@ class Query(Questions):
             span = f"from {format_instant(start)} to {format_instant(end)} ({lasting(end - start)})"
             raise BadInput(f"{written} is outside the log, which runs {span}", name)
         return max(when, start)
-
-
-async def _explain(inquiry: Inquiry, kind: str, key: str, uid: str | None) -> Explanation:
-    answer = Explanation(subject=f"{kind}/{key}", uid="", at=instant(inquiry.at), state="", reason="")
-    try:
-        life, namesakes = find(inquiry.past.store, kind, key, inquiry.at, uid)
-    except NotFound:
-        # The default queue needs no object, and jobs may name a queue that does not exist.
-        if kind != "queue" or uid or key not in (scene := await inquiry.scene()).session.ledger.queues:
-            raise
-        tell_of_queue(scene, key, answer)
-        return answer
-    answer.subject, answer.uid = f"{life.kind}/{life.key}", life.uid
-    nearest = sorted(namesakes, key=lambda each: abs(each.id - life.id))[:_MOST_NAMESAKES]
-    answer.namesakes = [
-        Namesake(uid=each.uid, created=instant(each.created), deleted=instant(each.gone) if each.gone else None)
-        for each in sorted(nearest, key=lambda each: each.id)
-    ]
-    await _EXPLAINERS[life.kind](inquiry, life, answer)
-    return answer
 
 
 def _warnings(index: Index) -> list[str]:

@@ -2,16 +2,13 @@
 
 from functools import cached_property
 
-from msgspec.structs import replace
-
 from ...events.batch import Group
 from ...events.reasons import Reason
 from ...events.resources import Amounts
 from ...events.time import Millis
-from ...events.wording import describe
 from ...projections.cache import Cache
 from ...projections.history import subject_of
-from ...projections.history_words import job_name
+from ...projections.history_words import job_name, reason_in_words
 from ...projections.jobs import JobRecord
 from ...projections.tasks import State, Task
 from ..scheduler.decide import open_session
@@ -42,8 +39,7 @@ class Scene:
         return f"job/{group.namespace}/{job_name(group)}" if group else subject_of(Group.kind, key)
 
     def describe(self, reason: Reason) -> str:
-        holder = self.subject(reason.holder).partition("/")[2] if reason.holder else ""
-        return describe(replace(reason, holder=holder))
+        return reason_in_words(reason, lambda key: self.subject(key).partition("/")[2])
 
     def started(self, record: JobRecord) -> Millis | None:
         """When its first pod got a node, though that pod may be gone."""

@@ -5,7 +5,8 @@ from collections.abc import Hashable, Iterator
 
 from ...events.time import SECOND, Millis
 from ...projections.tasks import declared_runtime
-from .chronicle import Chronicle, PodLife
+from .chronicle import Chronicle
+from .lives import PodLife
 
 ASSUMPTIONS = {
     "runtime-of-like": "pods that had not ended run as long as the median like pod that ran longer",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...events.cluster import Node
 from ...events.resources import PODS
 from ...events.time import Millis
-from .chronicle import Chronicle, PodLife
+from .chronicle import Chronicle
 
 
 class Wait(NamedTuple):
@@ -39,7 +39,6 @@ class Measures:
     def __init__(self, chronicle: Chronicle, end: Millis) -> None:
         self._chronicle = chronicle
         self._end = end
-        self._flags = chronicle.flags
         self.waits: dict[tuple[str, str], Wait] = dict(self._waits())
         """By a job's name and UID, which a rerun keeps. Jobs that ran before the chronicle began have none."""
         self.queues: dict[str, QueueMeasures] = {}
@@ -50,27 +49,19 @@ class Measures:
     def _queue(self, name: str) -> QueueMeasures:
         return self.queues.setdefault(name, QueueMeasures())
 
-    def _queue_of(self, life: PodLife) -> str | None:
-        if life.group:
-            return life.group.last.queue or self._flags.default_queue
-        ours = life.lone and self._chronicle.ours(life.first)
-        return self._flags.default_queue if ours else None
-
     def _waits(self) -> Iterator[tuple[tuple[str, str], Wait]]:
         chronicle, known = self._chronicle, set()
         for life in chronicle.groups:
             group = life.first
             identity = life.name, group.owner.uid if group.owner and life.name != group.key else group.uid
             if identity not in known and not life.ran_before:
-                arrived = min(group.created or life.seen, life.seen) if life.opening else life.seen
-                queue = life.last.queue or self._flags.default_queue
-                yield identity, self._wait(life.name, queue, arrived, life.started, life.gone)
+                yield identity, self._wait(life.name, chronicle.queue_of(life), life.arrived, life.started, life.gone)
             known.add(identity)
         for alone in chronicle.pods:
             pod = alone.first
-            if alone.group is None and (queue := self._queue_of(alone) or "") and not (alone.opening and pod.node):
-                arrived = min(pod.created or alone.seen, alone.seen) if alone.opening else alone.seen
-                yield (pod.key, pod.uid), self._wait(pod.key, queue, arrived, alone.bound, alone.gone)
+            if chronicle.is_lone_job(alone) and not (alone.opening and pod.node):
+                queue = chronicle.queue_of(None)
+                yield (pod.key, pod.uid), self._wait(pod.key, queue, alone.arrived, alone.bound, alone.gone)
 
     def _wait(self, job: str, queue: str, arrived: Millis, started: Millis | None, gone: Millis | None) -> Wait:
         until = next(at for at in (started, gone, self._chronicle.end) if at is not None)
@@ -79,8 +70,9 @@ class Measures:
     def _add_up_pods(self) -> None:
         held: dict[str, Counter[str]] = {}
         for life in self._chronicle.pods:
-            if life.bound is None or (queue := self._queue_of(life)) is None:
+            if life.bound is None or not (life.group or self._chronicle.is_lone_job(life)):
                 continue
+            queue = self._chronicle.queue_of(life.group)
             self._queue(queue).evictions += life.evicted
             time = self._within(life.bound, life.gone if life.ended is None else life.ended)
             total = held.setdefault(queue, Counter())

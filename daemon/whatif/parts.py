@@ -11,8 +11,9 @@ from ...events.pods import Pod
 from ...events.storage import Claim
 from ...events.time import Millis
 from ...events.workload import Behaviour, Cue, Part
-from .chronicle import Chronicle, Life, PodLife
+from .chronicle import Chronicle
 from .estimates import Durations, Estimates
+from .lives import Life, PodLife
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
 from ...projections.status import StatusBoard
 from ..simulate import Report, queue_entries
-from .chronicle import Chronicle, GroupLife, PodLife
+from .chronicle import Chronicle
+from .lives import GroupLife, PodLife
 
 
 def report_of(chronicle: Chronicle, cache: Cache, origin: Millis) -> Report:
@@ -23,7 +24,7 @@ def report_of(chronicle: Chronicle, cache: Cache, origin: Millis) -> Report:
         return {
             "phase": pod.phase if life.gone is None or life.ended is not None else "Deleted",
             "node": pod.node or None,
-            "createdAt": seconds(min(pod.created, life.seen) if life.opening else life.seen),
+            "createdAt": seconds(life.arrived),
             "boundAt": None if life.bound is None else seconds(life.bound),
             "reason": reasons.get(pod.uid) if life.gone is None else None,
         }
@@ -32,7 +33,7 @@ def report_of(chronicle: Chronicle, cache: Cache, origin: Millis) -> Report:
     return {
         "time": seconds(chronicle.end),
         "pods": {life.last.key: pod_entry(life) for life in chronicle.pods},
-        "jobs": _job_entries(chronicle, cache, reasons),
+        "jobs": _job_entries(chronicle, reasons),
         "queues": queue_entries(cache, chronicle.end),
         "claims": {key: {"phase": claim.phase} for key, claim in cache.of(Claim).items()},
         "commands": [
@@ -53,8 +54,7 @@ def _reasons(cache: Cache) -> dict[str, str]:
     return reasons
 
 
-def _job_entries(chronicle: Chronicle, cache: Cache, reasons: dict[str, str]) -> dict[str, dict[str, Any]]:
-    default_queue = cache.policy.flags.default_queue
+def _job_entries(chronicle: Chronicle, reasons: dict[str, str]) -> dict[str, dict[str, Any]]:
     entries: dict[str, dict[str, Any]] = {}
     for life in chronicle.groups:
         group = life.last
@@ -62,25 +62,22 @@ def _job_entries(chronicle: Chronicle, cache: Cache, reasons: dict[str, str]) ->
             phase = group.phase if life.gone is None else "Completed"
             entries[life.name] = {
                 "phase": phase,
-                "queue": group.queue or default_queue,
+                "queue": chronicle.queue_of(life),
                 "reason": reasons.get(group.uid),
             }
         else:
             entries.pop(life.name, None)
     for alone in chronicle.pods:
         pod = alone.last
-        if alone.group is None and _is_job(alone, cache) and (alone.gone is None or alone.ended is not None):
-            entries[pod.key] = {"phase": _lone_phase(pod), "queue": default_queue, "reason": reasons.get(pod.uid)}
+        if chronicle.is_lone_job(alone) and (alone.gone is None or alone.ended is not None):
+            queue = chronicle.queue_of(None)
+            entries[pod.key] = {"phase": _lone_phase(pod), "queue": queue, "reason": reasons.get(pod.uid)}
     return entries
 
 
 def _completed(life: GroupLife) -> bool:
     aborted = life.fell and all(pod.gone is not None for pod in life.pods)
     return life.last.phase == "Completed" or life.finished or aborted
-
-
-def _is_job(life: PodLife, cache: Cache) -> bool:
-    return life.lone and life.last.shape.scheduler in cache.policy.flags.scheduler_names
 
 
 def _lone_phase(pod: Pod) -> str:

@@ -9,8 +9,9 @@ from ...adapters.fake.volumes import NO_PROVISIONER
 from ...events.storage import Claim, StorageClass, Volume
 from ...events.time import SECOND, Millis
 from ...events.workload import USUAL, Behaviour
-from .chronicle import Chronicle, Life
+from .chronicle import Chronicle
 from .estimates import Estimates
+from .lives import Life
 
 
 @dataclass

@@ -11,7 +11,7 @@ from ...events.objects import AnyObject
 from ...events.storage import Attachment, Claim, StorageClass, Volume
 from ...events.time import Millis
 from ...events.workload import BEFOREHAND, USUAL, Apply, Behaviour, Delete
-from .chronicle import Life
+from .lives import Life
 from .storage import Provisioning
 
 

@@ -14,8 +14,9 @@ from ...events.resources import PODS, is_quota_key
 from ...events.storage import Claim
 from ...events.time import Millis
 from ...events.workload import BEFOREHAND, Apply, Behaviour, Configure, Cue, Delete, Part, Script, Step, Workload
-from .chronicle import Chronicle, GroupLife, Life, PodLife
+from .chronicle import Chronicle
 from .estimates import Durations, Estimates
+from .lives import GroupLife, Life, PodLife
 from .parts import Casting, Setting
 from .storage import Provisioning
 from .surroundings import steps_of

@@ -2,23 +2,23 @@
 
 from msgspec.structs import replace
 
-from ...events.commands import Admit, Bind, BindVolumes
-from ...events.quantity import format_amount, to_number
-from ...events.reasons import Cause, Reason, Shortfall
-from ...events.time import Millis, format_duration, format_instant
-from ...events.wording import describe_command
-from ...projections.jobs import JobRecord
-from ...projections.tasks import State, Task
-from ...projections.waits import hindrance, task_reason
-from ..scheduler.notes import places_in_line
-from ..scheduler.patience import reserve_after
-from .answers import Explanation, Lack, Wait
-from .figures import counted, instant, lasting, seconds, some_of
-from .holders import all_set_aside, holders_in, holders_on
-from .job_rows import WOULD_START
-from .refusals import Refused, refused
-from .rehearsal import Notebook, Rehearsal, leader_of
-from .scene import Scene
+from ....events.commands import Admit, Bind, BindVolumes
+from ....events.quantity import format_amount, to_number
+from ....events.reasons import Cause, Reason, Shortfall
+from ....events.time import Millis, format_duration, format_instant
+from ....events.wording import describe_command
+from ....projections.jobs import JobRecord
+from ....projections.tasks import State, Task
+from ....projections.waits import hindrance, task_reason
+from ...scheduler.notes import places_in_line
+from ...scheduler.patience import reserve_after
+from ..answers import Explanation, Lack, Wait
+from ..figures import counted, instant, lasting, seconds, some_of
+from ..holders import all_set_aside, holders_in, holders_on
+from ..job_rows import WOULD_START
+from ..refusals import Refused, refused
+from ..rehearsal import Notebook, Rehearsal, leader_of
+from ..scene import Scene
 from .sparing import why_no_eviction
 
 _LIMITS = (Cause.CAPABILITY, Cause.SHARE, Cause.OVERCOMMIT)

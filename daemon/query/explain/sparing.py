@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from ...projections.jobs import JobRecord
-from ...projections.tasks import EVICTABLE, Task
-from ..scheduler.hooks import Bid
-from ..scheduler.registry import ACTIONS
-from ..scheduler.victims.action import EvictingAction
-from ..scheduler.victims.rules import Rules, is_preemptable
-from .answers import Holder, NoEviction
-from .figures import some_of
-from .scene import Scene
+from ....projections.jobs import JobRecord
+from ....projections.tasks import EVICTABLE, Task
+from ...scheduler.hooks import Bid
+from ...scheduler.registry import ACTIONS
+from ...scheduler.victims.action import EvictingAction
+from ...scheduler.victims.rules import Rules, is_preemptable
+from ..answers import Holder, NoEviction
+from ..figures import some_of
+from ..scene import Scene
 
 _NO_ACTION = "neither preempt nor reclaim is among the configured actions"
 

@@ -1,28 +1,22 @@
-"""Where a shadow would have decided otherwise than the scheduler beside it."""
+"""Holds each decision of a shadow against what the other scheduler did."""
 
 from collections import Counter, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, TypeAlias
+from functools import partial
+from typing import Literal, NamedTuple, TypeAlias
 
-from msgspec.structs import replace
-
-from ..adapters.fake.report import job_key
-from ..events.batch import Group
-from ..events.commands import Admit, Command, Evict, RevertVolumes
-from ..events.errors import BadInput
-from ..events.events import SESSION, Changed, Decided, Deleted, Entry
-from ..events.log import EventLog
-from ..events.pods import Pod
-from ..events.reasons import Cause, Reason
-from ..events.time import SECOND, Millis
-from ..events.wording import describe, describe_command
-from ..projections.cache import Cache
-from ..projections.jobs import LONE, JobRecord
-from ..projections.waits import hindrance
-from .scheduler.decide import decide
-from .whatif import Record, read_record
-from .window import Window
+from ...events.batch import Group
+from ...events.commands import Admit, Command, Evict, RevertVolumes
+from ...events.events import SESSION, Changed, Decided, Deleted, Entry
+from ...events.pods import Pod
+from ...events.reasons import Cause, Reason
+from ...events.time import Millis
+from ...projections.cache import Cache
+from ...projections.history_words import command_in_words, job_name, reason_in_words
+from ...projections.jobs import LONE, JobRecord
+from ...projections.waits import hindrance
+from ..scheduler.decide import decide
 
 Act: TypeAlias = Literal["admit", "bind", "evict"]
 
@@ -100,14 +94,17 @@ class Referee:
             task = cache.tasks.get(command.uid)
             job = cache.jobs.get(command.job if isinstance(command, Admit) else task.job if task else "")
             if job and self._would(cache, subject):
-                proposal.difference = self.note(WOULD[subject[0]], job, proposal.at, _in_words(cache, command))
+                words = command_in_words(command, partial(_name, cache))
+                proposal.difference = self._note(cache, WOULD[subject[0]], job, proposal.at, words)
                 proposal.difference.pods += [task.pod.key] if task else []
             else:
                 del self._proposals[subject]
 
-    def note(self, kind: str, job: JobRecord, at: Millis, reason: str, cause: str = "") -> Difference:
+    def _note(self, cache: Cache, kind: str, job: JobRecord, at: Millis, reason: str, cause: str = "") -> Difference:
         identity = kind, job.group.uid if job.group else job.key
-        return self.differences.setdefault(identity, Difference(kind, _name(job), job.queue, at, reason, cause))
+        return self.differences.setdefault(
+            identity, Difference(kind, _name(cache, job.key), job.queue, at, reason, cause)
+        )
 
     def _propose(self, command: Command, at: Millis) -> None:
         subject = _subject(command)
@@ -144,7 +141,8 @@ class Referee:
         elif reason.cause is Cause.NO_GROUP and not reason.subject:
             self.unjudged["noGroup"] += 1
         else:
-            difference = self.note(WOULD_NOT[subject[0]], job, at, describe(reason), reason.cause)
+            words = reason_in_words(reason, partial(_name, cache))
+            difference = self._note(cache, WOULD_NOT[subject[0]], job, at, words, reason.cause)
             difference.pods += [task.pod.key] if task else []
 
     def _reason(self, cache: Cache, job: JobRecord) -> Reason | None:
@@ -176,17 +174,9 @@ def _set_skipped(cache: Cache, jobs: list[JobRecord], skipped: bool) -> None:
         cache.queues.update(job)
 
 
-def _in_words(cache: Cache, command: Command) -> str:
-    """With jobs under the names that people know them by."""
-    if isinstance(command, Admit):
-        command = replace(command, job=_name(cache.jobs[command.job]))
-    elif isinstance(command, Evict) and command.for_job in cache.jobs:
-        command = replace(command, for_job=_name(cache.jobs[command.for_job]))
-    return describe_command(command)
-
-
-def _name(job: JobRecord) -> str:
-    return job_key(job.group) if job.group else job.key.removesuffix(LONE)
+def _name(cache: Cache, key: str) -> str:
+    group = cache.of(Group).get(key)
+    return f"{group.namespace}/{job_name(group)}" if group else key.removesuffix(LONE)
 
 
 def _subject(command: Command) -> tuple[Act, str]:
@@ -217,45 +207,3 @@ def _deeds(cache: Cache, entry: Entry) -> Iterator[tuple[Act, str, JobRecord | N
         if act and uid not in done:
             done.add(uid)
             yield act, uid, job, getattr(new, "node", "") if act == "bind" else ""
-
-
-async def shadow_report(log: EventLog, window: Window, tolerance: Millis) -> dict[str, Any]:
-    """As `docs/whatif.md` describes it. Raises `BadInput` for a log that no shadow wrote."""
-    referee = Referee(tolerance)
-    record = await read_record(log, window, referee.look)
-    if not record.chronicle.shadow:
-        raise BadInput("no shadow wrote this log; record one with `tephra run --shadow`")
-    referee.confirm(record.cache, window.end + 1)
-    found = [each for each in referee.differences.values() if referee.other_admits or each.kind != WOULD["admit"]]
-    found += _spared(record, referee.matched_evictions)
-
-    def seconds(instant: Millis | None) -> float | None:
-        return None if instant is None else (instant - window.origin) / SECOND
-
-    kinds = Counter(each.kind for each in found)
-    return {
-        "time": seconds(window.end),
-        "agreed": {name: referee.agreed[name] for name in ("admit", "bind", "sameNode", "evict")},
-        "unjudged": {name: referee.unjudged[name] for name in ("tooQuick", "noGroup")},
-        "counts": {kind: kinds[kind] for act in WOULD for kind in (WOULD[act], WOULD_NOT[act])},
-        "differences": [
-            {name: getattr(each, name) for name in ("kind", "job", "queue", "pods", "reason")}
-            | {"cause": each.cause or None, "at": seconds(each.at), "followedAt": seconds(each.followed_at)}
-            for each in sorted(found, key=lambda each: (each.at, each.job, each.kind))
-        ],
-        "schedulerNames": list(record.cache.policy.flags.scheduler_names),
-        "podsByScheduler": dict(record.chronicle.schedulers().most_common()),
-    }
-
-
-def _spared(record: Record, matched: set[str]) -> list[Difference]:
-    spared: dict[str, Difference] = {}
-    flags = record.cache.policy.flags
-    for life in record.chronicle.evicted_by_others():
-        pod, group = life.first, life.group
-        if pod.uid not in matched and pod.shape.scheduler in flags.scheduler_names:
-            job, queue = (group.name, group.last.queue) if group else (pod.key, "")
-            reason = "it was deleted while running and came back; Tephra had no cause to evict it"
-            fresh = Difference(WOULD_NOT["evict"], job, queue or flags.default_queue, life.stopping or 0, reason)
-            spared.setdefault(job, fresh).pods.append(pod.key)
-    return list(spared.values())

@@ -2,17 +2,24 @@
 
 import numpy as np
 
-from ...events.commands import Bind, BindVolumes
-from ...events.history import Life
-from ...events.time import Millis
-from ...projections.cache import Cache
-from ..scheduler.hooks import POINT
-from .answers import Placement, Score
-from .figures import instant
-from .rehearsal import Notebook, Rehearsal, Scored
+from ....events.commands import Bind, BindVolumes
+from ....events.history import Life
+from ....events.time import Millis
+from ....projections.cache import Cache
+from ...scheduler.hooks import POINT
+from ..answers import Placement, Score
+from ..figures import instant
+from ..inquiry import Inquiry
+from ..rehearsal import Notebook, Rehearsal, Scored
 
 
-def placement_of(pod: Life, before: Cache, at: Millis) -> Placement:
+async def placement_of(inquiry: Inquiry, pod: Life) -> Placement | None:
+    """None unless Tephra chose the pod's node by then, in a session that the log still has."""
+    session = await inquiry.session_at(pod.placed_by_session)
+    return _chosen_again(pod, *session) if session else None
+
+
+def _chosen_again(pod: Life, before: Cache, at: Millis) -> Placement:
     """`before` is the cache that the session saw."""
     notebook = Notebook(pod_uid=pod.uid)
     commands = Rehearsal(before, at, notebook).commands

@@ -1,0 +1,41 @@
+"""Why one object is as it is. Each kind has a module that fills in the answer."""
+
+from ..answers import Explanation, Namesake
+from ..figures import instant
+from ..inquiry import Inquiry
+from ..questions import NotFound
+from ..subjects import find
+from .claim import explain_claim
+from .job import explain_job
+from .node import explain_node
+from .pod import explain_pod
+from .queue import explain_queue, tell_of_queue
+
+_MOST_NAMESAKES = 20
+_EXPLAINERS = {
+    "pod": explain_pod,
+    "group": explain_job,
+    "claim": explain_claim,
+    "queue": explain_queue,
+    "node": explain_node,
+}
+
+
+async def explain(inquiry: Inquiry, kind: str, key: str, uid: str | None) -> Explanation:
+    answer = Explanation(subject=f"{kind}/{key}", uid="", at=instant(inquiry.at), state="", reason="")
+    try:
+        life, namesakes = find(inquiry.past.store, kind, key, inquiry.at, uid)
+    except NotFound:
+        # The default queue needs no object, and jobs may name a queue that does not exist.
+        if kind != "queue" or uid or key not in (scene := await inquiry.scene()).session.ledger.queues:
+            raise
+        tell_of_queue(scene, key, answer)
+        return answer
+    answer.subject, answer.uid = f"{life.kind}/{life.key}", life.uid
+    nearest = sorted(namesakes, key=lambda each: abs(each.id - life.id))[:_MOST_NAMESAKES]
+    answer.namesakes = [
+        Namesake(uid=each.uid, created=instant(each.created), deleted=instant(each.gone) if each.gone else None)
+        for each in sorted(nearest, key=lambda each: each.id)
+    ]
+    await _EXPLAINERS[life.kind](inquiry, life, answer)
+    return answer

@@ -1,0 +1,52 @@
+"""Who took a pod off its node."""
+
+import msgspec
+
+from ....events.commands import Evict
+from ....events.history import Life
+from ....events.time import MINUTE, Millis, format_instant
+from ..answers import Eviction
+from ..figures import has_come, instant
+from ..past import MOST_FACTS, Past
+
+
+def latest_eviction(past: Past, subject: str, positions: range, victims: set[str] | None = None) -> Eviction | None:
+    """Tephra's latest that took effect, of any pod or of one with these UIDs."""
+    for fact in reversed(past.store.facts(subject, positions, past.at, MOST_FACTS, "evicted")):
+        command = msgspec.json.decode(fact.detail, type=Evict)
+        if fact.shadow or (victims is not None and command.uid not in victims):
+            continue
+        if any(p.uid == command.uid and p.evicted is not None for p in past.store.named("pod", command.pod)):
+            return _eviction(past, fact.at, command)
+    return None
+
+
+def _eviction(past: Past, at: Millis, command: Evict) -> Eviction:
+    gainer = past.job_subject(command.for_job) if command.for_job else ""
+    purpose = f" for {gainer} of queue {command.for_queue}" if gainer else ""
+    return Eviction(
+        subject=f"pod/{command.pod}",
+        at=instant(at),
+        node=command.node,
+        by_tephra=True,
+        action=command.action,
+        rule=command.rule,
+        for_job=gainer,
+        for_queue=command.for_queue,
+        text=f"Tephra's {command.action} evicted pod/{command.pod} from {command.node} at "
+        f"{format_instant(at)}{purpose} (rule: {command.rule})",
+    )
+
+
+def removal(past: Past, pod: Life) -> Eviction | None:
+    """The end of a pod that was taken off its node, and not by Tephra."""
+    left = pod.leaving if pod.leaving is not None else pod.gone
+    if left is None or left > past.at or not has_come(pod.bound, left) or has_come(pod.evicted, past.at):
+        return None
+    if pod.outcome and has_come(pod.ended, left):
+        return None
+    nodes = past.store.named("node", pod.node)
+    with_node = any(node.gone is not None and 0 <= left - node.gone <= 2 * MINUTE for node in nodes)
+    by = f"its node {pod.node} was deleted" if with_node else "a user, a controller or a drain deleted it"
+    text = f"Tephra did not evict pod/{pod.key}: {by} at {format_instant(left)}"
+    return Eviction(subject=f"pod/{pod.key}", at=instant(left), node=pod.node, by_tephra=False, text=text)

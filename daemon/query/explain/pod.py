@@ -1,0 +1,102 @@
+"""Why a pod waits, or what became of it."""
+
+from ....events.history import Life
+from ....events.time import Millis, format_instant
+from ....projections.tasks import State
+from ..answers import Explanation, PodRow
+from ..figures import has_come, lasting, waits_for
+from ..inquiry import Inquiry
+from ..job_rows import job_rows, row_of_life
+from ..past import Past, during
+from ..queue_rows import QueueRows
+from ..scene import Scene
+from .evictions import latest_eviction, removal
+from .placement import placement_of
+from .reverts import latest_revert
+from .timeline import pod_steps, told, write_timeline
+from .verdicts import causes, last_reason
+from .waiting import Waiting
+
+MOST_PODS = 20
+_TROUBLE_FIRST = ("waiting", "failed", "evicted", "terminating", "bound", "running", "succeeded", "deleted")
+
+
+async def explain_pod(inquiry: Inquiry, pod: Life, answer: Explanation) -> None:
+    past, at, subject = inquiry.past, inquiry.at, f"pod/{pod.key}"
+    answer.state, group = pod_state(pod, at), past.group_of(pod)
+    answer.job = row_of_life(group, at) if group else None
+    answer.revert = latest_revert(past, subject, during(pod))
+    answer.eviction = removal(past, pod) or latest_eviction(past, subject, range(during(pod).stop))
+    if answer.state == "waiting":
+        verdict = _waiting_pod(await inquiry.scene_with(pod), pod, answer)
+    else:
+        verdict = _settled_pod(past, pod, answer)
+    if answer.state != "waiting" or inquiry.mark.standpoint.shadow:
+        answer.placement = await placement_of(inquiry, pod)
+    if answer.state in ("running", "bound") and not pod.placed_by_session:
+        answer.notes.append("Tephra did not choose its node, or did so before this log begins.")
+    answer.reason = " ".join([verdict, *causes(answer)])
+    left = min(each for each in (pod.bound, pod.gone, at) if each is not None)
+    of_job = past.facts(f"job/{pod.job}", during(group) if group else during(pod))
+    shared = [f for f in of_job if f.kind in ("waiting", "admitted", "reserved", "kept") and f.at <= left]
+    # The reason that stood when the pod came is its first.
+    before = [fact for fact in shared if fact.position < pod.position][-1:]
+    shared = before + [fact for fact in shared if fact.position >= pod.position]
+    steps = [*told(past, shared), *told(past, past.facts(subject, during(pod))), *pod_steps([pod], at, named=False)]
+    write_timeline(past, answer, steps, pod)
+
+
+def _waiting_pod(scene: Scene, pod: Life, answer: Explanation) -> str:
+    task, waited = scene.cache.tasks[pod.uid], lasting(scene.at - pod.created)
+    if not task.job:
+        ours = " or ".join(scene.cache.policy.flags.scheduler_names)
+        theirs = task.pod.shape.scheduler or "default-scheduler"
+        return f"Waiting {waited}, and not for Tephra: its schedulerName is {theirs}, and Tephra serves {ours}."
+    if task.state is State.BINDING:
+        answer.state = "bound"
+        return f"Being bound to {task.node} after waiting {waited}; the API server has yet to show it."
+    record = scene.cache.jobs[task.job]
+    why = Waiting(scene, record, task).tell(answer, pod.created)
+    (answer.job,), answer.queues = job_rows(scene, [record]), QueueRows(scene).lineage(record.queue)
+    return f"Waiting {waited}{waits_for(why)}."
+
+
+def _settled_pod(past: Past, pod: Life, answer: Explanation) -> str:
+    at, state = past.at, answer.state
+    if pod.bound is None or pod.bound > at:
+        left = min(each for each in (pod.ended, pod.leaving, at) if each is not None)
+        last = last_reason(past, f"job/{pod.job}" if pod.job else f"pod/{pod.key}", during(pod).stop)
+        waited = lasting(left - pod.created)
+        return f"{state.title()} at {format_instant(left)} with no node, after waiting {waited}.{last}"
+    waited = f"after waiting {lasting(pod.bound - pod.created)}"
+    if state in ("running", "bound"):
+        how = "Running on" if state == "running" else "Bound, but not started by its kubelet, on"
+        return f"{how} {pod.node} for {lasting(at - pod.bound)}, {waited}."
+    end = min(each for each in (pod.evicted, pod.leaving, pod.ended, at) if each is not None)
+    ran = f"{lasting(end - pod.bound)} on {pod.node}"
+    if (eviction := answer.eviction) and state == "evicted":
+        gainer = f" for {eviction.for_job} of queue {eviction.for_queue}" if eviction.for_job else ""
+        return f"Evicted by Tephra's {eviction.action}{gainer} at {format_instant(end)}, after {ran}."
+    foreign = state == "failed" or (eviction and not eviction.by_tephra)
+    return f"{state.title()} at {format_instant(end)}, after {ran}{'; Tephra did not evict it' if foreign else ''}."
+
+
+def pod_state(pod: Life, at: Millis) -> str:
+    if has_come(pod.evicted, at):
+        return "evicted"
+    if has_come(pod.ended, at) and pod.outcome:
+        return pod.outcome.lower()
+    if has_come(pod.gone, at):
+        return "deleted"
+    if has_come(pod.leaving, at):
+        return "terminating"
+    return "running" if has_come(pod.started, at) else "bound" if has_come(pod.bound, at) else "waiting"
+
+
+def pod_rows(answer: Explanation, pods: list[Life], at: Millis) -> None:
+    rows = [
+        PodRow(subject=f"pod/{p.key}", uid=p.uid, state=pod_state(p, at), node=p.node * has_come(p.bound, at))
+        for p in pods
+    ]
+    rows.sort(key=lambda row: _TROUBLE_FIRST.index(row.state))
+    answer.pods, answer.more_pods = rows[:MOST_PODS], max(len(rows) - MOST_PODS, 0)

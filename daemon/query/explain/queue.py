@@ -1,0 +1,43 @@
+"""A queue's share, its line, and who holds its room."""
+
+from ....events.history import Life
+from ..answers import Explanation, QueueRow
+from ..figures import counted, format_numbers
+from ..holders import all_set_aside, holders_in
+from ..inquiry import Inquiry
+from ..past import during
+from ..questions import LINE
+from ..queue_rows import QueueRows
+from ..scene import Scene
+from .evictions import latest_eviction
+from .existence import scene_unless_gone
+
+
+async def explain_queue(inquiry: Inquiry, life: Life, answer: Explanation) -> None:
+    answer.eviction = latest_eviction(inquiry.past, answer.subject, during(life))
+    if scene := await scene_unless_gone(inquiry, life, answer):
+        tell_of_queue(scene, life.key, answer)
+
+
+def tell_of_queue(scene: Scene, name: str, answer: Explanation) -> None:
+    answer.queues = QueueRows(scene).lineage(name, LINE)
+    row, queue = answer.queues[0], scene.session.ledger.queues[name]
+    answer.state = row.state.lower() if queue.sound else "broken"
+    answer.holders, answer.more_holders = holders_in(scene, queue, "", promised=True)
+    queues = scene.session.ledger.queues
+    answer.set_aside = [room for job, room in all_set_aside(scene) if queue in queues[job.queue].lineage]
+    parts = [f"No job can start: {row.fault}"] if row.fault else []
+    parts.append(f"Share {row.share.text}" if row.share else f"It uses {format_numbers(row.used) or 'nothing'}")
+    parts.append(f"{counted(row.running, 'job')} running, {row.waiting:,} waiting")
+    if row.line and row.line[0].reason and not row.fault:
+        parts.append(f"First in line is {row.line[0].subject}: {row.line[0].reason}")
+    answer.reason = ". ".join(parts) + "."
+    answer.notes += _queue_notes(row)
+
+
+def _queue_notes(row: QueueRow) -> list[str]:
+    if row.share is None:
+        return ["Neither proportion nor capacity is configured, so queues have no shares and no limits."]
+    over = {name: row.used[name] - most for name, most in row.deserved.items() if row.used.get(name, 0) > most}
+    fate = "which other queues may reclaim" if row.reclaimable else "and is not reclaimable"
+    return [f"It borrows {format_numbers(over)} beyond what it deserves, {fate}."] if over else []

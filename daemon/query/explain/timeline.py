@@ -1,0 +1,93 @@
+"""What happened to an object, step by step."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import msgspec
+
+from ....events.commands import Command
+from ....events.history import SCHEDULER, Fact, Life
+from ....events.reasons import Reason
+from ....events.time import MINUTE, SECOND, Millis
+from ....projections.history_words import command_in_words
+from ..answers import Explanation, Moment
+from ..figures import counted, instant, some_of, waits_for
+from ..past import LAST, Past, during
+
+MOST_MOMENTS = 50
+_decode_command = msgspec.json.Decoder(Command).decode
+
+
+class Step(NamedTuple):
+    """A moment, with what orders it among those of the same time."""
+
+    at: Millis
+    position: int
+    kind: str
+    text: str
+
+
+def write_timeline(past: Past, answer: Explanation, steps: Iterable[Step], life: Life) -> None:
+    """With what happened to the scheduler itself meanwhile."""
+    everything = [*steps, *told(past, past.facts(SCHEDULER, during(life)))]
+    ordered = sorted((step for step in everything if step.at <= past.at), key=lambda step: step[:2])
+    answer.timeline = [Moment(at=instant(s.at), kind=s.kind, text=s.text) for s in ordered[-MOST_MOMENTS:]]
+    answer.earlier_moments = len(ordered) - len(answer.timeline)
+
+
+def told(past: Past, facts: Sequence[Fact]) -> Iterator[Step]:
+    """What one session did to several pods is one step."""
+    for (position, kind), alike in groupby(facts, key=lambda fact: (fact.position, fact.kind)):
+        first, *rest = alike
+        more = f"; and {len(rest):,} more like it" if rest else ""
+        yield Step(first.at, position, kind, _words(past, first) + more)
+
+
+def _words(past: Past, fact: Fact) -> str:
+    if fact.kind == "waiting":
+        return f"waits{waits_for(past.describe(msgspec.json.decode(fact.detail, type=Reason)))}"
+    if fact.kind in ("reserved", "kept", "refused", "changed"):
+        return fact.detail
+    command = command_in_words(_decode_command(fact.detail), past.job_name)
+    return f"the shadow would {command}" if fact.shadow else command
+
+
+def life_steps(life: Life, how: str) -> Iterator[Step]:
+    """The beginning and the end of anything but a pod."""
+    yield Step(life.seen, life.position - 1, "created", f"{_beginning(life)}{how}")
+    if life.gone is not None:
+        yield Step(life.gone, LAST + 5, "deleted", "deleted")
+
+
+def _beginning(life: Life) -> str:
+    return "created" if life.seen - life.created < MINUTE else "first seen"
+
+
+def pod_steps(pods: Sequence[Life], at: Millis, *, named: bool = True) -> Iterator[Step]:
+    """Pods that do the same within a second are told together."""
+    alike: dict[tuple[int, str, str], list[tuple[Step, Life]]] = {}
+    for pod in pods:
+        for step in _steps_of(pod):
+            if step.at <= at:
+                alike.setdefault((step.at // SECOND, step.kind, step.text), []).append((step, pod))
+    for (_, kind, text), some in alike.items():
+        step, pod = min(some, key=lambda each: each[0])
+        who = "" if not named else f"pod {pod.key} " if len(some) == 1 else f"{counted(len(some), 'pod')} "
+        where = f" {some_of(sorted({each.node for _, each in some}))}" if kind == "bound" else ""
+        yield step._replace(text=f"{who}{text}{where}")
+
+
+def _steps_of(pod: Life) -> Iterator[Step]:
+    yield Step(pod.seen, pod.position, "created", _beginning(pod))
+    if pod.bound is not None and pod.bound >= pod.seen:
+        yield Step(pod.bound, LAST, "bound", "bound to")
+    if pod.started is not None and pod.started - (pod.bound or 0) >= SECOND and pod.started > pod.seen:
+        yield Step(pod.started, LAST + 1, "started", "started")
+    if pod.ended is not None and pod.outcome:
+        yield Step(pod.ended, LAST + 2, "ended", pod.outcome.lower())
+    if pod.leaving is not None and pod.evicted is None and pod.leaving != pod.gone:
+        yield Step(pod.leaving, LAST + 3, "deleted", "told to stop, not by Tephra")
+    if pod.gone is not None:
+        just_ended = pod.outcome and pod.ended == pod.gone
+        yield Step(pod.gone, LAST + 4 if just_ended else pod.gone_position or 0, "deleted", "gone")
