@@ -18,6 +18,7 @@ from ..queue_room import breach
 from ..session import Step
 from .frontier import Clearing, Frontier
 from .harm import HOPELESS, Assessor, Harm, estimate
+from .reseating import Plan, spare_by_reseating
 from .rules import Bundle, Rules, VictimOrder
 from .taking import evict, evict_until, join_gangs
 
@@ -32,8 +33,12 @@ class _Leftover(NamedTuple):
     within: Mask | None
 
     def serves(self, job: Job, task: Task, within: Mask | None) -> bool:
-        """Whether this is a like task among the same nodes, and the seat has not been undone."""
-        alike = self.seat.likeness == task.likeness and self.within is within
+        """Whether this is a like task among the same nodes, and the seat has not been undone.
+
+        Likeness leaves out claims, which can tie each pod to other nodes.
+        """
+        has_claims = task.pod.claims or self.seat.pod.claims
+        alike = self.seat.likeness == task.likeness and self.within is within and not has_claims
         return alike and job.seated.get(self.seat.pod.name) is self.seat
 
 
@@ -87,6 +92,7 @@ class Search(Scout):
         if gang.seat_next(self, pipelined=True):
             seats = session.since(mark, Step.PIPELINE)
             needed = self._spare(mark, self._bundles_since(mark), seats)
+            needed, seats = spare_by_reseating(session, self._job, Plan(needed, seats))
             if needed and self._carry_out(needed, seats):
                 return needed
         session.undo(mark)

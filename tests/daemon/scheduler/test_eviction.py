@@ -1,3 +1,5 @@
+import pytest
+
 from tephra.events.reasons import Cause
 from tests.support.world import (
     World,
@@ -219,3 +221,32 @@ def test_an_evictable_spark_groups_promise_does_not_keep_out_the_job_that_may_ev
     world.run("10s")
     assert world.placed("urgent") == ["a"]
     assert len(evicted(world)) == 2
+
+
+@pytest.mark.parametrize("action", ["reclaim", "gangreclaim"])
+def test_a_victim_is_spared_when_a_gang_taken_later_frees_enough_for_every_pod(action):
+    running = [gang("single", pods=1, cpu=2, queue="guest"), gang("pair", pods=2, cpu=2, queue="guest")]
+    claim = gang("claim", pods=2, cpu=2, queue="owner", at="5s")
+    world = World(reclaiming(action=action), node("n", cpu=2, replicas=3), running, claim)
+    world.run("10s")
+    assert evicted(world) == ["pair-0", "pair-1"]
+    assert len(world.placed("claim")) == 2
+
+
+def test_many_small_victims_are_spared_at_once_for_one_large_one():
+    running = [job("big", cpu=40, priority_class="low"), job("small", priority_class="low", replicas=30, at="1s")]
+    nodes = [node("n", cpu=1, replicas=30), node("z", cpu=40, memory="1Ti")]
+    world = World(preempting(), nodes, running, job("urgent", pods=40, priority_class="high", at="5s"))
+    world.run("10s")
+    assert evicted(world) == ["big-main-0"]
+    assert world.placed("urgent") == ["z"] * 40
+    world.check_replay()
+
+
+def test_a_victim_is_not_spared_for_room_that_a_filter_refuses():
+    running = [job("big", cpu=2, priority_class="low"), job("small", priority_class="low", at="1s")]
+    urgent = job("urgent", pods=2, priority_class="high", at="5s")
+    urgent["spec"]["tasks"][0]["template"]["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}]
+    world = World(preempting(), node("a", cpu=1), node("b", cpu=2), running, urgent)
+    world.run("10s")
+    assert world.placed("urgent") == ["a", "b"]
