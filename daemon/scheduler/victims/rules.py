@@ -55,7 +55,7 @@ class Rules:
         self.motive = motive
         self.by_gang = by_gang
         self._switch = VICTIM_SWITCHES[motive]
-        self._may_break = session.argument(action, "allowWholeBundle", True)
+        self._may_break: bool = session.argument(action, "allowWholeBundle", True)
         gang = session.tiers.named("gang")
         gang_guards = gang is not None and gang.config.switches.get(self._switch, True)
         self.keeps_gangs_whole = by_gang or (gang_guards and session.switches.whole_gang_eviction)
@@ -100,7 +100,7 @@ class Rules:
         unit = job.going_with(task) if self.keeps_gangs_whole else (task,)
         breaks = not job.has_minimum(without=unit)
         whole = breaks and self.keeps_gangs_whole
-        if breaks and not self._may_break:
+        if breaks and not self._may_break_gang(bid, job, tier):
             return None
         tasks = self._whole_gang(bid, job, task) if whole else tuple(unit)
         if not tasks or (bid.task.best_effort and not task.best_effort):
@@ -125,15 +125,21 @@ class Rules:
     def _may_touch(self, bid: Bid, job: Job) -> bool:
         if job.record.group is None:
             return False
-        if job.seated and (job.placed or job is not bid.job):
-            return False
+        if job.marks.kept and not job.started:
+            return False  # Others were evicted to complete its minimum, and would have gone in vain.
         if self.by_gang and self.motive == "preempt" and job.priority >= bid.job.priority:
             return False
         return not self.by_gang or is_true(job.group.annotations.get(PREEMPTABLE), default=True)
 
+    def _may_break_gang(self, bid: Bid, job: Job, tier: int) -> bool:
+        """The gang plugin counts pipelined pods, but those of another job do not stand in for its running ones."""
+        if job.awaiting and job is not bid.job and not self.by_gang:
+            return self._may_break and not any(judge.name == "gang" for judge in self.tiers[tier])
+        return self._may_break
+
     def _whole_gang(self, bid: Bid, job: Job, first: Task) -> tuple[Task, ...]:
         counts = job.record.counts
-        if job is bid.job or counts[State.HELD] or counts[State.BINDING]:
+        if job is bid.job or job.placed or counts[State.HELD] or counts[State.BINDING]:
             return ()
         others = sorted((task for task in running(job) if task is not first), key=lambda task: task.pod.name)
         if others and self.motive == "preempt" and job.priority >= bid.job.priority:

@@ -250,3 +250,25 @@ def test_a_victim_is_not_spared_for_room_that_a_filter_refuses():
     world = World(preempting(), node("a", cpu=1), node("b", cpu=2), running, urgent)
     world.run("10s")
     assert world.placed("urgent") == ["a", "b"]
+
+
+@pytest.mark.parametrize("room", ["idle", "being released"])
+def test_a_job_that_is_given_room_for_one_more_pod_can_still_be_a_victim(room):
+    low = [group("low", priorityClassName="low"), pod("low-0", group="low", cpu=2, nodeName="b")]
+    leaving = [] if room == "idle" else [pod("leaving", nodeName="a", delete_at="2s", stop_time="10m")]
+    mid = pod("mid", cpu=2, nodeName="c", priorityClassName="mid")
+    late = [pod("low-1", group="low", at="5s"), pod("urgent", cpu=2, priorityClassName="high", at="5s")]
+    world = World(preempting(), node("a", cpu=1), node("b", cpu=2), node("c", cpu=2), low, leaving, mid, late)
+    world.run("10s")
+    assert evicted(world) == ["low-0"]
+    world.check_replay()
+
+
+def test_a_pod_that_waits_for_released_room_does_not_make_a_running_one_surplus():
+    low = [group("low", priorityClassName="low"), pod("low-0", group="low", cpu=2, nodeName="b")]
+    leaving = pod("leaving", nodeName="a", delete_at="2s", stop_time="10m")
+    late = [pod("low-1", group="low", at="5s"), pod("urgent", cpu=2, priorityClassName="high", at="5s")]
+    guarded = config("enqueue, allocate, preempt", ["priority", "gang"], ["predicates"])
+    world = World(guarded, CLASSES, node("a", cpu=1), node("b", cpu=2), low, leaving, late)
+    world.run("1m")
+    assert evicted(world) == []
