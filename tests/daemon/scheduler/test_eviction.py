@@ -272,3 +272,15 @@ def test_a_pod_that_waits_for_released_room_does_not_make_a_running_one_surplus(
     world = World(guarded, CLASSES, node("a", cpu=1), node("b", cpu=2), low, leaving, late)
     world.run("1m")
     assert evicted(world) == []
+
+
+@pytest.mark.parametrize("policy", ["PreemptLowerPriority", "Never"])
+def test_preempting_before_allocating_leaves_a_higher_job_its_idle_room(policy):
+    first = config("enqueue, preempt, allocate", BY_POD, ["predicates"])
+    high = job("high", cpu=2, priority_class="high", preemptionPolicy=policy, at="5s")
+    mid = job("mid", cpu=4, priority_class="mid", at="5s")
+    world = World(first, CLASSES, node("a", cpu=4), job("low", cpu=2, priority_class="low"), high, mid)
+    world.run("1m")
+    assert world.pod("high-main-0")["boundAt"] == 5
+    assert evicted(world) == []
+    world.check_replay()
