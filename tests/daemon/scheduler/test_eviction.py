@@ -1,5 +1,7 @@
 import pytest
+from msgspec.structs import replace
 
+from tephra.events.cluster import Budget
 from tephra.events.reasons import Cause
 from tests.support.world import (
     World,
@@ -28,6 +30,11 @@ def preempting(**switches):
 def reclaiming(*first_tier, action="reclaim", **switches):
     tiers = (["priority", "gang", *first_tier], ["predicates", "capacity", "binpack"])
     return [config(f"enqueue, allocate, {action}", *tiers, tephra=switches), OWNER_AND_GUEST]
+
+
+def budget(app, *, at=0, **bound):
+    spec = {"selector": {"matchLabels": {"app": app}}, **bound}
+    return manifest("policy/v1", "PodDisruptionBudget", app, spec=spec, at=at)
 
 
 def evicted(world):
@@ -66,11 +73,9 @@ def test_one_protected_member_protects_its_gang():
 
 
 def test_a_budget_is_judged_on_the_whole_gang():
-    spec = {"maxUnavailable": 1, "selector": {"matchLabels": {"app": "db"}}}
-    budget = manifest("policy/v1", "PodDisruptionBudget", "db", spec=spec)
     borrowed = gang("g", pods=2, cpu=2, queue="guest", labels={"app": "db"})
     claim = gang("claim", pods=1, queue="owner", at="5s")
-    world = World(reclaiming("pdb"), node("a", cpu=4), budget, borrowed, claim)
+    world = World(reclaiming("pdb"), node("a", cpu=4), budget("db", maxUnavailable=1), borrowed, claim)
     world.run("1m")
     assert evicted(world) == []
 
@@ -284,3 +289,29 @@ def test_preempting_before_allocating_leaves_a_higher_job_its_idle_room(policy):
     assert world.pod("high-main-0")["boundAt"] == 5
     assert evicted(world) == []
     world.check_replay()
+
+
+def slow_borrowers_under(bound):
+    borrowed = gang("g", pods=4, min_member=1, cpu=2, queue="guest", labels={"app": "db"}, stop_time="5m")
+    return World(reclaiming("pdb"), node("n", cpu=2, replicas=4), budget("db", **bound), borrowed)
+
+
+@pytest.mark.parametrize("bound", [{"minAvailable": 2}, {"maxUnavailable": "50%"}])
+def test_a_terminating_pod_is_not_charged_again_once_its_budget_shows_it(bound):
+    world = slow_borrowers_under(bound)
+    world.add(job("claim", cpu=2, queue="owner", replicas=3, at="5s", every="2s"))
+    world.run("2m")
+    assert [c["at"] for c in world.report["commands"] if c["type"] == "evict"] == [5, 15]
+    world.check_replay()
+
+
+def test_a_budget_whose_status_is_behind_is_not_exceeded():
+    world = slow_borrowers_under({"minAvailable": 3})
+    world.add(job("first", cpu=2, queue="owner", at="5s"))
+    world.run("1m")
+    store = world.cluster.world.store
+    store.put(replace(store.table(Budget)["default/db"], allowed=1))
+    world.add(job("second", cpu=2, queue="owner"))
+    world.run("1m")
+    assert world.cache.of(Budget)["default/db"].allowed == 1
+    assert len(evicted(world)) == 1
