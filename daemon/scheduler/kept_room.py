@@ -13,9 +13,11 @@ from ...projections.tasks import EVICTABLE, Task
 from .job import Job
 from .network.survey import keeps_together
 from .patience import reserve_for
+from .queue_room import breach
 from .session import Session, Step
 from .victims import brake
 from .victims.brake import Batch
+from .victims.rules import is_shielded
 
 _WAITING = Reason(Cause.RELEASING, detail="the room that was freed for it")
 _BRAKED = Reason(Cause.PAUSED, detail="its evictions are held back by the limit on evictions a minute")
@@ -26,7 +28,7 @@ def keep(session: Session, job: Job, batches: Sequence[Batch]) -> None:
     seats = tuple(Seat(task.pod.uid, task.node) for task in job.awaiting.values())
     victims = tuple(command.uid for batch in batches for command in batch)
     job.marks = replace(job.marks, kept=KeptRoom(since=session.now, seats=seats, victims=victims), reservation=None)
-    _evict_or_defer(session, job, batches, Step.EVICT)
+    _evict_or_defer(session, job, batches)
 
 
 def restore(session: Session) -> None:
@@ -36,18 +38,20 @@ def restore(session: Session) -> None:
     if not kept:
         return
     limit = reserve_for(session)
+    restored = []
     with session.looking_ahead():
         for since, key, room in kept:
             job, mark = session.job(key), session.mark()
             batches = _still_running(session, room.deferred)
-            for command in chain(*batches):
-                session.take(Step.CONDEMN, cache.tasks[command.uid])
-            expired = limit is not None and session.has_come(since + limit)
-            if expired or job.obstacle() or not _reseat_all(session, job, room):
+            lapsed = (limit is not None and session.has_come(since + limit)) or job.obstacle()
+            if not lapsed and _evict_again(session, job, batches) and _reseat_all(session, job, room):
+                restored.append((job, batches))
+            else:
                 session.undo(mark)
                 job.marks = replace(job.marks, kept=None)
-            else:
-                _evict_or_defer(session, job, batches, Step.CONDEMN)
+        # Only now, so that no job's deferred victims count against the queue limits of the next.
+        for job, batches in restored:
+            _evict_or_defer(session, job, batches)
 
 
 def _still_running(session: Session, batches: Sequence[Batch]) -> list[Batch]:
@@ -58,14 +62,24 @@ def _still_running(session: Session, batches: Sequence[Batch]) -> list[Batch]:
     return [left for batch in batches if (left := tuple(command for command in batch if runs(command.uid)))]
 
 
-def _evict_or_defer(session: Session, job: Job, batches: Sequence[Batch], taken_by: Step) -> None:
-    """A victim that the brake holds back keeps its room in its queue until it really goes."""
+def _evict_again(session: Session, job: Job, batches: Sequence[Batch]) -> bool:
+    """Evict the deferred victims on trial. False if their time has come, and one has become protected meanwhile."""
+    due = bool(batches) and brake.lets_through(session, batches[0])
+    for batch in batches:
+        victims = [session.cache.tasks[command.uid] for command in batch]
+        if due and is_shielded(session, batch[0].action, job, victims):
+            return False
+        for victim in victims:
+            session.take(Step.EVICT, victim)
+    return True
+
+
+def _evict_or_defer(session: Session, job: Job, batches: Sequence[Batch]) -> None:
+    """The victims stand evicted on trial. One that the brake holds back keeps its room in its queue until it goes."""
     deferred = tuple(brake.release(session, batches))
-    for at, batch in enumerate(batches):
-        step = Step.EVICT if at < len(batches) - len(deferred) else Step.CONDEMN
-        for command in batch if step is not taken_by else ():
-            session.take(taken_by, session.cache.tasks[command.uid], -1)
-            session.take(step, session.cache.tasks[command.uid])
+    for command in chain(*deferred):
+        session.take(Step.EVICT, session.cache.tasks[command.uid], -1)
+        session.take(Step.CONDEMN, session.cache.tasks[command.uid])
     if job.marks.kept:
         job.marks = replace(job.marks, kept=replace(job.marks.kept, deferred=deferred))
     job.wait(_reason(job))
@@ -83,7 +97,9 @@ def _reseat_all(session: Session, job: Job, room: KeptRoom) -> bool:
 
 
 def reseat(session: Session, task: Task, node: str) -> bool:
-    """Pipeline a task on the node that was planned for it, if it still fits there."""
+    """Pipeline a task on the node that was planned for it, if it still fits there and in its queues' hard limits."""
+    if not task.best_effort and breach(session, task, beyond_share=True):
+        return False
     room = session.room
     row = room.table.rows.get(node)
     if row is None or not room.fits_on(task.pod.shape, room.future, row) or not session.nodes.passes(task, row):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from ....events.commands import Evict
-from ....events.time import MINUTE
+from ....events.time import MINUTE, Millis
 from ..session import Session
 
 Batch: TypeAlias = tuple[Evict, ...]
@@ -17,8 +17,7 @@ def release(session: Session, batches: Sequence[Batch]) -> Sequence[Batch]:
     if most is None:
         session.commands += (command for batch in batches for command in batch)
         return ()
-    recent = [at for at in session.cache.inflight.evictions if at > session.now - MINUTE]
-    recent += (session.now for command in session.commands if isinstance(command, Evict))
+    recent = _recent(session)
     for at, batch in enumerate(batches):
         if len(recent) + len(batch) > most:
             if recent:
@@ -27,3 +26,14 @@ def release(session: Session, batches: Sequence[Batch]) -> Sequence[Batch]:
         session.commands += batch
         recent += [session.now] * len(batch)
     return ()
+
+
+def lets_through(session: Session, batch: Batch) -> bool:
+    most = session.switches.max_evictions_per_minute
+    return most is None or len(_recent(session)) + len(batch) <= most
+
+
+def _recent(session: Session) -> list[Millis]:
+    """The time of each eviction of the last minute, oldest first."""
+    earlier = [at for at in session.cache.inflight.evictions if at > session.now - MINUTE]
+    return earlier + [session.now for command in session.commands if isinstance(command, Evict)]

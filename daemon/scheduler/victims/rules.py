@@ -46,6 +46,15 @@ def leads(task: Task) -> bool:
     return bool(labels) and any(labels.get(key) == value for key, value in _LEADERS)
 
 
+def is_shielded(session: Session, action: str, claimant: Job, victims: Sequence[Task]) -> bool:
+    """Whether victims that were chosen in an earlier session have a protection of their own now, such as a budget."""
+    motive: Motive = "reclaim" if action.endswith("reclaim") else "preempt"
+    bid = Bid(motive, claimant, min(claimant.unseated(), key=lambda task: task.pod.name, default=claimant.stand_in()))
+    judges: list[VictimJudge] = session.tiers.having("protects", VICTIM_SWITCHES[motive])
+    vetoed = any(judge.protects(bid, victims) for judge in judges if judge.judges_each_pod and motive in judge.judges)
+    return vetoed or not all(map(is_preemptable, victims))
+
+
 class Rules:
     """The rules of one action in one session."""
 

@@ -315,3 +315,39 @@ def test_a_budget_whose_status_is_behind_is_not_exceeded():
     world.run("1m")
     assert world.cache.of(Budget)["default/db"].allowed == 1
     assert len(evicted(world)) == 1
+
+
+def test_kept_room_is_let_go_when_its_queue_can_no_longer_hold_the_job():
+    borrower, claim = job("g", cpu=4, queue="guest", stop_time="30s"), job("claim", cpu=4, queue="owner", at="5s")
+    world = World(reclaiming(), node("a", cpu=4), borrower, claim)
+    world.run("10s")
+    assert world.job("claim").marks.kept
+
+    world.add(queue("owner", deserved={"cpu": 2}, capability={"cpu": 2}))
+    world.run("1m")
+    assert world.why("claim").cause == Cause.CAPABILITY
+    assert world.placed("g") == ["a"]
+
+
+def test_deferred_victims_in_a_full_queue_do_not_cost_a_job_its_kept_room():
+    tiers = (BY_POD, ["predicates", "capacity"])
+    braked = config("allocate, preempt", *tiers, tephra={"max-evictions-per-minute": 1})
+    fillers = job("filler", queue="team", priority_class="low", replicas=4)
+    urgent = job("urgent", queue="team", cpu=4, priority_class="high", at="5s")
+    world = World(braked, CLASSES, node("a", cpu=8), queue("team", capability={"cpu": 4}), fillers, urgent)
+    world.run("150s")
+    assert world.job("urgent").marks.kept.since == world.cluster.now() - 145_000
+    world.run("1m")
+    assert world.placed("urgent") == ["a"]
+
+
+def test_a_deferred_eviction_is_dropped_if_its_budget_is_spent_meanwhile():
+    borrowed = [gang(name, pods=1, queue="guest", labels={"app": "db"}) for name in "gh"]
+    claim = gang("claim", pods=2, queue="owner", at="5s")
+    braked = reclaiming("pdb", **{"max-evictions-per-minute": 1})
+    shares = queue("guest", deserved={"cpu": "1m"})
+    world = World(braked, shares, node("a", cpu=2), borrowed, claim, budget("db", minAvailable=1, at="30s"))
+    world.run("5m")
+    assert len(evicted(world)) == 1
+    assert world.job("claim").marks.kept is None
+    world.check_replay()
