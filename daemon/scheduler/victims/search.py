@@ -62,14 +62,17 @@ class Pool:
 
 
 class Search(Scout):
-    """One job's search among the victims of one tier."""
+    """One job's search among the victims of one tier, in bundles of at most `largest` pods."""
 
-    def __init__(self, rules: Rules, job: Job, tier: int, gather: Callable[[Bid], list[Task]]) -> None:
+    def __init__(
+        self, rules: Rules, job: Job, tier: int, gather: Callable[[Bid], list[Task]], largest: int | None
+    ) -> None:
         self._rules = rules
         self._session = rules.session
         self._job = job
         self._tier = tier
         self._gather = gather
+        self._largest = largest
         self._order = VictimOrder(rules.session, job)
         self._harm = Assessor(rules, self._order)
         self._free_before = rules.session.room.future.copy() if rules.session.set_aside.holds else None
@@ -202,7 +205,7 @@ class Search(Scout):
         if done():
             return []
         victims = self.pool(task).in_order if self._may_evict(task) else []
-        return evict_until(self._rules, self._bid(task), self._tier, victims, helps, done)
+        return evict_until(self._rules, self._bid(task), self._tier, victims, helps, done, self._largest)
 
     def _frontier(self, task: Task, within: Mask | None) -> Frontier:
         leftover, self._leftover = self._leftover, None
@@ -247,7 +250,7 @@ class Search(Scout):
 
         victims = sorted(self.pool(task).by_node.get(room.table.names[row], ()), key=self._order, reverse=True)
         with session.trial() as mark:
-            on_node = evict_until(self._rules, self._bid(task), self._tier, victims, helps, done)
+            on_node = evict_until(self._rules, self._bid(task), self._tier, victims, helps, done, self._largest)
             in_queue = None if on_node is None else self._make_queue_room(task)
             if on_node is None or in_queue is None:
                 return None

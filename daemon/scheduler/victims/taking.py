@@ -15,9 +15,18 @@ def evict(session: Session, bundles: Iterable[Bundle]) -> None:
 
 
 def evict_until(
-    rules: Rules, bid: Bid, tier: int, victims: list[Task], helps: Callable[[Task], bool], done: Callable[[], bool]
+    rules: Rules,
+    bid: Bid,
+    tier: int,
+    victims: list[Task],
+    helps: Callable[[Task], bool],
+    done: Callable[[], bool],
+    largest: int | None = None,
 ) -> list[Bundle] | None:
-    """Evict those that help, in order, until done. Where gangs are kept whole, surplus pods go before any gang."""
+    """Evict those that help, in order, until done. Where gangs are kept whole, surplus pods go before any gang.
+
+    A bundle of more than `largest` pods is passed over.
+    """
     session = rules.session
     taken: list[Bundle] = []
     if done():
@@ -28,12 +37,17 @@ def evict_until(
                 continue
             if not may_break and not session.job(task.job).can_spare(task):
                 continue
-            if bundle := rules.bundle(bid, task, tier):
+            bundle = rules.bundle(bid, task, tier)
+            if bundle and (largest is None or _joined_size(bundle) <= largest):
                 evict(session, [bundle])
                 taken.append(bundle)
                 if done():
                     return taken
     return None
+
+
+def _joined_size(bundle: Bundle) -> int:
+    return len(bundle.tasks) + (len(bundle.job.evicted) if bundle.whole else 0)
 
 
 def join_gangs(bundles: list[Bundle]) -> list[Bundle]:

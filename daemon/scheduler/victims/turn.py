@@ -32,6 +32,8 @@ class EvictingTurn:
         self.why_not = "no running pod may be evicted for it"
         self.personal = False
         """Whether it failed for a cause that a like job need not share."""
+        self._largest_bundle: int | None = None
+        """The brake's limit, once a plan has passed it. The first search ignores it, to tell if it is in the way."""
 
     def take(self) -> bool:
         """Search other jobs' pods tier by tier, and then the job's own. Evict the first victims that will do."""
@@ -44,7 +46,12 @@ class EvictingTurn:
             self.why_not = BEYOND_DESERVED
             return False
         may_take_own = rules.motive == "preempt" and not rules.by_gang and job.members > 0
-        return self._search_tiers(bidders, own=False) or (may_take_own and self._search_tiers(bidders, own=True))
+        if self._search_tiers(bidders, own=False) or (may_take_own and self._search_tiers(bidders, own=True)):
+            return True
+        if self._largest_bundle is not None:
+            self.why_not = f"the evictions that it needs would pass the limit of {self._largest_bundle} a minute"
+            job.wait(Reason(Cause.PAUSED, detail=self.why_not), stuck=True)
+        return False
 
     def _bidders(self) -> list[Task]:
         """One of each kind of waiting task that may evict."""
@@ -70,7 +77,7 @@ class EvictingTurn:
             return [task for task in rules.candidates(bid, tier) if not barred or self._kind(task) not in barred]
 
         for _ in range(_MOST_RETRIES):
-            search = Search(rules, job, tier, gather)
+            search = Search(rules, job, tier, gather, self._largest_bundle)
             if not any(search.pool(task).tasks for task in bidders):
                 break
             mark = session.mark()
@@ -79,10 +86,14 @@ class EvictingTurn:
             if bundles is None:
                 return self._fail(f"evicting what may be evicted would not help: {search.shortage}")
             returning = {self._kind(bundle.tasks[0]) for bundle in bundles if self._would_come_back(bundle)}
-            if not returning:
-                return self._commit(bundles, mark)
+            most = session.switches.max_evictions_per_minute
+            if most is not None and any(len(bundle.tasks) > most for bundle in bundles):
+                self._largest_bundle = most
+            elif returning:
+                barred |= returning
+            else:
+                return self._commit(bundles)
             session.undo(mark)
-            barred |= returning
         return self._fail("its victims could reclaim the room straight back") if barred else _Outcome.NOBODY_OFFERED
 
     def _fail(self, why_not: str) -> _Outcome:
@@ -103,14 +114,8 @@ class EvictingTurn:
         seats = {task.likeness: task for task in job.awaiting.values() if is_preemptable(task)}
         return any(rules.offered_by(bid, (seat,), tier) for seat in seats.values() for tier in tiers)
 
-    def _commit(self, bundles: list[Bundle], mark: int) -> _Outcome:
+    def _commit(self, bundles: list[Bundle]) -> _Outcome:
         session, job = self._session, self._job
-        most = session.switches.max_evictions_per_minute
-        if most is not None and any(len(bundle.tasks) > most for bundle in bundles):
-            session.undo(mark)
-            why_not = f"the evictions that it needs would pass the limit of {most} a minute"
-            job.wait(Reason(Cause.PAUSED, detail=why_not), stuck=True)
-            return self._fail(why_not)
         kept_room.keep(session, job, [self._evictions(bundle) for bundle in bundles])
         session.set_aside.release(job)
         return _Outcome.EVICTED

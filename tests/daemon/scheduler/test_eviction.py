@@ -351,3 +351,15 @@ def test_a_deferred_eviction_is_dropped_if_its_budget_is_spent_meanwhile():
     assert len(evicted(world)) == 1
     assert world.job("claim").marks.kept is None
     world.check_replay()
+
+
+def test_a_gang_too_large_for_the_brake_is_passed_over_for_a_smaller_victim():
+    running = [
+        job("large", pods=3, cpu=2, queue="guest", priority_class="low"),
+        job("one", cpu=2, queue="guest", priority_class="mid"),
+    ]
+    claims = job("claim", cpu=2, queue="owner", replicas=2, at="5s", every="2m")
+    world = World(reclaiming(**{"max-evictions-per-minute": 2}), CLASSES, node("n", cpu=2, replicas=4), running, claims)
+    world.run("5m")
+    assert evicted(world) == ["one-main-0"]
+    assert world.why("claim-1").detail == "the evictions that it needs would pass the limit of 2 a minute"
