@@ -19,6 +19,8 @@ from .network.seating import Seating
 from .network.survey import network_for
 from .session import Session
 
+_Order = Callable[[Task], tuple[object, ...]]
+
 
 class Gang:
     def __init__(self, session: Session, job: Job, tasks: Iterable[Task]) -> None:
@@ -45,7 +47,7 @@ class Gang:
         """The job's pods or, if it has yet to make enough, their stand-ins."""
         return cls(session, job, job.stand_ins() if job.short_of_pods else job.unseated())
 
-    def _order(self) -> Callable[[Task], tuple[object, ...]]:
+    def _order(self) -> _Order:
         rank, kept = self._session.tiers.task_rank, self.job.marks.kept
         planned = {seat.pod_uid: at for at, seat in enumerate(kept.seats)} if kept else {}
         return lambda task: (planned.get(task.pod.uid, len(planned)), task.best_effort, *rank(task))
@@ -58,17 +60,36 @@ class Gang:
         """
         if self._shaped:
             return self._seat_shaped(seater, pipelined)
-        session, job = self._session, self.job
-        mixed = list(self.tasks) if len(job.record.pending_kinds) > 1 and not job.started else []
+        session, job, record = self._session, self.job, self.job.record
+        mixed = len(record.pending_kinds) > 1
+        tasks = list(self.tasks) if (mixed or record.peculiar) and not job.started else []
         mark = session.mark()
         if self._seat_in_order(seater, pipelined):
             return True
-        if not mixed or session.mark() == mark or session.tiers.is_ready(job, pipelined=True):
+        if not tasks or session.mark() == mark:
             return False
-        # A small pod may have taken the only node that a large one fits.
-        session.undo(mark)
-        self.tasks, self._failed = deque(job.required_roles_first(sorted(mixed, key=_hardest_first))), set()
-        return self._seat_in_order(seater, pipelined)
+        # One pod may have taken the only node that another fits: a larger one, or one that its volume ties there.
+        orders: list[_Order] = [_hardest_first] if mixed else []
+        if record.peculiar and seater.personal:
+            orders.append(self._fewest_nodes_first)
+        for order in orders:
+            if session.tiers.is_ready(job, pipelined=True):
+                break
+            session.undo(mark)
+            self.tasks, self._failed = deque(job.required_roles_first(sorted(tasks, key=order))), set()
+            if self._seat_in_order(seater, pipelined):
+                return True
+        return False
+
+    def _fewest_nodes_first(self, task: Task) -> tuple[object, ...]:
+        """By the nodes that have room for it, and then by those where room could be made."""
+        room = self._session.room
+        possible, free = room.everywhere(), room.fits(task.pod.shape, room.future)
+        for refusal in self._session.nodes.filters(task):
+            free &= ~refusal.nodes
+            if not refusal.eviction_helps:
+                possible &= ~refusal.nodes
+        return (int(free.sum()), int(possible.sum()))
 
     def _seat_in_order(self, seater: Seater, pipelined: bool) -> bool:
         tiers, job = self._session.tiers, self.job

@@ -1,4 +1,6 @@
-from tests.support.world import World, claim, gang, node, pod, storage_class
+import pytest
+
+from tests.support.world import World, claim, gang, group, node, pod, storage_class, volume
 
 SLOW = [storage_class("slow", provision_time="40s"), claim("data", storage_class="slow")]
 
@@ -37,3 +39,23 @@ def test_a_surplus_pod_does_not_start_alone_while_the_minimum_waits():
     world.run("1m")
     assert [world.pod(f"g-{index}")["boundAt"] for index in range(3)] == [40, 40, 40]
     assert reverts(world) == []
+
+
+@pytest.mark.parametrize("other_claims", [[], ["data"]])
+def test_a_gang_leaves_a_node_to_the_member_whose_volume_is_there(other_claims):
+    on_a = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["a"]}]}
+    disk = volume("disk", storage_class="slow", nodeAffinity={"required": {"nodeSelectorTerms": [on_a]}})
+    tied = [disk, claim("tied", storage_class="slow", volumeName="disk")]
+    members = [pod("g-0", group="g", cpu=8, claims=other_claims), pod("g-1", group="g", cpu=8, claims=["tied"])]
+    world = World(node("a"), node("b"), SLOW, tied, group("g", min_member=2), members)
+    world.run("1m")
+    assert [world.pod(f"g-{index}")["node"] for index in range(2)] == ["b", "a"]
+    world.check_replay()
+
+
+def test_a_gang_starts_after_a_revert_that_left_one_member_tied_to_a_node():
+    flaky = [storage_class("flaky", provision_fails_on="n-0"), claim("c", storage_class="flaky", replicas=2)]
+    members = [pod(f"g-{index}", group="g", cpu=8, claims=[f"c-{index}"]) for index in range(2)]
+    world = World(node("n-0"), node("n-1"), node("n-2"), flaky, group("g", min_member=2), members)
+    world.run("1m")
+    assert world.placed("g") == ["n-1", "n-2"]
