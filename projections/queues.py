@@ -65,13 +65,13 @@ class Queues:
 
     def rolled_up(self, queues: Mapping[str, Queue]) -> dict[str, Resources]:
         """What each queue and those beneath it have allocated, whether or not a plugin reads the tree."""
-        allocated: dict[str, Resources] = {name: {} for name in queues}
-        for name, load in self.loads.items():
-            seen = set()
-            while load.allocated and name in queues and name not in seen:
-                seen.add(name)
+        loads = self.loads
+        allocated = {name: dict(loads[name].allocated) if name in loads else {} for name in queues}
+        for name, load in loads.items():
+            seen = [name]
+            while name in queues and (name := queues[name].parent or ROOT_QUEUE) in queues and name not in seen:
+                seen.append(name)
                 accumulate(allocated[name], load.allocated)
-                name = queues[name].parent or ROOT_QUEUE
         return allocated
 
     def _post(self, account: Account, sign: int) -> None:

@@ -7,6 +7,7 @@ from ..events.cluster import Node
 from ..events.commands import Command, Evict, RevertVolumes
 from ..events.pods import Pod
 from ..events.reasons import Cause, Reason
+from ..events.resources import Resources
 from ..events.status import GroupStatus, Notice, PodStatus, QueueStatus, Status
 from ..events.storage import Claim
 from ..events.wording import describe, describe_eviction, describe_revert
@@ -37,7 +38,7 @@ class _Shown:
 class StatusBoard:
     def __init__(self) -> None:
         self._jobs: dict[str, _Shown] = {}
-        self._queues: dict[str, QueueStatus] = {}
+        self._queues: dict[str, tuple[str, Resources]] = {}
         self._faults: dict[str, dict[str, str]] = {}
         self._queue_version = self._tree_version = -1
 
@@ -65,9 +66,9 @@ class StatusBoard:
     def _queue_statuses(self, cache: Cache) -> list[QueueStatus]:
         queues = cache.of(Queue)
         allocated = cache.queues.rolled_up(queues)
-        earlier = self._queues
-        self._queues = {name: QueueStatus(key=name, uid=q.uid, allocated=allocated[name]) for name, q in queues.items()}
-        return [status for name, status in self._queues.items() if status != earlier.get(name)]
+        earlier, self._queues = self._queues, {name: (queue.uid, allocated[name]) for name, queue in queues.items()}
+        changed = (name for name, shown in self._queues.items() if shown != earlier.get(name))
+        return [QueueStatus(key=name, uid=queues[name].uid, allocated=allocated[name]) for name in changed]
 
     def _warn(self, cache: Cache, kind: str, reason: str, faults: dict[str, str], opening: str = "") -> list[Notice]:
         """An Event for each object whose fault is new."""

@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Iterator
 from contextlib import nullcontext
 
+import numpy as np
+
 from ...events.cluster import PriorityClass
 from ...events.pods import Pod
 from ...events.reasons import Cause, Reason
@@ -74,7 +76,8 @@ class PastStuck:
         if cohort not in self._too_large:
             tasks = [job.stand_in()] if job.short_of_pods else job.unseated()
             shapes = {task.pod.shape.key: task.pod.shape for task in tasks}
-            self._too_large[cohort] = not any(room.fits(shape, room.idle).any() for shape in shapes.values())
+            free = np.minimum(room.idle, room.future)
+            self._too_large[cohort] = not any(room.fits(shape, free).any() for shape in shapes.values())
         return self._too_large[cohort]
 
     def _fits(self, job: Job, *, keep: bool) -> bool:
@@ -84,6 +87,7 @@ class PastStuck:
         self.personal = sketcher.personal
         if fits and keep:
             self._sketched.add(job.key)
+            self._too_large.clear()
         else:
             session.undo(mark)
         return fits

@@ -1,6 +1,6 @@
 """A job as one session has changed it."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -40,9 +40,9 @@ class Job:
         """Pipelined tasks included."""
         self.ready = record.ready_count
         self.pipelined = 0
-        self.ready_roles: Counter[str] = Counter()
+        self.ready_roles: defaultdict[str, int] = defaultdict(int)
         """The change in this session."""
-        self.pipelined_roles: Counter[str] = Counter()
+        self.pipelined_roles: defaultdict[str, int] = defaultdict(int)
         self.seated: dict[str, Task] = {}
         """Pending tasks that this session has given a node, now or once room is released, by pod name."""
         self.awaiting: dict[str, Task] = {}

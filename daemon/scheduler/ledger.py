@@ -82,6 +82,7 @@ class Ledger:
         self.promised = add_up(load.promised for load in loads.values())
         self.promised_to_stuck = add_up(load.promised_to_stuck for load in loads.values())
         self.version = 0
+        """Rises with each charge and each admission."""
         self.supposed: Job | None = None
         """A job whose minResources counts in its queue's request, although it may have no pods."""
         self._accounts = cache.queues.accounts
@@ -132,6 +133,7 @@ class Ledger:
         self._unposted[job.key] = job
 
     def note_admission(self, job: "Job") -> None:
+        self.version += 1
         self._unposted[job.key] = job
 
     def post_promises(self) -> None:

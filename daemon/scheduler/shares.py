@@ -53,6 +53,11 @@ class Shares(Plugin):
         return {}
 
     @cached_property
+    def _unguaranteed(self) -> dict[QueueState | None, Resources]:
+        """By parent: what the guarantees of its children leave."""
+        return {}
+
+    @cached_property
     def _shares(self) -> dict[QueueState, tuple[int, tuple[int, str]]]:
         return {}
 
@@ -75,13 +80,21 @@ class Shares(Plugin):
     def ceiling(self, queue: QueueState) -> Resources:
         """The most that the queue can have: its capability, and what its siblings' guarantees leave."""
         if queue not in self._ceilings:
-            if queue.parent not in self._guaranteed:
-                siblings = queue.parent.children if queue.parent else self.session.ledger.queues.values()
-                self._guaranteed[queue.parent] = add_up(self.guarantee(q) for q in siblings if q.parent is queue.parent)
-            guaranteed, own = self._guaranteed[queue.parent], self.guarantee(queue)
-            left = {r: max(n - guaranteed.get(r, 0), 0) + own.get(r, 0) for r, n in self._whole(queue).items()}
-            self._ceilings[queue] = left | {r: min(n, left.get(r, n)) for r, n in queue.capability.items()}
+            most = self._left_by_guarantees(queue)
+            if own := self.guarantee(queue):
+                most = {r: n + own.get(r, 0) for r, n in most.items()}
+            if queue.spec.capability:
+                most = most | {r: min(n, most.get(r, n)) for r, n in queue.capability.items()}
+            self._ceilings[queue] = most
         return self._ceilings[queue]
+
+    def _left_by_guarantees(self, queue: QueueState) -> Resources:
+        parent = queue.parent
+        if parent not in self._unguaranteed:
+            siblings = parent.children if parent else self.session.ledger.queues.values()
+            taken = self._guaranteed[parent] = add_up(self.guarantee(q) for q in siblings if q.parent is parent)
+            self._unguaranteed[parent] = {r: max(n - taken.get(r, 0), 0) for r, n in self._whole(queue).items()}
+        return self._unguaranteed[parent]
 
     def hard_limits(self, queue: QueueState) -> list[Limit]:
         """Capabilities come first, so that a wait is put down to the setting that causes it."""
@@ -116,11 +129,14 @@ class Shares(Plugin):
                 return replace(Breach(limit, short).reason, more_nodes_help=limit.grows_with_cluster)
         return True
 
-    def counted(self, queue: QueueState, amounts: Amounts) -> Resources:
-        """Leave `pods` out of a share, unless the queue names it: else every busy queue would seem full."""
+    def counts_pods(self, queue: QueueState) -> bool:
+        """`pods` is no part of a share unless the queue names it: else every busy queue would seem full."""
         spec = queue.spec
         named = PODS in spec.capability or PODS in spec.deserved or PODS in spec.guarantee
-        return dict(amounts) if named or not self.session.switches.entitlement_share else limiting(amounts)
+        return named or not self.session.switches.entitlement_share
+
+    def counted(self, queue: QueueState, amounts: Amounts) -> Resources:
+        return dict(amounts) if self.counts_pods(queue) else limiting(amounts)
 
     def share(self, queue: QueueState) -> tuple[int, str]:
         """The queue's share in units of `WHOLE`, and the resource that sets it."""

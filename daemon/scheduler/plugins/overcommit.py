@@ -5,9 +5,10 @@ from functools import cached_property
 from typing import Literal
 
 from ....events.reasons import Cause, Reason
-from ....events.resources import PODS, Resources, accumulate, add_up
+from ....events.resources import Resources, accumulate, add_up
 from ..hooks import Application, Plugin
 from ..queue_room import shortfall
+from ..shares import limiting
 
 _FACTOR = "overcommit-factor"
 
@@ -26,18 +27,27 @@ class Overcommit(Plugin):
     def _releasing(self) -> Resources:
         return add_up(task.pod.shape.footprint for task in self.session.cache.nodes.releasing.values())
 
+    @cached_property
+    def _known(self) -> dict[tuple[int, bool, bool], Resources]:
+        return {}
+
+    def _taken(self, past_stuck: bool, after_evictions: bool) -> Resources:
+        session, ledger = self.session, self.session.ledger
+        key = (ledger.version, past_stuck, after_evictions)
+        if key not in self._known:
+            ledger.post_promises()
+            taken = self._known[key] = add_up((session.cache.nodes.used, session.taken, ledger.promised))
+            if past_stuck:
+                accumulate(taken, ledger.promised_to_stuck, -1)
+            if after_evictions:
+                accumulate(taken, self._releasing, -1)
+                accumulate(taken, session.freed, -1)
+        return self._known[key]
+
     def vote(self, application: Application) -> Reason | Literal[True] | None:
-        session = self.session
-        if application.reserving or session.switches.elastic_cluster:
+        if application.reserving or self.session.switches.elastic_cluster:
             return None
-        ledger = session.ledger
-        ledger.post_promises()
-        taken = add_up((session.cache.nodes.used, session.taken, ledger.promised))
-        if application.past_stuck:
-            accumulate(taken, ledger.promised_to_stuck, -1)
-        if application.after_evictions:
-            accumulate(taken, self._releasing, -1)
-            accumulate(taken, session.freed, -1)
-        wanted = {name: amount for name, amount in application.job.unused_minimum.items() if name != PODS}
+        wanted = limiting(application.job.unused_minimum)
+        taken = self._taken(application.past_stuck, application.after_evictions)
         short = shortfall(wanted, dict.fromkeys(wanted, 0) | self._limit, taken)
         return Reason(Cause.OVERCOMMIT, shortfall=short, more_nodes_help=True) if short else True

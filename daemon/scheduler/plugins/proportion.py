@@ -1,8 +1,9 @@
 """Queues divide the cluster by weight, and what one does not ask for goes to the others."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from ....events.reasons import Cause
 from ....events.resources import PODS, Amounts, Resources
@@ -16,50 +17,38 @@ _PRECISION = 24
 """Binary places kept while dividing, so that the rounds' remainders do not add up to a visible error."""
 
 
+class _Claim(NamedTuple):
+    weight: int
+    request: Amounts
+    guarantee: Amounts
+    ceiling: Amounts
+
+
 class Proportion(Shares):
     name = "proportion"
     judges_gang_actions = False
 
     @cached_property
-    def _active(self) -> list[QueueState]:
-        return [queue for queue in self.session.ledger.queues.values() if queue.load.unfinished and queue.sound]
-
-    @cached_property
-    def _requests(self) -> dict[QueueState, Resources]:
-        return {queue: self.session.ledger.request(queue) for queue in self._active}
+    def _claims(self) -> dict[QueueState, _Claim]:
+        ledger = self.session.ledger
+        active = (queue for queue in ledger.queues.values() if queue.load.unfinished and queue.sound)
+        return {q: _Claim(_weight(q), ledger.request(q), self.guarantee(q), self.ceiling(q)) for q in active}
 
     @cached_property
     def _divided(self) -> dict[QueueState, Resources]:
-        requests = self._requests
-        deserved: dict[QueueState, Resources] = {queue: {} for queue in requests}
+        deserved: dict[QueueState, Resources] = {queue: {} for queue in self._claims}
         for resource in sorted(self.session.cache.nodes.total):
-            for queue, amount in self._divide(resource, requests).items():
+            for queue, amount in self._parts(resource, self._claims):
                 if amount:
                     deserved[queue][resource] = amount
-        return {queue: self.counted(queue, amounts) for queue, amounts in deserved.items()}
+        return deserved
 
-    def _divide(self, resource: str, requests: Mapping[QueueState, Amounts]) -> dict[QueueState, int]:
-        """Hand out what remains by weight, round after round, until it is gone or nobody wants more."""
-        floors = {queue: self.guarantee(queue).get(resource, 0) for queue in requests}
-        wants = {
-            queue: max(min(request.get(resource, 0), self.ceiling(queue)[resource]), floors[queue])
-            for queue, request in requests.items()
-        }
-        total = self.session.cache.nodes.total[resource]
-        if sum(wants.values()) <= total:
-            return wants
-        remaining, unmet = total << _PRECISION, list(requests)
-        given = dict.fromkeys(requests, 0)
-        while unmet and remaining > len(given) << 8:
-            weights = sum(_weight(queue) for queue in unmet)
-            round_total = remaining
-            for queue in unmet:
-                grown = given[queue] + round_total * _weight(queue) // weights
-                grown = max(min(grown, wants[queue] << _PRECISION), floors[queue] << _PRECISION)
-                remaining -= grown - given[queue]
-                given[queue] = grown
-            unmet = [queue for queue in unmet if given[queue] < wants[queue] << _PRECISION]
-        return {queue: (amount + (1 << _PRECISION - 8)) >> _PRECISION for queue, amount in given.items()}
+    def _parts(self, resource: str, claims: Mapping[QueueState, _Claim]) -> Iterable[tuple[QueueState, int]]:
+        """What each queue that counts this resource deserves of it."""
+        if resource == PODS and not any(map(self.counts_pods, claims)):
+            return ()
+        parts = zip(claims, _divide(resource, self.session.cache.nodes.total[resource], claims.values()), strict=True)
+        return parts if resource != PODS else [(queue, amount) for queue, amount in parts if self.counts_pods(queue)]
 
     @cached_property
     def _supposed(self) -> dict[Job, dict[QueueState, Resources]]:
@@ -68,12 +57,12 @@ class Proportion(Shares):
     def _divided_with(self, job: Job) -> dict[QueueState, Resources]:
         """The division if this job's minResources were asked for."""
         if job not in self._supposed:
-            requests = self._requests | {job.queue: self.session.ledger.request(job.queue, supposing=job)}
-            deserved = {queue: dict(amounts) for queue, amounts in self._divided.items()}
-            for resource in self.counted(job.queue, job.unused_minimum).keys() & self.session.cache.nodes.total.keys():
-                for queue, amount in self._divide(resource, requests).items():
-                    if resource != PODS or self.counted(queue, {PODS: 1}):
-                        deserved[queue][resource] = amount
+            queue, request = job.queue, self.session.ledger.request(job.queue, supposing=job)
+            claims = self._claims | {queue: self._claims[queue]._replace(request=request)}
+            deserved = {each: dict(amounts) for each, amounts in self._divided.items()}
+            for resource in self.counted(queue, job.unused_minimum).keys() & self.session.cache.nodes.total.keys():
+                for each, amount in self._parts(resource, claims):
+                    deserved[each][resource] = amount
             self._supposed.clear()
             self._supposed[job] = deserved
         return self._supposed[job]
@@ -84,16 +73,16 @@ class Proportion(Shares):
 
     @cached_property
     def _weights(self) -> int:
-        return sum(_weight(queue) for queue in self._active)
+        return sum(claim.weight for claim in self._claims.values())
 
     def divisor(self, queue: QueueState) -> Amounts:
         """What the queue is entitled to, which is more than it deserves while it asks for less."""
         deserved = self._divided.get(queue)
         if deserved is None or not self.session.switches.entitlement_share:
             return deserved or {}
-        ceiling, total, weight = self.ceiling(queue), self.session.cache.nodes.total, _weight(queue)
-        by_weight = {name: min(ceiling[name], n * weight // self._weights) for name, n in total.items()}
-        return {name: max(deserved.get(name, 0), n) for name, n in self.counted(queue, by_weight).items()}
+        weight, _, _, ceiling = self._claims[queue]
+        total, weights = self.counted(queue, self.session.cache.nodes.total), self._weights
+        return {r: max(deserved.get(r, 0), min(ceiling[r], n * weight // weights)) for r, n in total.items()}
 
     def queue_rank(self, queue: QueueState) -> Any:
         return (-queue.spec.priority, self.share(queue)[0])
@@ -121,12 +110,14 @@ class Proportion(Shares):
     def _best_off(self) -> dict[str, tuple[int, int, int]]:
         """For each resource: the amount and weight of the queue with the most for its weight, and what is left over."""
         best = {}
-        for name, total in self.session.cache.nodes.total.items():
+        for name, left in self.session.cache.nodes.total.items():
             amount, weight = 0, 1
-            for queue, deserved in self._divided.items():
-                if deserved.get(name, 0) * weight > amount * _weight(queue):
-                    amount, weight = deserved[name], _weight(queue)
-            best[name] = (amount, weight, total - sum(deserved.get(name, 0) for deserved in self._divided.values()))
+            for claim, deserved in zip(self._claims.values(), self._divided.values(), strict=True):
+                part = deserved.get(name, 0)
+                left -= part
+                if part * weight > amount * claim.weight:
+                    amount, weight = part, claim.weight
+            best[name] = (amount, weight, left)
         return best
 
     def deserves(self, queue: QueueState, more: Amounts) -> bool:
@@ -150,6 +141,29 @@ class Proportion(Shares):
     def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
         queue = self.session.job(victims[0].job).queue
         return self.may_lend(queue) and (len(victims) == 1 or self.keeps_guarantee(queue, victims))
+
+
+def _divide(resource: str, total: int, claims: Iterable[_Claim]) -> list[int]:
+    """Hand out what remains by weight, round after round, until it is gone or nobody wants more."""
+    asks = []
+    for weight, request, guarantee, ceiling in claims:
+        floor = guarantee.get(resource, 0)
+        asks.append((weight, floor, max(min(request.get(resource, 0), ceiling[resource]), floor)))
+    if sum(want for _, _, want in asks) <= total:
+        return [want for _, _, want in asks]
+    remaining = total << _PRECISION
+    unmet = dict(Counter(asks))  # Equal asks fare equally, so each is worked out once.
+    given = dict.fromkeys(unmet, 0)
+    while unmet and remaining > len(asks) << 8:
+        round_total, weights = remaining, sum(weight * count for (weight, _, _), count in unmet.items())
+        for ask, count in list(unmet.items()):
+            weight, floor, want = ask
+            grown = max(min(given[ask] + round_total * weight // weights, want << _PRECISION), floor << _PRECISION)
+            remaining -= (grown - given[ask]) * count
+            given[ask] = grown
+            if grown >= want << _PRECISION:
+                del unmet[ask]
+    return [(given[ask] + (1 << _PRECISION - 8)) >> _PRECISION for ask in asks]
 
 
 def _weight(queue: QueueState) -> int:
