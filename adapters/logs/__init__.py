@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...events.errors import BadInput
 from ...events.log import EventLog
-from .address import NatsOptions, is_url, parse_address, redact
+from .address import NatsOptions, is_mistyped_url, is_url, parse_address, redact
 from .buffered import BufferedLog
 from .memory import MemoryLog
 from .sqlite import open_sqlite
@@ -40,6 +40,9 @@ async def open_log(
 
         options = NatsOptions(credentials, ca, certificate, key, replicas)
         opening = open_jetstream(parse_address(str(address)), mode, options)
+    elif is_mistyped_url(address):
+        cause = "an address with a login must begin with nats:// or tls://; if this is a file, put ./ before it"
+        raise BadInput(cause, redact(address))
     elif str(address) in ("", "-"):
         raise BadInput("a log cannot be standard input or output" if address else "the log's name is empty")
     else:

@@ -7,7 +7,16 @@ from urllib.parse import unquote
 
 from ...events.errors import BadInput
 
-_SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+]*://")
+_SCHEME = re.compile(r"\s*[A-Za-z][A-Za-z0-9+]*://")
+_PLAIN_PATH = re.compile(r"\.{0,2}/(?!/)")
+_LOGIN = re.compile(
+    r"""
+      .*(?::|//).*@           # user:password@, or what is left of a scheme
+    | .*@[^/]*:\d+\s*(?:/|$)  # token@host:port
+    | [^/]*@[^/]+/[\w-]+\s*$  # token@host/cluster
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 _SERVER = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?", re.ASCII)
 _CLUSTER = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
 
@@ -35,17 +44,29 @@ def is_url(address: str | Path) -> bool:
     return _SCHEME.match(str(address)) is not None
 
 
+def is_mistyped_url(address: str | Path) -> bool:
+    """Whether it seems to hold a login and lacks only a proper scheme. As a file's name it would be shown."""
+    text = str(address)
+    return not is_url(text) and not _PLAIN_PATH.match(text) and _LOGIN.match(text) is not None
+
+
 def redact(address: str | Path) -> str:
     """The address without user, password, token or query, however malformed it is."""
+    if is_mistyped_url(address):
+        return _place(str(address).strip())
     if not is_url(address):
         return str(address)
-    scheme, _, rest = str(address).partition("://")
-    return f"{scheme}://{rest.rpartition('@')[2].partition('?')[0]}"
+    scheme, _, rest = str(address).strip().partition("://")
+    return f"{scheme}://{_place(rest)}"
+
+
+def _place(text: str) -> str:
+    return text.rpartition("@")[2].partition("?")[0]
 
 
 def parse_address(address: str) -> NatsAddress:
     shown = redact(address)
-    scheme, _, rest = address.partition("://")
+    scheme, _, rest = address.strip().partition("://")
     if scheme not in ("nats", "tls"):
         raise BadInput("a log is a file's path, or begins with nats:// or tls://", shown)
     login, _, rest = rest.rpartition("@")

@@ -15,6 +15,7 @@ _ABOVE_ASCII = r"\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\ud
 _UNSAFE = re.compile(rf"[\x00-\x1f{_ABOVE_ASCII}]")
 _UNSAFE_IN_JSON = re.compile(f"[{_ABOVE_ASCII}]")
 _LOGIN = re.compile(r"(?<=://)\S*@")
+_LOGIN_WITHOUT_SCHEME = re.compile(r"""(?<![^\s'"])[^\s'":]*:[^\s'"]*@(?=[^\s/@]+/)""")
 _UNLIMITED_WIDTH = 10_000
 _SECONDS_BEFORE_PROGRESS = 1.0
 
@@ -42,7 +43,7 @@ def say(*lines: str) -> None:
 
 def complain(line: str) -> None:
     """An error may repeat an argument that was given in the wrong place, so any address loses its login."""
-    print(harmless(_LOGIN.sub("", line)), file=sys.stderr)
+    print(harmless(_LOGIN_WITHOUT_SCHEME.sub("", _LOGIN.sub("", line))), file=sys.stderr)
 
 
 def warn(remarks: Iterable[object]) -> None:
