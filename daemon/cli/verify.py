@@ -5,6 +5,7 @@ import asyncio
 from ...adapters.logs import redact
 from ...events.encoding import head_of, read_entries
 from ...events.log import DamagedLog, UnknownFormat
+from ..journal import opening_state
 from .options import Format, LogAccess, LogAddress, Output, with_log_access
 from .terminal import counted, print_json, progress_bar, say
 
@@ -26,10 +27,13 @@ async def _verify(address: str, access: LogAccess, output: Format) -> None:
     async with access.open(address) as log:
         first, _ = await log.bounds()
         head = await head_of(log)
-        events = 0
+        events, opened = 0, first == 1
         try:
             with progress_bar("Verifying", head.position - first + 1) as advance:
                 async for entry in read_entries(log):
+                    if not opened:
+                        opening_state(entry)
+                        opened = True
                     events += len(entry.events) if entry.position <= head.position else 0
                     advance(entry.position - first, f"position {entry.position:,}")
         except DamagedLog as damage:

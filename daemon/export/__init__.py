@@ -9,6 +9,7 @@ from ...events.encoding import Decoder, Encoder, Head
 from ...events.events import SNAPSHOT, Entry
 from ...events.log import DamagedLog, EventLog
 from ...projections.snapshot import take_snapshot
+from ..journal import opening_state
 from ..window import Window
 from .anonymizer import Anonymizer
 
@@ -45,9 +46,13 @@ async def _copy(source: EventLog, target: EventLog, window: Window) -> Exported:
     """Byte for byte, so that the hashes of the copy vouch for the original."""
     exported, decoder, held = Exported(), Decoder(), []
     first, _ = await source.bounds()
+    opened = first == 1
     async for message in source.read(first):
         held.append(message)
         if entry := decoder.feed(message):
+            if not opened:
+                opening_state(entry)
+                opened = True
             if entry.at > window.end:
                 return exported
             await target.append(held)
