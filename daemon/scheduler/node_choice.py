@@ -188,9 +188,8 @@ class NodeChoice:
             yield from plugin.scores(task, rows)
 
     def refusals(self, task: Task) -> list[Refusal]:
-        """Every refusal: what no eviction can change first, then a lack of room, then the rest."""
-        future = self._session.room.future
-        return self._in_order(task, [*self._shortages(task, future), *self._set_aside(task)])
+        """Every refusal: what no eviction can change first, then a lack of room, the other filters, and holds."""
+        return [*self._in_order(task, self._shortages(task, self._session.room.future)), *self._set_aside(task)]
 
     def refusals_now(self, task: Task) -> list[Refusal]:
         """The same of the nodes as they stand: terminating pods hold their room, and none is set aside."""
@@ -219,7 +218,8 @@ class NodeChoice:
         room, shape = self._session.room, task.pod.shape
         fits = room.fits(shape, room.future)
         if fits.any() and (held := self._session.set_aside.on_nodes(task)) is not None:
-            yield Refusal(fits & ~room.fits(shape, room.future - held), SET_ASIDE)
+            personal = self._session.set_aside.goes_by_labels(task)
+            yield Refusal(fits & ~room.fits(shape, room.future - held), SET_ASIDE, personal=personal)
 
     def tally(self, task: Task, within: Mask | None = None) -> tuple[tuple[NodeCount, ...], bool]:
         """Each node counted under its first refusal, the commonest first; and whether any was personal."""

@@ -116,16 +116,10 @@ class Turn(Scout):
         if not job.has_minimum(pipelined=True):
             self.reason = replace(self.reason, have=job.ready + job.pipelined, need=job.fewest_members)
         if any(count.why == SET_ASIDE for count in counts):
-            hold = self._hold_in_the_way(task)
-            self.reason = replace(self.reason, cause=Cause.RESERVED, holder=hold[0], until=hold[1])
+            hold = session.set_aside.in_the_way(task, session.room.fits(task.pod.shape, session.room.future))
+            self.reason = replace(self.reason, cause=Cause.RESERVED, holder=hold.job.key, until=hold.start)
         elif limited and not limited.hold:
             self.reason = replace(self.reason, queue=limited.limit.queue.name, shortfall=limited.shortfall)
-
-    def _hold_in_the_way(self, task: Task) -> tuple[str, int | None]:
-        room = self._session.room
-        fits = room.fits(task.pod.shape, room.future)
-        hold = next(h for h in self._session.set_aside.against(task) if any(fits[row] for row in h.needs))
-        return hold.job.key, hold.start
 
 
 def waits_for_pods(session: Session, job: Job) -> bool:

@@ -1,20 +1,22 @@
 """Whom a reservation holds back, and from what. `reservations` makes them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
+from ...events.marks import Seat
 from ...events.pods import Pod
 from ...events.resources import PODS, Amounts, Resources, add_up
-from ...events.selectors import selects
 from ...events.time import Millis
-from ...projections.nodes import LARGEST, Ints
+from ...projections.nodes import LARGEST, Ints, Mask
 from ...projections.tasks import Task, declared_runtime
 from .job import Job
 from .ledger import QueueState
 from .line import Rank, allocation_rank
+from .rivals import are_rivals_by_label, closed_to
 
 if TYPE_CHECKING:
     from .session import Session
@@ -29,13 +31,14 @@ class Hold:
     since: Millis
     start: Millis | None
     binds_other_queues: bool
+    seats: Sequence[Seat]
     needs: dict[int, Resources]
     """What the job will use, by row."""
     nodes: dict[int, Resources]
     """What others must leave free: less than it needs, by what is sure to come back."""
     queues: dict[QueueState, Resources]
-    contested: dict[int, Pod]
-    """Its pods that also need a port, an attach slot or a neighbour gone, by row."""
+    contested: list[tuple[Pod, int]]
+    """Its pods that also need a port, an attach slot or a neighbour gone, each with its row."""
 
     def holds_back(self, job: Job, rank: Rank) -> bool:
         own = self.job
@@ -45,6 +48,13 @@ class Hold:
             return False
         theirs = job.marks.reservation
         return theirs is None or (self.since, own.key) < (theirs.since, job.key)
+
+
+class Rationer(Protocol):
+    """A filter that gives out room of its own, such as cards."""
+
+    def closed_by_holds(self, task: Task) -> Iterable[Mask]:
+        """The nodes where the task would take room of that kind which the holds against it need."""
 
 
 class RoomSetAside:
@@ -108,15 +118,42 @@ class RoomSetAside:
         holds = tuple(self.against(task))
         if not holds:
             return None
-        closed = tuple(row for hold in holds for row, pod in hold.contested.items() if _are_rivals(pod, task.pod))
-        key = (holds, closed, whole)
+        closed = self._closed(task, holds)
+        key = (holds, whole, *(nodes.tobytes() for nodes in closed))
         if key not in self._matrices:
             table = self._session.room.table
             matrix = self._matrices[key] = np.zeros_like(table.used)
             lines, rows, amounts = np.concatenate([self._cells_of(hold, whole) for hold in holds], axis=1)
             np.add.at(matrix, (lines, rows), amounts)
-            matrix[table.line(PODS), list(closed)] = LARGEST
+            for nodes in closed:
+                matrix[table.line(PODS), nodes] = LARGEST
         return self._matrices[key]
+
+    def _closed(self, task: Task, holds: Sequence[Hold]) -> list[Mask]:
+        """The nodes that the task must keep off, however much room they have."""
+        closed = [nodes for plugin in self._rationers for nodes in plugin.closed_by_holds(task)]
+        if contested := [seat for hold in holds for seat in hold.contested]:
+            closed.append(closed_to(self._session, task.pod, contested))
+        return closed
+
+    @cached_property
+    def _rationers(self) -> list[Rationer]:
+        return self._session.tiers.having("closed_by_holds", "enablePredicate")
+
+    def goes_by_labels(self, task: Task) -> bool:
+        """Whether a like pod with other labels might be held back from less."""
+        pods = (pod for hold in self.against(task) for pod, _ in hold.contested)
+        return any(are_rivals_by_label(self._session, pod, task.pod) for pod in pods)
+
+    def in_the_way(self, task: Task, fits: Mask) -> Hold:
+        """The oldest hold that keeps the task off nodes where it fits."""
+        holds = self.against(task)
+        for hold in holds:
+            if any(fits[row] for row in hold.needs):
+                return hold
+            if hold.contested and (fits & closed_to(self._session, task.pod, hold.contested)).any():
+                return hold
+        return next((hold for hold in holds if hold.job.queue is self._session.job(task.job).queue), holds[0])
 
     def _cells_of(self, hold: Hold, whole: bool) -> Ints:
         """Three vectors: the line, the row and the amount of each thing that is held."""
@@ -138,17 +175,3 @@ def _within_minimum(job: Job, task: Task) -> bool:
         (name, amount) for name, amount in task.pod.shape.requests.items() if name in (job.record.min_resources or ())
     ]
     return bool(wanted) and all(amount <= unused.get(name, 0) for name, amount in wanted)
-
-
-def _are_rivals(first: Pod, second: Pod) -> bool:
-    """Whether either could keep the other off a node by something other than its size."""
-    if {port.port for port in first.shape.ports} & {port.port for port in second.shape.ports}:
-        return True
-    if all(pod.claims or pod.shape.inline_volumes for pod in (first, second)):
-        return True
-    for pod, other in ((first, second), (second, first)):
-        selectors = [term.selector for term in pod.shape.anti_affinity if not term.weight]
-        selectors += (spread.selector for spread in pod.shape.spread if spread.required)
-        if any(selects(selector, other.labels) for selector in selectors):
-            return True
-    return False

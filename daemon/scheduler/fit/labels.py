@@ -43,6 +43,12 @@ def domains(table: NodeTable, key: str) -> Domains:
     return table.memo(("domains", key), lambda: Domains(node.labels.get(key) for node in table.nodes))
 
 
+def surroundings(table: NodeTable, key: str, rows: Sequence[int]) -> Mask:
+    """The nodes that have the same value of a label as any of these."""
+    counts = np.bincount(rows, minlength=len(table))
+    return domains(table, key).around(counts) > 0
+
+
 def named(table: NodeTable) -> Domains:
     """Each node as a domain of its own, for terms that select on `metadata.name`."""
     return table.memo("names", lambda: Domains(table.names))

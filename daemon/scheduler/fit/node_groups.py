@@ -1,6 +1,6 @@
 """Groups of nodes: which a queue may use, which it prefers, and how much of each it may hold."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from ....events.annotations import NODEGROUP_LIMITS
 from ....events.batch import NodeGroups, Queue
 from ....events.pods import Shape
 from ....events.quantity import format_amount, parse_amount
-from ....events.resources import Resources, accumulate
+from ....events.resources import Resources, accumulate, add_up
 from ....events.selectors import Requirement
 from ....projections.nodes import Ints, Mask, NodeTable
 from ....projections.tasks import ALLOCATED, Task
@@ -94,6 +94,16 @@ class GroupLimits:
                 wanted, free = shape.footprint.get(resource, 0), limit - held.get(group, {}).get(resource, 0)
                 if wanted > free:
                     yield self._over(queue, group, resource, (wanted, max(free, 0), limit))
+
+    def closed(self, queue: Queue, shape: Shape, needs: Mapping[int, Resources]) -> Iterator[Mask]:
+        """The groups where the pod would take some of the limit that a reserved job of the queue needs, by row."""
+        for group, amounts in (_read_limits(queue.annotations[NODEGROUP_LIMITS]) or {}).items():
+            members = _members(self._table, (group,))
+            need = add_up(on_node for row, on_node in needs.items() if members[row])
+            held = self._held_by(queue.name).get(group, {})
+            shared = amounts.keys() & need.keys() & shape.footprint.keys()
+            if any(held.get(name, 0) + need[name] + shape.footprint[name] > amounts[name] for name in shared):
+                yield members
 
     def _over(self, queue: Queue, group: str, resource: str, amounts: tuple[int, int, int]) -> Refusal:
         figures = "wants {}, {} free of {}".format(*(format_amount(resource, amount) for amount in amounts))

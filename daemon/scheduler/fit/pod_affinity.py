@@ -38,6 +38,20 @@ class PodAffinity:
         if against := [carried for carried in self._aimed_at(pod) if not carried.term.weight]:
             yield _too_near(np.sum([self._carriers(c) for c in against], axis=0), "barred by other pods' anti-affinity")
 
+    def keys_between(self, first: Pod, second: Pod) -> set[str]:
+        """The topology keys in which the two may not be together."""
+        return {
+            term.topology_key
+            for pod, other in ((first, second), (second, first))
+            for term in pod.shape.anti_affinity
+            if not term.weight and self._selection(term, pod.namespace).includes(other)
+        }
+
+    def keys_against(self, pod: Pod) -> set[str]:
+        """The topology keys in which any pod may keep this one out."""
+        terms = (*pod.shape.anti_affinity, *(carried.term for carried in self._aimed_at(pod) if carried.repels))
+        return {term.topology_key for term in terms if not term.weight}
+
     def _too_far(self, pod: Pod, terms: list[PodTerm]) -> Iterator[Refusal]:
         """One pod must match all the terms. The first of pods that want each other may go anywhere."""
         wanted = reduce(and_, (self._selection(term, pod.namespace) for term in terms))

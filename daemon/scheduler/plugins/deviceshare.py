@@ -15,6 +15,7 @@ from ....projections.cards import CARD_MEMORY, USERS
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import Task
 from ..cards.locks import NodeLocks
+from ..cards.reserved import ReservedCards
 from ..cards.stock import Allotment, CardRanker, Grant, Stock, allot
 from ..cards.view import CardView, keeps_apart
 from ..cards.wishes import Wishes
@@ -90,12 +91,20 @@ class DeviceShare(Plugin):
         if self.argument(NODE_LOCK):
             yield Refusal(self._locks.against(task), "locked while another pod takes its GPUs", personal=True)
 
+    def closed_by_holds(self, task: Task) -> Iterator[Mask]:
+        if self._shares(task) and (reserved := self._reserved.against(task)) is not None:
+            rows = np.flatnonzero(reserved[USERS].any(axis=0))
+            closed = np.zeros_like(self._view.table.bare)
+            closed[rows] = ~self._choose(task, rows, reserved, ranked=False).fits
+            yield closed
+
     def has_scores(self, task: Task) -> bool:
         return self._shares(task) and bool(self.argument(WEIGHT) and self.argument(POLICY))
 
     def scores(self, task: Task, rows: Ints) -> Iterator[tuple[str, Ints]]:
         if self.has_scores(task):
-            total = np.sum([self._points(grant) for grant in self._choose(task, rows).grants], axis=0)
+            grants = self._choose(task, rows, self._reserved.against(task)).grants
+            total = np.sum([self._points(grant) for grant in grants], axis=0)
             yield self.name, (total + _FINE // 2) // _FINE * POINT * self.argument(WEIGHT)
 
     def provide(self, task: Task) -> Task:
@@ -103,10 +112,12 @@ class DeviceShare(Plugin):
             return task
         table = self._view.table
         row = table.nodes.rows[task.node]
-        rows = np.array([row])
-        allotment = self._choose(task, rows)
+        rows, reserved = np.array([row]), self._reserved.against(task)
+        allotment = self._choose(task, rows, reserved)
         if not allotment.fits[0]:  # A ranker's pick for one container can leave no room for the next.
-            allotment = self._choose(task, rows, ranked=False)
+            allotment = self._choose(task, rows, reserved, ranked=False)
+        if not allotment.fits[0] and reserved is not None:  # A younger reservation is planned on the same cards.
+            allotment = self._choose(task, rows, None, ranked=False)
         if not allotment.fits[0]:  # A node without cards, or a sketch on one that refuses it.
             return task
         containers = [
@@ -125,6 +136,10 @@ class DeviceShare(Plugin):
     @cached_property
     def _view(self) -> CardView:
         return CardView(self.session)
+
+    @cached_property
+    def _reserved(self) -> ReservedCards:
+        return ReservedCards(self.session, self._view)
 
     @cached_property
     def _locks(self) -> NodeLocks:
@@ -170,12 +185,15 @@ class DeviceShare(Plugin):
     def _numbers(self, task: Task, row: int) -> str:
         return _shortage(self._view.stock, task.pod.shape.cards, self._view.allowed(task), row)
 
-    def _choose(self, task: Task, rows: Ints, *, ranked: bool = True) -> Allotment:
+    def _choose(self, task: Task, rows: Ints, reserved: Ints | None, *, ranked: bool = True) -> Allotment:
         def ranking(stock: Stock, request: CardRequest, among: Mask) -> list[Ints]:
             costs = [ranker.card_costs(task, rows, stock, request, among) for ranker in self._rankers if ranked]
             return [*costs, *self._by_policy(stock, request, among)]
 
-        return allot(self._view.stock.only(rows), task.pod.shape.cards, self._view.allowed(task)[:, rows], ranking)
+        stock = self._view.stock.only(rows)
+        if reserved is not None:
+            stock = stock._replace(used=stock.used + reserved[:, :, rows])
+        return allot(stock, task.pod.shape.cards, self._view.allowed(task)[:, rows], ranking)
 
     def _by_policy(self, stock: Stock, _request: CardRequest, _among: Mask) -> list[Ints]:
         match self.argument(POLICY):

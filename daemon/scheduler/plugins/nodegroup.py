@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
+from ....events.annotations import NODEGROUP_LIMITS
 from ....events.batch import ROOT_QUEUE, Queue
-from ....projections.nodes import Ints
+from ....projections.nodes import Ints, Mask
 from ....projections.tasks import Task
 from ..fit import node_groups
 from ..hooks import Plugin, Refusal
@@ -20,6 +21,15 @@ class NodeGroup(Plugin):
         queue = self._queue(task)
         yield node_groups.refusal(self.session.room.table, self._ruling(queue), self.argument("strict"))
         yield from self._limits.refusals(queue, task.pod.shape)
+
+    def closed_by_holds(self, task: Task) -> Iterator[Mask]:
+        queue = self._queue(task)
+        for hold in self.session.set_aside.against(task) if queue.annotations.get(NODEGROUP_LIMITS) else ():
+            if hold.job.queue.name == queue.name:
+                yield from self._limits.closed(queue, task.pod.shape, hold.needs)
+
+    def crowding_keys(self, task: Task) -> Iterable[str]:
+        return [node_groups.LABEL] if self._queue(task).annotations.get(NODEGROUP_LIMITS) else []
 
     def scores(self, task: Task, rows: Ints) -> Iterator[tuple[str, Ints]]:
         if ruling := self._ruling(self._queue(task)):

@@ -60,6 +60,9 @@ class Predicates(Plugin):
             found = (*found, *spread.refusals(table, nodes.neighbours, pod))
         return found
 
+    def crowding_keys(self, task: Task) -> Iterable[str]:
+        return self.session.nodes.affinity.keys_against(task.pod) if self._on("PodAffinity") else ()
+
     def provide(self, task: Task) -> Task:
         pod, cache = task.pod, self.session.cache
         if not (pod.claims and self._on("VolumeBinding")):

@@ -27,7 +27,7 @@ class Outlook(NamedTuple):
     needs: dict[int, Resources]
     nodes: dict[int, Resources]
     queues: dict[QueueState, Resources]
-    contested: dict[int, Pod]
+    contested: list[tuple[Pod, int]]
     """These four are as in `Hold`."""
 
 
@@ -65,9 +65,9 @@ def outlook(session: Session, job: Job, seats: Sequence[Seat]) -> Outlook:
     )
 
 
-def _contested(session: Session, job: Job, seats: Sequence[Seat]) -> tuple[dict[int, Pod], bool]:
+def _contested(session: Session, job: Job, seats: Sequence[Seat]) -> tuple[list[tuple[Pod, int]], bool]:
     """The pods that need more of their nodes than room, and whether something other than room stops one now."""
-    contested, obstructed, rows = {}, False, session.room.table.rows
+    contested, obstructed, rows = [], False, session.room.table.rows
     refusals: dict[Hashable, list[Refusal]] = {}
     for seat in seats:
         if task := job.record.pending.get(seat.pod_uid):
@@ -77,7 +77,7 @@ def _contested(session: Session, job: Job, seats: Sequence[Seat]) -> tuple[dict[
             refused = any(refusal.nodes[rows[seat.node]] for refusal in refusals[kind])
             obstructed |= refused
             if refused or task.pod.shape.ports or task.pod.shape.anti_affinity:
-                contested[rows[seat.node]] = task.pod
+                contested.append((task.pod, rows[seat.node]))
     return contested, obstructed
 
 

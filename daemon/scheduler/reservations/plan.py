@@ -1,11 +1,15 @@
 """Choosing the nodes where a job will run once running jobs have ended."""
 
+from collections.abc import Iterable
+from typing import Protocol
+
 import numpy as np
 
 from ....events.marks import Reservation, Seat
 from ....events.resources import Resources, add_up
 from ....projections.nodes import LARGEST, Ints, Mask
 from ....projections.tasks import ALLOCATED, Task
+from ..fit.labels import surroundings
 from ..gang import Gang
 from ..job import Job
 from ..network.scout import Cost, Scout
@@ -16,6 +20,13 @@ from .outlook import declared_wait, free_on, leavers
 
 _SHORTLIST = 16
 """Of so many nodes that lack least, the one that is declared to be free first is taken."""
+
+
+class Crowding(Protocol):
+    """A filter that counts the pods on other nodes too."""
+
+    def crowding_keys(self, task: Task) -> Iterable[str]:
+        """The labels by which a node shares a domain with those whose pods can keep the task off it."""
 
 
 def plan(session: Session, job: Job) -> tuple[Seat, ...] | None:
@@ -65,6 +76,7 @@ class _Planner(Scout):
     def __init__(self, session: Session, job: Job) -> None:
         self._session = session
         self._job = job
+        self._mark = session.mark()
         table = session.room.table
         self._returning: Ints = table.allocatable - table.foreign - session.room.future
         for task in job.record.tasks.values():
@@ -130,16 +142,35 @@ class _Planner(Scout):
         return rows[min(starts)[1] if starts else 0]
 
     def _vacated(self, task: Task, among: Mask) -> int | None:
-        """A node whose ports, volumes or neighbours are in the way only until its jobs end."""
-        session = self._session
-        for seat in self._job.seated.values():
-            among[session.room.table.rows[seat.node]] = False
-        for row in self._by_lack(task, among):
-            mark = session.mark()
-            for other in session.room.table.loads[row].tasks.values():
-                if other.job and other.job != self._job.key and other.pod.uid not in session.evicted:
-                    session.take(Step.VANISH, other)
+        """A node whose ports, volumes, cards or neighbours are in the way only until running jobs end."""
+        session, table = self._session, self._session.room.table
+        own = np.zeros_like(among)
+        own[[table.rows[seat.node] for seat in self._job.seated.values()]] = True
+        # The gang's own nodes go last: its members may be what is in the way there.
+        rows = [*self._by_lack(task, among & ~own), *self._by_lack(task, among & own)]
+        if not rows:
+            return None
+        mark = session.mark()
+        for row in rows:
+            self._vacate([row])
             if session.nodes.passes(task, row):
                 return row
             session.undo(mark)
+        filters: list[Crowding] = session.tiers.having("crowding_keys", "enablePredicate")
+        if keys := sorted({key for plugin in filters for key in plugin.crowding_keys(task)}):
+            around = np.any([surroundings(table, key, rows) for key in keys], axis=0)
+            self._vacate({*rows, *np.flatnonzero(around).tolist()})
+            refusals = session.nodes.filters(task)
+            for row in rows:
+                if not any(refusal.nodes[row] for refusal in refusals):
+                    return row
+            session.undo(mark)
         return None
+
+    def _vacate(self, rows: Iterable[int]) -> None:
+        session = self._session
+        gone = {task.pod.uid for task in session.since(self._mark, Step.VANISH)} | session.evicted.keys()
+        for row in sorted(rows):
+            for other in session.room.table.loads[row].tasks.values():
+                if other.job and other.job != self._job.key and other.pod.uid not in gone:
+                    session.take(Step.VANISH, other)

@@ -123,6 +123,7 @@ class Reservations:
             since=reservation.since,
             start=view.start,
             binds_other_queues=deserved,
+            seats=reservation.seats,
             needs=view.needs,
             nodes=view.nodes,
             queues=view.queues,

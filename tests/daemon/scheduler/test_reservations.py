@@ -1,6 +1,10 @@
+import pytest
+
 from tephra.events.reasons import Cause
 from tephra.events.workload import EPOCH
-from tests.support.world import World, config, gang, job, node, pod, priority_class, queue
+from tests.support.cards import card_node, cards_of, holder, slice_pod
+from tests.support.fit import ZONE, repelling
+from tests.support.world import World, config, gang, group, job, node, plugin, pod, priority_class, queue
 
 CAPACITY = (["priority", "gang"], ["predicates", "capacity", "nodeorder"])
 
@@ -142,3 +146,61 @@ def test_an_old_backlog_that_cannot_run_is_not_all_admitted_to_reserve():
     world = World(node("a", cpu=16), queue("team", capability={"cpu": 6}), backlog)
     world.run("20m")
     assert len(world.report["pods"]) == 1 + 8 + 8
+
+
+def impatient_with_cards(policy=""):
+    arguments = {"deviceshare.VGPUEnable": True, "deviceshare.SchedulePolicy": policy}
+    return impatient(["gang", "predicates", plugin("deviceshare", arguments)])
+
+
+@pytest.mark.parametrize("policy", ["", "binpack", "spread"])
+def test_the_emptiest_card_drains_for_the_reserved_pod_while_the_others_stay_in_use(policy):
+    old = [holder("more", "a0", 3000), holder("less", "a1", 2000, runtime="3m")]
+    waiting = [slice_pod("whole", 8000, at="1s"), slice_pod("small", 2000, replicas=3, at="2m")]
+    world = World(impatient_with_cards(policy), card_node("a", cards=2), old, waiting)
+    world.run("150s")
+    assert [cards_of(world, f"small-{index}") for index in range(3)] == [["a0"], ["a0"], []]
+    assert world.why("small-2").cause == Cause.RESERVED
+    world.run("1m")
+    assert world.pod("whole")["boundAt"] == 180
+    world.check_replay()
+
+
+def test_a_gang_reserves_a_free_card_and_a_busy_one_of_the_same_node():
+    pair = [group("pair", min_member=2), *(slice_pod(f"pair-{index}", 8000, group="pair") for index in range(2))]
+    others = [holder("old", "a0", 2000, runtime="3m"), slice_pod("small", 2000, at="2m")]
+    world = World(impatient_with_cards(), card_node("a", cards=2), pair, others)
+    world.run("4m")
+    assert [world.pod(name)["boundAt"] for name in ("pair-0", "pair-1", "small")] == [180, 180, None]
+
+
+def test_what_a_reserved_pod_will_leave_of_its_card_stays_in_use():
+    waiting = [slice_pod("big", 5000, cpu=8, at="1s"), slice_pod("small", 2000, cpu=0, replicas=2, at="2m")]
+    world = World(impatient_with_cards(), card_node("a", cpu=8), pod("old"), waiting)
+    world.run("3m")
+    assert [cards_of(world, f"small-{index}") for index in range(2)] == [["a0"], []]
+
+
+def test_a_whole_zone_drains_of_the_pods_that_the_reserved_one_shuns():
+    web = {"app": "web"}
+    nodes = [node(name, labels={ZONE: "z"}) for name in "ab"]
+    stream = pod("web", labels=web, replicas=20, every="30s", runtime="70s")
+    behind = [pod("rival", labels=web, at="80s"), pod("unlabelled", at="80s")]
+    world = World(impatient(), nodes, stream, pod("loner", affinity=repelling(web, ZONE), at="10s"), behind)
+    world.run("100s")
+    assert world.why("rival").cause == Cause.RESERVED
+    world.run("1m")
+    assert [world.pod(name)["boundAt"] for name in ("loner", "rival", "unlabelled")] == [130, None, 80]
+    world.check_replay()
+
+
+def test_room_is_reserved_under_a_node_groups_limit():
+    red = {"nodeGroupAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": ["red"]}}
+    team = queue("default", affinity=red)
+    team["metadata"]["annotations"]["volcano.sh/nodegroup-resource-limits"] = '{"red": {"cpu": "4"}}'
+    nodes = [node(name, labels={"volcano.sh/nodegroup-name": "red"}) for name in "ab"]
+    jobs = [pod("small", replicas=20, every="30s", runtime="70s"), pod("big", cpu=4, at="10s")]
+    world = World(impatient(["gang", "predicates", "nodeorder", "nodegroup"]), nodes, team, jobs)
+    world.run("3m")
+    assert world.pod("big")["boundAt"] == 130
+    world.check_replay()
