@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..query.answers import Explanation, Holder, LogInfo, Placement, QueueRow
-from ..query.figures import counted, format_number, format_numbers, some_of
-from .asking import clock, span, when
+from ..query.figures import counted, format_number, format_numbers, some_of, used_of_total
+from .asking import NOTHING, clock, span, when
 from .terminal import harmless, say
 
 _WIDEST, _NARROWEST = 110, 50
@@ -132,9 +132,18 @@ def _placement(placement: Placement, verdict: str) -> Iterator[str]:
     if placement.runner_up and placement.scores:
         table = [("score", placement.node, placement.runner_up)]
         table += ((score.name, f"{score.node:g}", f"{score.runner_up:g}") for score in placement.scores)
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        for name, own, rival in table:
-            yield f"{name:<{widths[0]}}  {own:>{widths[1]}}  {rival:>{widths[2]}}"
+        yield from _side_by_side(table)
+        fills = (placement.node_fills, placement.runner_up_fills)
+        own, rival = ({fill.resource: used_of_total(fill) for fill in each} for each in fills)
+        table = [("in use with the pod", placement.node, placement.runner_up)]
+        table += ((name, own.get(name, NOTHING), rival.get(name, NOTHING)) for name in own | rival)
+        yield from _side_by_side(table)
+
+
+def _side_by_side(table: Sequence[tuple[str, str, str]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for name, own, rival in table:
+        yield f"{name:<{widths[0]}}  {own:>{widths[1]}}  {rival:>{widths[2]}}"
 
 
 def _pods(answer: Explanation, everything: bool) -> list[str]:

@@ -263,6 +263,16 @@ class Score(Answer, kw_only=True):
     runner_up: float | None = None
 
 
+class Fill(Answer, kw_only=True):
+    """How much of a node's resource, or of one driver's attach slots, is taken."""
+
+    resource: str
+    driver: str = ""
+    """Only for attach slots."""
+    used: float
+    total: float
+
+
 class Placement(Answer, kw_only=True):
     """How a pod's node was chosen, from running that session again. Scores are in Volcano's points."""
 
@@ -272,6 +282,9 @@ class Placement(Answer, kw_only=True):
     fitting: int
     runner_up: str = ""
     scores: list[Score] = []
+    node_fills: list[Fill] = []
+    runner_up_fills: list[Fill] = []
+    """How full each of the two would be with the pod on it."""
     text: str
 
 
@@ -324,7 +337,8 @@ class Explanation(Answer, kw_only=True):
     placement: Placement | None = None
     """The latest of each of these three."""
     resources: list[IdleResource] = []
-    """Of a node."""
+    attach_slots: list[Fill] = []
+    """Both of a node."""
     pods: list[PodRow] = []
     more_pods: int = 0
     namesakes: list[Namesake] = []

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from ...events.quantity import UNIT, counts_bytes, format_amount, to_number
 from ...events.resources import PODS, Amounts
 from ...events.time import SECOND, Millis, format_duration
-from .answers import Numbers
+from .answers import Fill, Numbers
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -48,6 +48,10 @@ def format_number(resource: str, number: float) -> str:
 
 def format_numbers(amounts: Mapping[str, float]) -> str:
     return ", ".join(f"{format_number(name, number)} {name}" for name, number in amounts.items())
+
+
+def used_of_total(fill: Fill) -> str:
+    return f"{format_number(fill.resource, fill.used)} of {format_number(fill.resource, fill.total)}"
 
 
 def counted(count: int, noun: str) -> str:

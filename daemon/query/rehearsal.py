@@ -17,6 +17,8 @@ from ..scheduler.job import Job
 from ..scheduler.registry import PLUGINS
 from ..scheduler.session import Session
 from ..scheduler.witness import Witness
+from .answers import Fill
+from .fullness import fills_with
 from .refusals import Refused, refused
 
 
@@ -25,6 +27,19 @@ class Scored(NamedTuple):
 
     rows: Ints
     scores: list[tuple[str, Ints]]
+    totals: Ints
+    finalists: list[int]
+    """The chosen node and the runner-up, if there is one, as indexes into `rows`."""
+    fills: list[list[Fill]]
+    """Of each finalist."""
+
+
+def _scored(session: Session, task: Task, rows: Ints, chosen: int) -> Scored:
+    zeros = np.zeros(len(rows), np.int64)
+    scores = [(name, zeros + score) for name, score in session.nodes.scores(task, rows)]
+    totals = sum((score for _, score in scores), zeros)
+    finalists = sorted(range(len(rows)), key=lambda i: (rows[i] != chosen, -totals[i], i))[:2]
+    return Scored(rows, scores, totals, finalists, [fills_with(session, task, int(rows[i])) for i in finalists])
 
 
 class _CandidJob(Job):
@@ -58,10 +73,7 @@ class Notebook(Witness):
 
     def chose(self, session: Session, task: Task, among: Mask, row: int) -> None:
         if self._pod_uid and task.pod.uid == self._pod_uid:
-            rows = among.nonzero()[0]
-            scores = session.nodes.scores(task, rows)
-            copied = [(name, np.zeros(len(rows), np.int64) + score) for name, score in scores]
-            self.scored[session.room.table.names[row]] = Scored(rows, copied)
+            self.scored[session.room.table.names[row]] = _scored(session, task, among.nonzero()[0], row)
 
     def found_no_node(self, session: Session, task: Task, within: Mask | None) -> None:
         if within is None and task.job in self._jobs:

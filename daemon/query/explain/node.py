@@ -5,7 +5,8 @@ from ....events.history import Life
 from ....events.resources import PODS
 from ....projections.history_words import node_state
 from ..answers import Explanation
-from ..figures import counted, format_number, some_of
+from ..figures import counted, format_number, some_of, used_of_total
+from ..fullness import attach_slots
 from ..holders import all_set_aside, holders_on
 from ..idle import idle_resources, waiting_samples
 from ..inquiry import Inquiry
@@ -32,6 +33,7 @@ async def explain_node(inquiry: Inquiry, life: Life, answer: Explanation) -> Non
     row = table.rows[node.name]
     tasks = table.loads[row].tasks
     answer.resources = idle_resources(scene, row)
+    answer.attach_slots = attach_slots(scene.cache, node.name, tasks.values())
     answer.holders, answer.more_holders = holders_on(scene, tasks.values(), "")
     answer.set_aside = [room for _, room in all_set_aside(scene) if node.name in room.nodes]
     use = ", ".join(
@@ -39,6 +41,7 @@ async def explain_node(inquiry: Inquiry, life: Life, answer: Explanation) -> Non
         for r in answer.resources
         if r.resource != PODS
     )
+    use += "".join(f", {used_of_total(slots)} {slots.resource}" for slots in answer.attach_slots)
     answer.reason = f"{node_state(node).partition(';')[0]}. It has {counted(len(tasks), 'pod')}, using {use}."
     if fault := scene.cache.cards.faults.get(node.name):
         answer.notes.append(f"It is left out of GPU sharing: {fault}.")

@@ -1,16 +1,17 @@
 """Why a pod got its node: the session that chose it, run again."""
 
-import numpy as np
-
 from ....events.commands import Bind, BindVolumes
 from ....events.history import Life
 from ....events.time import Millis
 from ....projections.cache import Cache
 from ...scheduler.hooks import POINT
-from ..answers import Placement, Score
-from ..figures import instant
+from ...scheduler.session import Session
+from ..answers import Fill, Placement, Score
+from ..figures import instant, used_of_total
 from ..inquiry import Inquiry
 from ..rehearsal import Notebook, Rehearsal, Scored
+
+_BALANCE_VOLUMES = "balancedresource.volumes"
 
 
 async def placement_of(inquiry: Inquiry, pod: Life) -> Placement | None:
@@ -22,8 +23,8 @@ async def placement_of(inquiry: Inquiry, pod: Life) -> Placement | None:
 def _chosen_again(pod: Life, before: Cache, at: Millis) -> Placement:
     """`before` is the cache that the session saw."""
     notebook = Notebook(pod_uid=pod.uid)
-    commands = Rehearsal(before, at, notebook).commands
-    node = next((c.node for c in commands if c.uid == pod.uid and isinstance(c, Bind | BindVolumes)), "")
+    rehearsal = Rehearsal(before, at, notebook)
+    node = next((c.node for c in rehearsal.commands if c.uid == pod.uid and isinstance(c, Bind | BindVolumes)), "")
     shadow = before.policy.flags.shadow
     placement = Placement(subject=f"pod/{pod.key}", at=instant(at), node=node or pod.node, fitting=0, text="")
     task = before.tasks.get(pod.uid)
@@ -34,6 +35,7 @@ def _chosen_again(pod: Life, before: Cache, at: Millis) -> Placement:
         placement.text = f"{node} had the room that evictions freed for it, so no nodes were scored"
     elif scored := notebook.scored.get(node):
         _compare(placement, scored, before.nodes.table.names)
+        placement.text += _about_slots(placement, rehearsal.session)
     else:
         placement.text = f"{node} was chosen for its whole gang, and not by this pod's scores"
     if shadow:
@@ -42,10 +44,9 @@ def _chosen_again(pod: Life, before: Cache, at: Millis) -> Placement:
 
 
 def _compare(placement: Placement, scored: Scored, names: list[str]) -> None:
-    rows, node = scored.rows, placement.node
-    placement.fitting = len(rows)
-    totals = sum((score for _, score in scored.scores), np.zeros(len(rows), np.int64))
-    own, *others = sorted(range(len(rows)), key=lambda i: (names[rows[i]] != node, -totals[i], i))
+    rows, totals, node = scored.rows, scored.totals, placement.node
+    own, *others = scored.finalists
+    placement.fitting, placement.node_fills = len(rows), scored.fills[0]
     placement.scores = [
         Score(name=name, node=int(score[own]) / POINT, runner_up=int(score[others[0]]) / POINT if others else None)
         for name, score in scored.scores
@@ -54,6 +55,7 @@ def _compare(placement: Placement, scored: Scored, names: list[str]) -> None:
         placement.text = f"{node} was the only node to choose from"
         return
     placement.runner_up = rival = names[rows[others[0]]]
+    placement.runner_up_fills = scored.fills[1]
     points = [f"{int(totals[index]) / POINT:g}" for index in (own, others[0])]
     if totals[own] == totals[others[0]]:
         placement.text = (
@@ -65,3 +67,22 @@ def _compare(placement: Placement, scored: Scored, names: list[str]) -> None:
         f"of {len(rows):,} nodes that fit, {node} scored {points[0]} and {rival} {points[1]}; "
         f"{decisive.name} made the most difference, {decisive.node:g} against {decisive.runner_up:g}"
     )
+
+
+def _about_slots(placement: Placement, session: Session) -> str:
+    """No score is named after attach slots, so nothing else shows whether they had a say."""
+    own, rival = _fullest_slots(placement.node_fills), _fullest_slots(placement.runner_up_fills)
+    if not placement.runner_up or not (own or rival):
+        return ""
+    here, there = (used_of_total(slots) if slots else "unlimited" for slots in (own, rival))
+    use = f"; with the pod's volumes, attach slots are {here} on {placement.node} and {there} on {placement.runner_up}"
+    nodeorder = session.tiers.named("nodeorder")
+    if nodeorder is None or all(score.name != "balancedresource" for score in placement.scores):
+        return f"{use}, and do not count, as there is no balancedresource score"
+    if not nodeorder.argument(_BALANCE_VOLUMES):
+        return f"{use}, and do not count, as nodeorder's {_BALANCE_VOLUMES} is off"
+    return f"{use}, and count, as nodeorder's {_BALANCE_VOLUMES} is on"
+
+
+def _fullest_slots(fills: list[Fill]) -> Fill | None:
+    return max((each for each in fills if each.driver and each.total), key=lambda f: f.used / f.total, default=None)

@@ -1,7 +1,7 @@
 // The parts of an explanation that back its verdict. Each shows only where it applies.
 
 import { h } from "./dom.js";
-import { amounts, instant, number } from "./format.js";
+import { amount, amounts, instant, number } from "./format.js";
 import { idleResources } from "./idle.js";
 import { badge, link, more, nodeLinks, prose, section, table, timeLink } from "./parts.js";
 import { line, queueChain } from "./queues.js";
@@ -74,11 +74,24 @@ function holders(rows, now) {
   ]);
 }
 
-function placement({ text, node, runnerUp, scores }, now) {
+function placement({ text, node, runnerUp, scores, nodeFills, runnerUpFills }, now) {
   const columns = [
     ["Score", (score) => score.name],
     [link(`node/${node}`), (score) => number(score.node), "number.used"],
     [runnerUp && link(`node/${runnerUp}`), (score) => score.runnerUp !== null && number(score.runnerUp), "number"],
   ];
-  return [h("p", prose(text, now)), table(scores, columns)];
+  return [h("p", prose(text, now)), table(scores, columns), fills(node, nodeFills, runnerUp, runnerUpFills)];
+}
+
+function fills(node, own, runnerUp, rival) {
+  const usedOfTotal = (among) => (resource) => {
+    const fill = among.find((each) => each.resource === resource);
+    return fill && `${amount(resource, fill.used)} of ${amount(resource, fill.total)}`;
+  };
+  const resources = [...new Set([...own, ...rival].map((fill) => fill.resource))];
+  return table(resources, [
+    ["In use with the pod", (resource) => resource],
+    [link(`node/${node}`), usedOfTotal(own), "number.used"],
+    [runnerUp && link(`node/${runnerUp}`), usedOfTotal(rival), "number"],
+  ]);
 }

@@ -205,6 +205,21 @@ def test_a_claim_says_what_it_waits_for_and_its_room_counts_as_idle(ask):
     assert {part.cause: part.amount for part in query.idle("1m").resources[0].parts}["held-for-volumes"] == 3
 
 
+def test_how_full_the_nodes_were_includes_what_the_same_session_placed_before(ask):
+    driver = {"drivers": [{"name": "ebs.csi.aws.com", "nodeID": "a", "allocatable": {"count": 4}}]}
+    members = [
+        pod(name, group="db", volumes=[{"name": "data", "awsElasticBlockStore": {"volumeID": name}}])
+        for name in ("db-0", "db-1")
+    ]
+    slots = manifest("storage.k8s.io/v1", "CSINode", "a", spec=driver)
+    world = World(node("a"), slots, group("db", min_member=2), members)
+    query = ask(world, "1m")
+
+    first, second = (query.explain(f"pod/db-{index}").placement.node_fills for index in range(2))
+    assert [(fill.used, fill.total) for fill in (first[0], second[0])] == [(1, 8), (2, 8)]
+    assert [(fill.used, fill.total) for fill in (first[-1], second[-1])] == [(1, 4), (2, 4)]
+
+
 def test_a_shadow_says_what_it_would_have_done(ask):
     world = World(node("a"), node("b"), group("g", phase="Inqueue"), pod("p", group="g"), flags=Flags(shadow=True))
     answer = ask(world, "1m").explain("pod/p")

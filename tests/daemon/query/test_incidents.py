@@ -1,9 +1,12 @@
 """Each incident can be diagnosed from one screen of `explain`."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.support.cli import tephra
 
+SCENARIOS = Path(__file__).parents[2] / "scenarios" / "incidents"
 INCIDENTS = [
     (
         "reverted-volume-bind pod/default/executor-main-0 2m",
@@ -25,9 +28,14 @@ INCIDENTS = [
     ),
     (
         "balance-attached-volumes pod/default/database 10s",
-        ["Running on b", "balancedresource made the most difference, 98 against 87"],
-        ["leastrequested    75  75"],
+        [
+            "Running on b",
+            "balancedresource made the most difference, 98 against 87",
+            "attach slots are 2 of 4 on b and 4 of 4 on a, and count, as nodeorder's balancedresource.volumes is on",
+        ],
+        ["leastrequested    75  75", "4 of 16      4 of 16", "8Gi of 32Gi  8Gi of 32Gi", "csi.aws.com       2 of 4"],
     ),
+    ("balance-attached-volumes node/a 10s", ["3 of 4 attach slots of ebs.csi.aws.com"], []),
     ("queue-share queue/queue-a 10s", ["Share 0.75 = 3 cpu used / 4, its capability"], ["job/default/web"]),
     (
         "backfill-small-job job/default/second 1m",
@@ -54,3 +62,13 @@ def test_the_verdict_comes_first_and_the_evidence_fits_a_screen(tmp_path, questi
     assert tephra("explain", log, subject, "--at", at, "--output", "json").json["reason"] == lines[1]
     assert log.read_bytes() == before
     assert [file.name for file in tmp_path.iterdir()] == ["demo.db"]
+
+
+def test_a_pod_that_takes_a_nodes_last_attach_slot_names_the_option_that_is_off(tmp_path):
+    log = tmp_path / "off.db"
+    tephra("simulate", SCENARIOS / "balance-attached-volumes-off.yaml", "--log", log)
+
+    verdict = tephra("explain", log, "pod/database").out.splitlines()[1]
+
+    assert "a and b tied" in verdict
+    assert "4 of 4 on a and 2 of 4 on b, and do not count, as nodeorder's balancedresource.volumes is off" in verdict
