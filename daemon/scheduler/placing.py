@@ -6,7 +6,7 @@ from ...events.marks import Marks
 from ...events.reasons import Cause, Reason
 from ...projections.nodes import Mask
 from ...projections.tasks import Task
-from . import dead_ends, volume_binds
+from . import dead_ends, promised_room, volume_binds
 from .gang import Gang, missing_pods
 from .job import Job
 from .network.scout import Scout
@@ -38,6 +38,12 @@ class Turn(Scout):
         session, job = self._session, self._job
         mark = session.mark()
         if self._gang.seat_next(self, pipelined=False) and (placed := session.since(mark, Step.PLACE)):
+            if objection := promised_room.objection(session, job, placed):
+                session.undo(mark)
+                job.wait(objection, stuck=True)
+                if job.marks.stuck and not job.record.marks.stuck:
+                    session.wake_at(session.now)  # Others may pass it, once it is on record as stuck.
+                return False
             volume_binds.start(session, job, placed)
             job.marks, job.judged = (
                 Marks(job=job.key, reason=job.marks.reason, noted_at=job.marks.noted_at, place=job.marks.place),

@@ -204,3 +204,20 @@ def test_room_is_reserved_under_a_node_groups_limit():
     world.run("3m")
     assert world.pod("big")["boundAt"] == 130
     world.check_replay()
+
+
+@pytest.mark.parametrize("reserve_for", ["1h", "30s"])
+@pytest.mark.parametrize(("tiers", "other_queue"), [(CAPACITY, "default"), ((), "other")])
+def test_a_job_admitted_to_reserve_leaves_a_running_group_its_minimum(tiers, other_queue, reserve_for):
+    spark = [
+        group("app", minResources={"cpu": 8}),
+        pod("driver", group="app", runtime="5m"),
+        pod("executor", group="app", cpu=4, at="3m", runtime="2m"),
+    ]
+    other = job("other", queue=other_queue, cpu=3, at="10s")
+    world = World(impatient(*tiers, **{"reserve-for": reserve_for}), node("a"), queue("other"), spark, other)
+    world.run("170s")
+    assert (world.phase("other"), world.placed("other")) == ("Inqueue", [])
+    world.run("3m")
+    assert (world.pod("executor")["boundAt"], world.pod("other-main-0")["boundAt"]) == (180, 300)
+    world.check_replay()
