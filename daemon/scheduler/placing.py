@@ -32,6 +32,8 @@ class Turn(Scout):
         self.reason: Reason | None = None
         self.personal = False
         self.over_share = False
+        self.pipelined_surplus = False
+        """Whether a job that runs got room for one more pod, once that room is released."""
 
     def take(self) -> bool:
         """Try the gang's next unit, and commit it if it can start now."""
@@ -57,6 +59,7 @@ class Turn(Scout):
         for task in seats if holds else ():
             session.take(Step.PIPELINE, task)
         if soon:
+            self.pipelined_surplus = session.tiers.is_ready(job)
             job.wait(Reason(Cause.RELEASING, detail="the room that it needs"))
         else:
             job.wait(self._why_not(), stuck=True)

@@ -100,6 +100,9 @@ class Allocate(Action):
                 gang.tasks = deque(task for task in gang.tasks if not task.best_effort)
             if not beyond_share and (gang.tasks or gang.hindrance):
                 line.again(job)
+        elif turn.pipelined_surplus:
+            if gang.tasks and not beyond_share:
+                line.again(job)
         elif not kept:
             if turn.over_share:
                 self._over_share[job.queue] = None

@@ -120,3 +120,12 @@ def test_node_group_limits_count_pods_that_run_and_admit_nothing_when_unreadable
 def test_a_bad_argument_is_refused_by_name(name, arguments, complaint):
     with pytest.raises(BadInput, match=complaint):
         read_policy(f"actions: allocate\ntiers: [{{plugins: [{{name: {name}, arguments: {arguments}}}]}}]", "conf", 1)
+
+
+def test_a_surplus_pod_does_not_wait_behind_one_whose_room_is_being_released():
+    leaving = pod("leaving", cpu=8, nodeName="a", delete_at="5s", stop_time="10m")
+    surplus = [pod("g-1", group="g", cpu=8, at="10s"), pod("g-2", group="g", at="10s")]
+    world = World(with_plugins(), node("a"), node("b"), leaving, gang("g", pods=1), surplus)
+    world.run("11m")
+    assert [world.pod(f"g-{index}")["boundAt"] for index in range(3)] == [0, 605, 10]
+    world.check_replay()
