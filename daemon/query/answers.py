@@ -238,6 +238,8 @@ class Eviction(Answer, kw_only=True):
     for_job: str = ""
     """A subject."""
     for_queue: str = ""
+    cause: str = ""
+    """Where it was not Tephra."""
     text: str
 
 

@@ -5,6 +5,7 @@ from typing import TypeVar
 import msgspec
 
 from ...adapters.history import HistoryStore
+from ...events.batch import Group
 from ...events.commands import Admit
 from ...events.history import Fact, FactKind, Life
 from ...events.reasons import Reason
@@ -40,6 +41,25 @@ class Past:
     def group_of(self, pod: Life) -> Life | None:
         groups = [group for group in self.store.named("group", pod.job) if group.seen <= self.at]
         return next((group for group in groups if not has_come(group.gone, pod.seen - 1)), None)
+
+    def fell_below(self, group: Group, quorum: int) -> Millis | None:
+        """When a job that had this many pods on nodes last ceased to."""
+        lives = {life.id for life in self.store.named(Group.kind, group.key) if life.uid == group.uid}
+        changes = []
+        for pod in self.store.pods_of(group.key):
+            if pod.counted_in in lives and pod.bound is not None and pod.bound <= self.at:
+                left = self._ceased_to_count(pod)
+                changes += [(pod.bound, +1)] if left is None else [(pod.bound, +1), (left, -1)]
+        members, fell = 0, None
+        for at, change in sorted(changes):
+            fell = at if members == quorum and change < 0 else fell
+            members += change
+        return fell
+
+    def _ceased_to_count(self, pod: Life) -> Millis | None:
+        """A pod that succeeded is a member until it is gone. One that is still stopping is none already."""
+        ends = (pod.gone,) if pod.outcome == "Succeeded" and pod.evicted is None else (pod.ended, pod.leaving)
+        return next((end for end in (*ends, pod.evicted) if has_come(end, self.at)), None)
 
     def job_subject(self, key: str) -> str:
         groups = self.store.named("group", key)

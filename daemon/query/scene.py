@@ -49,10 +49,17 @@ class Scene:
         return min((each for each in bound if each is not None and each <= self.at), default=None)
 
     def waiting_since(self, record: JobRecord) -> Millis:
-        """Its creation or, for a job that has run, that of its oldest pending pod."""
-        if self.started(record) is None or not record.pending:
+        """Its creation or, for a job that has run, the end of the pod that took it below its minimum.
+
+        The further pods of a job that runs wait from their own creation.
+        """
+        if self.started(record) is None:
             return created_at(record)
-        return min(task.pod.created for task in record.pending.values())
+        if record.group and state_of(record) == "waiting":
+            fell = self.past.fell_below(record.group, record.quorum)
+            if fell is not None:
+                return fell
+        return min((task.pod.created for task in record.pending.values()), default=created_at(record))
 
     def sample(self, record: JobRecord) -> Task:
         """The pod that a waiting job would place first, or a stand-in while it has none."""

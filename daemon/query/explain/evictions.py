@@ -1,5 +1,7 @@
 """Who took a pod off its node."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from ....events.commands import Evict
@@ -8,6 +10,9 @@ from ....events.time import MINUTE, Millis, format_instant
 from ..answers import Eviction
 from ..figures import has_come, instant
 from ..past import MOST_FACTS, Past
+
+_AFTERMATH = 2 * MINUTE
+"""How long controllers may take to delete pods, after the loss of their node or of a fellow."""
 
 
 def latest_eviction(past: Past, subject: str, positions: range, victims: set[str] | None = None) -> Eviction | None:
@@ -38,15 +43,36 @@ def _eviction(past: Past, at: Millis, command: Evict) -> Eviction:
     )
 
 
+def latest_loss(past: Past, pods: Sequence[Life], eviction: Eviction | None) -> Eviction | None:
+    """What last cost a job pods: `eviction`, which is Tephra's latest, or a removal.
+
+    A controller may answer the loss of one pod by deleting the others, so the first of such a series is told.
+    """
+    removed = [(left, pod) for pod in pods if (left := _removed_at(pod, past.at)) is not None]
+    if not removed:
+        return eviction
+    last, last_pod = max(removed, key=lambda each: each[0])
+    series_began = max(last - _AFTERMATH, last_pod.bound or 0)
+    if eviction and eviction.at >= instant(series_began):
+        return eviction
+    _, first = min((each for each in removed if each[0] >= series_began), key=lambda each: each[0])
+    return removal(past, first)
+
+
 def removal(past: Past, pod: Life) -> Eviction | None:
     """The end of a pod that was taken off its node, and not by Tephra."""
-    left = pod.leaving if pod.leaving is not None else pod.gone
-    if left is None or left > past.at or not has_come(pod.bound, left) or has_come(pod.evicted, past.at):
-        return None
-    if pod.outcome and has_come(pod.ended, left):
+    left = _removed_at(pod, past.at)
+    if left is None:
         return None
     nodes = past.store.named("node", pod.node)
-    with_node = any(node.gone is not None and 0 <= left - node.gone <= 2 * MINUTE for node in nodes)
-    by = f"its node {pod.node} was deleted" if with_node else "a user, a controller or a drain deleted it"
-    text = f"Tephra did not evict pod/{pod.key}: {by} at {format_instant(left)}"
-    return Eviction(subject=f"pod/{pod.key}", at=instant(left), node=pod.node, by_tephra=False, text=text)
+    with_node = any(node.gone is not None and 0 <= left - node.gone <= _AFTERMATH for node in nodes)
+    cause = f"its node {pod.node} was deleted" if with_node else "a user, a controller or a drain deleted it"
+    text = f"Tephra did not evict pod/{pod.key}: {cause} at {format_instant(left)}"
+    return Eviction(subject=f"pod/{pod.key}", at=instant(left), node=pod.node, by_tephra=False, cause=cause, text=text)
+
+
+def _removed_at(pod: Life, at: Millis) -> Millis | None:
+    left = pod.leaving if pod.leaving is not None else pod.gone
+    if left is None or left > at or not has_come(pod.bound, left) or has_come(pod.evicted, at):
+        return None
+    return None if pod.outcome and has_come(pod.ended, left) else left

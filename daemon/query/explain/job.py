@@ -12,7 +12,7 @@ from ..job_rows import job_rows, row_of_life
 from ..past import ALWAYS, Past, during
 from ..queue_rows import QueueRows
 from ..scene import Scene
-from .evictions import latest_eviction
+from .evictions import latest_eviction, latest_loss
 from .placement import placement_of
 from .pod import pod_rows, pod_state
 from .reverts import latest_revert
@@ -37,6 +37,9 @@ async def explain_job(inquiry: Inquiry, group: Life, answer: Explanation) -> Non
         verdict = _gone_job(past, group, current, answer)
     else:
         verdict = _present_job(await inquiry.scene_with(group), group, current, answer)
+    # The pods of a job that is over are removed as a matter of course.
+    if answer.state in ("waiting", "running"):
+        answer.eviction = latest_loss(past, pods, answer.eviction)
     answer.reason = " ".join([verdict, *causes(answer)])
     steps = [step for life in lives for step in life_steps(life, f" in queue {life.queue}")]
     write_timeline(past, answer, [*steps, *told(past, past.facts(subject, positions)), *pod_steps(pods, at)], group)

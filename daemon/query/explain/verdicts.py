@@ -15,6 +15,8 @@ def causes(answer: Explanation) -> list[str]:
         who = "An earlier pod of this name" if answer.subject.startswith("pod/") else "A pod of it"
         gainer = f" for {eviction.for_job}" if eviction.for_job else ""
         found.append(f"{who} was evicted by {eviction.action}{gainer}.")
+    elif eviction and not eviction.by_tephra and eviction.subject != answer.subject:
+        found.append(f"It lost {eviction.subject} at {eviction.at:%Y-%m-%dT%H:%M:%SZ}: {eviction.cause}.")
     if revert:
         limit = lasting(round(revert.limit * SECOND))
         why = f"at the {limit} limit" if revert.cause == "timeout" else f"({revert.cause.replace('-', ' ')})"

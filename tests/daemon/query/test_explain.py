@@ -102,6 +102,46 @@ def test_a_pod_that_someone_else_deleted_was_not_evicted_by_tephra(ask):
     assert query.explain("node/b").state == "deleted"
 
 
+@pytest.mark.parametrize(
+    ("manifests", "loss"),
+    [
+        (
+            [node("a"), gang("train", pods=1, delete_at="10h")],
+            "pod/default/train-0 at 2026-01-01T10:00:00Z: a user, a controller or a drain deleted it.",
+        ),
+        (
+            [node("a", delete_at="10h"), job("train", pods=2)],
+            "pod/default/train-main-0 at 2026-01-01T10:00:00Z: its node a was deleted.",
+        ),
+    ],
+)
+def test_a_job_whose_pods_someone_else_removed_waits_from_their_end_and_says_so(ask, manifests, loss):
+    query = ask(World(*manifests), "10h5m")
+
+    answer = query.explain("job/train")
+    assert answer.reason.startswith("Waiting 4m59s")
+    assert answer.reason.endswith(f" It lost {loss}")
+    assert (answer.eviction.by_tephra, answer.wait.seconds, query.jobs().jobs[0].waited) == (False, 299, 299)
+    assert query.explain("job/train", "9h").eviction is None
+
+
+def test_a_gang_waits_from_the_loss_that_broke_it(ask):
+    members = [pod(name, group="g", delete_at=end) for name, end in (("spare", "1m"), ("one", "10m"), ("two", "20m"))]
+    answer = ask(World(node("a"), group("g", min_member=2), members), "30m").explain("job/g")
+    assert (answer.job.waited, answer.eviction.subject) == (20 * 60 - 1, "pod/default/two")
+
+
+def test_the_pods_that_a_controller_deletes_after_an_eviction_do_not_hide_it(ask):
+    restart = {"policies": [{"event": "PodEvicted", "action": "RestartJob"}]}
+    world = World(
+        *(PREEMPTING, node("a", cpu=4), priority_class("high", 100)),
+        *(job("low", pods=2, cpu=2, spec=restart), job("rush", cpu=2, priority_class="high", at="10m")),
+    )
+    answer = ask(world, "15m").explain("job/low")
+    assert any("not by Tephra" in moment.text for moment in answer.timeline)
+    assert answer.eviction.for_job == "job/default/rush"
+
+
 def test_a_reservation_tells_its_expected_start_and_those_behind_it_are_told_whose_it_is(ask):
     world = World(
         *(config(arguments={"allocate": {"reserve-after": "1m"}}), node("a", cpu=8)),
