@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
+from weakref import WeakKeyDictionary
 
 from prometheus_client import Metric
 
@@ -11,10 +12,14 @@ from ...events.resources import CPU, MEMORY, PODS, Amounts, Resources, accumulat
 from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
 from ...projections.jobs import JobRecord
+from ...projections.tasks import State
 from ..scheduler.decide import queue_reports
 
 JOBS_WITH_SERIES = 5000
 """Waiting jobs come first. More would swamp Prometheus, and hold up the next session."""
+
+_last_seen_running: WeakKeyDictionary[JobRecord, Millis] = WeakKeyDictionary()
+"""By a scrape. The cache forgets that a job ever ran once its pods are gone."""
 
 
 class Families:
@@ -41,6 +46,7 @@ def read_gauges(cache: Cache, now: Millis, prefix: str, retries: Mapping[str, in
     families = Families()
     waiting = [job for job in cache.jobs.values() if job.group and job.waits]
     others = (job for job in cache.jobs.values() if job.group and job.allocated and not job.waits)
+    _last_seen_running.update((job, now) for job in cache.jobs.values() if _runs(job))
     _add_queues(families, cache, now, prefix, waiting)
     for job in [*waiting[:JOBS_WITH_SERIES], *islice(others, max(JOBS_WITH_SERIES - len(waiting), 0))]:
         _add_job(families, cache, prefix, job, retries.get(job.key, 0))
@@ -82,11 +88,20 @@ def _add_queues(families: Families, cache: Cache, now: Millis, prefix: str, wait
         families.add(f"{prefix}queue_overused", "Whether it has all it deserves", report.overused, queue_name=name)
 
 
+def _runs(job: JobRecord) -> bool:
+    return job.ready_count - job.counts[State.HELD] >= job.quorum
+
+
 def _waiting_since(job: JobRecord) -> Millis:
-    """A job that has started waits only since its oldest pending pod appeared."""
-    if job.pending and job.ready_count:
-        return min(task.pod.created for task in job.pending.values())
-    return job.created
+    """As `tephra jobs` counts, nearly: the cache does not keep when a pod ended, but its successor comes soon after."""
+    ran_until = _last_seen_running.get(job, 0)
+    has_other_pods = len(job.tasks) > len(job.pending) + job.counts[State.HELD]
+    if not (ran_until > job.created or job.marks.evicted or has_other_pods):
+        return job.created
+    oldest_pending = min((task.pod.created for task in job.pending.values()), default=0)
+    if _runs(job):
+        return oldest_pending
+    return max(oldest_pending, ran_until) or job.admitted_at or job.created
 
 
 def _add_amounts(families: Families, stem: str, queue: str, amounts: Amounts, known: Iterable[str]) -> None:
