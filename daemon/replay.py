@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ..events.encoding import read_entries
 from ..events.errors import BadInput
 from ..events.events import SESSION, SNAPSHOT, Decided, Entry
-from ..events.log import EventLog
+from ..events.log import EventLog, Overtaken
 from ..events.time import Millis
 from ..projections.cache import Cache
 from .collector import rare_collections
@@ -42,6 +42,8 @@ class Replay:
     """Sessions that another version of the engine recorded, and this one decides otherwise."""
     divergences: list[Divergence] = field(default_factory=list)
     """The first few of each sort."""
+    dropped: int = 0
+    """Messages that retention took before they were read."""
 
     def note(self, divergence: Divergence) -> None:
         if divergence.other_engine:
@@ -57,8 +59,8 @@ async def walk(log: EventLog, start: int | None = None) -> AsyncIterator[tuple[C
 
     `start` is where a snapshot begins; by default the walk begins with the first message that is kept.
     """
-    first, _ = await log.bounds()
-    cache = Cache() if (start or first) == 1 else None
+    start = start or (await log.bounds())[0]
+    cache = Cache() if start == 1 else None
     policy = None
     async for entry in read_entries(log, start):
         if cache is None:
@@ -75,7 +77,7 @@ async def replay(log: EventLog, start: int | None = None, progress: Callable[[in
     """What was recorded is folded, so one divergence causes no others. `progress` gets positions."""
     result = Replay()
     with rare_collections():
-        async for cache, entry in walk(log, start):
+        async for cache, entry in _walk_past_retention(log, start, result):
             if entry.kind != SNAPSHOT:
                 result.events += len(entry.events)
             if entry.kind == SESSION and isinstance(recorded := entry.events[0], Decided):
@@ -86,3 +88,15 @@ async def replay(log: EventLog, start: int | None = None, progress: Callable[[in
             if progress:
                 progress(entry.position)
     return result
+
+
+async def _walk_past_retention(log: EventLog, start: int | None, result: Replay) -> AsyncIterator[tuple[Cache, Entry]]:
+    """Retention leaves a snapshot first, so a walk that it has overtaken can begin again there."""
+    while True:
+        try:
+            async for step in walk(log, start):
+                yield step
+            return
+        except Overtaken as overtaken:
+            result.dropped += overtaken.first - overtaken.position
+            start = overtaken.first

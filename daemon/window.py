@@ -21,6 +21,8 @@ class Window:
     """When the log begins. Times in reports count from it."""
     start: Millis
     end: Millis
+    first_position: int
+    """Reading begins here or at a later snapshot, so that what retention drops meanwhile is noticed."""
     last_position: int
     """What is appended to the log after the window was chosen is not in it."""
 
@@ -38,12 +40,12 @@ class Window:
             raise BadInput(f"{format_instant(end)} is too early: {span}", "--to")
         if start is not None and end is not None and end < start:
             raise BadInput("it is before --from", "--to")
-        return cls(origin, max(start or origin, origin), latest if end is None else min(end, latest), last)
+        return cls(origin, max(start or origin, origin), latest if end is None else min(end, latest), first, last)
 
     async def walk(self, log: EventLog) -> AsyncIterator[tuple[Cache, Entry | None]]:
         """Each entry with the cache as it stood just before, and last of all the final cache alone."""
         cache = Cache()
-        async for cache, entry in walk(log, await self._snapshot_before(log)):
+        async for cache, entry in walk(log, await self._snapshot_before(log) or self.first_position):
             if entry.at > self.end or entry.position > self.last_position:
                 break
             if entry.at >= self.start:

@@ -6,10 +6,20 @@ import msgspec
 
 from .events import SNAPSHOT, Entry, Event
 from .frames import FORMAT, UNREADABLE, Frame, digest_of, seal, unseal
-from .log import MAX_MESSAGE_BYTES, DamagedLog, EventLog, Message, UnknownFormat
+from .log import MAX_MESSAGE_BYTES, DamagedLog, EventLog, Message, Overtaken, UnknownFormat
 from .packing import pack, unpack
 
-__all__ = ["DamagedLog", "Decoder", "Encoder", "Head", "UnknownFormat", "head_of", "latest_snapshot", "read_entries"]
+__all__ = [
+    "DamagedLog",
+    "Decoder",
+    "Encoder",
+    "Head",
+    "UnknownFormat",
+    "head_of",
+    "latest_snapshot",
+    "read_entries",
+    "read_messages",
+]
 
 _ROOM = MAX_MESSAGE_BYTES - 1024
 """What a frame's own fields leave for its content."""
@@ -121,16 +131,29 @@ def _missing(position: int, found: int) -> DamagedLog:
 
 async def read_entries(log: EventLog, start: int | None = None, follow: bool = False) -> AsyncIterator[Entry]:
     """The complete entries from the one that begins at `start`, or from the first that is kept."""
-    first, last = await log.bounds()
     decoder = Decoder()
-    async for message in log.read(start or first, follow):
-        if start and not decoder.head.position and message.position != start:
-            raise _missing(start, message.position)
+    async for message in read_messages(log, start, follow):
         if (entry := decoder.feed(message)) is not None:
             yield entry
-    expected = decoder.head.position + 1 if decoder.head.position else start or first
-    if expected <= last:
-        raise DamagedLog(expected, "the message is missing, and so are all after it")
+
+
+async def read_messages(log: EventLog, start: int | None = None, follow: bool = False) -> AsyncIterator[Message]:
+    """As `log.read`, but raises `DamagedLog` at a gap: an `Overtaken` if retention has made it."""
+    first, last = await log.bounds()
+    expected = start
+    async for message in log.read(start or first, follow):
+        if expected and message.position != expected:
+            raise await _explained(log, _missing(expected, message.position))
+        expected = message.position + 1
+        yield message
+    if (expected := expected or first) <= last:
+        raise await _explained(log, DamagedLog(expected, "the message is missing, and so are all after it"))
+
+
+async def _explained(log: EventLog, gap: DamagedLog) -> DamagedLog:
+    first, last = await log.bounds()
+    # Retention always keeps the last message.
+    return Overtaken(gap.position, first) if gap.position < first <= last else gap
 
 
 async def latest_snapshot(log: EventLog, before: int | None = None) -> int | None:

@@ -37,6 +37,14 @@ class UnknownFormat(DamagedLog):
     """The message is intact, but of a format that this version cannot read. Never write on after it."""
 
 
+class Overtaken(DamagedLog):
+    """The log is healthy, but what a reader was to read next has been dropped. It now begins at `first`."""
+
+    def __init__(self, position: int, first: int) -> None:
+        super().__init__(position, f"retention dropped positions {position} to {first - 1} before they were read")
+        self.first = first
+
+
 class EventLog(Protocol):
     """Every method may raise `LogUnavailable`, and works again once the log is back."""
 

@@ -30,7 +30,7 @@ from ...events.events import (
     SetAside,
     Snapshot,
 )
-from ...events.log import EventLog
+from ...events.log import EventLog, Overtaken
 from ...events.objects import KINDS, AnyObject
 from ...events.pods import Pod
 from ...events.resources import format_resources
@@ -41,7 +41,7 @@ from ..query.times import TIME_HELP
 from .event_filter import ObjectFilter
 from .moments import instant_in, warn_if_outside
 from .options import Format, LogAccess, LogAddress, Output, with_log_access
-from .terminal import flush, print_json, say
+from .terminal import flush, print_json, say, warn
 
 _KINDS = (*KINDS, SESSION, OUTCOME, CONFIG, WRITER, SNAPSHOT)
 
@@ -114,14 +114,12 @@ def _known_kinds(written: list[str]) -> set[str]:
 
 
 async def _select(log: EventLog, selection: _Selection, follow: bool) -> AsyncIterator[Entry]:
-    opening = True
-    async for entry in read_entries(log, follow=follow):
+    async for entry, opening in _read(log, follow):
         if selection.until is not None and entry.at > selection.until:
             return
         found = entry.events
         if entry.kind == SNAPSHOT and not opening and SNAPSHOT not in selection.kinds:
             found = found[:1]
-        opening = False
         if selection.subject:
             found = [kept for event in found if (kept := selection.subject.keep(event)) is not None]
         recent = selection.since is None or entry.at >= selection.since
@@ -129,6 +127,21 @@ async def _select(log: EventLog, selection: _Selection, follow: bool) -> AsyncIt
             yield msgspec.structs.replace(entry, events=found)
     if selection.subject:
         selection.subject.check_found()
+
+
+async def _read(log: EventLog, follow: bool) -> AsyncIterator[tuple[Entry, bool]]:
+    """Each entry, and whether reading began with it."""
+    start = None
+    while True:
+        opening = True
+        try:
+            async for entry in read_entries(log, start, follow):
+                yield entry, opening
+                opening = False
+            return
+        except Overtaken as overtaken:
+            warn([overtaken.cause])
+            start = overtaken.first
 
 
 def _time(instant: Millis) -> str:

@@ -13,7 +13,7 @@ import typer
 
 from ...adapters.logs import Mode, open_log, redact
 from ...events.errors import BadInput
-from ...events.log import DamagedLog, EventLog, LogUnavailable, UnknownFormat
+from ...events.log import DamagedLog, EventLog, LogUnavailable, Overtaken, UnknownFormat
 from ...events.time import Millis, parse_duration
 from .terminal import Failed
 
@@ -61,6 +61,8 @@ class LogAccess:
                 yield log
         except (UnknownFormat, LogUnavailable) as error:
             raise BadInput(str(error), redact(address)) from None
+        except Overtaken as error:
+            raise BadInput(f"{error.cause}; try again, or begin later with --from", redact(address)) from None
         except DamagedLog as error:
             raise Failed(f"{redact(address)}: the log is damaged at {error}") from None
 

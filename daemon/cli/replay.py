@@ -11,7 +11,7 @@ from ...events.events import Decided
 from ...events.time import format_instant
 from .. import replay as replayer
 from .options import Format, LogAccess, LogAddress, Output, with_log_access
-from .terminal import Failed, counted, flush, print_json, progress_bar, say
+from .terminal import Failed, counted, flush, print_json, progress_bar, say, warn
 
 _SESSIONS_SHOWN = 5
 _LINES_SHOWN = 20
@@ -29,6 +29,8 @@ def replay(log: LogAddress, output: Output = Format.TEXT, *, access: LogAccess) 
       tephra demo --log demo.db && tephra replay demo.db
     """
     result = asyncio.run(_replay(log, access))
+    if result.dropped:
+        warn([f"retention dropped {counted(result.dropped, 'message')} meanwhile; replay went on from what is kept"])
     if output is Format.JSON:
         print_json(replay_as_json(result))
     else:

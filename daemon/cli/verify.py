@@ -1,10 +1,11 @@
 """`tephra verify`."""
 
 import asyncio
+from contextlib import suppress
 
 from ...adapters.logs import redact
-from ...events.encoding import head_of, read_entries
-from ...events.log import DamagedLog, UnknownFormat
+from ...events.encoding import Head, head_of, read_entries
+from ...events.log import DamagedLog, EventLog, Overtaken, UnknownFormat
 from ..journal import opening_state
 from .options import Format, LogAccess, LogAddress, Output, with_log_access
 from .terminal import counted, print_json, progress_bar, say
@@ -25,17 +26,8 @@ def verify(log: LogAddress, output: Output = Format.TEXT, *, access: LogAccess) 
 
 async def _verify(address: str, access: LogAccess, output: Format) -> None:
     async with access.open(address) as log:
-        first, _ = await log.bounds()
-        head = await head_of(log)
-        events, opened = 0, first == 1
         try:
-            with progress_bar("Verifying", head.position - first + 1) as advance:
-                async for entry in read_entries(log):
-                    if not opened:
-                        opening_state(entry)
-                        opened = True
-                    events += len(entry.events) if entry.position <= head.position else 0
-                    advance(entry.position - first, f"position {entry.position:,}")
+            first, head, events = await _check_what_is_kept(log)
         except DamagedLog as damage:
             if output is Format.JSON and not isinstance(damage, UnknownFormat):
                 print_json({"intact": False, "position": damage.position, "cause": damage.cause})
@@ -47,3 +39,24 @@ async def _verify(address: str, access: LogAccess, output: Format) -> None:
     else:
         extent = f"{counted(events, 'event')} at positions {first} to {head.position}"
         say(f"{redact(address)} is intact: {extent}.", f"The last hash is {head.digest}.")
+
+
+async def _check_what_is_kept(log: EventLog) -> tuple[int, Head, int]:
+    """The first position, the head, and how many events lie between them."""
+    while True:
+        first, _ = await log.bounds()
+        head = await head_of(log)
+        with suppress(Overtaken):  # All that was checked is then gone.
+            return first, head, await _count_events(log, first, head.position)
+
+
+async def _count_events(log: EventLog, first: int, last: int) -> int:
+    events, opened = 0, first == 1
+    with progress_bar("Verifying", last - first + 1) as advance:
+        async for entry in read_entries(log, first):
+            if not opened:
+                opening_state(entry)
+                opened = True
+            events += len(entry.events) if entry.position <= last else 0
+            advance(entry.position - first, f"position {entry.position:,}")
+    return events

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from ...events.encoding import Decoder, Encoder, Head
+from ...events.encoding import Decoder, Encoder, Head, read_messages
 from ...events.events import SNAPSHOT, Entry
 from ...events.log import DamagedLog, EventLog
 from ...projections.snapshot import take_snapshot
@@ -45,9 +45,8 @@ async def export_log(source: EventLog, target: EventLog, window: Window, anonymi
 async def _copy(source: EventLog, target: EventLog, window: Window) -> Exported:
     """Byte for byte, so that the hashes of the copy vouch for the original."""
     exported, decoder, held = Exported(), Decoder(), []
-    first, _ = await source.bounds()
-    opened = first == 1
-    async for message in source.read(first):
+    opened = window.first_position == 1
+    async for message in read_messages(source, window.first_position):
         held.append(message)
         if entry := decoder.feed(message):
             if not opened:
@@ -61,7 +60,9 @@ async def _copy(source: EventLog, target: EventLog, window: Window) -> Exported:
         if message.position == window.last_position:
             await target.append(held)
             return exported
-    raise DamagedLog(max(decoder.head.position + 1, first), "the message is missing, and so are all after it")
+    raise DamagedLog(
+        max(decoder.head.position + 1, window.first_position), "the message is missing, and so are all after it"
+    )
 
 
 async def _entries(log: EventLog, window: Window) -> AsyncIterator[Entry]:

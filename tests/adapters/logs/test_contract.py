@@ -8,7 +8,7 @@ from tephra.adapters.logs import MemoryLog, open_log
 from tephra.events.encoding import Encoder, Head, head_of, latest_snapshot, read_entries
 from tephra.events.errors import BadInput
 from tephra.events.events import Announced, Entry, Listed, Snapshot
-from tephra.events.log import MAX_MESSAGE_BYTES, DamagedLog, Fenced, Message
+from tephra.events.log import MAX_MESSAGE_BYTES, DamagedLog, Fenced, Message, Overtaken
 from tests.support.logs import messages, read_all, take
 
 
@@ -124,7 +124,7 @@ async def test_only_a_snapshot_stored_to_its_end_counts(log):
     assert [entry.position async for entry in read_entries(log)] == [1, 4, 7, 10]
     await log.drop_before(5)
     assert [entry.kind async for entry in read_entries(log)] == ["snapshot", "writer"]
-    with pytest.raises(DamagedLog, match="position 2: the message is missing"):
+    with pytest.raises(Overtaken, match="position 2: retention dropped positions 2 to 4"):
         await anext(read_entries(log, 2))
 
 

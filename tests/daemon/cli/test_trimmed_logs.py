@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from tephra.adapters.logs import open_log
+from tephra.adapters.logs.stored import StoredLog
 from tephra.events.encoding import latest_snapshot
 from tests.support.cli import tephra
 from tests.support.world import World, job, node
@@ -53,4 +54,50 @@ def test_a_log_that_has_lost_its_beginning_otherwise_is_damaged(world, address, 
         assert result.status == 1
         assert "damaged at position 5: the log's beginning is gone" in result.err
     assert tephra("verify", address, "-o", "json").json["intact"] is False
+    assert not list(tmp_path.glob("copy.db*"))
+
+
+@pytest.fixture(params=[1, 4])
+def overtaken(request, world, snapshots, address, monkeypatch):
+    """A log that retention trims to its last snapshot just as a reader is to get an early message."""
+    asyncio.run(world.save(address))
+    read = StoredLog.read
+
+    async def read_while_trimmed(log, start, follow=False):
+        async for message in read(log, start, follow):
+            if message.position == request.param and start == 1:
+                await drop_before(address, snapshots[1])
+                if request.param > 1:
+                    yield message
+                async for kept in read(log, message.position + 1, follow):
+                    yield kept
+                return
+            yield message
+
+    monkeypatch.setattr(StoredLog, "read", read_while_trimmed)
+    return address
+
+
+def test_a_replay_that_retention_overtakes_goes_on(overtaken):
+    result = tephra("replay", overtaken, "-o", "json")
+    assert (result.status, result.json["diverged"]) == (0, 0)
+    assert result.json["sessions"] > 0
+    assert result.err.startswith("warning: retention dropped ")
+
+
+def test_events_that_retention_overtakes_go_on(overtaken):
+    result = tephra("events", overtaken)
+    assert result.status == 0
+    assert "default/third-main-0 Running" in result.out
+
+
+def test_a_check_that_retention_overtakes_begins_again(overtaken):
+    assert tephra("verify", overtaken) == tephra("verify", overtaken)
+
+
+@pytest.mark.parametrize("flags", [(), ("--anonymize",)])
+def test_an_export_that_retention_overtakes_says_just_that(overtaken, tmp_path, flags):
+    result = tephra("export", overtaken, tmp_path / "copy.db", *flags)
+    assert result.status == 2
+    assert result.err.startswith(f"{overtaken}: retention dropped positions ")
     assert not list(tmp_path.glob("copy.db*"))
