@@ -12,7 +12,7 @@ from .job import Job
 from .network.scout import Scout
 from .node_choice import SET_ASIDE, Choice
 from .patience import PODS_DUE_AFTER
-from .queue_room import Breach, breach, shortfall
+from .queue_room import Breach, breach, breach_by_minimum, shortfall
 from .session import Session, Step
 
 MOST_COMMANDS = 1000
@@ -117,6 +117,9 @@ class Turn(Scout):
         counts, personal = dead_ends.tally(session, task, within)
         self.personal |= personal
         if self.reason:
+            return
+        if capped := breach_by_minimum(session, job):
+            self.reason = capped.reason
             return
         if session.witness:
             session.witness.found_no_node(session, task, within)

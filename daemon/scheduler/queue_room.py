@@ -6,6 +6,7 @@ from ...events.reasons import Cause, Reason, Shortfall
 from ...events.resources import Amounts
 from ...projections.tasks import Task
 from .hooks import Limit
+from .job import Job
 from .session import Session
 from .set_aside import Hold
 
@@ -48,4 +49,19 @@ def breach(session: Session, task: Task, *, beyond_share: bool = False) -> Breac
         held, hold = session.set_aside.in_queue(task, limit.queue)
         if hold and (short := shortfall(wanted, limit.amounts, limit.queue.allocated, held)):
             return Breach(limit, short, hold)
+    return None
+
+
+def breach_by_minimum(session: Session, job: Job) -> Breach | None:
+    """A limit that no new node would raise, and that has no room for the rest of the gang's minimum."""
+    missing = job.min_member - job.ready - job.pipelined
+    if missing < 2 or not session.tiers.readiness:
+        return None
+    for limit in session.tiers.limits(job.queue):
+        taken = limit.queue.allocated
+        if not limit.grows_with_cluster and shortfall(job.record.requested, limit.amounts, taken):
+            footprints = [task.pod.shape.footprint for task in job.unseated()]
+            least = {name: sum(sorted(each.get(name, 0) for each in footprints)[:missing]) for name in limit.amounts}
+            if short := shortfall({name: n for name, n in least.items() if n}, limit.amounts, taken):
+                return Breach(limit, short)
     return None

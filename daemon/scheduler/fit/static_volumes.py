@@ -71,6 +71,10 @@ class Shelf:
             np.minimum.at(picks, self._reach.rows, offers)
         return picks
 
+    def has_one_for(self, claim: Claim, taken: Collection[str]) -> bool:
+        """Whether any suits and is not taken, even if no node of today can reach it."""
+        return any(self.volumes[place].name not in taken for place in np.flatnonzero(self._suiting(claim)))
+
     def _suiting(self, claim: Claim) -> Mask:
         key = (claim.size, claim.access_modes, claim.volume_mode, claim.attributes_class, claim.selector)
         if key not in self._suitable:

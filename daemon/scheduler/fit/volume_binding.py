@@ -96,7 +96,8 @@ class VolumeBinding:
                 others[table.rows[plan.pinned]] = False
             yield Refusal(others, f"not {plan.pinned}, where claim {claim.name} is being provisioned", personal=True)
         if storage_class.provisioner in ("", _NO_PROVISIONER):
-            yield Refusal(unmatched, f"without a free volume for claim {claim.name}", personal=True)
+            why = f"without a free volume for claim {claim.name}"
+            yield Refusal(unmatched, why, personal=True, whatever_the_node=not self._has_a_volume_somewhere(plan))
             return
         if storage_class.allowed_topologies:
             allowed = matching(table, [NodeTerm(selector) for selector in storage_class.allowed_topologies])
@@ -104,6 +105,11 @@ class VolumeBinding:
             yield Refusal(unmatched & ~allowed, why, personal=True)
         if claim.size and is_reported(self._cache, storage_class):
             yield self._too_little_storage(claim, unmatched)
+
+    def _has_a_volume_somewhere(self, plan: _Plan) -> bool:
+        if plan.picks is None or plan.matched.any():
+            return bool(plan.volumes)
+        return Shelf.of(self._cache, plan.claim.storage_class).has_one_for(plan.claim, self._assumed.taken)
 
     def _too_little_storage(self, claim: Claim, unmatched: Mask) -> Refusal:
         size = min(claim.size, LARGEST)

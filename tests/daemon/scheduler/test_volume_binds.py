@@ -59,3 +59,15 @@ def test_a_gang_starts_after_a_revert_that_left_one_member_tied_to_a_node():
     world = World(node("n-0"), node("n-1"), node("n-2"), flaky, group("g", min_member=2), members)
     world.run("1m")
     assert world.placed("g") == ["n-1", "n-2"]
+
+
+def test_more_nodes_help_a_claim_without_a_provisioner_only_if_some_volume_suits_it():
+    local = storage_class("local", provisioner="kubernetes.io/no-provisioner")
+    world = World(node("a"), local, claim("data", storage_class="local"), pod("p", claims=["data"]))
+    world.settle()
+    assert not world.why("p").more_nodes_help
+
+    in_pool = {"matchExpressions": [{"key": "pool", "operator": "In", "values": ["empty"]}]}
+    world.add(volume("disk", storage_class="local", nodeAffinity={"required": {"nodeSelectorTerms": [in_pool]}}))
+    world.settle()
+    assert world.why("p").more_nodes_help

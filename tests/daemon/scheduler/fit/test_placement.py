@@ -129,3 +129,11 @@ def test_a_surplus_pod_does_not_wait_behind_one_whose_room_is_being_released():
     world.run("11m")
     assert [world.pod(f"g-{index}")["boundAt"] for index in range(3)] == [0, 605, 10]
     world.check_replay()
+
+
+@pytest.mark.parametrize(("min_member", "cause"), [(2, Cause.NO_NODES), (3, Cause.CAPABILITY)])
+def test_more_nodes_help_a_gang_only_if_its_minimum_is_within_its_queues_capability(min_member, cause):
+    team = [queue("team", capability={"cpu": 4}), gang("g", pods=3, min_member=min_member, cpu=2, queue="team")]
+    world = World(with_plugins("capacity"), node("a", cpu=1), team)
+    world.settle()
+    assert (world.why("g").cause, world.why("g").more_nodes_help) == (cause, cause == Cause.NO_NODES)
