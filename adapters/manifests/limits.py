@@ -7,6 +7,8 @@ OBJECT_BYTES = 16 * MIB
 """Of one object, aliases expanded. The API server stores none above 1.5 MiB."""
 ALIAS_BYTES = 512 * MIB
 """What all the aliases of a file may stand for."""
+UNCHECKED_ALIAS_BYTES = MIB
+"""Past this, all the aliases of the file are counted before any more of its objects are used."""
 VALUE_BYTES = 16
 """What a YAML value counts for beside its text, so that many small ones are bounded too."""
 DEPTH = 100

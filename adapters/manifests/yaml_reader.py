@@ -1,6 +1,7 @@
 """Builds values from libyaml's events, one list item at a time and within the limits."""
 
 import io
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import islice
@@ -34,13 +35,23 @@ class _Anchor(NamedTuple):
 
 def read_yaml(data: bytes, file: str, first_line: int = 1) -> Iterator[Parsed]:
     try:
-        yield from _Reader(data, file, first_line).documents()
+        yield from _with_aliases_checked(data, file, first_line)
     except yaml.MarkedYAMLError as error:
         line, cause = _explain(error, data, first_line)
         raise BadInput(cause, f"{file}:{line}") from None
     except yaml.reader.ReaderError as error:
         line = first_line + data.count(b"\n", 0, error.position)
         raise BadInput("a control character is not allowed in YAML", f"{file}:{line}") from None
+
+
+def _with_aliases_checked(data: bytes, file: str, first_line: int) -> Iterator[Parsed]:
+    """An alias is quick to read and slow to use, so a file that makes much of them is first read to its end."""
+    reader, checked = _Reader(data, file, first_line), False
+    for parsed in reader.documents():
+        if not checked and reader.aliased > limits.UNCHECKED_ALIAS_BYTES:
+            deque(_Reader(data, file, first_line).documents(), maxlen=0)
+            checked = True
+        yield parsed
 
 
 def _explain(error: yaml.MarkedYAMLError, data: bytes, first_line: int) -> tuple[int, str]:
@@ -74,7 +85,7 @@ class _Reader:
         self._first_line = first_line
         self._anchors: dict[str, _Anchor] = {}
         self._size = 0
-        self._aliased = 0
+        self.aliased = 0
         self._deepest = 0
 
     def documents(self) -> Iterator[Parsed]:
@@ -171,8 +182,8 @@ class _Reader:
             cause = f"no anchor &{event.anchor} is complete before this point of the document"
             raise self._error(cause + suggest(event.anchor, self._anchors), self._line(event))
         self._grow(event, anchor.size, depth + anchor.height)
-        self._aliased += anchor.size
-        if self._aliased > limits.ALIAS_BYTES:
+        self.aliased += anchor.size
+        if self.aliased > limits.ALIAS_BYTES:
             raise self._error(limits.TOO_MANY_ALIASES, self._line(event))
         return anchor.value, anchor.inside
 

@@ -186,6 +186,20 @@ def test_a_file_past_a_limit_is_refused(saved, name):
     assert refusal(saved(content)).endswith(cause)
 
 
+def aliasing(objects):
+    """Each of them expands to 2 MiB."""
+    return f"---\nkind: Pod\na: &a {'x' * 2**14}\nb: [{'*a, ' * 128}]\n" * objects
+
+
+def test_too_many_aliases_are_refused_before_any_is_used():
+    with pytest.raises(BadInput, match=limits.TOO_MANY_ALIASES):
+        next(parse_documents(aliasing(300), "f"))
+
+
+def test_many_aliases_within_the_limit_are_read_once_each():
+    assert len(bodies(aliasing(20))) == 20
+
+
 def test_a_file_too_large_is_refused_unread(saved, tmp_path):
     with (tmp_path / saved("")).open("wb") as sparse:
         sparse.truncate(limits.FILE_BYTES + 1)
