@@ -1,0 +1,87 @@
+"""What sessions decided, and the cluster refused, as facts about each object that it concerns."""
+
+from ..events.batch import Group
+from ..events.commands import Admit, Bind, BindVolumes, Command, Evict
+from ..events.events import Answered
+from ..events.history import FactKind, Life, Standpoint
+from ..events.marks import Marks
+from ..events.pods import Pod
+from .history_lives import Lives
+from .history_rows import Rows, as_json, subject_of
+from .history_words import room_state
+from .jobs import LONE
+
+
+class Decisions:
+    def __init__(self, standpoint: Standpoint, rows: Rows, lives: Lives) -> None:
+        self._point, self._rows, self._lives = standpoint, rows, lives
+
+    def see_command(self, command: Command) -> None:
+        if isinstance(command, Admit):
+            job = self._lives.by_key[Group.kind].get(command.job)
+            unusual = [f"queue/{job.queue}"] if job and command.how not in ("vote", "unchecked") else []
+            self._tell("admitted", command, f"job/{command.job}", *unusual)
+            return
+        pod, shadow = self._lives.by_uid.get(command.uid), self._point.shadow
+        if pod is None:
+            return
+        self._rows.save(pod)
+        if isinstance(command, Bind | BindVolumes):
+            self._place(pod, command)
+            return
+        subjects = [f"pod/{pod.key}", f"node/{command.node}", *([f"job/{pod.job}"] if pod.job else [])]
+        if isinstance(command, Evict):
+            pod.evicted = None if shadow else self._rows.at
+            subjects += [subject_of(Group.kind, command.for_job)] if command.for_job else []
+            subjects += (f"queue/{name}" for name in (pod.queue, command.for_queue) if name)
+            self._tell("evicted", command, *dict.fromkeys(subjects))
+        else:
+            pod.placed_by_session = 0
+            self._tell("reverted", command, *subjects, *(f"claim/{claim.key}" for claim in command.claims))
+
+    def _place(self, pod: Life, command: Bind | BindVolumes) -> None:
+        # A pod that held its node got it in the session that made the hold.
+        if isinstance(command, BindVolumes) or not pod.placed_by_session or self._point.shadow:
+            pod.placed_by_session = self._rows.position
+        if job := self._lives.by_key[Group.kind].get(pod.job):
+            job.last_told = job.room = ""
+            self._rows.save(job)
+        subjects = [f"pod/{pod.key}", *([f"job/{pod.job}"] if pod.job else [])]
+        if isinstance(command, BindVolumes):
+            self._tell("held", command, *subjects, *(f"claim/{v.claim.key}" for v in command.volumes))
+        elif self._point.shadow:
+            self._tell("bound", command, *subjects)
+
+    def see_refusal(self, answer: Answered) -> None:
+        life = self._lives.by_uid.get(answer.uid)
+        if life is None:
+            return
+        if answer.type == Evict.type:
+            life.evicted = None
+        elif answer.type == Bind.type:
+            life.placed_by_session = 0
+        self._rows.save(life)
+        words = f"the {answer.type} of {life.key} is refused: {answer.detail or 'no cause was given'}"
+        for subject in (subject_of(life.kind, life.key), *([f"job/{life.job}"] if life.job else [])):
+            self._rows.note(subject, "refused", words)
+
+    def see_marks(self, marks: Marks) -> None:
+        subject = subject_of(Group.kind, marks.job)
+        kind = Pod.kind if marks.job.endswith(LONE) else Group.kind
+        life = self._lives.by_key[kind].get(marks.job.removesuffix(LONE))
+        state, room = "|".join(marks.reason.kind) if marks.reason else "", room_state(marks)
+        if marks.reason and (life is None or state != life.last_told):
+            self._rows.note(subject, "waiting", as_json(marks.reason))
+        if life is None:
+            return
+        if room != life.room:
+            lapsed = "its reservation lapses, having gained nothing for too long"
+            ended = lapsed if marks.lapsed_at == self._rows.at else "the room set aside for it is released"
+            self._rows.note(subject, "kept" if marks.kept else "reserved", room or ended)
+        life.last_told, life.room = state, room
+        self._rows.save(life)
+
+    def _tell(self, kind: FactKind, command: Command, *subjects: str) -> None:
+        detail = as_json(command)
+        for subject in subjects:
+            self._rows.note(subject, kind, detail, self._point.shadow)
