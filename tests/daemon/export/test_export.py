@@ -50,8 +50,17 @@ def test_a_window_replays_by_itself_and_so_does_a_window_of_it(log, tmp_path, na
     assert tephra("verify", window).status == 0
     binds = tephra("whatif", window, "--output", "json").json["whatif"]["commands"]
     assert [command["at"] for command in binds] == [300, 900]
-    assert tephra("export", window, narrower, "--from", "-1s", *flags).status == 0
+    assert tephra("export", window, narrower, "--from", "-5m1s", *flags).status == 0
     assert 0 < replayed(narrower)["sessions"] < replayed(window)["sessions"]
+
+
+@pytest.mark.parametrize("flags", [("--from", "5m"), ("--from", "12m"), ("--anonymize",)])
+def test_a_window_keeps_its_quiet_end(log, tmp_path, flags):
+    window = tmp_path / "window.db"
+    assert tephra("export", log, window, "--to", "18m", *flags).status == 0
+    assert tephra("jobs", window, "--at", "2026-01-01T00:18:00Z").status == 0
+    assert tephra("jobs", window, "--at", "2026-01-01T00:18:01Z").status == 2
+    assert replayed(window)["diverged"] == 0
 
 
 def test_an_end_alone_keeps_the_original_hashes(log, tmp_path):
