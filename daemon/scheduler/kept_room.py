@@ -92,14 +92,17 @@ def _reason(job: Job) -> Reason:
 
 def _reseat_all(session: Session, job: Job, room: KeptRoom) -> bool:
     pending = job.record.pending
-    seated = all(seat.pod_uid in pending and reseat(session, pending[seat.pod_uid], seat.node) for seat in room.seats)
-    return seated and session.tiers.is_ready(job, pipelined=True) and keeps_together(session, job)
+    for seat in room.seats:
+        task = pending.get(seat.pod_uid)
+        if task is None or (not task.best_effort and breach(session, task, beyond_share=True)):
+            return False
+        if not reseat(session, task, seat.node):
+            return False
+    return session.tiers.is_ready(job, pipelined=True) and keeps_together(session, job)
 
 
 def reseat(session: Session, task: Task, node: str) -> bool:
-    """Pipeline a task on the node that was planned for it, if it still fits there and in its queues' hard limits."""
-    if not task.best_effort and breach(session, task, beyond_share=True):
-        return False
+    """Pipeline a task on the node that was planned for it, if it still fits there."""
     room = session.room
     row = room.table.rows.get(node)
     if row is None or not room.fits_on(task.pod.shape, room.future, row) or not session.nodes.passes(task, row):

@@ -114,7 +114,7 @@ class Rules:
         tasks = self._whole_gang(bid, job, task) if whole else tuple(unit)
         if not tasks or (bid.task.best_effort and not task.best_effort):
             return None
-        if not roughly and not all(map(self._is_available, tasks)):
+        if not roughly and not self._are_available(tasks):
             return None
         offered_by = self.offered_by(bid, tasks, tier, roughly=roughly)
         return Bundle(job, tasks, breaks, whole, offered_by) if offered_by else None
@@ -154,6 +154,12 @@ class Rules:
         if others and self.motive == "preempt" and job.priority >= bid.job.priority:
             return ()
         return (first, *others)
+
+    def _are_available(self, tasks: Sequence[Task]) -> bool:
+        """As in Volcano, reclaim leaves pods that are still starting. They go only with a member that runs."""
+        if self.action == "reclaim" and not any(task.state is State.RUNNING for task in tasks):
+            return False
+        return all(map(self._is_available, tasks))
 
     def _is_available(self, task: Task) -> bool:
         refused = task.setback is not None and not self.session.has_come(task.setback.retry_at)

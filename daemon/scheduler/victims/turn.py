@@ -1,7 +1,6 @@
 """One job's turn at others' room: a transaction that ends in evictions and kept room, or changes nothing."""
 
 from collections.abc import Hashable
-from enum import Enum, auto
 
 from ....events.commands import Evict
 from ....events.reasons import Cause, Reason
@@ -16,12 +15,6 @@ from .search import BEYOND_DESERVED, Search
 
 _MOST_RETRIES = 8
 """How often a search starts again without victims that would have come straight back."""
-
-
-class _Outcome(Enum):
-    EVICTED = auto()
-    FAILED = auto()
-    NOBODY_OFFERED = auto()
 
 
 class EvictingTurn:
@@ -59,22 +52,27 @@ class EvictingTurn:
         return list({task.likeness: task for task in waiting if self._rules.may_bid(task)}.values())
 
     def _search_tiers(self, bidders: list[Task], *, own: bool) -> bool:
-        for tier in range(len(self._rules.tiers)):
-            outcome = self._search(bidders, tier, own)
-            if outcome is _Outcome.EVICTED:
-                return True
-            if outcome is _Outcome.FAILED and not self._session.switches.whole_gang_eviction:
-                break  # As in Volcano, the first tier that offers anybody decides.
-        return False
+        return any(self._search(bidders, tier, own) for tier in range(len(self._rules.tiers)))
 
-    def _search(self, bidders: list[Task], tier: int, own: bool) -> _Outcome:
+    def _candidates(self, bid: Bid, tier: int, own: bool) -> list[Task]:
+        if own:
+            return [task for task in running(self._job) if task.priority < bid.task.priority]
+        return self._rules.candidates(bid, tier)
+
+    def _decided_nodes(self, bid: Bid, tier: int, own: bool) -> set[str]:
+        """Where tiers fall through as in Volcano, the first that offers anybody on a node decides there."""
+        earlier = () if self._session.switches.whole_gang_eviction else range(tier)
+        return {t.node for at in earlier for t in self._candidates(bid, at, own) if self._rules.bundle(bid, t, at)}
+
+    def _search(self, bidders: list[Task], tier: int, own: bool) -> bool:
         session, rules, job = self._session, self._rules, self._job
         barred: set[Hashable] = set()
 
         def gather(bid: Bid) -> list[Task]:
-            if own:
-                return [task for task in running(job) if task.priority < bid.task.priority]
-            return [task for task in rules.candidates(bid, tier) if not barred or self._kind(task) not in barred]
+            found = self._candidates(bid, tier, own)
+            if found and (decided := self._decided_nodes(bid, tier, own)):
+                found = [task for task in found if task.node not in decided]
+            return [task for task in found if self._kind(task) not in barred] if barred else found
 
         for _ in range(_MOST_RETRIES):
             search = Search(rules, job, tier, gather, self._largest_bundle)
@@ -84,7 +82,8 @@ class EvictingTurn:
             bundles = search.run(Gang(session, job, job.unseated()))
             self.personal |= search.personal
             if bundles is None:
-                return self._fail(f"evicting what may be evicted would not help: {search.shortage}")
+                self.why_not = f"evicting what may be evicted would not help: {search.shortage}"
+                return False
             returning = {self._kind(bundle.tasks[0]) for bundle in bundles if self._would_come_back(bundle)}
             most = session.switches.max_evictions_per_minute
             if most is not None and any(len(bundle.tasks) > most for bundle in bundles):
@@ -92,13 +91,12 @@ class EvictingTurn:
             elif returning:
                 barred |= returning
             else:
-                return self._commit(bundles)
+                self._commit(bundles)
+                return True
             session.undo(mark)
-        return self._fail("its victims could reclaim the room straight back") if barred else _Outcome.NOBODY_OFFERED
-
-    def _fail(self, why_not: str) -> _Outcome:
-        self.why_not = why_not
-        return _Outcome.FAILED
+        if barred:
+            self.why_not = "its victims could reclaim the room straight back"
+        return False
 
     def _kind(self, task: Task) -> Hashable:
         return (self._session.job(task.job).queue.name, task.pod.shape.key)
@@ -114,11 +112,10 @@ class EvictingTurn:
         seats = {task.likeness: task for task in job.awaiting.values() if is_preemptable(task)}
         return any(rules.offered_by(bid, (seat,), tier) for seat in seats.values() for tier in tiers)
 
-    def _commit(self, bundles: list[Bundle]) -> _Outcome:
+    def _commit(self, bundles: list[Bundle]) -> None:
         session, job = self._session, self._job
         kept_room.keep(session, job, [self._evictions(bundle) for bundle in bundles])
         session.set_aside.release(job)
-        return _Outcome.EVICTED
 
     def _evictions(self, bundle: Bundle) -> Batch:
         cause = {"action": self._rules.action, "for_job": self._job.key, "for_queue": self._job.queue.name}

@@ -363,3 +363,27 @@ def test_a_gang_too_large_for_the_brake_is_passed_over_for_a_smaller_victim():
     world.run("5m")
     assert evicted(world) == ["one-main-0"]
     assert world.why("claim-1").detail == "the evictions that it needs would pass the limit of 2 a minute"
+
+
+def test_reclaim_takes_a_pod_that_is_still_starting_only_with_its_gang():
+    starting = pod("starting", group="g", cpu=2, nodeName="a") | {"status": {"phase": "Pending"}}
+    claim = gang("claim", pods=1, cpu=2, queue="owner", at="5s")
+    world = World(reclaiming(), node("a", cpu=3), group("g", min_member=2, queue="guest"), starting, claim)
+    world.run("1m")
+    assert evicted(world) == []
+
+    world.add(pod("running", group="g", nodeName="a"))
+    world.settle()
+    assert evicted(world) == ["running", "starting"]
+
+
+def test_with_the_switch_off_the_first_tier_that_offers_anybody_decides_node_by_node():
+    elastic = gang("elastic", pods=2, min_member=1, cpu=2, queue="guest", nodeName="a")
+    claim = gang("claim", pods=1, cpu=4, queue="owner", at="5s")
+    world = World(reclaiming(**{"whole-gang-eviction": False}), node("a", cpu=4), elastic, claim)
+    world.run("1m")
+    assert evicted(world) == []
+
+    world.add(node("b", cpu=4), gang("big", pods=1, cpu=4, queue="guest", nodeName="b"))
+    world.settle()
+    assert evicted(world) == ["big-0"]
