@@ -1,12 +1,11 @@
 """The objects in files, each able to say on which line any of its fields stands."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...events.errors import BadInput
-from .files import STDIN, SUFFIXES, display_name, files_in, read_utf8
+from .files import SUFFIXES, display_name, files_in, is_folder, read_utf8
 from .json_reader import is_json, read_json
 from .lenient import describe
 from .syntax import Outline, Parsed
@@ -59,13 +58,12 @@ class Document:
 def read_documents(paths: Sequence[str]) -> Iterator[Document]:
     """The objects of files, of folders, and of standard input for `-`. Raises BadInput."""
     for path in paths:
-        is_folder = path != STDIN and os.path.isdir(path)  # noqa: PTH112 - Path takes "" for ".", and may raise.
         found = False
-        for file in files_in(path) if is_folder else [path]:
+        for file in files_in(path) if is_folder(path) else [path]:
             for document in _documents(read_utf8(file), display_name(file), 1):
                 found = True
                 yield document
-        if not found and is_folder:
+        if not found and is_folder(path):
             raise BadInput(f"no object in any {', '.join(SUFFIXES)} file of this folder", path)
         if not found:
             raise BadInput("no object in this file", f"{display_name(path)}:1")

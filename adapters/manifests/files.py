@@ -3,6 +3,7 @@
 import codecs
 import io
 import json
+import os
 import sys
 from pathlib import Path
 from typing import BinaryIO
@@ -18,14 +19,21 @@ def display_name(path: str) -> str:
     return "<stdin>" if path == STDIN else path
 
 
+def is_folder(path: str) -> bool:
+    return path != STDIN and os.path.isdir(path)  # noqa: PTH112 - Path takes "" for ".", and may raise.
+
+
 def files_in(folder: str) -> list[str]:
-    """The manifests under a folder, by name. Hidden ones are editors' and mounted ConfigMaps' copies."""
+    """The manifests under a folder, by name."""
+    return [path for path in files_named("*", folder) if Path(path).suffix.lower() in SUFFIXES]
+
+
+def files_named(pattern: str, folder: str) -> list[str]:
+    """At any depth, by name. Hidden ones are editors' and mounted ConfigMaps' copies."""
     return [
         str(path)
-        for path in sorted(Path(folder).rglob("*"))
-        if path.suffix.lower() in SUFFIXES
-        and not path.is_dir()
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        for path in sorted(Path(folder).rglob(pattern))
+        if not path.is_dir() and not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
 
 

@@ -12,7 +12,9 @@ from .terminal import Failed, complain, counted, print_json, say, warn
 
 
 def check_config(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="The bare file or its ConfigMap; - is standard input.")],
+    file: Annotated[
+        str, typer.Argument(metavar="FILE", help="The bare file, its ConfigMap, a folder with either, or - for stdin.")
+    ],
     strict: Annotated[bool, typer.Option("--strict", help="Exit 1 on warnings too.")] = False,
     output: Output = Format.TEXT,
 ) -> None:

@@ -32,7 +32,7 @@ SchedulerConf: TypeAlias = Annotated[
     typer.Option(
         "--scheduler-conf",
         metavar="FILE",
-        help="A volcano-scheduler.conf, or its ConfigMap, to use in place of any other.",
+        help="A volcano-scheduler.conf, its ConfigMap, or a folder with either, to use in place of any other.",
     ),
 ]
 

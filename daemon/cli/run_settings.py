@@ -6,6 +6,7 @@ from pathlib import Path
 
 from ...adapters.logs import redact
 from ...adapters.manifests import read_text
+from ...adapters.manifests.scheduler_conf import configuration_file, skipped_configurations
 from ...events.errors import BadInput
 from ...events.policy import Flags
 from ..service.settings import Election, LogSettings, Ports, Settings
@@ -26,14 +27,14 @@ def settings_of(given: Namespace) -> Settings:
         master=given.master or None,
         qps=given.kube_api_qps,
         burst=given.kube_api_burst,
-        scheduler_conf=given.scheduler_conf or None,
+        scheduler_conf=configuration_file(given.scheduler_conf) if given.scheduler_conf else None,
         allow_unsupported=given.allow_unsupported,
         flags=_flags(given),
         election=election_of(given) if given.leader_elect and not given.shadow else None,
         log=_log(given),
         ports=_ports(given),
         verbosity=given.v,
-        warnings=_warnings(given),
+        warnings=(*_idle_flags(given), *skipped_configurations(() if given.scheduler_conf else given.files)),
         unsupported=_unsupported(given),
     )
 
@@ -99,7 +100,7 @@ def _ports(given: Namespace) -> Ports:
     )
 
 
-def _warnings(given: Namespace) -> tuple[str, ...]:
+def _idle_flags(given: Namespace) -> tuple[str, ...]:
     idle = [f"--{name}" for name in (*IGNORED, *IGNORED_SWITCHES) if getattr(given, name.replace("-", "_"))]
     idle += [f"the feature gate {name}" for name, _ in given.feature_gates or () if name not in _UNSUPPORTED_GATES]
     if given.shadow and given.leader_elect:

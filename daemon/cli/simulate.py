@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from ...adapters.fake import Livelock, Scenario, load_scenario
+from ...adapters.manifests.scheduler_conf import skipped_configurations
 from ...events.log import EventLog
 from ...events.policy import Policy
 from ...events.time import Millis, format_duration
@@ -84,6 +85,8 @@ def simulate(
 
 def _load(files: Sequence[str], scheduler_conf: str | None) -> tuple[Scenario, Policy]:
     given = None if scheduler_conf is None else policy_of_file(scheduler_conf)
+    if given is None:
+        warn(skipped_configurations(files))
     with rare_collections():
         scenario = load_scenario(files, lambda *source: given or policy_of_text(*source))
     warn(scenario.warnings)

@@ -1,7 +1,8 @@
 """Reads `volcano-scheduler.conf` into a policy, and says what in it will have no effect."""
 
+from ...adapters.manifests.scheduler_conf import KEY
 from .extensions import load_plugins
-from .reader import KEY, Configuration, load_policy, read_policy
+from .reader import Configuration, load_policy, read_policy
 from .remarks import Remark
 from .volcano import DEFAULT_POLICY
 from .writer import write_policy

@@ -8,6 +8,7 @@ import msgspec
 
 from ...adapters.manifests import Document, as_bool, as_text, parse_documents, read_text
 from ...adapters.manifests.files import display_name
+from ...adapters.manifests.scheduler_conf import KEY, configuration_file, holds_configuration
 from ...events.errors import BadInput, suggest
 from ...events.policy import PluginConfig, Policy, Switches
 from ..scheduler.hooks import Plugin
@@ -17,7 +18,6 @@ from .extensions import find_plugin, plugin_names
 from .remarks import Remark, Remarks, Setting
 from .volcano import SWITCHES, VOLCANO_ACTIONS, VOLCANO_PLUGINS
 
-KEY = "volcano-scheduler.conf"
 _SECTIONS = ("actions", "tiers", "configurations", "metrics", "tephra")
 
 
@@ -31,8 +31,9 @@ class Configuration:
 
 
 def load_policy(path: str) -> Configuration:
-    """Read a file, or standard input for `-`. Raises BadInput."""
-    return read_policy(read_text(path), display_name(path))
+    """Read a file, a folder that holds one, or standard input for `-`. Raises BadInput."""
+    file = configuration_file(path)
+    return read_policy(read_text(file), display_name(file))
 
 
 def read_policy(text: str, file: str, first_line: int = 1) -> Configuration:
@@ -54,7 +55,7 @@ def read_policy(text: str, file: str, first_line: int = 1) -> Configuration:
 
 
 def _unwrapped(documents: list[Document], place: str) -> Document:
-    candidates = [each for each in documents if "kind" not in each.body or _holds_configuration(each)]
+    candidates = [each for each in documents if "kind" not in each.body or holds_configuration(each)]
     if not documents:
         raise BadInput("the configuration is empty; it needs at least `actions`", place)
     if not candidates:
@@ -67,11 +68,6 @@ def _unwrapped(documents: list[Document], place: str) -> Document:
     text = Setting(document.body, document, Remarks())["data"][KEY].read(as_text)
     file, line = document.embedded("data", KEY)
     return _unwrapped(list(parse_documents(text, file, line)), f"{file}:{line}")
-
-
-def _holds_configuration(document: Document) -> bool:
-    data = document.body.get("data")
-    return document.body["kind"] == "ConfigMap" and isinstance(data, dict) and KEY in data
 
 
 def _actions(root: Setting) -> tuple[str, ...]:

@@ -1,4 +1,11 @@
+from pathlib import Path
+
+import pytest
+
+from tephra.daemon.cli.run_flags import Parser
+from tephra.daemon.cli.run_settings import settings_of
 from tests.support.cli import tephra
+from tests.support.world import node
 
 MISSPELT = "actions: allocate\ntiers:\n- plugins:\n  - name: drf\n    enabledHierarchy: true\n"
 
@@ -23,3 +30,41 @@ def test_what_would_stop_the_daemon_fails_the_check(write):
     assert result.status == 1
     assert "conf:2: Tephra does not support the plugin numa-aware" in result.err
     assert tephra("check-config", write("conf", "actions: alocate")).status == 2
+
+
+@pytest.fixture
+def mounted(write):
+    """A folder as the kubelet lays out a ConfigMap."""
+    Path("cm/..2026").mkdir(parents=True)
+    write("cm/..2026/volcano-scheduler.conf", MISSPELT)
+    Path("cm/..data").symlink_to("..2026")
+    Path("cm/volcano-scheduler.conf").symlink_to("..data/volcano-scheduler.conf")
+    return "cm"
+
+
+def test_a_mounted_config_map_may_be_named_by_its_folder(mounted):
+    assert tephra("check-config", mounted) == tephra("check-config", "cm/volcano-scheduler.conf")
+    given = Parser("tephra run", "").read(["--scheduler-conf", mounted])
+    assert settings_of(given).scheduler_conf == "cm/volcano-scheduler.conf"
+
+
+@pytest.mark.parametrize("content", [MISSPELT, {"kind": "ConfigMap", "data": {"volcano-scheduler.conf": MISSPELT}}])
+def test_a_folder_must_hold_exactly_one_configuration(write, content):
+    write("nodes.yaml", node("a"))
+    write("values.yaml", {"replicas": 2})
+    assert tephra("check-config", ".").err.startswith(".: this folder has no volcano-scheduler.conf")
+    write("scheduler.yaml", content)
+    assert "tier 1: drf" in tephra("check-config", ".").out
+    write("volcano-scheduler.conf", MISSPELT)
+    result = tephra("check-config", ".")
+    assert result.status == 2
+    assert "both volcano-scheduler.conf and scheduler.yaml" in result.err
+
+
+def test_a_bare_configuration_in_a_scenarios_folder_is_not_skipped_silently(write, mounted):
+    write("cm/nodes.yaml", node("a"))
+    skipped = "cm/volcano-scheduler.conf: this is no manifest, and is skipped"
+    assert skipped in tephra("simulate", mounted).err
+    assert skipped in settings_of(Parser("tephra run", "").read(["--backend", "fake", mounted])).warnings[0]
+    given = tephra("simulate", mounted, "--scheduler-conf", mounted)
+    assert (given.status, skipped in given.err, "enabledHierarchy" in given.err) == (0, False, True)

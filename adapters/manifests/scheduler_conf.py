@@ -1,0 +1,42 @@
+"""Where a scheduler configuration is: under which key of a ConfigMap, and in which file of a folder."""
+
+from collections.abc import Iterable
+
+from ...events.errors import BadInput
+from .documents import Document, parse_documents
+from .files import files_in, files_named, is_folder, read_text
+
+KEY = "volcano-scheduler.conf"
+
+
+def holds_configuration(document: Document) -> bool:
+    data = document.body.get("data")
+    return document.body.get("kind") == "ConfigMap" and isinstance(data, dict) and KEY in data
+
+
+def configuration_file(path: str) -> str:
+    """The path itself, or the one file under a folder that holds a configuration. Raises BadInput."""
+    if not is_folder(path):
+        return path
+    found = [*files_named(KEY, path), *filter(_has_configuration, files_in(path))]
+    if not found:
+        raise BadInput(f"this folder has no {KEY}, and no ConfigMap with that key", path)
+    if len(found) > 1:
+        raise BadInput(f"both {found[0]} and {found[1]} hold a scheduler configuration; name one", path)
+    return found[0]
+
+
+def skipped_configurations(scenario_paths: Iterable[str]) -> list[str]:
+    """A warning for each bare configuration in a scenario's folders, of which only the manifests are read."""
+    return [
+        f"{file}: this is no manifest, and is skipped; to use it, give it as --scheduler-conf"
+        for folder in filter(is_folder, scenario_paths)
+        for file in files_named(KEY, folder)
+    ]
+
+
+def _has_configuration(file: str) -> bool:
+    return any(
+        holds_configuration(each) or ("actions" in each.body and "kind" not in each.body)
+        for each in parse_documents(read_text(file), file)
+    )
