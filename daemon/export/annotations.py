@@ -21,6 +21,7 @@ Rewrite = Callable[[Names, str], str]
 _ITEM = re.compile(r"[^,;\s](?:[^,;]*[^,;\s])?")
 _SLICE = re.compile(r"([^,:;]+),[^,:;]*,")
 _FIGURES = re.compile(r"[-+0-9.:\s]*")
+_DECIMAL = re.compile(r"[0-9]+(\.[0-9]*)?")
 _ARGUMENT_FIELDS = ("enable", "weight", "type", "utilization", "score")
 
 
@@ -61,8 +62,8 @@ def _slices(names: Names, written: str) -> str:
 
 
 def _hierarchy_weights(_: Names, written: str) -> str:
-    wholes = (each.strip().partition(".")[0] for each in written.split("/"))
-    return "/".join(whole if whole.isdecimal() else "1" for whole in wholes)
+    weights = (each.strip() for each in written.split("/"))
+    return "/".join(weight if _DECIMAL.fullmatch(weight) else "1" for weight in weights)
 
 
 def _group_limits(names: Names, written: str) -> str:

@@ -40,6 +40,7 @@ _KEYS = (
     "volcano.sh/nodegroup-name",
     "node.kubernetes.io/unschedulable",
     "node.kubernetes.io/not-ready",
+    "node.kubernetes.io/unreachable",
 )
 _RESOURCES = (CPU, MEMORY, PODS, GPU, VGPU_NUMBER, VGPU_MEMORY, VGPU_CORES, "storage", "ephemeral-storage")
 _OWNER_KINDS = ("Pod", "Job", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Deployment")
