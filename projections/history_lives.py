@@ -48,10 +48,12 @@ class Lives:
         if lives is None:
             return
         life = self.by_uid.get(new.uid) or self._begin(new, lives)
+        # Of a life that is new, or was not seen since history was lost, the log has missed the earlier changes.
+        missed = life.seen == self._rows.at or life.era != self._point.era
         life.era = self._point.era
         self._rows.save(life)
         if type(new) is Pod:
-            self._see_pod(life, new)
+            self._see_pod(life, new, missed)
         elif type(new) is Group:
             self._see_group(life, new)
         elif type(new) is Claim:
@@ -92,7 +94,7 @@ class Lives:
         elif life.kind == Queue.kind:
             self._loans.see_queue(msgspec.json.decode(life.content, type=Queue))
 
-    def _see_pod(self, life: Life, pod: Pod) -> None:
+    def _see_pod(self, life: Life, pod: Pod, missed: bool) -> None:
         at = self._rows.at
         if not life.owner and pod.owner:
             _set_owner(life, pod.namespace, pod.owner)
@@ -100,7 +102,7 @@ class Lives:
             self._join(life, pod)
         if pod.node and not life.node:
             life.node = pod.node
-            life.bound = pod.scheduled if life.seen == at and pod.scheduled is not None else at
+            life.bound = pod.scheduled if missed and pod.scheduled is not None else at
             life.content = self._requests_of(pod)
             point = self._point
             if not point.has_groups and pod.shape.scheduler in point.scheduler_names:

@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 from ...events.history import Fact, Harvest, Life, Loan, Standpoint
 from ...events.time import Millis
 
-VERSION = 2
+VERSION = 3
 """Part of the file's name. It rises with any change to these tables, or to what the fold puts in them."""
 
 _TABLES = f"""
@@ -44,6 +44,17 @@ class Gap(msgspec.Struct):
     until: Millis | None = None
 
 
+class Outage(msgspec.Struct):
+    """A writer that took over at `until` could not go on from the entry before, at `since`."""
+
+    position: int
+    cause: str
+    since: Millis
+    until: Millis
+    listed: dict[str, Millis] = {}
+    """When it had listed each kind again. What the lists brought to light happened at some time in the outage."""
+
+
 class Bookmark(msgspec.Struct, kw_only=True):
     """How much of which log the index holds."""
 
@@ -56,6 +67,7 @@ class Bookmark(msgspec.Struct, kw_only=True):
     snapshots: list[tuple[int, Millis]] = []
     """Where each begins, and its time."""
     gaps: list[Gap] = []
+    outages: list[Outage] = []
     standpoint: Standpoint = msgspec.field(default_factory=Standpoint)
 
 

@@ -9,6 +9,7 @@ from ...events.events import SNAPSHOT
 from ...events.frames import digest_of
 from ...events.log import DamagedLog, EventLog, UnknownFormat
 from ...projections.history import History
+from .outages import note_outage
 from .reading import Read, read_after
 
 _ROWS_PER_SAVE = 100_000
@@ -100,6 +101,7 @@ class Index:
                 mark.snapshots.append((read.begins, entry.at))
             else:
                 history.fold(entry)
+                note_outage(mark, entry)
             mark.position, mark.digest, mark.end = read.head.position, read.head.digest, entry.at
             if history.backlog >= _ROWS_PER_SAVE:
                 self._save()
@@ -139,4 +141,5 @@ class Index:
         if first > mark.first and kept:
             mark.first, mark.start, mark.snapshots = first, kept[0][1], kept
             mark.gaps = [gap for gap in mark.gaps if gap.position >= first]
+            mark.outages = [outage for outage in mark.outages if outage.position >= first]
             self.store.forget_before(mark)

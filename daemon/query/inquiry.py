@@ -16,7 +16,7 @@ from .scene import Scene
 class Inquiry:
     def __init__(self, log: EventLog, index: Index, rewind: Rewind, at: Millis) -> None:
         self.at = at
-        self.past = Past(index.store, at)
+        self.past = Past(index.store, at, index.mark.outages)
         self.mark: Bookmark = index.mark
         self._log = log
         self._rewind = rewind

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...events.history import Life
-from ...events.time import Millis
 from ...projections.jobs import JobRecord
 from ...projections.tasks import State
 from ..scheduler.notes import places_in_line
 from .answers import JobPage, JobRow, JobState
 from .figures import has_come, instant, instant_by, numbers, seconds
+from .past import Past
 from .scene import Scene, created_at, is_job, state_of, wanted_by
 
 _ORDER = {"waiting": 0, "running": 1, "finished": 2}
@@ -49,7 +49,7 @@ def job_page(scene: Scene, wanted: Filter, offset: int, limit: int) -> JobPage:
             namespace=wanted.namespace,
             finished=None if wanted.state is None else wanted.state == "finished",
         )
-        rows += (row_of_life(life, scene.at) for life in lives)
+        rows += (row_of_life(scene.past, life) for life in lives)
         total += gone
     return JobPage(at=instant(scene.at), total=total, offset=offset, jobs=rows)
 
@@ -93,11 +93,15 @@ def job_row(scene: Scene, record: JobRecord, place: int | None) -> JobRow:
     )
 
 
-def row_of_life(life: Life, at: Millis) -> JobRow:
+def row_of_life(past: Past, life: Life) -> JobRow:
     """What the history alone can say. It does not count pods."""
-    namespace, gone = life.key.partition("/")[0], has_come(life.gone, at)
+    at, namespace = past.at, life.key.partition("/")[0]
+    gone = has_come(life.gone, at)
+    vanished = past.outage_hiding(life, life.gone) if gone else None
+    last_seen = vanished.since if vanished else life.gone
     state: JobState = "running" if has_come(life.bound, at) else "waiting"
     state = "finished" if has_come(life.ended, at) else "deleted" if gone else state
+    phase = "Pending" if state == "waiting" else "Vanished" if vanished else state.title()
     return JobRow(
         subject=f"job/{namespace}/{life.known_as}",
         uid=life.uid,
@@ -106,10 +110,10 @@ def row_of_life(life: Life, at: Millis) -> JobRow:
         owner=life.owner,
         queue=life.queue,
         state=state,
-        phase=life.outcome if state == "finished" else "Pending" if state == "waiting" else state.title(),
+        phase=life.outcome if state == "finished" else phase,
         created=instant(life.created),
         started=instant_by(life.bound, at),
-        waited=seconds(min(each for each in (life.bound, life.gone, at) if each is not None) - life.created),
+        waited=seconds(min(each for each in (life.bound, last_seen, at) if each is not None) - life.created),
     )
 
 

@@ -22,6 +22,7 @@ from .idle import idle_resources
 from .index import Index, Progress
 from .inquiry import Inquiry
 from .job_rows import Filter, job_page
+from .outages import unrecorded
 from .questions import LINE, PAGE, NotFound, Questions
 from .queue_rows import QueueRows, beneath
 from .rewind import Rewind
@@ -146,6 +147,9 @@ class Query(Questions):
                 if gap.until is not None and gap.since < when < gap.until:
                     span = f"from {format_instant(gap.since)} to {format_instant(gap.until)}"
                     raise DamagedLog(gap.position, f"{gap.cause}; nothing is known {span}")
+            for outage in index.mark.outages:
+                if outage.since < when < outage.until:
+                    raise BadInput(f"{unrecorded(outage)}, as {outage.cause}", "at")
             return answer(Inquiry(self._log, index, self._rewind, when))
 
         return await self._answer(inquire)
@@ -214,7 +218,8 @@ def _warnings(index: Index) -> list[str]:
         for gap in index.mark.gaps
     ]
     if (epoch := index.mark.standpoint.epoch) > 1:
-        found.append(f"history was lost and the cluster was listed anew; this is epoch {epoch}")
+        latest = "".join(f"; {unrecorded(outage)}" for outage in index.mark.outages[-1:])
+        found.append(f"history was lost and the cluster was listed anew; this is epoch {epoch}{latest}")
     return found
 
 

@@ -1,10 +1,11 @@
 """What the history says of an object, up to the time asked about."""
 
+from collections.abc import Sequence
 from typing import TypeVar
 
 import msgspec
 
-from ...adapters.history import HistoryStore
+from ...adapters.history import HistoryStore, Outage
 from ...events.batch import Group
 from ...events.commands import Admit
 from ...events.history import Fact, FactKind, Life
@@ -13,6 +14,7 @@ from ...events.time import Millis
 from ...projections.history_rows import subject_of
 from ...projections.history_words import reason_in_words
 from .figures import has_come
+from .outages import while_unrecorded
 
 _T = TypeVar("_T")
 
@@ -27,9 +29,26 @@ def during(life: Life) -> range:
 
 
 class Past:
-    def __init__(self, store: HistoryStore, at: Millis) -> None:
+    def __init__(self, store: HistoryStore, at: Millis, outages: Sequence[Outage]) -> None:
         self.store = store
         self.at = at
+        self._outages = outages
+
+    def outage_hiding(self, life: Life, noticed: Millis | None) -> Outage | None:
+        """The outage in which a change happened, if the log has it only from the list that followed."""
+        if noticed is None:
+            return None
+        return next((each for each in self._outages if each.since < noticed <= each.listed.get(life.kind, LAST)), None)
+
+    def unseen(self, life: Life, noticed: Millis | None) -> str:
+        """When such a change happened, in words; nothing for one that was recorded as it came."""
+        outage = self.outage_hiding(life, noticed)
+        return while_unrecorded(outage, noticed) if outage and noticed is not None else ""
+
+    def outage_in(self, life: Life) -> Outage | None:
+        """The latest one that hides part of a life."""
+        end = min(self.at, life.gone or self.at)
+        return next((each for each in reversed(self._outages) if life.created < each.until <= end), None)
 
     def facts(self, subject: str, positions: range) -> list[Fact]:
         return self.store.facts(subject, positions, self.at, MOST_FACTS)

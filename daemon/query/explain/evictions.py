@@ -48,7 +48,7 @@ def latest_loss(past: Past, pods: Sequence[Life], eviction: Eviction | None) -> 
 
     A controller may answer the loss of one pod by deleting the others, so the first of such a series is told.
     """
-    removed = [(left, pod) for pod in pods if (left := _removed_at(pod, past.at)) is not None]
+    removed = [(left, pod) for pod in pods if (left := _removed_at(past, pod)) is not None]
     if not removed:
         return eviction
     last, last_pod = max(removed, key=lambda each: each[0])
@@ -61,7 +61,7 @@ def latest_loss(past: Past, pods: Sequence[Life], eviction: Eviction | None) -> 
 
 def removal(past: Past, pod: Life) -> Eviction | None:
     """The end of a pod that was taken off its node, and not by Tephra."""
-    left = _removed_at(pod, past.at)
+    left = _removed_at(past, pod)
     if left is None:
         return None
     nodes = past.store.named("node", pod.node)
@@ -71,8 +71,10 @@ def removal(past: Past, pod: Life) -> Eviction | None:
     return Eviction(subject=f"pod/{pod.key}", at=instant(left), node=pod.node, by_tephra=False, cause=cause, text=text)
 
 
-def _removed_at(pod: Life, at: Millis) -> Millis | None:
+def _removed_at(past: Past, pod: Life) -> Millis | None:
+    """Not for a pod that went in an outage: it may have finished, or Tephra may have evicted it."""
     left = pod.leaving if pod.leaving is not None else pod.gone
-    if left is None or left > at or not has_come(pod.bound, left) or has_come(pod.evicted, at):
+    if left is None or left > past.at or not has_come(pod.bound, left) or has_come(pod.evicted, past.at):
         return None
-    return None if pod.outcome and has_come(pod.ended, left) else left
+    finished = pod.outcome and has_come(pod.ended, left)
+    return None if finished or past.outage_hiding(pod, left) else left

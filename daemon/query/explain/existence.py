@@ -14,9 +14,10 @@ async def scene_unless_gone(inquiry: Inquiry, life: Life, answer: Explanation, *
     past = inquiry.past
     facts = past.facts(answer.subject, during(life))
     how = f": {facts.pop(0).detail}" if facts and facts[0].position == life.position else ""
-    write_timeline(past, answer, [*life_steps(life, how), *told(past, facts), *more], life)
+    write_timeline(past, answer, [*life_steps(past, life, how), *told(past, facts), *more], life)
     if life.gone is None or not has_come(life.gone, inquiry.at):
         return await inquiry.scene_with(life)
     answer.state = "deleted"
-    answer.reason = f"Deleted at {format_instant(life.gone)}, {lasting(life.gone - life.created)} after it was made."
+    deleted = f"Deleted at {format_instant(life.gone)}, {lasting(life.gone - life.created)} after it was made."
+    answer.reason = f"Vanished {unseen}." if (unseen := past.unseen(life, life.gone)) else deleted
     return None

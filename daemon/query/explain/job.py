@@ -3,12 +3,13 @@
 from collections import Counter
 
 from ....events.history import Life
-from ....events.time import SECOND, Millis, format_instant
+from ....events.time import SECOND, format_instant
 from ....projections.tasks import State
 from ..answers import Explanation
 from ..figures import counted, format_numbers, has_come, lasting, some_of, waits_for
 from ..inquiry import Inquiry
 from ..job_rows import job_rows, row_of_life
+from ..outages import unrecorded
 from ..past import ALWAYS, Past, during
 from ..queue_rows import QueueRows
 from ..scene import Scene
@@ -41,8 +42,8 @@ async def explain_job(inquiry: Inquiry, group: Life, answer: Explanation) -> Non
     if answer.state in ("waiting", "running"):
         answer.eviction = latest_loss(past, pods, answer.eviction)
     answer.reason = " ".join([verdict, *causes(answer)])
-    steps = [step for life in lives for step in life_steps(life, f" in queue {life.queue}")]
-    write_timeline(past, answer, [*steps, *told(past, past.facts(subject, positions)), *pod_steps(pods, at)], group)
+    steps = [step for life in lives for step in life_steps(past, life, f" in queue {life.queue}")]
+    write_timeline(past, answer, [*steps, *told(past, past.facts(subject, positions)), *pod_steps(past, pods)], group)
 
 
 def _incarnations(past: Past, group: Life) -> list[Life]:
@@ -70,7 +71,7 @@ def _present_job(scene: Scene, group: Life, pods: list[Life], answer: Explanatio
         broken = f" It runs below its minimum, with {row.placed} of {row.min_member} pods." * bool(row.placed)
         return f"Waiting {lasting(at - since)}{waits_for(why)}.{broken}"
     if row.state == "finished":
-        return _outcome(group, pods, at)
+        return _outcome(scene.past, group, pods)
     nodes = sorted({task.node for task in record.tasks.values() if task.node and not task.pod.finished})
     first = min(at if group.bound is None else group.bound, at)
     live = (p.bound for p in pods if p.bound is not None and p.bound <= at and not has_come(p.ended, at))
@@ -83,22 +84,29 @@ def _present_job(scene: Scene, group: Life, pods: list[Life], answer: Explanatio
 
 
 def _gone_job(past: Past, group: Life, pods: list[Life], answer: Explanation) -> str:
-    answer.job = row = row_of_life(group, past.at)
+    answer.job = row = row_of_life(past, group)
     answer.state, gone = row.state, group.gone or past.at
     if row.state == "finished":
-        return _outcome(group, pods, past.at)
+        return _outcome(past, group, pods)
+    if unseen := past.unseen(group, gone):
+        return f"Vanished {unseen}. It was last seen {'waiting' if group.bound is None else 'after it had started'}."
     if group.bound is not None:
         return f"Deleted at {format_instant(gone)}, {lasting(gone - group.bound)} after it started."
+    if outage := past.outage_in(group):
+        return f"Deleted at {format_instant(gone)}. It was not seen to start, but {unrecorded(outage)}."
     last = last_reason(past, f"job/{group.key}", during(group).stop)
     waited = lasting(gone - group.created)
     return f"Deleted at {format_instant(gone)} without having started, after waiting {waited}.{last}"
 
 
-def _outcome(group: Life, pods: list[Life], at: Millis) -> str:
+def _outcome(past: Past, group: Life, pods: list[Life]) -> str:
+    at = past.at
     states = Counter(pod_state(pod, at) for pod in pods)
     tally = ", ".join(f"{counted(count, 'pod')} {state}" for state, count in states.most_common())
     ends = [pod.ended for pod in pods if pod.ended is not None and pod.ended <= at]
     if not ends or group.bound is None:
         return f"Finished: {tally or 'it has no pods'}."
+    if unseen := past.unseen(pods[0], max(ends)):
+        return f"Finished {unseen}: {tally}."
     times = f"waiting {lasting(group.bound - group.created)} and running {lasting(max(ends) - group.bound)}"
     return f"Finished at {format_instant(max(ends))}, after {times}: {tally}."

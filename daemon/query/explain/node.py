@@ -20,7 +20,7 @@ from .timeline import MOST_MOMENTS, pod_steps
 async def explain_node(inquiry: Inquiry, life: Life, answer: Explanation) -> None:
     past, at = inquiry.past, inquiry.at
     pods = past.store.bound_to(life.key, life.seen, min(at, life.gone or at), MOST_MOMENTS, latest=True)
-    steps = [step for step in pod_steps(pods, at) if step.kind in ("bound", "ended")]
+    steps = [step for step in pod_steps(past, pods) if step.kind in ("bound", "ended")]
     answer.eviction = latest_eviction(past, answer.subject, during(life))
     scene = await scene_unless_gone(inquiry, life, answer, *steps)
     if scene is None:

@@ -24,7 +24,7 @@ _TROUBLE_FIRST = ("waiting", "failed", "evicted", "terminating", "bound", "runni
 async def explain_pod(inquiry: Inquiry, pod: Life, answer: Explanation) -> None:
     past, at, subject = inquiry.past, inquiry.at, f"pod/{pod.key}"
     answer.state, group = pod_state(pod, at), past.group_of(pod)
-    answer.job = row_of_life(group, at) if group else None
+    answer.job = row_of_life(past, group) if group else None
     answer.revert = latest_revert(past, subject, during(pod))
     answer.eviction = removal(past, pod) or latest_eviction(past, subject, range(during(pod).stop))
     if answer.state == "waiting":
@@ -34,7 +34,8 @@ async def explain_pod(inquiry: Inquiry, pod: Life, answer: Explanation) -> None:
     if answer.state != "waiting" or inquiry.mark.standpoint.shadow:
         answer.placement = await placement_of(inquiry, pod)
     if answer.state in ("running", "bound") and not pod.placed_by_session:
-        answer.notes.append("Tephra did not choose its node, or did so before this log begins.")
+        unlogged = "while nothing was recorded" if past.outage_in(pod) else "before this log begins"
+        answer.notes.append(f"Tephra did not choose its node, or did so {unlogged}.")
     answer.reason = " ".join([verdict, *causes(answer)])
     left = min(each for each in (pod.bound, pod.gone, at) if each is not None)
     of_job = past.facts(f"job/{pod.job}", during(group) if group else during(pod))
@@ -42,7 +43,7 @@ async def explain_pod(inquiry: Inquiry, pod: Life, answer: Explanation) -> None:
     # The reason that stood when the pod came is its first.
     before = [fact for fact in shared if fact.position < pod.position][-1:]
     shared = before + [fact for fact in shared if fact.position >= pod.position]
-    steps = [*told(past, shared), *told(past, past.facts(subject, during(pod))), *pod_steps([pod], at, named=False)]
+    steps = [*told(past, shared), *told(past, past.facts(subject, during(pod))), *pod_steps(past, [pod], named=False)]
     write_timeline(past, answer, steps, pod)
 
 
@@ -63,6 +64,10 @@ def _waiting_pod(scene: Scene, pod: Life, answer: Explanation) -> str:
 
 def _settled_pod(past: Past, pod: Life, answer: Explanation) -> str:
     at, state = past.at, answer.state
+    stopped = min((each for each in (pod.evicted, pod.leaving, pod.ended) if each is not None), default=None)
+    if has_come(stopped, at) and (unseen := past.unseen(pod, stopped)):
+        how = "Vanished" if pod.gone == stopped else "Told to stop" if pod.leaving == stopped else pod.outcome
+        return f"{how} {unseen}. It was last seen {f'on {pod.node}' if pod.node else 'waiting for a node'}."
     if pod.bound is None or pod.bound > at:
         left = min(each for each in (pod.ended, pod.leaving, at) if each is not None)
         last = last_reason(past, f"job/{pod.job}" if pod.job else f"pod/{pod.key}", during(pod).stop)

@@ -53,23 +53,24 @@ def _words(past: Past, fact: Fact) -> str:
     return f"the shadow would {command}" if fact.shadow else command
 
 
-def life_steps(life: Life, how: str) -> Iterator[Step]:
+def life_steps(past: Past, life: Life, how: str) -> Iterator[Step]:
     """The beginning and the end of anything but a pod."""
     yield Step(life.seen, life.position - 1, "created", f"{_beginning(life)}{how}")
     if life.gone is not None:
-        yield Step(life.gone, LAST + 5, "deleted", "deleted")
+        unseen = past.unseen(life, life.gone)
+        yield Step(life.gone, LAST + 5, "deleted", f"vanished {unseen}" if unseen else "deleted")
 
 
 def _beginning(life: Life) -> str:
     return "created" if life.seen - life.created < MINUTE else "first seen"
 
 
-def pod_steps(pods: Sequence[Life], at: Millis, *, named: bool = True) -> Iterator[Step]:
+def pod_steps(past: Past, pods: Sequence[Life], *, named: bool = True) -> Iterator[Step]:
     """Pods that do the same within a second are told together."""
     alike: dict[tuple[int, str, str], list[tuple[Step, Life]]] = {}
     for pod in pods:
-        for step in _steps_of(pod):
-            if step.at <= at:
+        for step in _steps_of(past, pod):
+            if step.at <= past.at:
                 alike.setdefault((step.at // SECOND, step.kind, step.text), []).append((step, pod))
     for (_, kind, text), some in alike.items():
         step, pod = min(some, key=lambda each: each[0])
@@ -78,16 +79,21 @@ def pod_steps(pods: Sequence[Life], at: Millis, *, named: bool = True) -> Iterat
         yield step._replace(text=f"{who}{text}{where}")
 
 
-def _steps_of(pod: Life) -> Iterator[Step]:
+def _steps_of(past: Past, pod: Life) -> Iterator[Step]:
+    def words(noticed: Millis, seen: str, missed: str = "") -> str:
+        unseen = past.unseen(pod, noticed)
+        return f"{missed or seen} {unseen}" if unseen else seen
+
     yield Step(pod.seen, pod.position, "created", _beginning(pod))
     if pod.bound is not None and pod.bound >= pod.seen:
         yield Step(pod.bound, LAST, "bound", "bound to")
     if pod.started is not None and pod.started - (pod.bound or 0) >= SECOND and pod.started > pod.seen:
-        yield Step(pod.started, LAST + 1, "started", "started")
+        yield Step(pod.started, LAST + 1, "started", words(pod.started, "started"))
     if pod.ended is not None and pod.outcome:
-        yield Step(pod.ended, LAST + 2, "ended", pod.outcome.lower())
+        yield Step(pod.ended, LAST + 2, "ended", words(pod.ended, pod.outcome.lower()))
     if pod.leaving is not None and pod.evicted is None and pod.leaving != pod.gone:
-        yield Step(pod.leaving, LAST + 3, "deleted", "told to stop, not by Tephra")
+        yield Step(pod.leaving, LAST + 3, "deleted", words(pod.leaving, "told to stop, not by Tephra", "told to stop"))
     if pod.gone is not None:
         just_ended = pod.outcome and pod.ended == pod.gone
-        yield Step(pod.gone, LAST + 4 if just_ended else pod.gone_position or 0, "deleted", "gone")
+        position = LAST + 4 if just_ended else pod.gone_position or 0
+        yield Step(pod.gone, position, "deleted", words(pod.gone, "gone", "vanished"))
