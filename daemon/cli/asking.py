@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from datetime import datetime
-from pathlib import Path
 from typing import Annotated, TypeAlias, TypeVar
 
 import typer
@@ -21,6 +20,8 @@ from .terminal import progress_bar, warn
 _T = TypeVar("_T")
 
 NOTHING = "-"
+LONG_QUIET = 60
+"""Seconds without an entry that are worth a remark."""
 Source: TypeAlias = Annotated[
     str,
     typer.Argument(
@@ -62,22 +63,14 @@ async def _opened(source: str, token_file: str | None, access: LogAccess) -> Asy
         return
     from ..query.local import open_query
 
-    live = _is_being_written(source)
     async with access.open(source) as log:
         with progress_bar("Indexing", 1000) as advance:
 
             def progress(done: int, total: int) -> None:
                 advance(1000 * done // max(total, 1), "")
 
-            with open_query(log, source, live=live, progress=progress) as query:
+            with open_query(log, source, progress=progress) as query:
                 yield query
-
-
-def _is_being_written(source: str) -> bool:
-    """Only a writer keeps a write-ahead file beside a log. A bad path is for the opening to report."""
-    with suppress(OSError):
-        return "://" in source or Path(f"{source}-wal").exists()
-    return False
 
 
 def span(seconds: float) -> str:
@@ -93,6 +86,6 @@ def when(moment: datetime, info: LogInfo) -> str:
         return f"{clock(moment)} ({span((moment - info.start).total_seconds())} into a simulation)"
     remarks = ["recorded by a shadow"] if info.role == "shadow" else []
     # An idle cluster and a dead scheduler both write nothing.
-    if (quiet := (moment - info.last_entry).total_seconds()) >= 60:
+    if (quiet := (moment - info.last_entry).total_seconds()) >= LONG_QUIET:
         remarks.append(f"{span(quiet)} after the log's last entry")
     return clock(moment) + (f" ({'; '.join(remarks)})" if remarks else "")

@@ -7,11 +7,11 @@ from typing import Annotated, Literal
 import typer
 
 from ...events.quantity import counts_bytes
-from ..query.answers import Grouping, Usage
+from ..query.answers import Grouping, LogInfo, Usage
 from ..query.times import TIME_HELP
-from .asking import Source, TokenFile, ask, clock, span
+from .asking import LONG_QUIET, Source, TokenFile, ask, clock, span
 from .options import LogAccess, with_log_access
-from .terminal import harmless, print_json, print_table, say, write
+from .terminal import harmless, print_json, print_table, say, warn, write
 
 _GIB = 1024**3
 _FORMULA_SIGNS = ("=", "+", "-", "@")
@@ -35,13 +35,24 @@ def usage(
       tephra usage tephra.db --since -7d --by queue
       tephra usage tephra.db --output csv
     """
-    answer, _ = ask(log, token_file, access, lambda questions: questions.usage(since, until, by=by))
+    answer, info = ask(log, token_file, access, lambda questions: questions.usage(since, until, by=by))
+    warn(_doubts(answer, info, until))
     if output == "json":
         print_json(answer)
     elif output == "csv":
         write(_as_csv(answer))
     else:
         _print_usage(answer, by)
+
+
+def _doubts(answer: Usage, info: LogInfo, until: str | None) -> list[str]:
+    quiet = ((answer.until if until else info.end) - info.last_entry).total_seconds()
+    if info.liveness != "unknown" or quiet < LONG_QUIET:
+        return []
+    doubt = f"the log's last entry is at {clock(info.last_entry)}, and its daemon may be idle or gone"
+    if until:
+        return [f"{doubt}; pods that ran then are counted for {span(quiet)} more"]
+    return [f"{doubt}; the {span(quiet)} since are left out, unless you give --until -0s"]
 
 
 def _print_usage(answer: Usage, by: Grouping) -> None:

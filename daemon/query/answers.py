@@ -12,6 +12,7 @@ Numbers: TypeAlias = dict[str, float]
 """By resource."""
 JobState: TypeAlias = Literal["waiting", "running", "finished", "deleted"]
 Grouping: TypeAlias = Literal["queue", "namespace", "both"]
+Liveness: TypeAlias = Literal["live", "unknown", "ended"]
 
 
 class Answer(msgspec.Struct, kw_only=True, rename="camel"):
@@ -21,8 +22,10 @@ class Answer(msgspec.Struct, kw_only=True, rename="camel"):
 class LogInfo(Answer, kw_only=True):
     start: datetime
     end: datetime
-    """What "now" means: the last entry, or the present for a log that a daemon is writing."""
+    """What "now" means: the last entry, or the present unless the log has ended."""
     last_entry: datetime
+    liveness: Liveness
+    """Only the daemon itself knows that it is `live`."""
     role: Literal["simulated", "shadow", "live"]
     writer: str
     epoch: int

@@ -15,13 +15,14 @@ from ...events.errors import BadInput, suggest
 from ...events.log import DamagedLog, EventLog
 from ...events.time import SECOND, Millis, format_instant
 from ..collector import rare_collections
-from .answers import Explanation, Grouping, Idle, JobPage, JobState, LogInfo, QueueTree, Usage
+from .answers import Explanation, Grouping, Idle, JobPage, JobState, Liveness, LogInfo, QueueTree, Usage
 from .explain import explain
 from .figures import instant, lasting
 from .idle import idle_resources
 from .index import Index, Progress
 from .inquiry import Inquiry
 from .job_rows import Filter, job_page
+from .liveness import may_be_written
 from .outages import unrecorded
 from .questions import LINE, PAGE, NotFound, Questions
 from .queue_rows import QueueRows, beneath
@@ -41,7 +42,7 @@ MOST_ROWS = 100_000
 def open_query(
     log: EventLog, address: str | None = None, *, live: bool = False, progress: Progress | None = None
 ) -> Iterator["Query"]:
-    """`address` names the log's index in the cache folder. `live`: a daemon is writing, so now is the present."""
+    """`address` names the log's index in the cache folder. `live`: the daemon that writes it is asking."""
     with closing(Query(log, address, live, progress)) as query:
         yield query
 
@@ -53,6 +54,7 @@ class Query(Questions):
         self._log = log
         self._address = address
         self._live = live
+        self._index_name = address
         self._progress = progress
         self._path: Path | None = None
         self._opened: Index | None = None
@@ -71,6 +73,7 @@ class Query(Questions):
                 start=instant(mark.start),
                 end=instant(self._end(index)),
                 last_entry=instant(mark.end),
+                liveness=self._liveness(index),
                 role="simulated" if point.simulated else "shadow" if point.shadow else "live",
                 writer=point.writer,
                 epoch=point.epoch,
@@ -133,7 +136,9 @@ class Query(Questions):
         _check_choice("by", by, get_args(Grouping))
 
         async def answer(index: Index) -> Usage:
-            start, end = self._time(index, since or "0", "since"), self._time(index, until, "until")
+            # Hours that only the clock vouches for are not billed unasked.
+            last = index.mark.end if not until and self._liveness(index) == "unknown" else self._end(index)
+            start, end = self._time(index, since or "0", "since", last), self._time(index, until, "until", last)
             if start > end:
                 raise BadInput(f"since, {format_instant(start)}, is after until, {format_instant(end)}")
             return usage_between(index.store, start, end, by)
@@ -142,7 +147,7 @@ class Query(Questions):
 
     async def _inquire(self, at: str | None, answer: Callable[[Inquiry], Awaitable[_T]]) -> _T:
         def inquire(index: Index) -> Awaitable[_T]:
-            when = self._time(index, at, "at")
+            when = self._time(index, at, "at", self._end(index))
             for gap in index.mark.gaps:
                 if gap.until is not None and gap.since < when < gap.until:
                     span = f"from {format_instant(gap.since)} to {format_instant(gap.until)}"
@@ -166,10 +171,10 @@ class Query(Questions):
                 return await answer(await self._index())
 
     async def _index(self) -> Index:
-        if self._path is None and self._address and await self._log.size() >= SMALL_LOG_BYTES:
+        if self._path is None and self._index_name and await self._log.size() >= SMALL_LOG_BYTES:
             self.close()
-            self._path = index_path(self._address)
-            self._address = self._address if self._path else None
+            self._path = index_path(self._index_name)
+            self._index_name = self._index_name if self._path else None
         if self._opened is None:
             self._rewind.forget()
             self._opened = Index(self._log, HistoryStore(self._path), self._progress)
@@ -187,19 +192,22 @@ class Query(Questions):
             discard(self._path)
         if for_good:
             structlog.get_logger().warning("keeping the history index in memory", cause=str(error))
-            self._address = None
+            self._index_name = None
         self._path = None
 
-    def _end(self, index: Index) -> Millis:
-        """An idle cluster writes nothing, so a live log reaches beyond its last entry."""
+    def _liveness(self, index: Index) -> Liveness:
         mark = index.mark
         broken = bool(mark.gaps) and mark.gaps[-1].until is None
-        if self._live and mark.position and not mark.standpoint.simulated and not broken:
-            return max(mark.end, int(time.time() * SECOND))
-        return mark.end
+        if broken or mark.standpoint.simulated or not mark.position:
+            return "ended"
+        return "live" if self._live else "unknown" if may_be_written(self._address or "") else "ended"
 
-    def _time(self, index: Index, written: str | None, name: str) -> Millis:
-        start, end = index.mark.start, self._end(index)
+    def _end(self, index: Index) -> Millis:
+        """An idle cluster writes nothing, so a log that may go on reaches beyond its last entry."""
+        return index.mark.end if self._liveness(index) == "ended" else max(index.mark.end, int(time.time() * SECOND))
+
+    def _time(self, index: Index, written: str | None, name: str, end: Millis) -> Millis:
+        start = index.mark.start
         if not index.mark.position:
             raise BadInput("the log is empty")
         when = resolve_time(written, start, end, name) if written else end

@@ -1,7 +1,7 @@
 // Who serves the page, and whether their log can be trusted.
 
 import { byId, h, refill } from "./dom.js";
-import { amount, counted, instant } from "./format.js";
+import { amount, counted, duration, instant, secondsBetween } from "./format.js";
 import { badge } from "./parts.js";
 
 const ROLES = {
@@ -21,7 +21,13 @@ export function showBanner({ status, log, failure }) {
 function role(status, log, failure) {
   if (failure?.status === 0) return badge("out of reach");
   const what = ROLES[status.role] ?? (log && `from ${RECORDINGS[log.role]}`);
-  return [badge(status.role), h("span.quiet.wide", what)];
+  return [badge(status.role), h("span.quiet.wide", what, log && silence(log))];
+}
+
+/** An idle cluster and a dead scheduler both write nothing. */
+function silence({ liveness, end, lastEntry }) {
+  const seconds = secondsBetween(lastEntry, end);
+  return liveness === "unknown" && seconds >= 60 && `; no entry for ${duration(seconds)}`;
 }
 
 function health(status, log, problems) {
