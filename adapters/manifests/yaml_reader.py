@@ -12,6 +12,7 @@ import yaml
 
 from ...events.errors import BadInput, suggest
 from . import limits
+from .surrogates import join_surrogate_pairs
 from .syntax import Outline, Parsed, plain_scalar
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -34,6 +35,7 @@ class _Anchor(NamedTuple):
 
 
 def read_yaml(data: bytes, file: str, first_line: int = 1) -> Iterator[Parsed]:
+    data = join_surrogate_pairs(data, _Parser)
     try:
         yield from _with_aliases_checked(data, file, first_line)
     except yaml.MarkedYAMLError as error:

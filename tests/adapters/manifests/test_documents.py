@@ -160,6 +160,17 @@ def test_a_fault_has_its_line_and_cause(saved, content, message):
     assert message in refusal(saved(content))
 
 
+@pytest.mark.parametrize("before", ["# a comment\n", "---\n", "{}\n---\n"])
+def test_json_among_yaml_may_escape_a_character_as_a_surrogate_pair(before):
+    assert bodies(before + json.dumps({"go 🚀": "🌋🌋1"})) == [{"go 🚀": "🌋🌋1"}]
+
+
+def test_a_surrogate_pair_is_mere_text_outside_double_quotes():
+    pair = r"\ud83d\ude80"
+    text = f'a: {pair}\nb: \'{pair}\'\nc: |-\n  "{pair}"\nd: "{pair}" # {pair}\n'
+    assert bodies(text) == [{"a": pair, "b": pair, "c": f'"{pair}"', "d": "🚀"}]
+
+
 def test_a_missing_file_gets_its_likely_name(saved):
     saved("", "nodes.yaml")
     assert refusal("nodes.yml") == "nodes.yml: no such file; did you mean nodes.yaml?"
