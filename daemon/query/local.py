@@ -10,7 +10,7 @@ from typing import TypeVar, get_args
 
 import structlog
 
-from ...adapters.history import HistoryStore, discard, index_path
+from ...adapters.history import Bookmark, Gap, HistoryStore, Outage, discard, index_path
 from ...events.errors import BadInput, suggest
 from ...events.log import DamagedLog, EventLog
 from ...events.time import SECOND, Millis, format_instant
@@ -28,7 +28,7 @@ from .questions import LINE, PAGE, NotFound, Questions
 from .queue_rows import QueueRows, beneath
 from .rewind import Rewind
 from .subjects import parse_subject, storable
-from .times import resolve_time
+from .times import names_whole_second, resolve_time
 from .usage import usage_between
 
 _T = TypeVar("_T")
@@ -147,14 +147,12 @@ class Query(Questions):
 
     async def _inquire(self, at: str | None, answer: Callable[[Inquiry], Awaitable[_T]]) -> _T:
         def inquire(index: Index) -> Awaitable[_T]:
-            when = self._time(index, at, "at", self._end(index))
-            for gap in index.mark.gaps:
-                if gap.until is not None and gap.since < when < gap.until:
-                    span = f"from {format_instant(gap.since)} to {format_instant(gap.until)}"
-                    raise DamagedLog(gap.position, f"{gap.cause}; nothing is known {span}")
-            for outage in index.mark.outages:
-                if outage.since < when < outage.until:
-                    raise BadInput(f"{unrecorded(outage)}, as {outage.cause}", "at")
+            mark, end = index.mark, self._end(index)
+            when = self._time(index, at, "at", end)
+            # What is shown as 15:37:26Z happened at some time in that second, unless it was simulated.
+            if at and names_whole_second(at) and not mark.standpoint.simulated:
+                when = min(_last_known_in_second(mark, when), end)
+            _check_known(mark, when)
             return answer(Inquiry(self._log, index, self._rewind, when))
 
         return await self._answer(inquire)
@@ -216,6 +214,22 @@ class Query(Questions):
             span = f"from {format_instant(start)} to {format_instant(end)} ({lasting(end - start)})"
             raise BadInput(f"{written} is outside the log, which runs {span}", name)
         return max(when, start)
+
+
+def _last_known_in_second(mark: Bookmark, when: Millis) -> Millis:
+    last = when - when % SECOND + SECOND - 1
+    blanks: list[Gap | Outage] = [*mark.gaps, *mark.outages]
+    return min((each.since for each in blanks if when <= each.since < last < (each.until or 0)), default=last)
+
+
+def _check_known(mark: Bookmark, when: Millis) -> None:
+    for gap in mark.gaps:
+        if gap.until is not None and gap.since < when < gap.until:
+            span = f"from {format_instant(gap.since)} to {format_instant(gap.until)}"
+            raise DamagedLog(gap.position, f"{gap.cause}; nothing is known {span}")
+    for outage in mark.outages:
+        if outage.since < when < outage.until:
+            raise BadInput(f"{unrecorded(outage)}, as {outage.cause}", "at")
 
 
 def _warnings(index: Index) -> list[str]:

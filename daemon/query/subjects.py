@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ...adapters.history import HistoryStore
 from ...events.errors import BadInput
 from ...events.history import Life
-from ...events.time import Millis, format_instant
+from ...events.time import SECOND, Millis, format_instant
 from ...projections.history_rows import subject_of
 from .figures import has_come
 from .past import ALWAYS
@@ -58,10 +58,14 @@ def find(store: HistoryStore, kind: str, key: str, at: Millis, uid: str | None) 
         raise NotFound(f"no {word} {key} has the UID {uid}; the latest have {uids}")
     earlier = [life for life in meant if life.seen <= at]
     if not earlier:
-        first = format_instant(meant[0].seen)
-        raise NotFound(f"{word} {key} did not exist at {format_instant(at)}; it appears at {first}")
+        asked, first = map(_exactly, (at, meant[0].seen))
+        raise NotFound(f"{word} {key} did not exist at {asked}; it appears at {first}")
     life = max(earlier, key=lambda each: (not has_come(each.gone, at), each.id))
     return Found(life, [each for each in lives if each is not life])
+
+
+def _exactly(at: Millis) -> str:
+    return format_instant(at).replace("Z", f".{at % SECOND:03}Z") if at % SECOND else format_instant(at)
 
 
 def _jobs_called(store: HistoryStore, key: str) -> list[Life]:

@@ -15,3 +15,12 @@ def resolve_time(written: str, start: Millis, end: Millis, place: str) -> Millis
         except (ValueError, OverflowError):
             raise BadInput(f"{written!r} is not {TIME_HELP}", place) from None
     return end - offset if written.startswith("-") else start + offset
+
+
+def names_whole_second(written: str) -> bool:
+    """Whether it is a timestamp without a fraction, as the output has them."""
+    try:
+        parse_instant(written)
+    except (ValueError, OverflowError):
+        return False
+    return "." not in written and "," not in written

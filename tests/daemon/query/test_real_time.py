@@ -69,3 +69,21 @@ async def test_the_daemon_counts_usage_up_to_the_present(log):
     async with open_log(log, "read") as opened:
         with open_query(opened, live=True) as query:
             assert is_the_present((await query.usage()).until.isoformat())
+
+
+def test_a_time_copied_from_the_output_takes_in_its_whole_second(tmp_path):
+    asyncio.run(record(log := tmp_path / "log.db", offset=400))
+
+    assert tephra("explain", log, "job/second", "--at", "2020-01-01T01:00:00Z").status == 0
+    assert "Running" in tephra("explain", log, "job/first", "--at", "2020-01-01T00:00:00Z").out
+    assert "did not exist" in tephra("explain", log, "job/second", "--at", "2020-01-01T00:59:59Z").err
+    assert "did not exist" in tephra("explain", log, "job/second", "--at", "2020-01-01T01:00:00.000Z").err
+
+
+def test_on_a_simulated_log_it_is_an_instant_and_a_refusal_gives_a_time_that_works(tmp_path):
+    asyncio.run(record(log := tmp_path / "log.db", offset=400, simulated=True))
+
+    refusal = tephra("explain", log, "job/second", "--at", "2020-01-01T01:00:00Z").err
+
+    assert refusal.endswith("did not exist at 2020-01-01T01:00:00Z; it appears at 2020-01-01T01:00:00.400Z\n")
+    assert tephra("explain", log, "job/second", "--at", refusal.split()[-1]).status == 0
