@@ -10,9 +10,9 @@ from .address import NatsOptions, is_mistyped_url, is_url, parse_address, redact
 from .buffered import BufferedLog
 from .memory import MemoryLog
 from .sqlite import open_sqlite
-from .stored import Mode, OutOfReach
+from .stored import Mode, OutOfReach, Ruined
 
-__all__ = ["MemoryLog", "Mode", "OutOfReach", "is_url", "open_log", "redact"]
+__all__ = ["MemoryLog", "Mode", "OutOfReach", "Ruined", "is_url", "open_log", "redact"]
 
 
 @asynccontextmanager

@@ -13,7 +13,7 @@ import structlog
 
 from ...events.errors import BadInput
 from ...events.log import DamagedLog, LogUnavailable, Message
-from .stored import Mode, StoredLog
+from .stored import Mode, Ruined, StoredLog
 
 _APPLICATION_ID = int.from_bytes(b"TPHR")
 _SCHEMA_VERSION = 1
@@ -99,6 +99,8 @@ async def open_sqlite(path: Path, mode: Mode, durable: bool) -> AsyncIterator[St
         try:
             new = _is_new(path, mode)
             _check_access(path, mode)
+            if not new and await _is_foreign(path):
+                raise BadInput("not a Tephra log", str(path))
             if mode == "write" and not new and await _is_ruined_log(path):
                 _set_aside(path)
                 new = True
@@ -111,15 +113,16 @@ async def open_sqlite(path: Path, mode: Mode, durable: bool) -> AsyncIterator[St
                 await db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {_WAL_BYTES}")
                 stack.push_async_callback(_make_self_contained, db)
         except sqlite3.Error as error:
-            raise BadInput(_cause(error), str(path)) from None
+            raise (Ruined if _is_ours_and_corrupt(path, error) else BadInput)(_cause(error), str(path)) from None
         except OSError as error:
             raise BadInput(error.strerror or str(error), str(path)) from None
         yield SqliteLog(db, path, mode)
 
 
-def _connect(path: Path, mode: Mode) -> aiosqlite.Connection:
+def _connect(path: Path, mode: Mode, immutable: bool = False) -> aiosqlite.Connection:
     access = "ro" if mode == "read" else "rwc"
-    return aiosqlite.connect(f"{path.absolute().as_uri()}?mode={access}", uri=True, isolation_level=None)
+    address = f"{path.absolute().as_uri()}?mode={access}&immutable={immutable:d}"
+    return aiosqlite.connect(address, uri=True, isolation_level=None)
 
 
 def _check_access(path: Path, mode: Mode) -> None:
@@ -148,6 +151,22 @@ def _is_new(path: Path, mode: Mode) -> bool:
     return True
 
 
+async def _is_foreign(path: Path) -> bool:
+    """By the header alone: an ordinary connection would leave files beside a database in WAL mode."""
+    with suppress(sqlite3.DatabaseError):
+        async with _connect(path, "read", immutable=True) as db:
+            ((application, has_schema),) = await db.execute_fetchall(
+                "SELECT application_id, schema_version FROM pragma_application_id, pragma_schema_version"
+            )
+        mark_may_be_in_wal = not has_schema and _has_wal(path)
+        return application != _APPLICATION_ID and not mark_may_be_in_wal
+    return False
+
+
+def _has_wal(path: Path) -> bool:
+    return Path(f"{path.resolve()}-wal").exists()
+
+
 async def _is_ruined_log(path: Path) -> bool:
     """Whether this is our file, and SQLite cannot reach its two ends. A full check would slow each start."""
     try:
@@ -157,11 +176,13 @@ async def _is_ruined_log(path: Path) -> bool:
             await db.execute_fetchall("SELECT * FROM messages ORDER BY position DESC LIMIT 1")
             await db.execute_fetchall("SELECT max(kind) FROM messages")
     except sqlite3.DatabaseError as error:
-        return error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT and _bears_our_mark(path)
+        return _is_ours_and_corrupt(path, error)
     return False
 
 
-def _bears_our_mark(path: Path) -> bool:
+def _is_ours_and_corrupt(path: Path, error: sqlite3.Error) -> bool:
+    if error.sqlite_errorcode != sqlite3.SQLITE_CORRUPT:
+        return False
     with path.open("rb") as file:
         return int.from_bytes(file.read(72)[68:]) == _APPLICATION_ID
 

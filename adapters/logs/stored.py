@@ -20,6 +20,10 @@ class OutOfReach(BadInput):
     """The log cannot be opened just now, though its address may well be right."""
 
 
+class Ruined(BadInput):
+    """The log is one of ours, but too damaged to be opened."""
+
+
 def check_appendable(messages: Sequence[Message]) -> None:
     for position, message in enumerate(messages, max(messages[0].position, 1)):
         if message.position != position:

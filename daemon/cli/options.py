@@ -11,7 +11,7 @@ from typing import Annotated, Any, TypeAlias
 
 import typer
 
-from ...adapters.logs import Mode, open_log, redact
+from ...adapters.logs import Mode, Ruined, open_log, redact
 from ...events.errors import BadInput
 from ...events.log import DamagedLog, EventLog, LogUnavailable, Overtaken, UnknownFormat
 from ...events.time import Millis, parse_duration
@@ -44,6 +44,12 @@ def duration(written: str | None, flag: str) -> Millis | None:
         raise BadInput(str(error), flag) from None
 
 
+class DamageFound(Failed):
+    def __init__(self, address: str, damage: DamagedLog) -> None:
+        super().__init__(f"{redact(address)}: the log is damaged at {damage}")
+        self.damage = damage
+
+
 @dataclass(frozen=True)
 class LogAccess:
     """What it takes to be let in to a log on NATS. A file needs none of it."""
@@ -64,7 +70,9 @@ class LogAccess:
         except Overtaken as error:
             raise BadInput(f"{error.cause}; try again, or begin later with --from", redact(address)) from None
         except DamagedLog as error:
-            raise Failed(f"{redact(address)}: the log is damaged at {error}") from None
+            raise DamageFound(address, error) from None
+        except Ruined as error:
+            raise DamageFound(address, DamagedLog(1, error.cause)) from None
 
 
 NATS_OPTIONS = {

@@ -5,9 +5,9 @@ from contextlib import suppress
 
 from ...adapters.logs import redact
 from ...events.encoding import Head, head_of, read_entries
-from ...events.log import DamagedLog, EventLog, Overtaken, UnknownFormat
+from ...events.log import EventLog, Overtaken
 from ..journal import opening_state
-from .options import Format, LogAccess, LogAddress, Output, with_log_access
+from .options import DamageFound, Format, LogAccess, LogAddress, Output, with_log_access
 from .terminal import counted, print_json, progress_bar, say
 
 
@@ -25,13 +25,13 @@ def verify(log: LogAddress, output: Output = Format.TEXT, *, access: LogAccess) 
 
 
 async def _verify(address: str, access: LogAccess, output: Format) -> None:
-    async with access.open(address) as log:
-        try:
+    try:
+        async with access.open(address) as log:
             first, head, events = await _check_what_is_kept(log)
-        except DamagedLog as damage:
-            if output is Format.JSON and not isinstance(damage, UnknownFormat):
-                print_json({"intact": False, "position": damage.position, "cause": damage.cause})
-            raise
+    except DamageFound as found:
+        if output is Format.JSON:
+            print_json({"intact": False, "position": found.damage.position, "cause": found.damage.cause})
+        raise
     if output is Format.JSON:
         print_json({"intact": True, "events": events, "first": first, "last": head.position, "hash": head.digest})
     elif head.position < first:

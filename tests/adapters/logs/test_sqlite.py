@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from tephra.adapters.logs import open_log
+from tephra.adapters.logs.sqlite import _SCHEMA
 from tephra.events.encoding import Encoder, Head, read_entries
 from tephra.events.errors import BadInput
 from tephra.events.events import Entry, Listed
@@ -87,15 +88,36 @@ async def test_another_process_is_followed_and_its_crash_loses_nothing(path):
 
 
 @pytest.mark.parametrize("mode", ["read", "write", "create"])
-@pytest.mark.parametrize("content", ["text", "one byte", "another database"])
+@pytest.mark.parametrize("content", ["text", "one byte", "another database", "one in WAL mode"])
 async def test_a_file_that_is_no_log_is_left_untouched(path, mode, content):
     if content == "another database":
         edit(path, "CREATE TABLE messages (text)")
+    elif content == "one in WAL mode":
+        edit(path, "PRAGMA journal_mode = WAL; CREATE TABLE messages (text)")
     else:
         path.write_text("kind: Pod\n" * 99 if content == "text" else "\n")
     before = files_beside(path)
     assert ("already exists" if mode == "create" else "not a Tephra log") in await refusal(path, mode)
     assert files_beside(path) == before
+
+
+async def test_a_log_whose_mark_is_still_in_its_wal_is_read(path):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript(f"PRAGMA journal_mode = WAL; {_SCHEMA}")
+        async with open_log(path, "read") as log:
+            assert await log.bounds() == (1, 0)
+
+
+async def test_a_second_opening_does_not_cost_the_writer_its_locks(path):
+    async with open_log(path, "write") as writer:
+        await writer.append(messages(1, 1))
+        async with open_log(path, "read"):
+            pass
+        # Whoever takes itself for the last user of a database removes its WAL.
+        script = "import sqlite3, sys; db = sqlite3.connect(sys.argv[1]); db.execute('PRAGMA user_version'); db.close()"
+        other = await asyncio.create_subprocess_exec(sys.executable, "-c", script, path)
+        assert await other.wait() == 0
+        assert f"{path.name}-wal" in (file.name for file in path.parent.iterdir())
 
 
 async def test_a_path_that_cannot_hold_a_log_says_why(path):
