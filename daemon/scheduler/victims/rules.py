@@ -12,6 +12,7 @@ from ..job import Job
 from ..ledger import QueueState
 from ..session import Session
 from ..tiers import VICTIM_SWITCHES
+from .overruling import contested_nodes, judges_left
 
 _LEADERS = (("spark-role", "driver"), ("ray.io/node-type", "head"), ("training.kubeflow.org/job-role", "master"))
 
@@ -69,6 +70,8 @@ class Rules:
         gang_guards = gang is not None and gang.config.switches.get(self._switch, True)
         self.keeps_gangs_whole = by_gang or (gang_guards and session.switches.whole_gang_eviction)
         self._ruled_out: set[Hashable] = set()
+        self._judges_left: dict[Hashable, dict[str, list[VictimJudge]]] = {}
+        """For each bid and tier that `candidates` has seen: by node, who counts where some judges are overruled."""
         self._lenders: list[QueueState] = []
         self._lenders_as_of: object = None
 
@@ -126,6 +129,8 @@ class Rules:
             return not (roughly and judge.judges_each_pod)
 
         judges = self.tiers[tier]
+        if self._judges_left and not roughly and tasks[0].job != bid.job.key:
+            judges = self._judges_left.get(_bid_key(bid, tier), {}).get(tasks[0].node, judges)
         offered = all(j.offers(bid, tasks) for j in judges if heard(j) and not (self.by_gang and j.name == "gang"))
         if not offered or any(judge.protects(bid, tasks) for judge in self._vetoes if heard(judge)):
             return ""
@@ -178,7 +183,30 @@ class Rules:
                 has_candidates = self._gather(bid, cohort, tier, found)
                 if bidder and not has_candidates:
                     self._ruled_out.add((bidder, kind))
+        if more := self._offered_by_overruling(bid, tier):
+            return list({task.pod.uid: task for task in (*found, *more)}.values())
         return found
+
+    def _offered_by_overruling(self, bid: Bid, tier: int) -> list[Task]:
+        """The candidates on nodes where some of the tier's judges do not count, which is noted for `offered_by`."""
+        session, judges, queues = self.session, self.tiers[tier], self._queues(bid)
+        key, table = _bid_key(bid, tier), session.room.table
+        self._judges_left.pop(key, None)
+        found: list[Task] = []
+        # In the gang actions gang allows everybody, which leaves too few to disagree.
+        for node in () if self.by_gang else contested_nodes(session, bid, judges, queues) & table.rows.keys():
+            on_node = table.loads[table.rows[node]].tasks.values()
+            tasks = [
+                task for task in on_node if self._is_candidate(bid, task) and session.job(task.job).queue in queues
+            ]
+            if left := judges_left(bid, judges, tasks):
+                self._judges_left.setdefault(key, {})[node] = left
+                found += tasks
+        return found
+
+    def _is_candidate(self, bid: Bid, task: Task) -> bool:
+        runs = task.state in EVICTABLE and task.pod.uid not in self.session.evicted
+        return runs and task.job not in ("", bid.job.key) and is_preemptable(task)
 
     def _gather(self, bid: Bid, cohort: Cohort, tier: int, found: list[Task]) -> bool:
         """Add a cohort's candidates. False if its jobs, as the session found them, have none."""
@@ -213,6 +241,10 @@ class Rules:
             self._lenders = [q for q in queues if all(judge.may_lend(q) for judge in judges)]
             self._lenders_as_of = state
         return self._lenders
+
+
+def _bid_key(bid: Bid, tier: int) -> Hashable:
+    return (bid.job.key, bid.task.likeness, tier)
 
 
 class VictimOrder:

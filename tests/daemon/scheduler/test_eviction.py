@@ -387,3 +387,18 @@ def test_with_the_switch_off_the_first_tier_that_offers_anybody_decides_node_by_
     world.add(node("b", cpu=4), gang("big", pods=1, cpu=4, queue="guest", nodeName="b"))
     world.settle()
     assert evicted(world) == ["big-0"]
+
+
+@pytest.mark.parametrize(("rank", "victims"), [("low", ["single-main-0"]), ("high", [])])
+def test_plugins_that_agree_on_no_victim_are_overruled_by_the_next_except_for_priority(rank, victims):
+    running = [
+        job("single", gpus=1, priority_class=rank),
+        job("minor", priority_class="low"),
+        job("elastic", pods=2, min_available=1, priority_class="high"),
+    ]
+    one_tier = config("enqueue, allocate, preempt", ["priority", "gang", "conformance"], ["predicates"])
+    world = World(one_tier, CLASSES, node("a", cpu=8, gpus=1), running)
+    world.add(job("urgent", gpus=1, priority_class="high", at="5s"))
+    world.run("5m")
+    assert evicted(world) == victims
+    world.check_replay()

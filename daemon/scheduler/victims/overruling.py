@@ -1,0 +1,47 @@
+"""Volcano's rule for plugins of one tier that disagree.
+
+Node by node it intersects their lists of victims. An empty list ends the tier, but an empty intersection of lists
+is replaced by the next plugin's list, which so overrules the plugins before it.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from ....projections.tasks import EVICTABLE, Task
+from ..hooks import Bid, VictimJudge
+from ..ledger import QueueState
+from ..session import Session
+
+
+def contested_nodes(session: Session, bid: Bid, judges: list[VictimJudge], queues: list[QueueState]) -> set[str]:
+    """Where each plugin that judges whole jobs offers somebody. It takes two to disagree and a third to overrule."""
+    by_job = [judge for judge in judges if not judge.judges_each_pod]
+    if len(judges) < 3 or not by_job or not all(any(_offered(session, bid, judge, queues)) for judge in by_job):
+        return set()
+    return set.intersection(*({task.node for task in _offered(session, bid, judge, queues)} for judge in by_job))
+
+
+def _offered(session: Session, bid: Bid, judge: VictimJudge, queues: list[QueueState]) -> Iterator[Task]:
+    """Like jobs are ruled out together."""
+    for cohort in (cohort for queue in queues for cohort in queue.load.running.values()):
+        for job in (session.job(key) for _, key in cohort if key != bid.job.key):
+            tasks = (task for task in job.record.tasks.values() if task.state in EVICTABLE)
+            offered = [task for task in tasks if judge.offers(bid, (task,))]
+            if not (offered or job.evicted or job.seated):
+                break
+            yield from offered
+
+
+def judges_left(bid: Bid, judges: list[VictimJudge], candidates: Sequence[Task]) -> list[VictimJudge] | None:
+    """Those that count for one node's candidates, or None if none is overruled.
+
+    Unlike in Volcano, priority always counts: else two jobs of one priority could evict each other for ever.
+    """
+    first, agreed = 0, set[str]()
+    for at, judge in enumerate(judges):
+        offered = {task.pod.uid for task in candidates if judge.offers(bid, (task,))}
+        if not offered:
+            return None
+        first, agreed = (first, agreed & offered) if agreed else (at, offered)
+    if not (first and agreed):
+        return None
+    return [judge for at, judge in enumerate(judges) if at >= first or judge.name == "priority"]
