@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from ..events.encoding import latest_snapshot
+from ..events.encoding import snapshot_before
 from ..events.errors import BadInput
 from ..events.events import Entry
 from ..events.frames import unseal
@@ -45,19 +45,13 @@ class Window:
     async def walk(self, log: EventLog) -> AsyncIterator[tuple[Cache, Entry | None]]:
         """Each entry with the cache as it stood just before, and last of all the final cache alone."""
         cache = Cache()
-        async for cache, entry in walk(log, await self._snapshot_before(log) or self.first_position):
+        snapshot = await snapshot_before(log, self.start) if self.start > self.origin else None
+        async for cache, entry in walk(log, snapshot or self.first_position):
             if entry.at > self.end or entry.position > self.last_position:
                 break
             if entry.at >= self.start:
                 yield cache, entry
         yield cache, None
-
-    async def _snapshot_before(self, log: EventLog) -> int | None:
-        position = None
-        while self.start > self.origin and (position := await latest_snapshot(log, position)):
-            if await _time_at(log, position) < self.start:
-                return position
-        return None
 
 
 async def _time_at(log: EventLog, position: int) -> Millis:

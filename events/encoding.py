@@ -8,6 +8,7 @@ from .events import SNAPSHOT, Entry, Event
 from .frames import FORMAT, UNREADABLE, Frame, digest_of, seal, unseal
 from .log import MAX_MESSAGE_BYTES, DamagedLog, EventLog, Message, Overtaken, UnknownFormat
 from .packing import pack, unpack
+from .time import Millis
 
 __all__ = [
     "DamagedLog",
@@ -19,6 +20,7 @@ __all__ = [
     "latest_snapshot",
     "read_entries",
     "read_messages",
+    "snapshot_before",
 ]
 
 _ROOM = MAX_MESSAGE_BYTES - 1024
@@ -164,6 +166,15 @@ async def latest_snapshot(log: EventLog, before: int | None = None) -> int | Non
         before = position - frame.part if frame else position
         if frame and not frame.more and before >= first:
             return before
+    return None
+
+
+async def snapshot_before(log: EventLog, at: Millis) -> int | None:
+    """Where the last whole snapshot begins that is older than this time."""
+    position = None
+    while position := await latest_snapshot(log, position):
+        if (frame := await _intact_frame(log, position)) and frame.at < at:
+            return position
     return None
 
 

@@ -10,7 +10,7 @@ import typer
 
 from ...events.batch import Group
 from ...events.cluster import Node
-from ...events.encoding import read_entries
+from ...events.encoding import read_entries, snapshot_before
 from ...events.errors import BadInput, suggest
 from ...events.events import (
     CONFIG,
@@ -30,7 +30,7 @@ from ...events.events import (
     SetAside,
     Snapshot,
 )
-from ...events.log import EventLog, Overtaken
+from ...events.log import DamagedLog, EventLog, Overtaken
 from ...events.objects import KINDS, AnyObject
 from ...events.pods import Pod
 from ...events.resources import format_resources
@@ -81,6 +81,8 @@ def events(
 
     Each line starts with the time and the position in the log. JSON is one event a line. A snapshot repeats
     what is known, so its objects are left out unless it opens the log or --kind names it.
+    --since begins at the snapshot before that time, and so passes older damage. A time such as -10m counts
+    back from the log's last entry, even while a daemon writes it.
 
     Examples:
       tephra events run.db --object job/default/train
@@ -114,7 +116,7 @@ def _known_kinds(written: list[str]) -> set[str]:
 
 
 async def _select(log: EventLog, selection: _Selection, follow: bool) -> AsyncIterator[Entry]:
-    async for entry, opening in _read(log, follow):
+    async for entry, opening in _read(log, selection, follow):
         if selection.until is not None and entry.at > selection.until:
             return
         found = entry.events
@@ -129,9 +131,11 @@ async def _select(log: EventLog, selection: _Selection, follow: bool) -> AsyncIt
         selection.subject.check_found()
 
 
-async def _read(log: EventLog, follow: bool) -> AsyncIterator[tuple[Entry, bool]]:
+async def _read(log: EventLog, selection: _Selection, follow: bool) -> AsyncIterator[tuple[Entry, bool]]:
     """Each entry, and whether reading began with it."""
-    start = None
+    snapshot = None if selection.since is None else await snapshot_before(log, selection.since)
+    # An object's filter learns from all that came before, so it skips ahead only where it must.
+    start = None if selection.subject else snapshot
     while True:
         opening = True
         try:
@@ -142,6 +146,10 @@ async def _read(log: EventLog, follow: bool) -> AsyncIterator[tuple[Entry, bool]
         except Overtaken as overtaken:
             warn([overtaken.cause])
             start = overtaken.first
+        except DamagedLog as damage:
+            if snapshot is None or start == snapshot or damage.position >= snapshot:
+                raise
+            start = snapshot
 
 
 def _time(instant: Millis) -> str:

@@ -1,7 +1,7 @@
 """Times that are given on the command line, against the log that they refer to."""
 
 from ...events.frames import unseal
-from ...events.log import EventLog
+from ...events.log import DamagedLog, EventLog
 from ...events.time import Millis, format_instant
 from ..query.times import resolve_time
 from .terminal import warn
@@ -26,5 +26,13 @@ async def _extent(log: EventLog) -> tuple[Millis, Millis]:
 
 
 async def _time_at(log: EventLog, position: int) -> Millis:
-    message = await anext(log.read(position), None)
-    return unseal(message)[0].at if message else 0
+    """Of the first intact message from there on: whether the damage matters is for the reading to find."""
+    damage = None
+    async for message in log.read(position):
+        try:
+            return unseal(message)[0].at
+        except DamagedLog as found:
+            damage = damage or found
+    if damage:
+        raise damage
+    return 0

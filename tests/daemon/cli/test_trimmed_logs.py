@@ -3,6 +3,7 @@
 import asyncio
 
 import pytest
+from msgspec.structs import replace
 
 from tephra.adapters.logs import open_log
 from tephra.adapters.logs.stored import StoredLog
@@ -101,3 +102,27 @@ def test_an_export_that_retention_overtakes_says_just_that(overtaken, tmp_path, 
     assert result.status == 2
     assert result.err.startswith(f"{overtaken}: retention dropped positions ")
     assert not list(tmp_path.glob("copy.db*"))
+
+
+@pytest.mark.parametrize("damaged", [1, 5])
+@pytest.mark.parametrize("filters", [(), ("--object", "job/third")])
+def test_events_since_a_snapshot_are_read_despite_older_damage(world, tmp_path, damaged, filters):
+    sound, broken = tmp_path / "sound.db", tmp_path / "broken.db"
+    asyncio.run(world.save(sound))
+    world.log.messages[damaged - 1] = replace(world.log.messages[damaged - 1], body=b"garbled")
+    asyncio.run(world.save(broken))
+
+    found = tephra("events", broken, "--since", "100s", *filters)
+    assert found == tephra("events", sound, "--since", "100s", *filters)
+    assert "third-main-0 Running" in found.out
+    too_early = tephra("events", broken, "--since", "0s", *filters)
+    assert too_early.status == 1
+    assert f"damaged at position {damaged}:" in too_early.err
+
+
+def test_a_file_that_was_cut_short_is_damaged(demo_log):
+    demo_log.write_bytes(demo_log.read_bytes()[:10_000])
+    result = tephra("verify", demo_log, "-o", "json")
+    assert (result.status, result.json["intact"], result.json["position"]) == (1, False, 1)
+    assert "cut short" in result.err
+    assert tephra("replay", demo_log).status == 1
