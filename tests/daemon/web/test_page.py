@@ -45,6 +45,12 @@ def test_a_job_is_found_and_opened_by_keyboard_and_its_link_can_be_shared(browse
     assert browser.shows("pretrain", ".verdict") == verdict
 
 
+def test_a_placement_shows_how_full_the_node_and_its_runner_up_would_be(browser, url):
+    browser.open(f"{url}/#/pod/vision/segment-main-0")
+    browser.shows("cpu 8 of 64 8 of 64", "tr")
+    browser.shows("memory 64Gi of 512Gi 64Gi of 512Gi", "tr")
+
+
 def test_a_long_list_comes_in_pages(browser, url):
     browser.open(f"{url}/#/jobs?namespace=crowd")
     browser.shows("1 to 50 of 60")
