@@ -15,6 +15,7 @@ from .fit.attach_limits import AttachSlots
 from .fit.neighbours import Neighbours
 from .fit.pod_affinity import PodAffinity
 from .fit.ranking import LoadScorer, LoadScores, Ranking, load_of, totals
+from .fit.taints import tolerates_unready
 from .hooks import NodeScore, Refusal
 
 if TYPE_CHECKING:
@@ -68,7 +69,7 @@ class NodeChoice:
         """All refusals but those for a lack of room. Of a stand-in nothing is known but its size."""
         if task.stand_in:
             return [Refusal(~self._session.room.table.open, "cordoned or not ready")]
-        found = self._unready.copy()
+        found = self._unready.copy() if self._unready and not tolerates_unready(task.pod.shape) else []
         for plugin in self._session.tiers.filters:
             found += plugin.refusals(task)
         return found

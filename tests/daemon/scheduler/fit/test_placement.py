@@ -39,6 +39,16 @@ def test_a_node_that_is_not_ready_takes_nothing_even_without_predicates():
     assert [each.why for each in world.why("new").nodes] == ["not ready"]
 
 
+@pytest.mark.parametrize(("effect", "nodes"), [("NoSchedule", ["a"]), ("NoExecute", [])])
+def test_a_node_that_is_not_ready_takes_a_pod_that_tolerates_its_taint(effect, nodes):
+    down = node("a")
+    down["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+    toleration = {"key": "node.kubernetes.io/not-ready", "operator": "Exists", "effect": effect}
+    world = World(with_plugins(), down, pod("new", tolerations=[toleration]))
+    world.settle()
+    assert world.placed("new") == nodes
+
+
 def test_an_autoscalers_timestamp_is_kept_out_of_the_reason():
     draining = node("a", taints=[{"key": "ToBeDeleted", "value": "1767225600", "effect": "NoSchedule"}])
     assert fit(draining, pod("new"))["rejected"] == {"a": ["tainted ToBeDeleted:NoSchedule"]}
