@@ -111,7 +111,7 @@ class Cards:
 
     def charge(self, task: Task, sign: int) -> None:
         """A task came to a node, or with a negative sign left it."""
-        if not task.pod.shape.cards or not (written := assignment(task)):
+        if not (written := assignment(task)):
             return
         uid = task.pod.uid
         if sign > 0:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ....events.annotations import CARD_GROUP_POLICY
-from ....projections.cards import CardTable
+from ....projections.cards import CardTable, assignment
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import ON_NODE, Task
 from .stock import Stock
@@ -32,7 +32,7 @@ class CardView:
         """The cache's own, with all that it remembers, until this session moves a pod that has cards."""
         moves = self._session.moves
         for task, sign in moves[self._read :]:
-            if task.pod.shape.cards:
+            if assignment(task):
                 if self._table is self._cached:
                     self._table = self._cached.fork()
                 self._table.charge(task, sign)
@@ -59,7 +59,7 @@ class CardView:
             members = session.cache.jobs[job].tasks.values()
             moves = [(task, +1) for task in members if task.state in ON_NODE] + session.moves
         for task, sign in moves:
-            if task.job == job and task.pod.shape.cards:
+            if task.job == job:
                 for position, row, _ in table.places(task):
                     users[position, row] += sign
         self._groups[job] = (users, len(session.moves))

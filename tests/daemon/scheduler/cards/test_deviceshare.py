@@ -96,6 +96,14 @@ def test_a_card_has_no_more_users_than_slots_until_one_finishes():
     assert len(assigned(world)) == 3
 
 
+def test_a_pod_uses_the_cards_that_its_annotation_names_whatever_its_limits():
+    old = pod("old", nodeName="a", annotations={ASSIGNED: "a0,NVIDIA,6000,0:"}, runtime="1m")
+    world = settled(card_node("a"), old, slice_pod("new", 4000))
+    assert refusals(world, "new") == {NO_ROOM: 1}
+    world.run("1m")
+    assert world.placed("new") == ["a"]
+
+
 def test_a_terminating_pod_keeps_its_card_until_it_is_gone():
     old = holder("old", "a0", 8000, delete_at="1s", stop_time="30s")
     world = settled(card_node("a"), old, slice_pod("new", 1, at="2s"))
