@@ -1,7 +1,9 @@
 """Hierarchical dominant shares over the tree that queues' annotations describe, with jobs as its leaves."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from fractions import Fraction
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from ...events.annotations import HIERARCHY, HIERARCHY_WEIGHTS
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
 
 Path = tuple[str, ...]
 Rank = tuple[tuple[bool, Fraction], ...]
+
+_DECIMAL = re.compile(r"[0-9]{1,18}(\.[0-9]{0,18})?")
 
 
 class _Branch(NamedTuple):
@@ -28,7 +32,7 @@ class DrfTree:
         self._session = session
         self._share = share
         self._paths: dict[QueueState, Path] = {}
-        self._weights: dict[Path, int] = {}
+        self._weights: dict[Path, Fraction | int] = {}
         for queue in session.ledger.queues.values():
             if queue.load.unfinished and queue.sound:
                 self._add(queue)
@@ -41,8 +45,7 @@ class DrfTree:
         weights = annotations.get(HIERARCHY_WEIGHTS, "").split("/")
         for depth in range(1, len(path) + 1):
             written = weights[depth - 1].strip() if depth <= len(weights) else ""
-            whole = written.partition(".")[0]
-            self._weights.setdefault(path[:depth], max(int(whole), 1) if whole.isdecimal() and len(whole) < 19 else 1)
+            self._weights.setdefault(path[:depth], _weight(written))
 
     def ranks(self, changed: Mapping[Job, Amounts] | None = None) -> dict[QueueState, Rank]:
         """Each queue's sort key, from the root down; with `changed`, as if those jobs held those amounts."""
@@ -107,3 +110,11 @@ class DrfTree:
             elif child.share:
                 accumulate(total, {name: n * poorest // child.share for name, n in child.allocated.items()})
         return _Branch(total, self._share(total), all(child.saturated for child in children))
+
+
+@lru_cache(maxsize=256)
+def _weight(written: str) -> Fraction | int:
+    """It may have a fraction. One that is below 1 or cannot be read is 1."""
+    if not _DECIMAL.fullmatch(written):
+        return 1
+    return max(int(written) if written.isdecimal() else Fraction(written), 1)
