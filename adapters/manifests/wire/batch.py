@@ -3,6 +3,7 @@
 from typing import Literal
 
 from msgspec import field
+from msgspec.structs import force_setattr
 
 from ....events.batch import GroupPhase
 from .common import ApiObject, Count, Int32, LabelSelector, Named, Quantities, Wire
@@ -27,13 +28,17 @@ class QueueAffinity(Wire, frozen=True):
 
 class QueueSpec(Wire, frozen=True):
     parent: str = ""
-    weight: Count = 1
+    weight: Int32 = 1
     priority: Int32 = 0
     capability: Quantities = {}
     deserved: Quantities = {}
     guarantee: Guarantee = Guarantee()
     reclaimable: bool = True
     affinity: QueueAffinity = QueueAffinity()
+
+    def __post_init__(self) -> None:
+        """Only Volcano's webhook refuses a weight below 1, and a queue that got past it must still work."""
+        force_setattr(self, "weight", max(self.weight, 1))
 
 
 class QueueStatus(Wire, frozen=True):
