@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ...adapters.fake import standing_objects
+from ...adapters.manifests.scheduler_conf import skipped_configurations
 from ...events.errors import BadInput, suggest
 from ..collector import rare_collections
 from ..config import DEFAULT_POLICY
@@ -39,6 +40,8 @@ def fit(
       tephra fit cluster.yaml --pod default/train-0
     """
     given = None if scheduler_conf is None else policy_of_file(scheduler_conf)
+    if given is None:
+        warn(skipped_configurations(files))
     with rare_collections():
         objects, among_files, warnings = standing_objects(files, lambda *source: given or policy_of_text(*source))
     warn(warnings)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
-from weakref import WeakKeyDictionary
 
 from prometheus_client import Metric
 
@@ -12,14 +11,11 @@ from ...events.resources import CPU, MEMORY, PODS, Amounts, Resources, accumulat
 from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
 from ...projections.jobs import JobRecord
-from ...projections.tasks import State
-from ..scheduler.decide import queue_reports
+from ..scheduler.queue_reports import queue_reports
+from .waits import Waits
 
 JOBS_WITH_SERIES = 5000
 """Waiting jobs come first. More would swamp Prometheus, and hold up the next session."""
-
-_last_seen_running: WeakKeyDictionary[JobRecord, Millis] = WeakKeyDictionary()
-"""By a scrape. The cache forgets that a job ever ran once its pods are gone."""
 
 
 class Families:
@@ -41,13 +37,12 @@ class Families:
             yield family
 
 
-def read_gauges(cache: Cache, now: Millis, prefix: str, retries: Mapping[str, int]) -> Families:
+def read_gauges(cache: Cache, now: Millis, prefix: str, retries: Mapping[str, int], waits: Waits) -> Families:
     """Call it in the session thread."""
     families = Families()
     waiting = [job for job in cache.jobs.values() if job.group and job.waits]
     others = (job for job in cache.jobs.values() if job.group and job.allocated and not job.waits)
-    _last_seen_running.update((job, now) for job in cache.jobs.values() if _runs(job))
-    _add_queues(families, cache, now, prefix, waiting)
+    _add_queues(families, cache, now, prefix, waits.oldest(cache, now))
     for job in [*waiting[:JOBS_WITH_SERIES], *islice(others, max(JOBS_WITH_SERIES - len(waiting), 0))]:
         _add_job(families, cache, prefix, job, retries.get(job.key, 0))
     unready = sum(job.ready_count < job.min_member for job in waiting)
@@ -63,11 +58,8 @@ def read_gauges(cache: Cache, now: Millis, prefix: str, retries: Mapping[str, in
     return families
 
 
-def _add_queues(families: Families, cache: Cache, now: Millis, prefix: str, waiting: Iterable[JobRecord]) -> None:
-    oldest: dict[str, Millis] = {}
+def _add_queues(families: Families, cache: Cache, now: Millis, prefix: str, oldest: Mapping[str, Millis]) -> None:
     reports = queue_reports(cache, now)
-    for job in waiting:
-        oldest[job.queue] = min(oldest.get(job.queue, now), _waiting_since(job))
     for name in sorted({*reports, *oldest}):
         wait = (now - oldest.get(name, now)) / SECOND
         families.add("tephra_queue_oldest_wait_seconds", "The longest wait in the queue", wait, queue_name=name)
@@ -86,22 +78,6 @@ def _add_queues(families: Families, cache: Cache, now: Millis, prefix: str, wait
         families.add(f"{prefix}queue_share", "Allocated against deserved", report.share, queue_name=name)
         families.add(f"{prefix}queue_weight", "The queue's weight", report.weight, queue_name=name)
         families.add(f"{prefix}queue_overused", "Whether it has all it deserves", report.overused, queue_name=name)
-
-
-def _runs(job: JobRecord) -> bool:
-    return job.ready_count - job.counts[State.HELD] >= job.quorum
-
-
-def _waiting_since(job: JobRecord) -> Millis:
-    """As `tephra jobs` counts, nearly: the cache does not keep when a pod ended, but its successor comes soon after."""
-    ran_until = _last_seen_running.get(job, 0)
-    has_other_pods = len(job.tasks) > len(job.pending) + job.counts[State.HELD]
-    if not (ran_until > job.created or job.marks.evicted or has_other_pods):
-        return job.created
-    oldest_pending = min((task.pod.created for task in job.pending.values()), default=0)
-    if _runs(job):
-        return oldest_pending
-    return max(oldest_pending, ran_until) or job.admitted_at or job.created
 
 
 def _add_amounts(families: Families, stem: str, queue: str, amounts: Amounts, known: Iterable[str]) -> None:

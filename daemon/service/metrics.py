@@ -14,6 +14,7 @@ from .backends import Reporting
 from .gauges import Families, read_gauges
 from .meters import Meters
 from .vitals import Vitals
+from .waits import Waits
 
 _PATIENCE = 2.0
 """Seconds to wait for a session to end, before the cache's gauges are given as last read."""
@@ -27,6 +28,7 @@ class Metrics:
         self._vitals = vitals
         self._meters = meters
         self._gauges = Families()
+        self._waits = Waits()
         self._reading: asyncio.Future[None] | None = None
         self._rest_until = 0.0
         disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -52,7 +54,8 @@ class Metrics:
         cache, meters, started = journal.cache, self._meters, time.thread_time()
         try:
             if cache.complete:
-                self._gauges = read_gauges(cache, max(backend.now(), cache.now), meters.prefix, meters.retries)
+                now = max(backend.now(), cache.now)
+                self._gauges = read_gauges(cache, now, meters.prefix, meters.retries, self._waits)
         except Exception as error:
             # A plugin that fails in sessions fails here too, and then the other metrics matter most.
             self._gauges = Families()

@@ -65,6 +65,7 @@ def test_a_bare_configuration_in_a_scenarios_folder_is_not_skipped_silently(writ
     write("cm/nodes.yaml", node("a"))
     skipped = "cm/volcano-scheduler.conf: this is no manifest, and is skipped"
     assert skipped in tephra("simulate", mounted).err
+    assert skipped in tephra("fit", mounted).err
     assert skipped in settings_of(Parser("tephra run", "").read(["--backend", "fake", mounted])).warnings[0]
     given = tephra("simulate", mounted, "--scheduler-conf", mounted)
     assert (given.status, skipped in given.err, "enabledHierarchy" in given.err) == (0, False, True)
