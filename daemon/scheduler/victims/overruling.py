@@ -12,23 +12,31 @@ from ..ledger import QueueState
 from ..session import Session
 
 
-def contested_nodes(session: Session, bid: Bid, judges: list[VictimJudge], queues: list[QueueState]) -> set[str]:
-    """Where each plugin that judges whole jobs offers somebody. It takes two to disagree and a third to overrule."""
+def contested_nodes(
+    session: Session, bid: Bid, judges: list[VictimJudge], queues: list[QueueState], agreed: list[Task]
+) -> set[str]:
+    """The nodes where a judge may be overruled. It takes two to disagree and a third to overrule them.
+
+    `agreed` are the pods that all judges of whole jobs offer.
+    """
     by_job = [judge for judge in judges if not judge.judges_each_pod]
-    if len(judges) < 3 or not by_job or not all(any(_offered(session, bid, judge, queues)) for judge in by_job):
+    if len(judges) < 3 or not by_job:
         return set()
-    return set.intersection(*({task.node for task in _offered(session, bid, judge, queues)} for judge in by_job))
+    settled = set() if any(judge.judges_each_pod for judge in judges[:-1]) else {task.node for task in agreed}
+    if not all(any(_offered(session, bid, j, queues)) for j in by_job):
+        return set()
+    return set.intersection(*(set[str]().union(*_offered(session, bid, j, queues)) for j in by_job)) - settled
 
 
-def _offered(session: Session, bid: Bid, judge: VictimJudge, queues: list[QueueState]) -> Iterator[Task]:
-    """Like jobs are ruled out together."""
+def _offered(session: Session, bid: Bid, judge: VictimJudge, queues: list[QueueState]) -> Iterator[set[str]]:
+    """The nodes of each job of which the judge offers a pod. Like jobs are ruled out together."""
     for cohort in (cohort for queue in queues for cohort in queue.load.running.values()):
         for job in (session.job(key) for _, key in cohort if key != bid.job.key):
-            tasks = (task for task in job.record.tasks.values() if task.state in EVICTABLE)
-            offered = [task for task in tasks if judge.offers(bid, (task,))]
-            if not (offered or job.evicted or job.seated):
+            tasks = [task for task in job.record.tasks.values() if task.state in EVICTABLE]
+            if any(judge.offers(bid, (task,)) for task in tasks):
+                yield {task.node for task in tasks}
+            elif not (job.evicted or job.seated):
                 break
-            yield from offered
 
 
 def judges_left(bid: Bid, judges: list[VictimJudge], candidates: Sequence[Task]) -> list[VictimJudge] | None:

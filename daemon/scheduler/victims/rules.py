@@ -183,18 +183,18 @@ class Rules:
                 has_candidates = self._gather(bid, cohort, tier, found)
                 if bidder and not has_candidates:
                     self._ruled_out.add((bidder, kind))
-        if more := self._offered_by_overruling(bid, tier):
+        if more := self._offered_by_overruling(bid, tier, found):
             return list({task.pod.uid: task for task in (*found, *more)}.values())
         return found
 
-    def _offered_by_overruling(self, bid: Bid, tier: int) -> list[Task]:
+    def _offered_by_overruling(self, bid: Bid, tier: int, agreed: list[Task]) -> list[Task]:
         """The candidates on nodes where some of the tier's judges do not count, which is noted for `offered_by`."""
         session, judges, queues = self.session, self.tiers[tier], self._queues(bid)
         key, table = _bid_key(bid, tier), session.room.table
         self._judges_left.pop(key, None)
         found: list[Task] = []
         # In the gang actions gang allows everybody, which leaves too few to disagree.
-        for node in () if self.by_gang else contested_nodes(session, bid, judges, queues) & table.rows.keys():
+        for node in () if self.by_gang else contested_nodes(session, bid, judges, queues, agreed) & table.rows.keys():
             on_node = table.loads[table.rows[node]].tasks.values()
             tasks = [
                 task for task in on_node if self._is_candidate(bid, task) and session.job(task.job).queue in queues
