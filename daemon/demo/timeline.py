@@ -13,7 +13,7 @@ from ...events.storage import Claim
 from ...events.time import Millis
 from ...events.wording import describe, describe_command
 from ...projections.cache import Cache
-from ...projections.history_words import job_name
+from ...projections.history.words import job_name
 from ..replay import walk
 
 

@@ -8,7 +8,7 @@ from ...events.encoding import Head, latest_snapshot
 from ...events.events import SNAPSHOT
 from ...events.frames import digest_of
 from ...events.log import DamagedLog, EventLog, UnknownFormat
-from ...projections.history import History
+from ...projections.history.fold import History
 from .outages import note_outage
 from .reading import Read, read_after
 

@@ -11,8 +11,8 @@ from ...events.commands import Admit
 from ...events.history import Fact, FactKind, Life
 from ...events.reasons import Reason
 from ...events.time import Millis
-from ...projections.history_rows import subject_of
-from ...projections.history_words import reason_in_words
+from ...projections.history.rows import subject_of
+from ...projections.history.words import reason_in_words
 from .figures import has_come
 from .outages import while_unrecorded
 

@@ -7,8 +7,8 @@ from ...events.reasons import Reason
 from ...events.resources import Amounts
 from ...events.time import Millis
 from ...projections.cache import Cache
-from ...projections.history_rows import subject_of
-from ...projections.history_words import job_name, reason_in_words
+from ...projections.history.rows import subject_of
+from ...projections.history.words import job_name, reason_in_words
 from ...projections.jobs import JobRecord
 from ...projections.tasks import State, Task
 from ..scheduler.decide import open_session

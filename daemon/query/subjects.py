@@ -8,7 +8,7 @@ from ...adapters.history import HistoryStore
 from ...events.errors import BadInput
 from ...events.history import Life
 from ...events.time import SECOND, Millis, format_instant
-from ...projections.history_rows import subject_of
+from ...projections.history.rows import subject_of
 from .figures import has_come
 from .past import ALWAYS
 from .questions import FORMS, NotFound

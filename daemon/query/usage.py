@@ -5,7 +5,7 @@ from collections import defaultdict
 from ...adapters.history import HistoryStore
 from ...events.quantity import UNIT, counts_bytes
 from ...events.time import HOUR, Millis
-from ...projections.history_lives import amounts_in
+from ...projections.history.lives import amounts_in
 from .answers import Grouping, Usage, UsageRow
 from .figures import instant, scarce_first
 

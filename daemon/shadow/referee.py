@@ -13,7 +13,7 @@ from ...events.pods import Pod
 from ...events.reasons import Cause, Reason
 from ...events.time import Millis
 from ...projections.cache import Cache
-from ...projections.history_words import command_in_words, job_name, reason_in_words
+from ...projections.history.words import command_in_words, job_name, reason_in_words
 from ...projections.jobs import LONE, JobRecord
 from ...projections.waits import hindrance
 from ..scheduler.decide import decide

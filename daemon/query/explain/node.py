@@ -3,7 +3,7 @@
 from ....events.cluster import Node
 from ....events.history import Life
 from ....events.resources import PODS
-from ....projections.history_words import node_state
+from ....projections.history.words import node_state
 from ..answers import Explanation
 from ..figures import counted, format_number, some_of, used_of_total
 from ..fullness import attach_slots

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ....projections.jobs import JobRecord
-from ....projections.tasks import EVICTABLE, Task
+from ....projections.tasks import EVICTABLE, State, Task
 from ...scheduler.hooks import Bid
 from ...scheduler.registry import ACTIONS
 from ...scheduler.victims.action import EvictingAction
@@ -57,7 +57,8 @@ def _why_untried(scene: Scene, bid: Bid) -> str:
 
 def _why_spared(rules: Rules, bid: Bid, record: JobRecord) -> str:
     """Judged on one pod of the job. Empty if that one may go."""
-    victim = next((task for task in record.tasks.values() if task.state in EVICTABLE), None)
+    states = {State.RUNNING} if rules.action == "reclaim" else EVICTABLE
+    victim = next((task for task in record.tasks.values() if task.state in states), None)
     queue = rules.session.job(record.key).queue
     if victim is None:
         return "still starting"

@@ -10,7 +10,7 @@ from ....events.commands import Command
 from ....events.history import SCHEDULER, Fact, Life
 from ....events.reasons import Reason
 from ....events.time import MINUTE, SECOND, Millis
-from ....projections.history_words import command_in_words
+from ....projections.history.words import command_in_words
 from ..answers import Explanation, Moment
 from ..figures import counted, instant, some_of, waits_for
 from ..past import LAST, Past, during

@@ -2,9 +2,9 @@
 
 import msgspec
 
-from ..events.batch import Group
-from ..events.history import Fact, FactKind, Harvest, Life, Loan
-from .jobs import LONE
+from ...events.batch import Group
+from ...events.history import Fact, FactKind, Harvest, Life, Loan
+from ..jobs import LONE
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
 

@@ -1,12 +1,9 @@
-"""The log folded into lives and facts, so that any object's past can be found without reading the log.
-
-It keeps no scheduler cache, and touches each event once: a first build is as quick as reading.
-"""
+"""The fold itself. It keeps no scheduler cache, and touches each event once: a first build is as quick as reading."""
 
 from collections.abc import Iterable
 
-from ..events.batch import Group
-from ..events.events import (
+from ...events.batch import Group
+from ...events.events import (
     Announced,
     Answered,
     Changed,
@@ -19,13 +16,13 @@ from ..events.events import (
     SetAside,
     Snapshot,
 )
-from ..events.history import SCHEDULER, Harvest, Life, Loan, Standpoint
-from ..events.policy import Policy
-from .history_decisions import Decisions
-from .history_lives import Lives
-from .history_rows import Rows, subject_of
-from .history_words import policy_state
-from .usage import Loans
+from ...events.history import SCHEDULER, Harvest, Life, Loan, Standpoint
+from ...events.policy import Policy
+from ..usage import Loans
+from .decisions import Decisions
+from .lives import Lives
+from .rows import Rows, subject_of
+from .words import policy_state
 
 
 class History:

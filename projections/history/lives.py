@@ -5,16 +5,16 @@ from functools import lru_cache
 
 import msgspec
 
-from ..events.base import Object, Owner
-from ..events.batch import Group, Queue
-from ..events.cluster import Node
-from ..events.history import Life, Standpoint
-from ..events.pods import Pod
-from ..events.resources import Resources
-from ..events.storage import Claim
-from .history_rows import Rows, as_json, subject_of
-from .history_words import claim_state, job_name, node_state, queue_state
-from .usage import Loans
+from ...events.base import Object, Owner
+from ...events.batch import Group, Queue
+from ...events.cluster import Node
+from ...events.history import Life, Standpoint
+from ...events.pods import Pod
+from ...events.resources import Resources
+from ...events.storage import Claim
+from ..usage import Loans
+from .rows import Rows, as_json, subject_of
+from .words import claim_state, job_name, node_state, queue_state
 
 _KINDS = (Pod.kind, Group.kind, Claim.kind, Queue.kind, Node.kind)
 

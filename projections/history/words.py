@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ..events.batch import Group, Queue
-from ..events.cluster import Node
-from ..events.commands import Admit, Command, Evict
-from ..events.marks import Marks
-from ..events.policy import Policy
-from ..events.reasons import Reason
-from ..events.resources import format_resources
-from ..events.storage import Claim
-from ..events.time import format_instant
-from ..events.wording import describe, describe_command
+from ...events.batch import Group, Queue
+from ...events.cluster import Node
+from ...events.commands import Admit, Command, Evict
+from ...events.marks import Marks
+from ...events.policy import Policy
+from ...events.reasons import Reason
+from ...events.resources import format_resources
+from ...events.storage import Claim
+from ...events.time import format_instant
+from ...events.wording import describe, describe_command
 
 
 def job_name(group: Group) -> str:

@@ -1,15 +1,15 @@
 """What sessions decided, and the cluster refused, as facts about each object that it concerns."""
 
-from ..events.batch import Group
-from ..events.commands import Admit, Bind, BindVolumes, Command, Evict
-from ..events.events import Answered
-from ..events.history import FactKind, Life, Standpoint
-from ..events.marks import Marks
-from ..events.pods import Pod
-from .history_lives import Lives
-from .history_rows import Rows, as_json, subject_of
-from .history_words import room_state
-from .jobs import LONE
+from ...events.batch import Group
+from ...events.commands import Admit, Bind, BindVolumes, Command, Evict
+from ...events.events import Answered
+from ...events.history import FactKind, Life, Standpoint
+from ...events.marks import Marks
+from ...events.pods import Pod
+from ..jobs import LONE
+from .lives import Lives
+from .rows import Rows, as_json, subject_of
+from .words import room_state
 
 
 class Decisions:
