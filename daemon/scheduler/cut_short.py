@@ -1,5 +1,6 @@
 """A gang of which the API server refused one bind and took the rest keeps the room that the refusal freed."""
 
+from ...projections.tasks import Task
 from .job import Job
 from .kept_room import reseat
 from .session import Session
@@ -15,10 +16,17 @@ def jobs(session: Session) -> list[Job]:
     return [job for job in map(session.job, sorted(keys)) if job.was_cut_short]
 
 
-def hold_through_backoff(session: Session, job: Job) -> None:
+def hold(session: Session, job: Job) -> list[Task]:
+    """Seat its refused pods where they were. Returns those that may try again, which hold on only until its turn.
+
+    Else a pod of another such gang, which tries its own node last, could take their room first.
+    """
+    due = []
     for task in sorted(job.unseated(), key=lambda task: task.pod.name):
         setback = task.setback
-        if setback is None or setback.claims or not setback.nodes:
+        if setback is None or setback.claims or not setback.nodes or setback.attempts > _REFUSALS_THAT_HOLD_ROOM:
             continue
-        if setback.attempts <= _REFUSALS_THAT_HOLD_ROOM and not session.has_come(setback.retry_at):
-            reseat(session, task, setback.nodes[-1])
+        may_retry = session.has_come(setback.retry_at)
+        if reseat(session, task, setback.nodes[-1]) and may_retry:
+            due.append(job.seated[task.pod.name])
+    return due

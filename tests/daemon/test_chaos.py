@@ -26,6 +26,12 @@ async def test_no_seed_breaks_a_promise_and_every_fault_fires():
     assert set(commands) == {"bind", "evict", "revert-volumes"}
 
 
+async def test_two_gangs_that_were_cut_short_do_not_take_each_others_room():
+    result = await play_seed(841)
+    assert result.faults["refused-command"] > 1
+    assert result.violations == []
+
+
 async def test_a_seed_reproduces():
     first, second = await play_seed(3), await play_seed(3)
     assert first.faults

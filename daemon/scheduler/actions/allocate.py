@@ -4,6 +4,7 @@ from collections import deque
 from contextlib import nullcontext
 
 from ....events.reasons import Cause, Reason
+from ....projections.tasks import Task
 from .. import cut_short, kept_room, patience, volume_binds
 from ..action import ACCEPTED, Action
 from ..gang import Gang
@@ -12,7 +13,7 @@ from ..ledger import QueueState
 from ..line import Line, admitted_lines, pending_lines, take_turns
 from ..placing import Turn, is_full, waits_for_pods
 from ..reservations import Reservations
-from ..session import Session
+from ..session import Session, Step
 
 _NO_BACKFILL = Reason(Cause.NO_ACTION, detail="only the backfill action places pods that request nothing")
 
@@ -25,6 +26,7 @@ class Allocate(Action):
         super().__init__(session)
         self.reservations = Reservations(session)
         self._gangs: dict[str, Gang] = {}
+        self._held_until_turn: dict[str, list[Task]] = {}
         self._over_share: dict[QueueState, None] = {}
         self._backfills = "backfill" in session.policy.actions
 
@@ -48,7 +50,7 @@ class Allocate(Action):
         session, served = self.session, set()
         for job in cut_short.jobs(session):
             self._gangs[job.key] = self._gang(job)  # Before its pods are seated, so that it knows why they wait.
-            cut_short.hold_through_backoff(session, job)
+            self._held_until_turn[job.key] = cut_short.hold(session, job)
             served.add(job.key)
         if served:
             self._serve(admitted_lines(session, lambda record: record.key in served), beyond_share=False)
@@ -88,6 +90,8 @@ class Allocate(Action):
 
     def _give_turn(self, job: Job, line: Line, beyond_share: bool) -> None:
         session = self.session
+        for seat in self._held_until_turn.pop(job.key, ()):
+            session.take(Step.PIPELINE, seat, -1)
         kept = job.marks.kept is not None
         with kept_room.handed_over(session, job) if kept else nullcontext():
             gang = self._gangs.get(job.key) or self._gangs.setdefault(job.key, self._gang(job))
