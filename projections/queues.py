@@ -144,9 +144,7 @@ def _waiting_cohort(job: JobRecord) -> Hashable:
         frozenset(job.pending_kinds.items()),
         marks.reason and marks.reason.kind,
         marks.stuck,
-        marks.passed_at,
-        marks.lapsed_at,
-        marks.lapses,
+        marks.lapsed_at is not None,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -42,6 +43,8 @@ class NodeChoice:
         self._session = session
         self._load_scores_of: dict[Hashable, LoadScores] = {}
         self._rankings: dict[Hashable, Ranking] = {}
+        self._roomy: set[str] = set()
+        """The shapes for which some node has had room in this session."""
 
     @cached_property
     def neighbours(self) -> Neighbours:
@@ -98,7 +101,12 @@ class NodeChoice:
 
     def choose(self, task: Task, within: Mask | None = None) -> Choice | None:
         """The best node with idle room, or failing that with room that is being released."""
-        session = self._session
+        session, shape = self._session, task.pod.shape
+        if shape.key not in self._roomy:
+            # In a full cluster most pods fit nowhere, and then need no scores.
+            if not np.count_nonzero(session.room.fits(shape, session.room.future)):
+                return None
+            self._roomy.add(shape.key)
         ranking = self._ranking(task)
         if (leader := ranking.leader()) is not None:
             refusals, held = self.filters(task), session.set_aside.on_nodes(task)
@@ -188,18 +196,18 @@ class NodeChoice:
         for plugin in self._scorers(task):
             yield from plugin.scores(task, rows)
 
-    def refusals(self, task: Task) -> list[Refusal]:
+    def refusals(self, task: Task) -> Iterator[Refusal]:
         """Every refusal: what no eviction can change first, then a lack of room, the other filters, and holds."""
-        return [*self._in_order(task, self._shortages(task, self._session.room.future)), *self._set_aside(task)]
+        return chain(self._in_order(task, self._shortages(task, self._session.room.future)), self._set_aside(task))
 
-    def refusals_now(self, task: Task) -> list[Refusal]:
+    def refusals_now(self, task: Task) -> Iterator[Refusal]:
         """The same of the nodes as they stand: terminating pods hold their room, and none is set aside."""
         return self._in_order(task, self._shortages(task, self._session.room.idle))
 
-    def _in_order(self, task: Task, shortages: Iterable[Refusal]) -> list[Refusal]:
+    def _in_order(self, task: Task, shortages: Iterable[Refusal]) -> Iterator[Refusal]:
         filters = self.filters(task)
         lasting = [refusal for refusal in filters if not refusal.eviction_helps]
-        return [*lasting, *shortages, *(refusal for refusal in filters if refusal.eviction_helps)]
+        return chain(lasting, shortages, (refusal for refusal in filters if refusal.eviction_helps))
 
     def _shortages(self, task: Task, free: Ints) -> Iterator[Refusal]:
         room, shape = self._session.room, task.pod.shape
@@ -218,7 +226,7 @@ class NodeChoice:
     def _set_aside(self, task: Task) -> Iterator[Refusal]:
         room, shape = self._session.room, task.pod.shape
         fits = room.fits(shape, room.future)
-        if fits.any() and (held := self._session.set_aside.on_nodes(task)) is not None:
+        if np.count_nonzero(fits) and (held := self._session.set_aside.on_nodes(task)) is not None:
             personal = self._session.set_aside.goes_by_labels(task)
             yield Refusal(fits & ~room.fits(shape, room.future - held), SET_ASIDE, personal=personal)
 
@@ -236,5 +244,7 @@ def count_by_first(refusals: Iterable[Refusal], among: Mask) -> tuple[tuple[Node
             counts[refusal.why] = counts.get(refusal.why, 0) + count
             personal |= refusal.personal
             left &= ~refusal.nodes
+            if not np.count_nonzero(left):
+                break
     ordered = sorted(counts.items(), key=lambda item: (-item[1], item[0]))
     return tuple(NodeCount(why, count) for why, count in ordered), personal

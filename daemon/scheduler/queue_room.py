@@ -32,7 +32,12 @@ def shortfall(wanted: Amounts, limit: Amounts, *taken: Amounts) -> Shortfall | N
     found = None
     for resource, amount in wanted.items():
         most = limit.get(resource)
-        if most is not None and amount > (free := most - sum(part.get(resource, 0) for part in taken)):
+        if most is None:
+            continue
+        free = most
+        for part in taken:
+            free -= part.get(resource, 0)
+        if amount > free:
             short = Shortfall(resource, amount, free, most)
             found = min(found or short, short, key=lambda s: ("/" not in s.resource, s.resource))
     return found

@@ -64,7 +64,7 @@ class PastStuck:
             tasks = [job.stand_in()] if job.short_of_pods else job.unseated()
             shapes = {task.pod.shape.key: task.pod.shape for task in tasks}
             free = np.minimum(room.idle, room.future)
-            self._too_large[cohort] = not any(room.fits(shape, free).any() for shape in shapes.values())
+            self._too_large[cohort] = not any(np.count_nonzero(room.fits(shape, free)) for shape in shapes.values())
         return self._too_large[cohort]
 
     def _fits(self, job: Job, *, keep: bool) -> bool:

@@ -12,7 +12,7 @@ from ....projections.waits import backing_off
 from ..hooks import Application
 from ..job import Job
 from ..ledger import QueueState
-from ..line import Line, allocation_rank, lines_of
+from ..line import Line, allocation_rank
 from ..patience import PODS_DUE_AFTER, reserve_after, reserve_for
 from ..session import Session
 from ..set_aside import Hold
@@ -36,7 +36,7 @@ class Reservations:
         recorded = [(r.since, key) for key in cache.marked if (r := cache.jobs[key].marks.reservation)]
         holders = [session.job(key) for _, key in sorted(recorded)]
         if self._after is not None:
-            self._lines = {line.queue: line for line in lines_of(session, self._is_due)}
+            self._lines = {queue: line for queue in session.waiting if (line := self._due_in(queue))}
             for queue in dict.fromkeys([*(job.queue for job in holders), *self._lines]):
                 if queue in self._lines:
                     self._pass_on(queue)
@@ -51,6 +51,21 @@ class Reservations:
         admitted = len(self._session.admitted.get(job.queue.name, ()))
         self._pass_on(job.queue)
         return next(iter(self._session.admitted.get(job.queue.name, [])[admitted:]), None)
+
+    def _due_in(self, queue: QueueState) -> Line | None:
+        """A cohort's oldest job falls due first, unless its jobs have lapsed: each then has a pause of its own."""
+        if queue.fault:
+            return None
+        session, heads = self._session, self._session.waiting[queue]
+        by_age = [head for head in heads if head[0].marks.lapsed_at is None and self._is_due(head[0])]
+        lapsed = (key for first, cohort in heads if first.marks.lapsed_at is not None for _, key in cohort)
+        rested = [key for key in lapsed if self._is_due(session.cache.jobs[key])]
+        if not (by_age or rested):
+            return None
+        line = Line(session, queue, by_age)
+        for key in rested:
+            line.again(session.job(key))
+        return line
 
     def _is_due(self, record: JobRecord) -> bool:
         if self._after is None or record.ready_count >= record.quorum:
