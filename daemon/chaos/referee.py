@@ -45,6 +45,8 @@ class Referee:
         self._residents: dict[str, dict[str, Pod]] = {}
         self._surprises: dict[str, Millis] = {}
         """By UID: when a pod came to a node by other means than a command, or a node changed."""
+        self._upsets: dict[str, Millis] = {}
+        """By name: when a node last vanished, or gave room to a pod that no command had sent."""
         self._excused: set[str] = set()
         """Groups that may be short of their minimum through no fault of the scheduler's."""
         self._bound: dict[str, dict[str, Pod]] = {}
@@ -83,7 +85,8 @@ class Referee:
             if shortfall := next(self._shortfalls(key), None):
                 if may_yet_bind(key):
                     continue
-                self.note(shortfall)
+                if not self._lost_a_refused_seat(key):
+                    self.note(shortfall)
             self._unjudged.remove(key)
 
     def _shortfalls(self, key: str) -> Iterator[str]:
@@ -92,6 +95,16 @@ class Referee:
             if len(bound) < group.min_member:
                 yield f"gang {key} is left with {len(bound)} of {group.min_member} members bound"
             yield from broken_subgroups(group, bound.values())
+
+    def _lost_a_refused_seat(self, key: str) -> bool:
+        """Whether the cluster refused a member's bind, and then took away the room that a second try needed."""
+        unbound = (pod for pod in self._world.store.table(Pod).values() if _group_of(pod) == key and not pod.node)
+        return any(
+            order.refused and self._upsets.get(order.command.node, 0) >= order.at
+            for pod in unbound
+            for order in self._orders.get((Bind.type, pod.uid), ())
+            if isinstance(order.command, Bind)
+        )
 
     def _read_decisions(self) -> None:
         for message in self._log.messages[self._read :]:
@@ -119,6 +132,8 @@ class Referee:
             self._surprises[new.uid] = self._world.agenda.now
         if old and (new is None or new.labels != old.labels):
             self._moved.add(old.name)
+        if old and new is None:
+            self._upsets[old.name] = self._world.agenda.now
 
     def _see_pod(self, old: Pod | None, new: Pod | None) -> None:
         if old and old.node:
@@ -137,7 +152,7 @@ class Referee:
             self._judge_bind(new, order.at)
             self._judge_topology(_group_of(new))
         elif arrives or (old and old.shape is not new.shape):
-            self._surprises[new.uid] = self._world.agenda.now
+            self._surprises[new.uid] = self._upsets[new.node] = self._world.agenda.now
             self._excused.add(_group_of(new))
 
     def _judge_topology(self, key: str) -> None:

@@ -32,6 +32,13 @@ async def test_two_gangs_that_were_cut_short_do_not_take_each_others_room():
     assert result.violations == []
 
 
+@pytest.mark.parametrize("seed", [1818, 1925], ids=["the node vanishes", "a foreign pod takes the room"])
+async def test_the_scheduler_is_not_blamed_when_a_refused_seat_is_taken_away(seed):
+    result = await play_seed(seed)
+    assert result.faults["refused-command"]
+    assert result.violations == []
+
+
 async def test_a_seed_reproduces():
     first, second = await play_seed(3), await play_seed(3)
     assert first.faults
