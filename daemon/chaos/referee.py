@@ -46,7 +46,7 @@ class Referee:
         self._surprises: dict[str, Millis] = {}
         """By UID: when a pod came to a node by other means than a command, or a node changed."""
         self._upsets: dict[str, Millis] = {}
-        """By name: when a node last vanished, or gave room to a pod that no command had sent."""
+        """By name: when a node last vanished, was cordoned, or gave room to a pod that no command had sent."""
         self._excused: set[str] = set()
         """Groups that may be short of their minimum through no fault of the scheduler's."""
         self._bound: dict[str, dict[str, Pod]] = {}
@@ -132,7 +132,7 @@ class Referee:
             self._surprises[new.uid] = self._world.agenda.now
         if old and (new is None or new.labels != old.labels):
             self._moved.add(old.name)
-        if old and new is None:
+        if old and (new is None or new.cordoned):
             self._upsets[old.name] = self._world.agenda.now
 
     def _see_pod(self, old: Pod | None, new: Pod | None) -> None:

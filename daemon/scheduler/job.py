@@ -86,10 +86,10 @@ class Job:
     def was_cut_short(self) -> bool:
         """Whether a bind was refused while the rest of its gang, or perhaps of its sub-group, was bound."""
         record = self.record
-        if not (record.peculiar and record.allocated_count):
+        if not (record.peculiar and record.ready_count):
             return False
         refused = any(task.setback and not task.setback.claims for task in record.pending.values())
-        return refused and (self.broken or bool(record.group and record.group.subgroups))
+        return refused and (not self.has_minimum() or bool(record.group and record.group.subgroups))
 
     def has_minimum(self, *, pipelined: bool = False, without: Sequence[Task] = (), also: Sequence[Task] = ()) -> bool:
         """Whether the gang is whole, if pipelined tasks count, some members were gone or others had come."""

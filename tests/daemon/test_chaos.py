@@ -26,13 +26,14 @@ async def test_no_seed_breaks_a_promise_and_every_fault_fires():
     assert set(commands) == {"bind", "evict", "revert-volumes"}
 
 
-async def test_two_gangs_that_were_cut_short_do_not_take_each_others_room():
-    result = await play_seed(841)
+@pytest.mark.parametrize("seed", [841, 5430, 5647], ids=["from another such gang", "from reclaim", "once members end"])
+async def test_a_gang_that_was_cut_short_keeps_its_room(seed):
+    result = await play_seed(seed)
     assert result.faults["refused-command"] > 1
     assert result.violations == []
 
 
-@pytest.mark.parametrize("seed", [1818, 1925], ids=["the node vanishes", "a foreign pod takes the room"])
+@pytest.mark.parametrize("seed", [1818, 1925, 3222], ids=["vanished", "filled by a foreign pod", "cordoned"])
 async def test_the_scheduler_is_not_blamed_when_a_refused_seat_is_taken_away(seed):
     result = await play_seed(seed)
     assert result.faults["refused-command"]

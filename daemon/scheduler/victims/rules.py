@@ -141,6 +141,8 @@ class Rules:
             return False
         if job.marks.kept and not job.started:
             return False  # Others were evicted to complete its minimum, and would have gone in vain.
+        if job.awaiting and job.was_cut_short:
+            return False  # It is whole again in a moment, and a refused eviction would leave it broken.
         if self.by_gang and self.motive == "preempt" and job.priority >= bid.job.priority:
             return False
         return not self.by_gang or is_true(job.group.annotations.get(PREEMPTABLE), default=True)
