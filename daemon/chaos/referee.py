@@ -46,7 +46,7 @@ class Referee:
         self._surprises: dict[str, Millis] = {}
         """By UID: when a pod came to a node by other means than a command, or a node changed."""
         self._upsets: dict[str, Millis] = {}
-        """By name: when a node last vanished, was cordoned, or gave room to a pod that no command had sent."""
+        """By name: when a node last vanished, or gave room to a pod that no command had sent."""
         self._excused: set[str] = set()
         """Groups that may be short of their minimum through no fault of the scheduler's."""
         self._bound: dict[str, dict[str, Pod]] = {}
@@ -97,10 +97,11 @@ class Referee:
             yield from broken_subgroups(group, bound.values())
 
     def _lost_a_refused_seat(self, key: str) -> bool:
-        """Whether the cluster refused a member's bind, and then took away the room that a second try needed."""
+        """Whether the cluster refused a member's bind, and took away the room that a second try needed."""
+        cordoned = {node.name for node in self._world.store.table(Node).values() if node.cordoned}
         unbound = (pod for pod in self._world.store.table(Pod).values() if _group_of(pod) == key and not pod.node)
         return any(
-            order.refused and self._upsets.get(order.command.node, 0) >= order.at
+            order.refused and (self._upsets.get(order.command.node, 0) >= order.at or order.command.node in cordoned)
             for pod in unbound
             for order in self._orders.get((Bind.type, pod.uid), ())
             if isinstance(order.command, Bind)
@@ -132,7 +133,7 @@ class Referee:
             self._surprises[new.uid] = self._world.agenda.now
         if old and (new is None or new.labels != old.labels):
             self._moved.add(old.name)
-        if old and (new is None or new.cordoned):
+        if old and new is None:
             self._upsets[old.name] = self._world.agenda.now
 
     def _see_pod(self, old: Pod | None, new: Pod | None) -> None:
