@@ -78,14 +78,10 @@ class Line:
         heapq.heappush(self._heap, (self._rank(self._session, job), job, cohort, index))
 
 
-def lines_of(session: "Session", wanted: Callable[[JobRecord], bool]) -> list[Line]:
-    """A line for each usable queue that has waiting jobs of this sort, by name."""
-    chosen = ((queue, [head for head in heads if wanted(head[0])]) for queue, heads in session.waiting.items())
-    return [Line(session, queue, heads) for queue, heads in chosen if heads and not queue.fault]
-
-
 def pending_lines(session: "Session") -> list[Line]:
-    return lines_of(session, lambda record: record.phase == "Pending")
+    """A line for each usable queue that has jobs to admit, by name."""
+    chosen = ((queue, [h for h in heads if h[0].phase == "Pending"]) for queue, heads in session.waiting.items())
+    return [Line(session, queue, heads) for queue, heads in chosen if heads and not queue.fault]
 
 
 def admitted_lines(
