@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ...events.errors import BadInput
 from ...events.log import DamagedLog, LogUnavailable
-from .commands import dispatch
+from .commands import Tephra
 from .terminal import Failed, LostOutput, complain, flush
 
 _INTERRUPTED = 130
@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(arguments: list[str]) -> int:
     try:
-        dispatch(arguments)
+        return Tephra().main(arguments, prog_name="tephra", standalone_mode=False) or 0
     except SystemExit as stop:
         if not isinstance(stop.code, int | None):
             raise
@@ -43,4 +43,3 @@ def _run(arguments: list[str]) -> int:
     except (Failed, DamagedLog) as error:
         complain(str(error))
         return 1
-    return 0

@@ -1,14 +1,15 @@
-"""The table of commands. `tephra check-config` is the function `check_config` of `check_config.py`."""
+"""The `tephra` command group.
+
+To add a command, give it a line in `COMMANDS` and a module of its name: `tephra check-config` is `check_config` in
+`check_config.py`. That is a function which Typer can read, or a ready `TyperCommand`.
+"""
 
 import inspect
-import sys
-from collections.abc import Callable
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import typer
-from typer.core import TyperArgument, TyperCommand
+from typer.core import TyperArgument, TyperCommand, TyperGroup
 
 from ...events.errors import BadInput, suggest
 from .terminal import say
@@ -52,51 +53,58 @@ Start with:
 Exit status: 0; 1 when a check fails or a replay diverges; 2 for bad input."""
 
 
-def dispatch(arguments: list[str]) -> None:
-    match arguments:
-        case [] | ["-h" | "--help", *_] | ["help"]:
-            _show_overview()
-        case ["--version" | "version", *_]:
-            _show_version()
-        case ["help", name, *_]:
-            dispatch([name, "--help"])
-        case [name, *rest] if name in COMMANDS and _exists(name):
-            _invoke(name, rest)
-        case [name, *_]:
-            hint = suggest(name, filter(_exists, COMMANDS)) or "; `tephra --help` lists them"
-            what = "a command must come before any option" if name[:1] == "-" else f"no command {name!r}"
-            raise BadInput(what + hint, "tephra")
+class Tephra(TyperGroup):
+    """Imports a command only when it is asked for, so that none waits for another's libraries."""
+
+    def __init__(self) -> None:
+        settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
+        super().__init__(name="tephra", add_help_option=False, context_settings=settings)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        match args:
+            case ["--version" | "version", *_]:
+                show_version()
+                raise typer.Exit
+            case [] | ["help"] | ["-h" | "--help", *_]:
+                say(*self.get_help(ctx).splitlines())
+                raise typer.Exit
+            case ["help", name, *_]:
+                args = [name, "--help"]
+            case [first, *_] if first.startswith("-"):
+                raise BadInput("a command must come before any option; `tephra --help` lists them", "tephra")
+        return super().parse_args(ctx, args)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            hint = suggest(cmd_name, COMMANDS) or "; `tephra --help` lists them"
+            raise BadInput(f"no command {cmd_name!r}{hint}", "tephra")
+        identifier = cmd_name.replace("-", "_")
+        command = getattr(import_module(f".{identifier}", __package__), identifier)
+        if isinstance(command, TyperCommand):
+            return command
+        app = typer.Typer(add_completion=False, rich_markup_mode=None)
+        app.command(cmd_name, cls=_PlainCommand, help=verbatim_examples(inspect.getdoc(command) or ""))(command)
+        return typer.main.get_command(app)
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as misuse:
+            program = f"tephra {ctx.invoked_subcommand}"
+            cause = misuse.format_message().replace("Value error, ", "").rstrip(".")
+            raise BadInput(f"{cause}; see `{program} --help`", program) from None
+
+    def get_help(self, ctx: Any) -> str:
+        return _OVERVIEW.format(commands="\n".join(f"  {name:<15}{summary}" for name, summary in COMMANDS.items()))
 
 
-def _identifier(name: str) -> str:
-    return name.replace("-", "_")
-
-
-def _exists(name: str) -> bool:
-    return find_spec(f".{_identifier(name)}", __package__) is not None
-
-
-def _show_overview() -> None:
-    listed = [f"  {name:<15}{summary}" for name, summary in COMMANDS.items() if _exists(name)]
-    say(*_OVERVIEW.format(commands="\n".join(listed)).splitlines())
-
-
-def _show_version() -> None:
+def show_version() -> None:
     from importlib.metadata import version
 
     from ...events.frames import FORMAT
     from ..scheduler.decide import ENGINE
 
     say(f"tephra {version('tephra-scheduler')} (engine {ENGINE}, log format {FORMAT})")
-
-
-def _invoke(name: str, arguments: list[str]) -> None:
-    module = import_module(f".{_identifier(name)}", __package__)
-    command = getattr(module, _identifier(name))
-    if inspect.isfunction(command):
-        _invoke_with_typer(command, arguments, f"tephra {name}")
-    else:
-        command.main(arguments, prog_name=f"tephra {name}")
 
 
 class _PlainCommand(TyperCommand):
@@ -120,21 +128,9 @@ class _PlainCommand(TyperCommand):
         return [(each.metavar or "", each.help or "") for each in self.params if isinstance(each, TyperArgument)]
 
 
-def _invoke_with_typer(command: Callable[..., object], arguments: list[str], program: str) -> None:
-    app = typer.Typer(add_completion=False, rich_markup_mode=None)
-    settings = {"help_option_names": ["-h", "--help"], "max_content_width": 100}
-    app.command(cls=_PlainCommand, help=_help_of(command), context_settings=settings)(command)
-    try:
-        status = typer.main.get_command(app).main(arguments, prog_name=program, standalone_mode=False)
-    except typer.TyperException as misuse:
-        cause = misuse.format_message().replace("Value error, ", "").rstrip(".")
-        raise BadInput(f"{cause}; see `{program} --help`", program) from None
-    sys.exit(status)
-
-
-def _help_of(command: Callable[..., object]) -> str:
-    """Its docstring, with the paragraphs that hold indented lines marked as not to be rewrapped."""
-    paragraphs = (inspect.getdoc(command) or "").split("\n\n")
+def verbatim_examples(help_text: str) -> str:
+    """Mark each paragraph that holds indented lines, so that Typer does not wrap it again."""
+    paragraphs = help_text.split("\n\n")
     return "\n\n".join(
         f"\b\n{each}" if "\n " in f"\n{each}" and not each.startswith("\b") else each for each in paragraphs
     )

@@ -1,10 +1,10 @@
 """`tephra preflight`."""
 
 import asyncio
-from collections.abc import Sequence
+from types import SimpleNamespace
 
 from ..service.preflight import run_checks
-from .run_flags import Parser
+from .run_flags import DaemonCommand
 from .run_settings import election_of, settings_of
 from .terminal import Failed, counted, flush, print_json, say
 
@@ -18,20 +18,23 @@ Example:
   tephra preflight --leader-elect --scheduler-conf volcano-scheduler.conf"""
 
 
-class _Preflight:
-    def main(self, arguments: Sequence[str], prog_name: str) -> None:
-        parser = Parser(prog_name, _DESCRIPTION)
-        parser.add_argument("--output", "-o", choices=("text", "json"), help="JSON goes alone to stdout")
-        given = parser.read(arguments)
-        findings = asyncio.run(run_checks(settings_of(given), election_of(given)))
-        failures = sum(finding.result == "failed" for finding in findings)
-        if given.output == "json":
-            print_json({"ok": not failures, "checks": findings})
-        else:
-            say(*(f"{finding.result:<9}{finding.check}: {finding.detail}" for finding in findings))
-        flush()
-        if failures:
-            raise Failed(f"{counted(failures, 'check')} failed")
+def _preflight(given: SimpleNamespace) -> None:
+    findings = asyncio.run(run_checks(settings_of(given), election_of(given)))
+    failures = sum(finding.result == "failed" for finding in findings)
+    if given.output == "json":
+        print_json({"ok": not failures, "checks": findings})
+    else:
+        say(*(f"{finding.result:<9}{finding.check}: {finding.detail}" for finding in findings))
+    flush()
+    if failures:
+        raise Failed(f"{counted(failures, 'check')} failed")
 
 
-preflight = _Preflight()
+def _format(written: str) -> str:
+    if written not in ("text", "json"):
+        raise ValueError(f"{written!r} is neither text nor json")
+    return written
+
+
+preflight = DaemonCommand(_preflight, _DESCRIPTION)
+preflight.flag("output", "text|json", "JSON goes alone to stdout", _format, short=["-o"])

@@ -4,7 +4,7 @@ import asyncio
 import gc
 import os
 import sys
-from collections.abc import Sequence
+from types import SimpleNamespace
 
 import structlog
 
@@ -12,8 +12,7 @@ from ...events.errors import BadInput
 from ...events.log import Fenced
 from ..collector import rare_collections
 from ..service.output import configure_output
-from .commands import dispatch
-from .run_flags import Parser
+from .run_flags import DaemonCommand
 from .run_settings import settings_of
 
 _DESCRIPTION = """\
@@ -30,32 +29,27 @@ _THREAD_SWITCH_SECONDS = 0.001
 """While a session runs, the event loop waits this long for the interpreter after each system call."""
 
 
-class _Run:
-    def main(self, arguments: Sequence[str], prog_name: str) -> None:
-        given = Parser(prog_name, _DESCRIPTION).read(arguments)
-        if given.version:
-            dispatch(["--version"])
-            return
-        settings = settings_of(given)
-        configure_output(settings.verbosity)
-        # Otherwise numpy starts a thread for each core, which spins and is never given work.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-        # Imported late, so that --help and a mistyped flag do not wait for it.
-        with rare_collections():
-            from ..service.daemon import serve
+def _run(given: SimpleNamespace) -> None:
+    settings = settings_of(given)
+    configure_output(settings.verbosity)
+    # Otherwise numpy starts a thread for each core, which spins and is never given work.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imported late, so that --help and a mistyped flag do not wait for it.
+    with rare_collections():
+        from ..service.daemon import serve
 
-        gc.freeze()
-        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
-        try:
-            asyncio.run(serve(settings))
-        except BadInput:
-            raise
-        except Fenced as cause:
-            structlog.get_logger().error("another daemon has taken the log; stopping", cause=str(cause))
-            sys.exit(1)
-        except Exception:
-            structlog.get_logger().exception("stopping on an internal error")
-            sys.exit(1)
+    gc.freeze()
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    try:
+        asyncio.run(serve(settings))
+    except BadInput:
+        raise
+    except Fenced as cause:
+        structlog.get_logger().error("another daemon has taken the log; stopping", cause=str(cause))
+        sys.exit(1)
+    except Exception:
+        structlog.get_logger().exception("stopping on an internal error")
+        sys.exit(1)
 
 
-run = _Run()
+run = DaemonCommand(_run, _DESCRIPTION)

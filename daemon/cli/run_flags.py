@@ -1,24 +1,27 @@
-"""The daemon's flags: Tephra's own and vc-scheduler's, in Go's syntax too.
+"""The daemon's flags: Tephra's own and vc-scheduler's, in Go's syntax too."""
 
-Typer has no switch that takes `=false`, and Volcano's chart writes them all so; hence argparse.
-"""
-
-import argparse
 import math
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from types import SimpleNamespace
+from typing import Any, Literal
+
+import typer
+from typer.core import TyperCommand, TyperOption
 
 from ...adapters.logs import is_url, redact
 from ...events.errors import BadInput, suggest
 from ...events.quantity import parse_amount
 from ...events.time import format_duration, parse_duration
 from ..service.settings import Address, Election, LogSettings, Ports, Settings
+from .commands import show_version, verbatim_examples
 from .options import NATS_OPTIONS as NATS_OPTIONS
+from .terminal import say
 
-T = TypeVar("T")
+HIDDEN = ""
+"""The help text of a flag that `--help` leaves out."""
 
 _TRUE, _FALSE = ("1", "t", "true"), ("0", "f", "false")
 
@@ -36,70 +39,143 @@ IGNORED_SWITCHES = (
 )
 
 
-class Parser(argparse.ArgumentParser):
-    def __init__(self, prog: str, description: str) -> None:
+class _Flag(TyperOption):
+    """An option whose value a plain function reads, raising ValueError with the cause.
+
+    Typer's own conversion would import pydantic, which delays the start of a daemon by a fifth of a second.
+    """
+
+    def __init__(self, read: Callable[[str], Any], action: str, **declaration: Any) -> None:
+        declaration.update(type_descriptor=None, multiple=True)
+        super().__init__(**declaration)
+        self._read, self._action = read, action
+
+    def consume_value(self, ctx: Any, opts: Any) -> tuple[Any, Any]:
+        return opts.get(self.name), None
+
+    def process_value(self, ctx: Any, value: Any) -> Any:
+        if value is None:
+            return self.default
+        try:
+            values = [self._read(written) for written in value]
+        except ValueError as error:
+            raise BadInput(str(error), self.opts[-1]) from None
+        if self._action == "extend":
+            return [item for items in values for item in items]
+        return values if self._action == "append" else values[-1]
+
+
+class DaemonCommand(TyperCommand):
+    """A command that takes the daemon's flags. It calls `action` with their values, and with the `files` named."""
+
+    allow_extra_args = True
+
+    def __init__(self, action: Callable[[SimpleNamespace], None], description: str) -> None:
         super().__init__(
-            prog,
-            usage="%(prog)s [OPTIONS] [FILE...]",
-            description=description,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            allow_abbrev=False,
+            action.__name__,
+            help=verbatim_examples(description),
+            epilog="vc-scheduler's other flags are accepted, and have no effect. See docs/daemon.md.",
+            options_metavar="[OPTIONS] [FILE...]",
+            add_help_option=False,
+            rich_markup_mode=None,
         )
+        self._action = action
         self._switches: set[str] = set()
-        self._names: list[str] = []
-        self._section: Any = self
+        self._section = "Options"
         self._declare_cluster()
         self._declare_log()
         self._declare_ports()
         self._declare_election()
         for name in IGNORED:
-            self.flag(name, "", argparse.SUPPRESS)
+            self.flag(name, "", HIDDEN)
         for name in IGNORED_SWITCHES:
-            self.switch(name, argparse.SUPPRESS, default=None)
-        self.epilog = "vc-scheduler's other flags are accepted, and have no effect. See docs/daemon.md."
+            self.switch(name, HIDDEN)
+        self.section("Options")
 
-    def error(self, message: str) -> NoReturn:
-        place, _, cause = message.removeprefix("argument ").partition(": ")
-        raise BadInput(cause, place) if cause else BadInput(message, self.prog)
+    def read(self, arguments: Sequence[str]) -> SimpleNamespace:
+        """Return what the action would be given for these arguments."""
+        return _given(self.make_context(self.name, list(arguments)))
 
-    def read(self, arguments: Sequence[str]) -> argparse.Namespace:
-        # Volcano's chart passes `2>&1` as an argument, though no shell is there to read it.
-        given, unknown = self.parse_known_intermixed_args([self._spelled(a) for a in arguments if a != "2>&1"])
-        if unknown:
-            name = unknown[0].partition("=")[0]
-            raise BadInput(f"no flag {redact(name)}{suggest(name, self._names)}", self.prog)
-        return given
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        try:
+            # Volcano's chart passes `2>&1` as an argument, though no shell is there to read it.
+            return super().parse_args(ctx, [self._spelled(argument) for argument in args if argument != "2>&1"])
+        except typer.TyperException as misuse:
+            name, known = getattr(misuse, "option_name", None), [flag.opts[-1] for flag in self.params]
+            if name is None or name in known:
+                raise
+            raise BadInput(f"no flag {redact(name)}{suggest(name, known)}", ctx.command_path) from None
+
+    def invoke(self, ctx: Any) -> None:
+        given = _given(ctx)
+        if given.help:
+            say(*self.get_help(ctx).splitlines())
+        elif given.version:
+            show_version()
+        else:
+            self._action(given)
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for flag in self.params:
+            if record := flag.get_help_record(ctx):
+                sections.setdefault(getattr(flag, "rich_help_panel", ""), []).append(record)
+        for title, records in sections.items():
+            with formatter.section(title[0].upper() + title[1:]):
+                formatter.write_dl(records, col_max=40)
 
     def section(self, title: str) -> None:
-        self._section = self.add_argument_group(title)
+        """List the flags that are declared next under this title in `--help`."""
+        self._section = title
 
-    def flag(self, name: str, metavar: str, text: str, read: Callable[[str], Any] = str, **more: Any) -> None:
-        self._names.append(f"--{name}")
-        short = more.pop("short", ())
-        self._section.add_argument(*short, f"--{name}", metavar=metavar or None, help=text, type=_told(read), **more)
+    def flag(
+        self,
+        name: str,
+        metavar: str,
+        text: str,
+        read: Callable[[str], Any] = str,
+        *,
+        default: Any = None,
+        action: Literal["store", "append", "extend"] = "store",
+        short: Sequence[str] = (),
+    ) -> None:
+        """Declare a flag. Of one that is repeated, `action` keeps the last value, lists all, or joins their lists."""
+        flag = _Flag(
+            read,
+            action,
+            param_decls=[*short, f"--{name}"],
+            default=read(default) if isinstance(default, str) else default,
+            metavar=metavar,
+            help=text,
+            hidden=text == HIDDEN,
+            rich_help_panel=self._section,
+        )
+        self.params.append(flag)
 
-    def switch(self, name: str, text: str, default: bool | None = False) -> None:
-        self._switches.add(f"--{name}")
-        self.flag(name, "BOOL", text, _boolean, default=default, nargs="?")
+    def switch(self, name: str, text: str, default: bool = False, short: Sequence[str] = ()) -> None:
+        self._switches.update((f"--{name}", *short))
+        self.flag(name, "", text, _boolean, default=default, short=short)
 
     def _spelled(self, argument: str) -> str:
-        """As in Go, `_` is `-` in a name, and a switch never takes the next argument as its value."""
-        if not argument.startswith("--"):
-            return argument
+        """As in Go, `_` is `-` in a name, a letter may be followed by `=`, and a bare switch is true."""
         name, equals, value = argument.partition("=")
+        if not name.startswith("-") or name == "-":
+            return argument
         name = name.replace("_", "-")
-        return f"{name}=true" if name in self._switches and not equals else name + equals + value
+        if name in self._switches and not equals:
+            equals, value = "=", "true"
+        return name + value if len(name) == 2 else name + equals + value
 
     def _declare_cluster(self) -> None:
-        self.add_argument("files", nargs="*", metavar="FILE", help="a scenario, for --backend fake")
-        self.add_argument("--version", action="store_true", help="show the version and exit")
+        self.switch("help", "show this message and exit", short=["-h"])
+        self.switch("version", "show the version and exit")
         self.flag("v", "LEVEL", "from 4 on, log every session", _count, default=0, short=["-v"])
         self.section("the cluster")
         self.flag("kubeconfig", "FILE", "by default $KUBECONFIG, the pod's account, or ~/.kube/config")
         self.flag("master", "URL", "the API server, in place of the kubeconfig's")
         self.flag("kube-api-qps", "N", "requests a second (2000)", _rate, default=Settings.qps)
         self.flag("kube-api-burst", "N", "requests at once (2000)", _count, default=Settings.burst)
-        self.flag("backend", "NAME", "kubernetes, fake, or one that a package adds", default=Settings.backend)
+        self.flag("backend", "NAME", "kubernetes, fake (plays FILE...), or a package's", default=Settings.backend)
         self.switch("shadow", "record and decide, but write nothing to the cluster")
         self.section("scheduling")
         self.flag("scheduler-conf", "FILE", "a volcano-scheduler.conf; reloaded when it changes")
@@ -110,9 +186,9 @@ class Parser(argparse.ArgumentParser):
         self.flag("ignored-provisioners", "NAME,...", "whose volumes count against no limit", _names, action="extend")
         self.switch("priority-class", "read priority classes (true)", default=True)
         self.switch("csi-storage", "read CSI storage capacity (true)", default=True)
-        self.flag("feature-gates", "", argparse.SUPPRESS, _gates, action="extend")
-        self.flag("plugins-dir", "", argparse.SUPPRESS)
-        self.flag("scheduler-sharding-mode", "", argparse.SUPPRESS, default="none")
+        self.flag("feature-gates", "", HIDDEN, _gates, action="extend")
+        self.flag("plugins-dir", "", HIDDEN)
+        self.flag("scheduler-sharding-mode", "", HIDDEN, default="none")
 
     def _declare_log(self) -> None:
         self.section("the log")
@@ -146,7 +222,7 @@ class Parser(argparse.ArgumentParser):
         self.section("leader election")
         self.switch("leader-elect", "schedule only while holding the Lease")
         self.flag("leader-elect-resource-namespace", "NAME", "(volcano-system)", _name, default=Election.namespace)
-        self.flag("lock-object-namespace", "", argparse.SUPPRESS)
+        self.flag("lock-object-namespace", "", HIDDEN)
         self.flag("leader-elect-resource-name", "NAME", "(volcano)", _name, default=Election.name)
         times = {
             "lease-duration": Election.duration,
@@ -159,16 +235,8 @@ class Parser(argparse.ArgumentParser):
             )
 
 
-def _told(read: Callable[[str], T]) -> Callable[[str], T]:
-    """argparse replaces the cause in any other error with its own words."""
-
-    def convert(written: str) -> T:
-        try:
-            return read(written)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return convert
+def _given(ctx: Any) -> SimpleNamespace:
+    return SimpleNamespace(files=ctx.args, **ctx.params)
 
 
 def _boolean(written: str) -> bool:

@@ -1,8 +1,8 @@
 """From the daemon's flags to its settings."""
 
 import os
-from argparse import Namespace
 from pathlib import Path
+from types import SimpleNamespace
 
 from ...adapters.logs import redact
 from ...adapters.manifests import read_text
@@ -15,7 +15,7 @@ from .run_flags import IGNORED, IGNORED_SWITCHES
 _UNSUPPORTED_GATES = ("SchedulingGatesQueueAdmission",)
 
 
-def settings_of(given: Namespace) -> Settings:
+def settings_of(given: SimpleNamespace) -> Settings:
     if given.files and given.backend == Settings.backend:
         raise BadInput("a scenario needs --backend fake", redact(given.files[0]))
     if given.backend == "fake" and not given.files:
@@ -39,7 +39,7 @@ def settings_of(given: Namespace) -> Settings:
     )
 
 
-def election_of(given: Namespace) -> Election:
+def election_of(given: SimpleNamespace) -> Election:
     return Election(
         namespace=given.lock_object_namespace or given.leader_elect_resource_namespace,
         name=given.leader_elect_resource_name,
@@ -58,7 +58,7 @@ def read_token(path: str | None) -> str:
     return token
 
 
-def _flags(given: Namespace) -> Flags:
+def _flags(given: SimpleNamespace) -> Flags:
     return Flags(
         scheduler_names=tuple(dict.fromkeys(given.scheduler_name or Flags().scheduler_names)),
         default_queue=given.default_queue,
@@ -70,7 +70,7 @@ def _flags(given: Namespace) -> Flags:
     )
 
 
-def _log(given: Namespace) -> LogSettings:
+def _log(given: SimpleNamespace) -> LogSettings:
     if given.log_fallback and given.log_fallback.resolve() == Path(given.log).resolve():
         raise BadInput("it must be another file than --log", "--log-fallback")
     return LogSettings(
@@ -87,7 +87,7 @@ def _log(given: Namespace) -> LogSettings:
     )
 
 
-def _ports(given: Namespace) -> Ports:
+def _ports(given: SimpleNamespace) -> Ports:
     certificate, key = given.tls_cert_file, given.tls_private_key_file
     if bool(certificate) != bool(key):
         raise BadInput("it goes together with --tls-private-key-file", "--tls-cert-file")
@@ -100,7 +100,7 @@ def _ports(given: Namespace) -> Ports:
     )
 
 
-def _idle_flags(given: Namespace) -> tuple[str, ...]:
+def _idle_flags(given: SimpleNamespace) -> tuple[str, ...]:
     idle = [f"--{name}" for name in (*IGNORED, *IGNORED_SWITCHES) if getattr(given, name.replace("-", "_"))]
     idle += [f"the feature gate {name}" for name, _ in given.feature_gates or () if name not in _UNSUPPORTED_GATES]
     if given.shadow and given.leader_elect:
@@ -108,7 +108,7 @@ def _idle_flags(given: Namespace) -> tuple[str, ...]:
     return (f"these have no effect in Tephra: {', '.join(idle)}",) if idle else ()
 
 
-def _unsupported(given: Namespace) -> tuple[str, ...]:
+def _unsupported(given: SimpleNamespace) -> tuple[str, ...]:
     lacking = [
         f"--feature-gates: Tephra does not support {name}"
         for name, enabled in given.feature_gates or ()

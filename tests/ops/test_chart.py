@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from tephra.adapters.kubernetes import needed_permissions
-from tephra.daemon.cli.run_flags import Parser
+from tephra.daemon.cli.run import run as run_command
 from tephra.daemon.cli.run_settings import settings_of
 from tephra.daemon.config import KEY, read_policy
 from tests.support.daemon import Daemon, run_tephra
@@ -107,7 +107,7 @@ def test_the_chart_is_of_this_version():
 
 def test_by_default_two_replicas_hold_an_election_and_are_probed_where_they_listen():
     release = Release()
-    settings = settings_of(Parser("tephra", "").read(release.container["args"][1:]))
+    settings = settings_of(run_command.read(release.container["args"][1:]))
     ports = {port["name"]: port["containerPort"] for port in release.container["ports"]}
 
     assert release.deployment["replicas"] == 2

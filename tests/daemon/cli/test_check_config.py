@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tephra.daemon.cli.run_flags import Parser
+from tephra.daemon.cli.run import run as run_command
 from tephra.daemon.cli.run_settings import settings_of
 from tests.support.cli import tephra
 from tests.support.world import node
@@ -44,7 +44,7 @@ def mounted(write):
 
 def test_a_mounted_config_map_may_be_named_by_its_folder(mounted):
     assert tephra("check-config", mounted) == tephra("check-config", "cm/volcano-scheduler.conf")
-    given = Parser("tephra run", "").read(["--scheduler-conf", mounted])
+    given = run_command.read(["--scheduler-conf", mounted])
     assert settings_of(given).scheduler_conf == "cm/volcano-scheduler.conf"
 
 
@@ -66,6 +66,6 @@ def test_a_bare_configuration_in_a_scenarios_folder_is_not_skipped_silently(writ
     skipped = "cm/volcano-scheduler.conf: this is no manifest, and is skipped"
     assert skipped in tephra("simulate", mounted).err
     assert skipped in tephra("fit", mounted).err
-    assert skipped in settings_of(Parser("tephra run", "").read(["--backend", "fake", mounted])).warnings[0]
+    assert skipped in settings_of(run_command.read(["--backend", "fake", mounted])).warnings[0]
     given = tephra("simulate", mounted, "--scheduler-conf", mounted)
     assert (given.status, skipped in given.err, "enabledHierarchy" in given.err) == (0, False, True)

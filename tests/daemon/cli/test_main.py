@@ -46,6 +46,14 @@ def test_a_simulation_loads_no_network_client(write):
     assert not loaded & {"aiohttp", "nats", "kubernetes_asyncio", "prometheus_client"}
 
 
+def test_the_daemon_reads_its_flags_without_loading_pydantic():
+    program = "import sys; from tephra.daemon.cli import main; main(sys.argv[1:]); print(*sys.modules)"
+    arguments = ["run", "--leader_elect", "-v=3", "--version"]
+    done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True, check=True)
+    assert done.stdout.startswith("tephra ")
+    assert "pydantic" not in done.stdout.split()
+
+
 def test_a_closed_pipe_ends_it_quietly(demo_log):
     with spawn("events", demo_log) as process:
         process.stdout.close()

@@ -1,6 +1,6 @@
 import pytest
 
-from tephra.daemon.cli.run_flags import Parser
+from tephra.daemon.cli.run import run as run_command
 from tephra.daemon.cli.run_settings import settings_of
 from tephra.daemon.service.settings import Address, Election
 from tephra.events.errors import BadInput
@@ -8,7 +8,7 @@ from tephra.events.policy import Flags
 
 
 def settings(line):
-    return settings_of(Parser("tephra run", "").read(line.split()))
+    return settings_of(run_command.read(line.split()))
 
 
 def test_the_arguments_of_volcanos_chart_are_understood():
