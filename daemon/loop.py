@@ -80,7 +80,7 @@ class Loop:
 
     async def _turn(self) -> None:
         backend, journal = self._backend, self.journal
-        news = await backend.poll(self._wake)
+        news = await backend.poll(self._next_turn())
         now = max(backend.now(), journal.cache.now)
         commands, statuses = await journal.worker(partial(self._think, news, now))
         decided_at = backend.now()
@@ -97,6 +97,11 @@ class Loop:
             await journal.snapshot()
         if self._progress:
             self._progress(now)
+
+    def _next_turn(self) -> Millis | None:
+        """When a session or a status is due even if there is no news."""
+        due = (self._wake, self._board.due if self._board else None)
+        return min((at for at in due if at is not None), default=None)
 
     def _inherit(self) -> Sequence[Command]:
         """Put our policy in force, and return the open commands that are still to be carried out."""
@@ -118,11 +123,11 @@ class Loop:
         for entry in entries:
             self._record(entry)
         woken = self._wake is not None and self._wake <= now
-        if not cache.complete or not (entries or woken):
+        if not cache.complete or not (entries or woken or self._board):
             return (), ()
         commands = self._run_session(now) if woken or cache.revision != self._revision_seen else ()
         if not self._policy.flags.shadow:
-            return commands, self._statuses(commands)
+            return commands, self._statuses(commands, now)
         if commands:
             self._answer(commands, now, "skipped")
         self._touched.clear()
@@ -152,10 +157,10 @@ class Loop:
         for job in self.journal.record(entry):
             self._touched[job.key] = job
 
-    def _statuses(self, commands: Sequence[Command]) -> list[Status]:
+    def _statuses(self, commands: Sequence[Command], now: Millis) -> list[Status]:
         cache, jobs = self.cache, self._touched
         self._touched = {}
         if self._board is None:
             self._board, jobs = StatusBoard(), cache.jobs
-        statuses = self._board.update(cache, jobs.values())
+        statuses = self._board.update(cache, jobs.values(), now)
         return [*statuses, *notices(cache, commands)] if commands else statuses

@@ -57,3 +57,5 @@ class Memory(Value, frozen=True, kw_only=True):
     unlisted: tuple[str, ...] = ()
     """Kinds that the writer had not listed yet."""
     demand: tuple[Demand, ...] = ()
+    had_groups: bool = False
+    """Whether PodGroups were served earlier, although they are absent or not listed now."""

@@ -13,6 +13,7 @@ CPU = "cpu"
 MEMORY = "memory"
 PODS = "pods"
 GPU = "nvidia.com/gpu"
+VGPU_MEMORY_PERCENTAGE = "volcano.sh/vgpu-memory-percentage"
 
 
 def accumulate(total: Resources, amounts: Amounts, times: int = 1) -> None:
@@ -55,6 +56,13 @@ def lowest(first: Amounts, second: Amounts) -> Resources:
 def is_quota_key(name: str) -> bool:
     """Whether this key of a group's minResources is meant for ResourceQuotas alone."""
     return name.startswith(("count/", "requests.", "limits."))
+
+
+def is_node_resource(name: str) -> bool:
+    """Whether a node could advertise this key of a group's minResources. Admission ignores the other keys."""
+    if is_quota_key(name) or name == VGPU_MEMORY_PERCENTAGE:
+        return False
+    return "/" in name or name in (CPU, MEMORY, PODS, "ephemeral-storage") or name.startswith("hugepages-")
 
 
 def format_resources(amounts: Amounts) -> str:

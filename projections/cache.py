@@ -60,6 +60,8 @@ class Cache:
         self.set_aside: dict[tuple[str, str], SetAside] = {}
         self.listed: set[str] = set()
         self.absent: set[str] = set()
+        self.had_groups = False
+        """Whether the cluster has ever served PodGroups. If so, a pod that names one waits for it."""
         self.inflight = InFlight()
         self.tasks: dict[str, Task] = {}
         """By pod UID."""
@@ -254,7 +256,7 @@ class Cache:
         ours = pod.shape.scheduler in self.policy.flags.scheduler_names
         if ours and self._never_grouped(pod):
             return pod.key + LONE
-        if pod.group and Group.kind not in self.absent and (ours or pod.node):
+        if pod.group and not self._never_grouped(pod) and (ours or pod.node):
             return f"{pod.namespace}/{pod.group}"
         # A running pod that has no group yet belongs to no queue, and no session may move it.
         return pod.key + LONE if ours and not pod.node else ""
@@ -263,7 +265,7 @@ class Cache:
         """The cluster has no PodGroups, or this shadows kube-scheduler, for whose pods nobody makes any."""
         if self.policy.flags.shadow and not pod.group and pod.shape.scheduler == "default-scheduler":
             return True
-        return Group.kind in self.absent
+        return Group.kind in self.absent and not (pod.group and self.had_groups)
 
     def _lone_group(self, job: JobRecord) -> Group | None:
         """A pod that will never have a group is a job of its own, and needs no admission."""
@@ -308,6 +310,7 @@ class Cache:
 
     def _list(self, event: Listed) -> None:
         self.listed.add(event.kind)
+        self.had_groups |= event.kind == Group.kind and not event.absent
         if event.absent != (event.kind in self.absent):
             self.absent ^= {event.kind}
             self.versions[event.kind] += 1

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..events.batch import Group, GroupPhase
 from ..events.marks import Marks
 from ..events.memory import Setback
-from ..events.resources import Amounts, Resources, accumulate, excess, is_quota_key
+from ..events.resources import Amounts, Resources, accumulate, excess, is_node_resource
 from ..events.time import Millis
 from .tasks import ALLOCATED, State, Task
 
@@ -30,7 +30,7 @@ class JobRecord:
         self.quorum = 1
         """The pods that it takes to start: minMember, but at least one."""
         self.min_resources: Resources | None = None
-        """Without the keys that only quotas read."""
+        """Only the keys that are resources of nodes."""
         self.phase: GroupPhase = "Pending"
         self.marks = Marks(job=key)
         self.admitted_at: Millis | None = None
@@ -69,6 +69,11 @@ class JobRecord:
         return self.allocated_count + self.counts[State.SUCCEEDED]
 
     @property
+    def members(self) -> int:
+        """The pods that keep a running gang whole. One that is terminating counts until it has left its node."""
+        return self.ready_count + self.best_effort + self.counts[State.RELEASING]
+
+    @property
     def waits(self) -> bool:
         """Whether a session has anything to decide, or to say, about it."""
         if self.pending:
@@ -84,7 +89,7 @@ class JobRecord:
         self.quorum = max(self.min_member, 1)
         self.min_resources = None
         if group and group.min_resources is not None:
-            self.min_resources = {r: n for r, n in sorted(group.min_resources.items()) if n and not is_quota_key(r)}
+            self.min_resources = {r: n for r, n in sorted(group.min_resources.items()) if n and is_node_resource(r)}
 
     def count(self, task: Task, sign: int) -> None:
         """Add a task to the totals, or with a negative sign take it out."""
@@ -119,9 +124,11 @@ class JobRecord:
             del self.pending[pod.uid]
 
     def phase_by_pods(self) -> GroupPhase | None:
-        """The phase of a job that has started; None leaves it to admission."""
+        """The phase of a job that has started, or needs no pods and has none. None leaves it to admission."""
         counts = self.counts
-        if counts[State.RUNNING] and self.ready_count + self.best_effort < self.min_member:
+        if not (self.min_member or self.tasks):
+            return "Completed"
+        if counts[State.RUNNING] and self.members < self.min_member:
             return "Unknown"
         live = counts[State.BOUND] + counts[State.RUNNING] + counts[State.RELEASING]
         if live + counts[State.SUCCEEDED] + counts[State.FAILED] < self.quorum:

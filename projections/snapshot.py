@@ -1,5 +1,6 @@
 """The cache as one log entry, and back."""
 
+from ..events.batch import Group
 from ..events.events import SNAPSHOT, Changed, Configured, Entry, Event, Listed, Snapshot
 from ..events.marks import Marks
 from ..events.memory import Memory
@@ -19,6 +20,7 @@ def take_snapshot(cache: Cache) -> Entry:
         evictions=tuple(inflight.evictions),
         demand=cache.demand.save(),
         unlisted=tuple(kind for kind in cache.objects if kind not in cache.listed),
+        had_groups=cache.had_groups and not _serves_groups(cache),
     )
     events: list[Event] = [Snapshot(epoch=cache.epoch, memory=memory, simulated=cache.simulated)]
     events.append(Configured(cache.policy))
@@ -40,10 +42,12 @@ def restore(entry: Entry) -> Cache:
         cache.inflight.restore(issued)
     cache.inflight.setbacks.update((setback.uid, setback) for setback in memory.setbacks)
     cache.inflight.evictions.extend(memory.evictions)
+    cache.had_groups = memory.had_groups
     for event in events:
         cache.fold(event)
     cache.demand.load(memory.demand)
     cache.listed.difference_update(memory.unlisted)
+    cache.had_groups = memory.had_groups or _serves_groups(cache)
     for marks in memory.marks:
         cache.jobs[marks.job].marks = marks
     for key, admitted_at in memory.admitted.items():
@@ -52,3 +56,7 @@ def restore(entry: Entry) -> Cache:
         cache.jobs[key].skipped = True
     cache.settle()
     return cache
+
+
+def _serves_groups(cache: Cache) -> bool:
+    return Group.kind in cache.listed - cache.absent

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..events.batch import Group, HyperNode, Queue
+from ..events.batch import Group, GroupPhase, HyperNode, Queue
 from ..events.cluster import Node
 from ..events.commands import Command, Evict, RevertVolumes
 from ..events.pods import Pod
@@ -10,6 +10,7 @@ from ..events.reasons import Cause, Reason
 from ..events.resources import Resources
 from ..events.status import GroupStatus, Notice, PodStatus, QueueStatus, Status
 from ..events.storage import Claim
+from ..events.time import SECOND, Millis
 from ..events.wording import describe, describe_eviction, describe_revert
 from .cache import Cache
 from .hypernodes import wiring
@@ -17,7 +18,12 @@ from .jobs import LONE, JobRecord
 from .tasks import State, Task
 from .waits import job_reason, task_reason
 
+GRACE: Millis = 10 * SECOND
+"""How long a job may lack its group or some of its pods before anyone is told. Each new pod renews it."""
+
 _CONDITION_REASONS = {Cause.RELEASING: "Schedulable", Cause.VOLUMES: "Schedulable", Cause.BACKING_OFF: "SchedulerError"}
+_UNWRITTEN = (Cause.NO_GROUP, Cause.MISSING_PODS)
+_PASSING = (*_UNWRITTEN, Cause.RELEASING, Cause.VOLUMES, Cause.BACKING_OFF)
 _NO_SHARING = "The node is left out of GPU sharing: "
 
 
@@ -27,30 +33,40 @@ def condition_reason(reason: Reason) -> str:
 
 
 class _Shown:
-    """What was last passed on for one job."""
+    """What was last passed on for one job, and how long the job has been incomplete."""
 
     def __init__(self) -> None:
         self.group: GroupStatus | None = None
         self.marks: object = None
         self.pods: dict[str, PodStatus | None] = {}
+        self.pod_count = 0
+        self.grace_ends: Millis | None = None
 
 
 class StatusBoard:
+    """Other controllers act on statuses, so a job that its own controller is still writing gets `GRACE` to finish."""
+
     def __init__(self) -> None:
         self._jobs: dict[str, _Shown] = {}
+        self._in_grace: dict[str, Millis] = {}
         self._queues: dict[str, tuple[str, Resources]] = {}
         self._faults: dict[str, dict[str, str]] = {}
         self._queue_version = self._tree_version = -1
 
-    def update(self, cache: Cache, jobs: Iterable[JobRecord]) -> list[Status]:
+    @property
+    def due(self) -> Millis | None:
+        """When the next grace ends. `update` must be called then, even if nothing has happened."""
+        return min(self._in_grace.values(), default=None)
+
+    def update(self, cache: Cache, jobs: Iterable[JobRecord], now: Millis | None = None) -> list[Status]:
         """The statuses that have changed, given the jobs that entries have touched since the last call."""
+        now = cache.now if now is None else now
         statuses: list[Status] = []
-        keys = sorted({job.key for job in jobs})
+        keys = sorted({job.key for job in jobs}.union(key for key, end in self._in_grace.items() if end <= now))
         for key in keys:
+            self._in_grace.pop(key, None)
             if job := cache.jobs.get(key):
-                shown = self._jobs.get(key) or self._jobs.setdefault(key, _Shown())
-                statuses += _group_status(cache, job, shown)
-                statuses += _pod_statuses(cache, job, shown)
+                statuses += self._job_statuses(cache, job, now)
             else:
                 self._jobs.pop(key, None)
         if keys or self._queue_version != cache.versions[Queue.kind]:
@@ -62,6 +78,22 @@ class StatusBoard:
             tree = wiring(cache.of(HyperNode))
             statuses += self._warn(cache, HyperNode.kind, "BadHyperNode", {**tree.flaws, **tree.faults})
         return statuses
+
+    def _job_statuses(self, cache: Cache, job: JobRecord, now: Millis) -> Iterator[Status]:
+        shown = self._jobs.get(job.key)
+        if shown is None or (shown.group and job.group and shown.group.uid != job.group.uid):
+            shown = self._jobs[job.key] = _Shown()
+        shown.grace_ends, shown.pod_count = _grace_end(job, shown, now), len(job.tasks)
+        in_grace = False
+        if shown.grace_ends is not None and shown.grace_ends > now:
+            self._in_grace[job.key], in_grace = shown.grace_ends, True
+        if job.group and not job.key.endswith(LONE):
+            status = _group_status(cache, job, job.group, shown, in_grace)
+            if status != shown.group:
+                shown.group = status
+                yield status
+        if not (in_grace and _awaits_controller(job)):
+            yield from _pod_statuses(cache, job, shown)
 
     def _queue_statuses(self, cache: Cache) -> list[QueueStatus]:
         queues = cache.of(Queue)
@@ -89,30 +121,63 @@ class StatusBoard:
         ]
 
 
-def _group_status(cache: Cache, job: JobRecord, shown: _Shown) -> Iterator[GroupStatus]:
-    group, counts = job.group, job.counts
-    if group is None or job.key.endswith(LONE):
-        return
-    reason = job_reason(cache, job) if job.phase != "Running" or job.marks.evicted else None
-    waiting = describe(reason, group.namespace) if reason else ""
-    if waiting and (evicted := job.marks.evicted):
-        waiting = f"{describe_eviction(evicted.action, evicted.for_queue)}; {waiting}"
-    if waiting and job.tasks and job.phase in ("Inqueue", "Unknown"):
-        missing = max(job.min_member - job.ready_count + counts[State.HELD], 1)
-        waiting = f"{missing}/{max(len(job.tasks), missing)} tasks in gang unschedulable: {waiting}"
-    status = GroupStatus(
+def _awaits_controller(job: JobRecord) -> bool:
+    """Whether the job waits only for its group or its pods to be created."""
+    return job.marks.reason is not None and job.marks.reason.cause in _UNWRITTEN
+
+
+def _grace_end(job: JobRecord, shown: _Shown, now: Millis) -> Millis | None:
+    """Until when the job's trouble is not shown. None if it has no trouble that may pass by itself."""
+    reason = job.marks.reason
+    if job.phase == "Unknown":
+        if _shown_phase(job, shown) == "Unknown" or (reason and reason.cause not in _PASSING):
+            return None
+    elif not _awaits_controller(job):
+        return None
+    if shown.grace_ends is None:
+        # The log knows when the wait began, so a restart does not hide a lasting one.
+        return (job.marks.noted_at if reason and job.phase != "Unknown" else now) + GRACE
+    growing = len(job.tasks) > shown.pod_count and shown.grace_ends > now
+    return now + GRACE if growing else shown.grace_ends
+
+
+def _shown_phase(job: JobRecord, shown: _Shown) -> GroupPhase:
+    latest = shown.group or job.group
+    return latest.phase if latest else "Pending"
+
+
+def _group_status(cache: Cache, job: JobRecord, group: Group, shown: _Shown, in_grace: bool) -> GroupStatus:
+    phase = job.phase
+    if in_grace and phase == "Unknown":
+        phase = "Inqueue" if _shown_phase(job, shown) == "Inqueue" else "Running"
+    return GroupStatus(
         key=job.key,
         uid=group.uid,
-        phase=job.phase,
-        running=counts[State.RUNNING],
-        succeeded=counts[State.SUCCEEDED],
-        failed=counts[State.FAILED],
-        scheduled=job.phase in ("Running", "Completed"),
-        waiting=waiting,
+        phase=phase,
+        running=job.counts[State.RUNNING],
+        succeeded=job.counts[State.SUCCEEDED],
+        failed=job.counts[State.FAILED],
+        scheduled=phase in ("Running", "Completed") and bool(job.tasks),
+        waiting="" if in_grace else _why_group_waits(cache, job, group),
     )
-    if status != shown.group:
-        shown.group = status
-        yield status
+
+
+def _why_group_waits(cache: Cache, job: JobRecord, group: Group) -> str:
+    """The message of the group's `Unschedulable` condition, or nothing."""
+    reason = job_reason(cache, job) if job.phase != "Running" or job.marks.evicted else None
+    if reason:
+        message = describe(reason, group.namespace)
+    elif job.phase == "Unknown":
+        failed = f", and {count} failed" if (count := job.counts[State.FAILED]) else ""
+        message = f"the gang has only {job.members} of the {job.min_member} pods it needs{failed}"
+    else:
+        return ""
+    if evicted := job.marks.evicted:
+        message = f"{describe_eviction(evicted.action, evicted.for_queue)}; {message}"
+    if job.tasks and job.phase in ("Inqueue", "Unknown"):
+        missing = max(job.min_member - job.ready_count + job.counts[State.HELD], 1)
+        message = f"{missing}/{max(len(job.tasks), missing)} tasks in gang unschedulable: {message}"
+    return message
 
 
 def _pod_statuses(cache: Cache, job: JobRecord, shown: _Shown) -> Iterator[PodStatus]:

@@ -60,12 +60,15 @@ class Groups:
             changes: Json = {name: count for name, count in counts.items() if shown.get(name, 0) != count}
             if shown.get("phase") != status.phase:
                 changes["phase"] = status.phase
-            if conditions := _changed_conditions(shown.get("conditions"), status):
+            listed = shown.get("conditions")
+            before = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
+            if (conditions := _conditions_for(status, before)) != before:
                 changes["conditions"] = conditions
             if changes:
                 group["status"] = shown | changes
                 await self._originals.put(self._api, object_path("group", status.key), group)
-            return condition_notice(status) if conditions else None
+            is_news = (status.waiting or status.scheduled) and conditions[-1] not in before
+            return condition_notice(status) if is_news else None
 
 
 def condition_notice(status: GroupStatus) -> Notice:
@@ -79,17 +82,31 @@ def condition_notice(status: GroupStatus) -> Notice:
     )
 
 
-def _changed_conditions(listed: object, status: GroupStatus) -> list[Json] | None:
-    """As in Volcano, neither condition is ever cleared. The one that holds now stands last."""
+def _conditions_for(status: GroupStatus, shown: list[Json]) -> list[Json]:
+    """The group's conditions, with the one that holds now last, and no other of Volcano's two true.
+
+    Volcano's job controller reports the true condition with the latest time, and times are whole seconds.
+    """
+    wanted = _true_condition(status)
+    conditions = [
+        _stamped({"type": each["type"], "status": "False"})
+        if each.get("type") in ("Scheduled", "Unschedulable") and each.get("status") == "True"
+        else each
+        for each in shown
+        if wanted is None or each.get("type") != wanted["type"]
+    ]
+    if wanted is not None:
+        conditions.append(next((each for each in shown if wanted.items() <= each.items()), None) or _stamped(wanted))
+    return conditions
+
+
+def _true_condition(status: GroupStatus) -> Json | None:
     if status.waiting:
-        wanted = {"type": "Unschedulable", "reason": "NotEnoughResources", "message": status.waiting}
-    elif status.scheduled:
-        wanted = {"type": "Scheduled", "reason": "tasks in gang are ready to be scheduled"}
-    else:
-        return None
-    wanted["status"] = "True"
-    shown = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
-    if shown and all(shown[-1].get(field) == value for field, value in wanted.items()):
-        return None
-    stamp = {"transitionID": str(uuid.uuid4()), "lastTransitionTime": clock.timestamp()}
-    return [*(other for other in shown if other.get("type") != wanted["type"]), wanted | stamp]
+        return {"type": "Unschedulable", "status": "True", "reason": "NotEnoughResources", "message": status.waiting}
+    if status.scheduled:
+        return {"type": "Scheduled", "status": "True", "reason": "tasks in gang are ready to be scheduled"}
+    return None
+
+
+def _stamped(condition: Json) -> Json:
+    return condition | {"transitionID": str(uuid.uuid4()), "lastTransitionTime": clock.timestamp()}

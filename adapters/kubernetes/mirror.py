@@ -2,6 +2,7 @@
 
 import sys
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
@@ -55,15 +56,19 @@ class Originals(Mirror):
     """Whole objects, for kinds that can be neither patched nor fetched but must be sent back entire."""
 
     def __init__(self) -> None:
+        self.on_change: Callable[[str], None] = lambda uid: None
+        """Called after an object has changed or gone."""
         self._copies: dict[str, _Copy] = {}
 
     def saw(self, sighting: Sighting) -> None:
         held = self._copies.get(sighting.uid)
         if not (held and held.ahead_of_watch and _precedes(sighting.version, held.version)):
             self._copies[sighting.uid] = _Copy(sighting.version, _compact(msgspec.json.decode(sighting.raw)))
+            self.on_change(sighting.uid)
 
     def forget(self, uid: str) -> None:
         self._copies.pop(uid, None)
+        self.on_change(uid)
 
     def __contains__(self, uid: str) -> bool:
         return uid in self._copies

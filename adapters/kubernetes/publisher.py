@@ -43,7 +43,9 @@ class Publisher:
         self._notices = outbox.lane("notices", self._post_event)
         self._pod_events = outbox.lane("pod-events", self._post_event)
         self._waiting_groups: dict[str, tuple[GroupStatus, float]] = {}
+        self._allocations: dict[str, QueueStatus] = {}
         self._last_nanos = 0
+        mirrors.queues.on_change = self._restore_allocation
 
     def publish(self, status: Status) -> None:
         match status:
@@ -53,6 +55,7 @@ class Publisher:
             case GroupStatus():
                 self._publish_group(status)
             case QueueStatus():
+                self._allocations[status.uid] = status
                 self._queues.put(status.uid, status)
             case Notice():
                 self._record(self._notices, status)
@@ -88,6 +91,13 @@ class Publisher:
                 elif now - told_at >= interval:
                     self._waiting_groups[uid] = (status, now)
                     self._record(self._notices, condition_notice(status))
+
+    def _restore_allocation(self, uid: str) -> None:
+        """Volcano's queue controller, or a person, may overwrite a queue's status. The write is skipped if not."""
+        if uid not in self._mirrors.queues:
+            self._allocations.pop(uid, None)
+        elif status := self._allocations.get(uid):
+            self._queues.put(uid, replace(status))  # A copy, so that a write under way does not count for it.
 
     def _publish_group(self, status: GroupStatus) -> None:
         self._withdraw_group(status.uid)

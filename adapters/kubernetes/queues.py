@@ -21,15 +21,18 @@ async def create_queue(api: Api, name: str) -> None:
         reply.accepted()
 
 
+def _shows_allocated(queue: Json, status: QueueStatus) -> bool:
+    """Whether the queue shows these amounts. An unused queue shows zeros, which differs from showing nothing."""
+    shown = section(section(queue, "status"), "allocated")
+    return bool(shown) and _amounts(shown) == {name: n for name, n in status.allocated.items() if n}
+
+
 async def show_allocated(api: Api, originals: Originals, status: QueueStatus) -> None:
     queue = originals.latest(status.uid)
-    if queue is None:
+    if queue is None or _shows_allocated(queue, status):
         return
-    shown = section(queue, "status")
-    if _amounts(section(shown, "allocated")) == {name: n for name, n in status.allocated.items() if n}:
-        return
-    amounts = {CPU: 0, MEMORY: 0, **status.allocated}
-    queue["status"] = shown | {"allocated": {name: to_quantity(name, n) for name, n in amounts.items()}}
+    amounts = {name: to_quantity(name, n) for name, n in {CPU: 0, MEMORY: 0, **status.allocated}.items()}
+    queue["status"] = section(queue, "status") | {"allocated": amounts}
     await originals.put(api, f"{object_path('queue', status.key)}/status", queue)
 
 

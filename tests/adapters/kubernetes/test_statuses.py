@@ -91,8 +91,8 @@ async def test_a_group_shows_its_phase_counts_and_conditions_as_volcano_does(kub
     await show(observer, GroupStatus(**job, phase="Running", running=1, failed=1, scheduled=True))
     status = kube.get("PodGroup", "job")["status"]
     assert (status["phase"], status["running"], status["failed"]) == ("Running", 1, 1)
-    assert [(each["type"], each["status"], each["reason"]) for each in status["conditions"]] == [
-        ("Unschedulable", "True", "NotEnoughResources"),
+    assert [(each["type"], each["status"], each.get("reason")) for each in status["conditions"]] == [
+        ("Unschedulable", "False", None),
         ("Scheduled", "True", "tasks in gang are ready to be scheduled"),
     ]
     assert kube.events("job") == [
@@ -138,6 +138,20 @@ async def test_a_queue_shows_what_it_has_allocated_and_keeps_its_state(kube, con
         "state": "Closing",
         "allocated": {"cpu": "1500m", "memory": "1Gi"},
     }
+
+
+async def test_an_unused_queue_shows_zeros_and_a_cleared_allocation_is_restored(kube, connect):
+    def allocated():
+        return kube.get("Queue", "research").get("status", {}).get("allocated")
+
+    kube.create(queue("research"))
+    observer = await connect()
+    await show(observer, QueueStatus(**named(observer, "queue", "research")))
+    assert allocated() == {"cpu": "0", "memory": "0"}
+
+    await show(observer, QueueStatus(**named(observer, "queue", "research"), allocated={"cpu": 2000}))
+    kube.patch("Queue", "research", {"status": {"allocated": None}}, "status")
+    assert await until(allocated) == {"cpu": "2", "memory": "0"}
 
 
 async def test_a_notice_is_one_event_even_if_its_answer_is_lost(kube, proxy, connect):

@@ -69,7 +69,7 @@ kind: Expect
 at: 5s
 checks:
 - {pods: "resnet-*", pending: 3, running: 0}
-- {job: resnet, phase: Inqueue, reason: pods}
+- {job: resnet, phase: Inqueue}
 ---
 kind: Expect
 at: 10s
