@@ -28,6 +28,8 @@ class Behaviour(Value, frozen=True, kw_only=True):
     runtime: Millis | None = None
     exit_code: int = 0
     stop_time: Millis = SECOND
+    controller_delay: Millis = 0
+    """How long Volcano's controllers take to create each pod of a Job, or the group of a bare pod."""
     queue: str = "default"
     min_member: int = 1
     """With `queue`, for the group that a bare pod gets."""

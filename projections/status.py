@@ -122,8 +122,9 @@ class StatusBoard:
 
 
 def _awaits_controller(job: JobRecord) -> bool:
-    """Whether the job waits only for its group or its pods to be created."""
-    return job.marks.reason is not None and job.marks.reason.cause in _UNWRITTEN
+    """Whether the job waits only for its group or its pods to be created, and not because it was evicted."""
+    marks = job.marks
+    return marks.reason is not None and marks.reason.cause in _UNWRITTEN and not marks.evicted
 
 
 def _grace_end(job: JobRecord, shown: _Shown, now: Millis) -> Millis | None:

@@ -18,7 +18,7 @@ COPY_NUMBER = "$(i)"
 MOST_REPLICAS = 1_000_000
 
 TIMING = ("at", "delete-at", "replicas", "every")
-OF_PODS = ("runtime", "exit-code", "stop-time")
+OF_PODS = ("runtime", "exit-code", "stop-time", "controller-delay")
 OF_VOLUMES = ("provision-time", "provision-fails-on")
 _ALL = (*TIMING, *OF_PODS, *OF_VOLUMES)
 
@@ -81,6 +81,7 @@ class Directions:
             "runtime": self.annotation(PREFIX + "runtime", _duration_or_never),
             "exit_code": self.annotation(PREFIX + "exit-code", as_int),
             "stop_time": self.duration("stop-time"),
+            "controller_delay": self.duration("controller-delay"),
             "provision_time": self.annotation(PREFIX + "provision-time", _duration_or_never),
             "fails_on": self.annotation(PREFIX + "provision-fails-on", _names),
         }

@@ -72,6 +72,8 @@ class JobRun:
         self._incidents: list[Incident] = []
         self._delayed: dict[tuple[TaskRun | None, int], list[Ticket]] = {}
         self._expiry: Ticket | None = None
+        self._next_write: Ticket | None = None
+        """Set while a controller that was told to be slow is about to create a pod."""
 
     def begin(self) -> None:
         for task in self._tasks.values():
@@ -131,8 +133,17 @@ class JobRun:
             self._finish(outcome)
         elif group.phase != "Pending":
             for task in self._tasks.values():
-                if task.incomplete and self._may_start(task.spec):
+                if not (task.incomplete and self._may_start(task.spec)):
+                    continue
+                if delay := task.spec.behaviour.controller_delay:
+                    self._next_write = self._next_write or self._jobs.agenda.after(delay, self._create_next_pod, task)
+                else:
                     self._create_pods(task)
+
+    def _create_next_pod(self, task: TaskRun) -> None:
+        self._next_write = None
+        self._create_pods(task, most=1)
+        self.revisit()
 
     def _group(self) -> Group:
         tasks = [(task, self._jobs.priorities.admit(task.template)) for task in self._spec.tasks]
@@ -152,8 +163,8 @@ class JobRun:
         ready = (name in self._tasks and self._tasks[name].ready for name in task.depends_on)
         return any(ready) if task.depends_on_any and task.depends_on else all(ready)
 
-    def _create_pods(self, task: TaskRun) -> None:
-        created = task.create_missing(self._template(task.spec), self._jobs.agenda.now)
+    def _create_pods(self, task: TaskRun, most: int | None = None) -> None:
+        created = task.create_missing(self._template(task.spec), self._jobs.agenda.now, most)
         if task.spec.template.node:
             if created:
                 self.revisit()  # They run already, and another task may depend on them.
@@ -248,6 +259,8 @@ class JobRun:
         for subject in list(self._delayed):
             self._cancel_delayed(subject)
         self._incidents.clear()
+        self._jobs.agenda.cancel(self._next_write)
+        self._next_write = None
         self._jobs.store.remove(Group.kind, self.group_key)
 
     def _cancel_delayed(self, subject: tuple[TaskRun | None, int]) -> None:

@@ -12,6 +12,7 @@ from ...events.pods import Pod
 from ...events.workload import Behaviour
 from .accounts import quota_usage
 from .admission import Priorities
+from .agenda import Agenda
 from .pods import PodRun, Pods
 from .store import Store
 
@@ -23,8 +24,11 @@ def bare_group_name(owner: Owner) -> str:
 class BarePods:
     """Plays Volcano's PodGroup controller: a pod with no group gets one, which goes with its last pod."""
 
-    def __init__(self, store: Store, pods: Pods, priorities: Priorities, schedulers: tuple[str, ...]) -> None:
+    def __init__(
+        self, store: Store, agenda: Agenda, pods: Pods, priorities: Priorities, schedulers: tuple[str, ...]
+    ) -> None:
         self._store = store
+        self._agenda = agenda
         self._pods = pods
         self._priorities = priorities
         self._schedulers = schedulers
@@ -53,16 +57,27 @@ class BarePods:
             self.apply(*self._namesakes.pop(key))
 
     def _create(self, pod: Pod, behaviour: Behaviour) -> None:
-        owner = pod.owner or Owner("Pod", pod.name, pod.uid)
-        name = bare_group_name(owner)
+        name = bare_group_name(_owner_of(pod))
         if pod.shape.scheduler not in self._schedulers or pod.group not in ("", name):
             self._pods.create(pod, behaviour)
-            return
-        key = self._group_of[pod.uid] = f"{pod.namespace}/{name}"
+        elif behaviour.controller_delay:
+            self._agenda.after(behaviour.controller_delay, self._adopt, self._pods.create(pod, behaviour))
+        else:
+            self._join_group(pod, behaviour)
+            self._pods.create(replace(pod, group=name), behaviour, self)
+
+    def _adopt(self, run: PodRun) -> None:
+        if self._pods.find(run.pod.key, run.pod.uid):
+            self._join_group(run.pod, run.behaviour)
+            run.keeper = self
+            self._pods.update(run, replace(run.pod, group=bare_group_name(_owner_of(run.pod))))
+
+    def _join_group(self, pod: Pod, behaviour: Behaviour) -> None:
+        owner = _owner_of(pod)
+        key = self._group_of[pod.uid] = f"{pod.namespace}/{bare_group_name(owner)}"
         self._members[key] += 1
         if key not in self._store.table(Group):
             self._store.apply(_group_for(pod, owner, behaviour))
-        self._pods.create(replace(pod, group=name), behaviour, self)
 
     def pod_changed(self, run: PodRun, old: Pod, new: Pod | None) -> None:
         if new is None:
@@ -71,6 +86,10 @@ class BarePods:
             if not self._members[key]:
                 del self._members[key]
                 self._store.remove(Group.kind, key)
+
+
+def _owner_of(pod: Pod) -> Owner:
+    return pod.owner or Owner("Pod", pod.name, pod.uid)
 
 
 def _group_for(pod: Pod, owner: Owner, behaviour: Behaviour) -> Group:

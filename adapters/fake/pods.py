@@ -84,9 +84,7 @@ class Pods:
         old = run.pod
         new = replace(new, uid=old.uid, created=old.created, group=new.group or old.group)
         node, annotations = new.node, old.annotations | new.annotations if old.node else new.annotations
-        self._update(
-            run, replace(new, node=old.node, phase=old.phase, scheduled=old.scheduled, annotations=annotations)
-        )
+        self.update(run, replace(new, node=old.node, phase=old.phase, scheduled=old.scheduled, annotations=annotations))
         self.set_behaviour(run, behaviour)
         if node and not old.node:
             self.bind(run, node, {})
@@ -100,7 +98,7 @@ class Pods:
         annotations = pod.annotations | annotations if annotations else pod.annotations
         run.reason = None
         self._on_node.setdefault(node, {})[pod.uid] = run
-        self._update(run, replace(pod, node=node, phase="Running", scheduled=self._agenda.now, annotations=annotations))
+        self.update(run, replace(pod, node=node, phase="Running", scheduled=self._agenda.now, annotations=annotations))
         self._set_timer(run)
 
     def delete(self, run: PodRun) -> None:
@@ -111,7 +109,7 @@ class Pods:
         if pod.finished or not pod.node:
             self._remove(run)
         else:
-            self._update(run, replace(pod, terminating=True))
+            self.update(run, replace(pod, terminating=True))
             self._set_timer(run)
 
     def _set_timer(self, run: PodRun) -> None:
@@ -125,9 +123,9 @@ class Pods:
 
     def _end(self, run: PodRun) -> None:
         run.timer = None
-        self._update(run, replace(run.pod, phase="Failed" if run.behaviour.exit_code else "Succeeded"))
+        self.update(run, replace(run.pod, phase="Failed" if run.behaviour.exit_code else "Succeeded"))
 
-    def _update(self, run: PodRun, new: Pod) -> None:
+    def update(self, run: PodRun, new: Pod) -> None:
         old, run.pod = run.pod, new
         self._store.put(new)
         if run.keeper:

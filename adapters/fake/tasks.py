@@ -76,11 +76,14 @@ class TaskRun:
                     self._pods.set_behaviour(run, self.spec.behaviour)
         self.resize(self.spec)
 
-    def create_missing(self, template: Pod, now: Millis) -> list[int]:
+    def create_missing(self, template: Pod, now: Millis, most: int | None = None) -> list[int]:
         """Returns the numbers of the new pods. One whose name is taken waits for it."""
         missing, self._missing = sorted(self._missing), []
         size, created = self.spec.partition_size, []
-        for index in missing:
+        for position, index in enumerate(missing):
+            if len(created) == most:
+                self._missing += missing[position:]
+                break
             name = self._name(index)
             if (key := f"{template.namespace}/{name}") in self._pods.runs:
                 self._missing.append(index)

@@ -43,7 +43,7 @@ class World:
         self.ledger = Ledger(store, agenda, pods, flags.default_queue, history)
         self.requests = Requests(store, agenda, pods, self.ledger)
         self._jobs = Jobs(store, agenda, pods, self._volumes, priorities, self.ledger)
-        self._bare = BarePods(store, pods, priorities, flags.scheduler_names)
+        self._bare = BarePods(store, agenda, pods, priorities, flags.scheduler_names)
         self._scripts = Scripts(store, agenda, pods, priorities, self.play)
         self._queues = Queues(store, agenda, flags.default_queue)
         self._quotas = Quotas(store, agenda)

@@ -96,7 +96,8 @@ def _conditions_for(status: GroupStatus, shown: list[Json]) -> list[Json]:
         if wanted is None or each.get("type") != wanted["type"]
     ]
     if wanted is not None:
-        conditions.append(next((each for each in shown if wanted.items() <= each.items()), None) or _stamped(wanted))
+        unchanged = [each for each in shown if wanted.items() <= each.items()]
+        conditions.append(unchanged[0] if unchanged else _stamped(wanted))
     return conditions
 
 

@@ -29,7 +29,7 @@ def report_of(chronicle: Chronicle, cache: Cache, origin: Millis) -> Report:
             "reason": reasons.get(pod.uid) if life.gone is None else None,
         }
 
-    reasons = _reasons(cache)
+    reasons = _reasons(cache, chronicle.end)
     return {
         "time": seconds(chronicle.end),
         "pods": {life.last.key: pod_entry(life) for life in chronicle.pods},
@@ -43,10 +43,10 @@ def report_of(chronicle: Chronicle, cache: Cache, origin: Millis) -> Report:
     }
 
 
-def _reasons(cache: Cache) -> dict[str, str]:
+def _reasons(cache: Cache, now: Millis) -> dict[str, str]:
     """What each waiting pod and group shows, by UID."""
     reasons = {}
-    for status in StatusBoard().update(cache, cache.jobs.values()):
+    for status in StatusBoard().update(cache, cache.jobs.values(), now):
         if isinstance(status, PodStatus):
             reasons[status.uid] = status.message
         elif isinstance(status, GroupStatus) and status.waiting and status.phase != "Completed":

@@ -123,3 +123,9 @@ def test_echoes_of_our_own_work_are_no_cause_for_a_session():
     before = cache.revision
     assert fold(Answered("admit", "g"), replace(GROUP, phase="Inqueue"), cache=cache).revision == before
     assert fold(replace(GROUP, phase="Inqueue", min_member=2), cache=cache).revision > before
+
+
+def test_a_pod_that_names_a_group_waits_for_it_when_pod_groups_are_removed():
+    cache = fold(Listed("group"), POD, Listed("group", absent=True))
+    for each in (cache, restore(take_snapshot(cache))):
+        assert {key: job.group for key, job in each.jobs.items()} == {"ns/g": None}

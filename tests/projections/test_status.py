@@ -1,6 +1,19 @@
 from tephra.events.status import GroupStatus, PodStatus, QueueStatus
 from tephra.projections.status import StatusBoard
-from tests.support.world import World, claim, config, gang, job, node, plugin, priority_class, queue, storage_class
+from tests.support.world import (
+    World,
+    claim,
+    config,
+    gang,
+    group,
+    job,
+    node,
+    plugin,
+    pod,
+    priority_class,
+    queue,
+    storage_class,
+)
 
 
 def shown(world, kind):
@@ -71,3 +84,62 @@ def test_a_backlogs_reasons_are_not_rewritten_each_time_a_job_ends():
     ]
     assert len(world.issued("bind")) == 16
     assert len(noted) <= 8
+
+
+def watched(world):
+    """Every status that the scheduler publishes from now on."""
+    statuses, cluster = [], world.cluster
+    publish = cluster.publish
+
+    def record(batch):
+        statuses.extend(batch)
+        publish(batch)
+
+    cluster.publish = record
+    return statuses
+
+
+def complaints(statuses):
+    return [each for each in statuses if isinstance(each, PodStatus) or getattr(each, "waiting", "")]
+
+
+def test_a_healthy_job_starts_grows_and_replaces_a_member_without_a_complaint():
+    slow = {"controller_delay": "4s", "stop_time": "30s"}
+    restarts = {"policies": [{"event": "Unknown", "action": "RestartJob"}]}
+    sizes = [job("j", pods=4, spec=restarts, **slow), job("j", pods=8, spec=restarts, at="1m", **slow)]
+    world = World(node("a"), sizes, pod("bare", cpu=0, controller_delay="4s"))
+    statuses = watched(world)
+    world.run_to("15s")
+    assert world.placed("j") == []
+    world.run_to("2m")
+    world.delete("pod", "j-main-0")
+    world.run("2m")
+    assert len(world.placed("j")) == 8
+    assert len(world.issued("bind")) == 10
+    assert complaints(statuses) == []
+    assert "Unknown" not in {each.phase for each in statuses if isinstance(each, GroupStatus)}
+
+
+def test_pods_or_a_group_that_never_come_are_reported_when_the_grace_ends():
+    world = World(node("a"), group("empty", min_member=2), pod("orphan", group="absent"))
+    statuses = watched(world)
+    world.run_to("9s")
+    assert complaints(statuses) == []
+    world.run_to("10s")
+    assert [each.key for each in complaints(statuses)] == ["default/empty", "default/orphan"]
+
+
+def test_a_group_with_no_minimum_and_no_pods_does_not_wait_and_its_later_pod_is_placed():
+    world = World(node("a"), group("ray", min_member=0, phase="Running"), pod("driver", group="ray", at="1h"))
+    world.run_to("30m")
+    assert not world.job("ray").waits
+    assert (shown(world, GroupStatus)["ray"].phase, shown(world, GroupStatus)["ray"].waiting) == ("Completed", "")
+    world.run_to("61m")
+    assert world.placed("ray") == ["a"]
+
+
+def test_keys_of_min_resources_that_no_node_can_have_do_not_block_admission():
+    minimum = {"cpu": "1", "storage": "1Gi", "volcano.sh/vgpu-memory-percentage": "50"}
+    world = World(node("a"), group("g", minResources=minimum), pod("p", group="g"))
+    world.settle()
+    assert world.placed("g") == ["a"]

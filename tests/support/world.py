@@ -40,6 +40,7 @@ from tests.support import kube
 _DIRECTIONS = (
     "at",
     "delete_at",
+    "controller_delay",
     "replicas",
     "every",
     "runtime",
