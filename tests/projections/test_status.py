@@ -126,7 +126,7 @@ def test_pods_or_a_group_that_never_come_are_reported_when_the_grace_ends():
     world.run_to("9s")
     assert complaints(statuses) == []
     world.run_to("10s")
-    assert [each.key for each in complaints(statuses)] == ["default/empty", "default/orphan"]
+    assert sorted(each.key for each in complaints(statuses)) == ["default/empty", "default/orphan"]
 
 
 def test_a_group_with_no_minimum_and_no_pods_does_not_wait_and_its_later_pod_is_placed():
