@@ -3,40 +3,31 @@
 import asyncio
 import base64
 import ipaddress
-import logging
 import math
+import os
 import ssl
 import tempfile
 import time
-import urllib.request
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
-from pathlib import Path
 from typing import Self
 from urllib.parse import quote
 
+import anyio
 import structlog
 from yarl import URL
 
 from ...events.errors import BadInput
+from .auth_plugins import Proof, ask_auth_provider, run_exec_plugin
 from .kubeconfig import Profile, User, find_profile, read_file, read_material
 
 log = structlog.get_logger()
 
-_REREAD_FILES = 60.0
-_PLUGIN_TIMEOUT = 60.0
+_LONGEST_SLEEP = 60.0
 _LEAST_INTERVAL = 1.0
-
-
-@dataclass(frozen=True, repr=False)
-class _Proof:
-    """What shows who we are, and for how many seconds it is good."""
-
-    authorization: str = ""
-    certificate: bytes = b""
-    key: bytes = b""
-    good_for: float = _REREAD_FILES
+_RENEWAL_TIMEOUT = 300.0
+"""The first login may take as long as its user does. A plugin that hangs later must not stop renewals for good."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,18 +62,19 @@ class Credentials:
             if self.access is not stale or time.monotonic() < self._tried_at + _LEAST_INTERVAL:
                 return
             try:
-                fresh = await _access(find_profile(*self._source))
+                with anyio.fail_after(_RENEWAL_TIMEOUT):
+                    fresh = await _access(find_profile(*self._source))
                 if fresh.server != stale.server:
                     raise BadInput(f"the kubeconfig now names another server, {fresh.server}")
                 self.access = fresh
-            except BadInput as error:
-                log.warning("credentials not renewed", cause=str(error))
+            except (BadInput, TimeoutError) as error:
+                log.warning("credentials not renewed", cause=str(error) or "the credential plugin did not finish")
             self._tried_at = time.monotonic()
 
     async def keep_fresh(self) -> None:
         while True:
             access = self.access
-            await asyncio.sleep(min(max(access.renew_at - time.monotonic(), _LEAST_INTERVAL), _REREAD_FILES))
+            await asyncio.sleep(min(max(access.renew_at - time.monotonic(), _LEAST_INTERVAL), _LONGEST_SLEEP))
             if time.monotonic() >= access.renew_at:
                 await self.renew(access)
 
@@ -90,9 +82,7 @@ class Credentials:
 async def _access(profile: Profile) -> Access:
     cluster, user = profile.cluster, profile.user
     server = _parse_server(cluster.server)
-    proof = _stored_proof(profile)
-    if user.auth_provider or (user.exec and not (proof.authorization or proof.certificate)):
-        proof = await _plugin_proof(profile, proof)
+    proof = await _proof(profile)
     headers = _impersonation(user)
     if proof.authorization and (server.scheme == "https" or _is_loopback(server.host or "")):
         headers.append(("Authorization", proof.authorization))
@@ -128,52 +118,27 @@ def _parse_server(written: str) -> URL:
     raise BadInput("the API server's address must look like https://HOST:PORT")
 
 
-def _stored_proof(profile: Profile) -> _Proof:
+def _stored_proof(profile: Profile) -> Proof:
     user, source = profile.user, profile.user_source
     token = read_file(source.parent / user.token_file).decode("latin-1") if user.token_file else user.token
     authorization = f"Bearer {token.strip()}" if token else ""
     if user.username and not token:
         authorization = "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-    return _Proof(
+    return Proof(
         authorization,
         read_material(user.client_certificate_data, user.client_certificate, source),
         read_material(user.client_key_data, user.client_key, source),
     )
 
 
-async def _plugin_proof(profile: Profile, stored: _Proof) -> _Proof:
-    """Run an exec plugin or an OIDC refresh. Only these pay for importing kubernetes-asyncio."""
-    from kubernetes_asyncio.client import Configuration
-    from kubernetes_asyncio.config.kube_config import KubeConfigLoader
-
-    user = profile.user
-    plugin = dict(user.exec or user.auth_provider or {})
-    name = str(plugin.get("command") or plugin.get("name"))
-    if user.exec and "/" in name:
-        plugin["command"] = str(profile.user_source.parent / name)
-    config = {
-        "current-context": "only",
-        "contexts": [{"name": "only", "context": {"cluster": "only", "user": "only"}}],
-        "clusters": [{"name": "only", "cluster": {"server": profile.cluster.server}}],
-        "users": [{"name": "only", "user": {"exec" if user.exec else "auth-provider": plugin}}],
-    }
-    # What a plugin prints may hold a credential, so it is neither logged nor quoted.
-    logging.getLogger(KubeConfigLoader.__module__).disabled = True
-    found = Configuration()
-    try:
-        loader = KubeConfigLoader(config)
-        await asyncio.wait_for(loader.load_and_set(found), _PLUGIN_TIMEOUT)
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or "run it by hand to see why"
-        raise BadInput(f"the credential plugin {name} failed: {cause}", str(profile.user_source)) from None
-    expiry = getattr(loader, "exec_plugin_expiry", None)
-    lifetime = math.inf if user.exec else _REREAD_FILES
-    return _Proof(
-        getattr(loader, "token", ""),
-        read_file(Path(found.cert_file)) if found.cert_file else stored.certificate,
-        read_file(Path(found.key_file)) if found.key_file else stored.key,
-        good_for=0.8 * (expiry.timestamp() - time.time()) if expiry else lifetime,
-    )
+async def _proof(profile: Profile) -> Proof:
+    """As in kubectl, an exec plugin is run only if the kubeconfig itself holds no credential."""
+    user, stored = profile.user, _stored_proof(profile)
+    if user.auth_provider:
+        return replace(stored, authorization=await ask_auth_provider(profile, user.auth_provider.name))
+    if user.exec and not (stored.authorization or stored.certificate):
+        return await run_exec_plugin(profile, user.exec)
+    return stored
 
 
 @lru_cache(maxsize=4)
@@ -197,11 +162,10 @@ def _tls(authority: bytes, certificate: bytes, key: bytes, *, verify: bool) -> s
 
 
 def _proxy(configured: str, server: URL) -> URL | None:
-    """The kubeconfig's proxy, else the environment's by Go's rules: NO_PROXY may list networks."""
-    host, proxies = server.host or "", urllib.request.getproxies()
-    exempt = _is_loopback(host) or urllib.request.proxy_bypass(host)
-    if not configured and not exempt and not any(_within(host, net) for net in proxies.get("no", "").split(",")):
-        configured = proxies.get(server.scheme, "")
+    """The kubeconfig's proxy, else the environment's by Go's rules."""
+    exemptions = _variable("NO_PROXY").lower().split(",")
+    if not (configured or _is_loopback(server.host or "") or any(_exempts(e.strip(), server) for e in exemptions)):
+        configured = _variable(f"{server.scheme.upper()}_PROXY")
     if not configured:
         return None
     with suppress(ValueError):
@@ -209,6 +173,27 @@ def _proxy(configured: str, server: URL) -> URL | None:
         if url.host and url.scheme in ("http", "https"):
             return url
     raise BadInput("the proxy's address must look like http://HOST:PORT; SOCKS is not supported")
+
+
+def _variable(name: str) -> str:
+    return os.environ.get(name) or os.environ.get(name.lower(), "")
+
+
+def _exempts(entry: str, server: URL) -> bool:
+    """Whether an entry of NO_PROXY covers the server: `*`, a network, or an address or domain with an optional port.
+
+    `example.com` covers itself and its subdomains; `.example.com` and `*.example.com` cover only the subdomains.
+    """
+    host = server.host or ""
+    if entry == "*" or _within(host, entry):
+        return True
+    name, colon, port = entry.rpartition(":")
+    if not colon:
+        name = entry
+    elif port != str(server.port):
+        return False
+    name = name.strip("[]").removeprefix("*")
+    return bool(name) and (host == name or host.endswith(name if name.startswith(".") else f".{name}"))
 
 
 def _is_loopback(host: str) -> bool:

@@ -1,6 +1,7 @@
 """Finding the cluster and the user to act as, by kubectl's rules.
 
-Read here, not by kubernetes-asyncio, whose import alone takes about a second. No error quotes a file's text.
+kubernetes-asyncio's loader is not used for this. It lets the last file choose the context where kubectl takes the
+first, looks for a user's certificate beside the cluster's file, and quotes tokens in its errors. No error here does.
 """
 
 import base64
@@ -18,6 +19,11 @@ from ...events.errors import BadInput, suggest
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 
+class _Extension(msgspec.Struct, frozen=True):
+    name: str = ""
+    extension: Any = None
+
+
 class Cluster(msgspec.Struct, frozen=True, rename="kebab"):
     server: str = ""
     certificate_authority: str = ""
@@ -25,6 +31,26 @@ class Cluster(msgspec.Struct, frozen=True, rename="kebab"):
     insecure_skip_tls_verify: bool = False
     tls_server_name: str = ""
     proxy_url: str = ""
+    extensions: tuple[_Extension, ...] = ()
+
+
+class _Variable(msgspec.Struct, frozen=True):
+    name: str
+    value: str = ""
+
+
+class Exec(msgspec.Struct, frozen=True, rename="camel"):
+    command: str
+    api_version: str
+    args: tuple[str, ...] = ()
+    env: tuple[_Variable, ...] = ()
+    install_hint: str = ""
+    interactive_mode: str = "IfAvailable"
+    provide_cluster_info: bool = False
+
+
+class _AuthProvider(msgspec.Struct, frozen=True):
+    name: str
 
 
 class User(msgspec.Struct, frozen=True, rename="kebab"):
@@ -36,8 +62,8 @@ class User(msgspec.Struct, frozen=True, rename="kebab"):
     client_key_data: str = ""
     username: str = ""
     password: str = ""
-    exec: dict[str, Any] | None = None
-    auth_provider: dict[str, Any] | None = None
+    exec: Exec | None = None
+    auth_provider: _AuthProvider | None = None
     as_user: str = msgspec.field(default="", name="as")
     as_uid: str = ""
     as_groups: tuple[str, ...] = ()
@@ -72,6 +98,8 @@ class Profile:
     cluster_source: Path = Path()
     user_source: Path = Path()
     context: str = ""
+    files: tuple[Path, ...] = ()
+    """The kubeconfigs that were merged, less any that are empty."""
 
 
 def find_profile(kubeconfig: str | None, master: str | None, context: str = "") -> Profile:
@@ -142,7 +170,8 @@ def _merged(paths: Sequence[Path], context_name: str) -> Profile:
     context = find("context", context_name)[0].context or _Context()
     cluster, cluster_source = find("cluster", context.cluster)
     user, user_source = find("user", context.user) if context.user else (_Named(""), cluster_source)
-    return Profile(cluster.cluster or Cluster(), user.user or User(), cluster_source, user_source, context_name)
+    used = tuple(path for path, file in files if file != _File())
+    return Profile(cluster.cluster or Cluster(), user.user or User(), cluster_source, user_source, context_name, used)
 
 
 def _parse(path: Path) -> _File:

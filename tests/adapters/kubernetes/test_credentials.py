@@ -6,10 +6,15 @@ import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 
+import anyio
 import pytest
+import yaml
+from aiohttp import web
+from aiohttp.test_utils import RawTestServer
 
 from tephra.adapters.kubernetes import kubeconfig as kubeconfig_module
 from tephra.adapters.kubernetes import open_backend
+from tephra.adapters.kubernetes.credentials import Credentials
 from tephra.events.errors import BadInput
 from tests.support.certificates import Authority
 from tests.support.observer import Observer, options, until
@@ -98,6 +103,65 @@ async def test_an_exec_plugin_is_run_again_before_its_token_expires(control_plan
         await until(lambda: len((tmp_path / "runs").read_text().split()) >= 2)
 
 
+async def test_an_exec_plugin_can_prompt_and_is_told_of_the_cluster(control_plane, write_config, plugin, capfd):
+    user = plugin(token=control_plane.token)
+    script = 'echo "Visit the login page" >&2; echo "$KUBERNETES_EXEC_INFO" >&2; cat "$ANSWER"'
+    user["exec"] |= {"command": "sh", "args": ["-c", script], "provideClusterInfo": True}
+    extensions = [{"name": "client.authentication.k8s.io/exec", "extension": {"audience": "prod"}}]
+    assert await can_read(kubeconfig=write_config(user, extensions=extensions))
+    prompt, info = capfd.readouterr().err.splitlines()
+    assert prompt == "Visit the login page"
+    assert json.loads(info)["spec"]["cluster"] == {
+        "server": control_plane.url,
+        "certificate-authority-data": encoded(control_plane.ca),
+        "config": {"audience": "prod"},
+    }
+
+
+async def test_a_plugins_certificate_is_kept_beside_its_token(control_plane, write_config, plugin):
+    certificate, key = control_plane.authority.issue("operator", ["system:masters"])
+    user = plugin(token="unknown", clientCertificateData=certificate.read_text(), clientKeyData=key.read_text())
+    assert await can_read(kubeconfig=write_config(user))
+
+
+async def test_a_rotated_oidc_refresh_token_is_saved(control_plane, write_config):
+    async def answer(request):
+        if request.method == "GET":
+            return web.json_response({"token_endpoint": str(request.url.with_path("/token"))})
+        assert (await request.post())["refresh_token"] == "first"
+        return web.json_response({"id_token": control_plane.token, "refresh_token": "second"})
+
+    async with RawTestServer(answer, host="127.0.0.1") as issuer:
+        config = {"client-id": "tephra", "idp-issuer-url": str(issuer.make_url("")), "refresh-token": "first"}
+        path = write_config({"auth-provider": {"name": "oidc", "config": config}})
+        assert await can_read(kubeconfig=path)
+    (saved,) = yaml.safe_load(await anyio.Path(path).read_text())["users"]
+    assert saved["user"]["auth-provider"]["config"]["refresh-token"] == "second"
+
+
+@pytest.mark.parametrize(
+    ("server", "no_proxy", "direct"),
+    [
+        ("api.corp.test:6443", "*.corp.test", True),
+        ("corp.test", ".corp.test", False),
+        ("api.corp.test", "other.test, CORP.test", True),
+        ("api.megacorp.test", "corp.test", False),
+        ("api.corp.test:6443", "api.corp.test:6443", True),
+        ("api.corp.test:6443", "api.corp.test:443", False),
+        ("api.corp.test", "other.test,*", True),
+        ("192.0.2.7", "192.0.2.0/24", True),
+        ("[2001:db8::1]:6443", "[2001:db8::1]:6443", True),
+        ("api.corp.test", "", False),
+    ],
+)
+async def test_no_proxy_is_read_as_kubectl_reads_it(write_config, monkeypatch, server, no_proxy, direct):
+    monkeypatch.setenv("HTTPS_PROXY", "http://127.0.0.1:1")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    monkeypatch.delenv("no_proxy", raising=False)
+    credentials = await Credentials.load(write_config({}), server)  # This sends nothing.
+    assert (credentials.access.proxy is None) is direct
+
+
 async def test_credentials_are_loaded_afresh_after_a_401(control_plane, write_config, proxy):
     path = write_config({"token": control_plane.tokens["limited"]})
     async with open_backend(options(kubeconfig=path, master=proxy.url)) as backend:
@@ -167,6 +231,10 @@ async def test_a_web_server_is_not_taken_for_a_cluster(write_config, proxy):
         ({"token": [SECRET]}, "not a kubeconfig"),
         ({"client-certificate-data": "AAAA", "client-key-data": "AAAA"}, "not valid PEM"),
         ({"exec": {"apiVersion": "v1", "command": "./absent"}}, "plugin ./absent failed: No such file"),
+        (
+            {"exec": {"apiVersion": "v1", "command": "./absent", "installHint": "Install\nit."}},
+            "directory. Install it.",
+        ),
         (
             {"exec": {"apiVersion": "v1", "command": "sh", "args": ["-c", f"echo {SECRET} >&2; exit 3"]}},
             "plugin sh failed",
