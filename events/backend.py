@@ -38,8 +38,9 @@ class Backend(Protocol):
     async def poll(self, until: Millis | None) -> Sequence[Observation]:
         """Wait until there is news or the clock reaches `until`, and return all the news, oldest first.
 
-        Every kind in `objects.KINDS` starts with a `Listing`, and gets another whenever changes may have
-        been missed. Repeats are harmless. Raises `Exhausted` when nothing more can ever happen.
+        Every kind starts with a `Listing`, and gets another whenever changes may have been missed. Only
+        `objects.REQUIRED_KINDS` must be listed at all. Repeats are harmless. Raises `Exhausted` when nothing
+        more can ever happen.
         """
 
     def submit(self, commands: Sequence[Command]) -> None:

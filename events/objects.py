@@ -1,11 +1,15 @@
-"""Every kind of object that the scheduler watches."""
+"""Every kind of object that the scheduler watches. `adapters/manifests/kinds.py` describes each to Kubernetes."""
 
 from typing import TypeAlias, get_args
 
 from .batch import Group, HyperNode, Queue
 from .cluster import Budget, Namespace, Node, PriorityClass, Quota
+from .devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from .pods import Pod
 from .storage import Attachment, Claim, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume
+
+_Optional: TypeAlias = DeviceClass | ResourceSlice | ResourceClaimTemplate | ResourceClaim
+"""A backend lists these only when they are needed, or never. A new kind goes here, since older logs lack it."""
 
 AnyObject: TypeAlias = (
     Namespace
@@ -22,9 +26,13 @@ AnyObject: TypeAlias = (
     | Volume
     | Claim
     | Attachment
+    | _Optional
     | Group
     | Pod
 )
 
 KINDS: dict[str, type[AnyObject]] = {cls.kind: cls for cls in get_args(AnyObject)}
 """By name, in the order in which simultaneous changes are logged: what is referred to comes first."""
+
+REQUIRED_KINDS = frozenset(kind for kind, cls in KINDS.items() if cls not in get_args(_Optional))
+"""No session runs until each of these has been listed."""

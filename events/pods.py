@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from .base import Object, Owner, Value
+from .devices import PodResourceClaim
 from .quantity import UNIT
 from .resources import PODS, Resources
 from .selectors import Labels, NodeTerm, Selector, Toleration
@@ -143,6 +144,9 @@ class Pod(Object, frozen=True, kw_only=True, tag="pod"):
     scheduled: Millis | None = None
     """When it was bound."""
     terminating: bool = False
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+    extended_claim: str = ""
+    """The ResourceClaim through which devices serve its extended resources, once its status names one."""
 
     @property
     def finished(self) -> bool:

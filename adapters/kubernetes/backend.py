@@ -15,9 +15,9 @@ from ...events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertV
 from ...events.errors import BadInput
 from ...events.events import Answered
 from ...events.lease import Lease
-from ...events.objects import KINDS
 from ...events.status import Status
 from ...events.time import Millis
+from ..manifests import WATCHED_KINDS
 from . import clock, pods, volumes
 from .api import Api, Refused, Retry, section
 from .credentials import Credentials
@@ -31,7 +31,7 @@ from .permissions import Permission, is_allowed
 from .publisher import Publisher
 from .throttle import Throttle
 from .tuning import Tuning
-from .watch import Watcher, WatchHealth, list_kind
+from .watch import Needs, Watcher, WatchHealth, list_kind
 
 log = structlog.get_logger()
 
@@ -79,8 +79,10 @@ class KubernetesBackend:
         self._outbox: Outbox = Outbox(lambda: self._dispatcher.active > 0, tuning)
         self._dispatcher = Dispatcher(self._attempt, self._answer, self._outbox.stir, tuning)
         self._publisher = Publisher(api, self._outbox, mirrors, self._groups, options.flags)
+        self._needs = Needs()
         self._watchers = {
-            kind: Watcher(kind, api, self._news, mirrors.of(kind), tuning, self._publisher.listed) for kind in KINDS
+            kind: Watcher(kind, api, self._news, mirrors.of(kind), self._needs, tuning, self._publisher.listed)
+            for kind in WATCHED_KINDS
         }
         self._leases: list[tuple[Lease, Api]] = []
         self._tasks: set[asyncio.Task[None]] = set()
@@ -154,7 +156,9 @@ class KubernetesBackend:
             retries=self._dispatcher.retries + self._outbox.retries,
             queued=self._outbox.queued(),
             dropped=dict(self._outbox.dropped),
-            watches={kind: replace(watcher.health) for kind, watcher in self._watchers.items()},
+            watches={
+                kind: replace(watcher.health) for kind, watcher in self._watchers.items() if self._needs.has(kind)
+            },
         )
 
     async def check_connection(self) -> None:
@@ -173,7 +177,7 @@ class KubernetesBackend:
             if not await self._insist(partial(is_allowed, self._api, permission), "cannot check permissions")
         ]
 
-    async def list_once(self, kinds: Iterable[str] = KINDS) -> list[Listing]:
+    async def list_once(self, kinds: Iterable[str] = WATCHED_KINDS) -> list[Listing]:
         """Read the cluster as it stands, without watching it or writing anything."""
         return [
             (await self._insist(partial(list_kind, self._api, kind, self._tuning), f"cannot list {kind}"))[0]

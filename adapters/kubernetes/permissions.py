@@ -1,8 +1,11 @@
 """What Tephra's role must allow, as data for the chart and for a check before starting."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..manifests import API_KINDS
+from ...events.objects import REQUIRED_KINDS
+from ..manifests import API_KINDS, WATCHED_KINDS, ApiKind
+from ..manifests.kinds import Right
 from .api import Api
 
 
@@ -14,37 +17,20 @@ class Permission(NamedTuple):
     purpose: str
     namespace: str = ""
     """Where it is needed; empty for everywhere."""
+    optional_kind: str = ""
+    """The optional kind that it is for. Without the permission, only what needs that kind waits."""
 
     def __str__(self) -> str:
         resource = f"{self.resource} ({self.group})" if self.group else self.resource
         return f"{self.verb} {resource}" + (f" in {self.namespace}" if self.namespace else "")
 
 
-_VOLCANO = "scheduling.volcano.sh"
-_TO_SCHEDULE = (
-    Permission("create", "", "pods/binding", "bind pods"),
-    Permission("get", "", "pods", "settle a bind whose outcome is unclear, and update a pod's status"),
-    Permission("update", "", "pods/status", "say why a pod waits or is evicted"),
-    Permission("delete", "", "pods", "evict pods"),
-    Permission("create", "", "events", "record Events"),
-    Permission("update", "", "persistentvolumes", "reserve a volume for a claim"),
-    Permission("update", "", "persistentvolumeclaims", "ask for a volume on a node"),
-    Permission("update", _VOLCANO, "podgroups", "admit jobs and write their status"),
-    Permission("create", _VOLCANO, "queues", "create the root and default queues"),
-    Permission("update", _VOLCANO, "queues/status", "show what a queue has allocated"),
-)
-
-
 def needed_permissions(*, shadow: bool = False, lease_namespace: str = "", node_lock: bool = False) -> list[Permission]:
     """`lease_namespace` is given with leader election, and `node_lock` with deviceshare's NodeLockEnable."""
-    needed = [
-        Permission(verb, served.api_version.rpartition("/")[0], served.plural, "follow the cluster")
-        for served in API_KINDS.values()
-        for verb in ("list", "watch")
-    ]
+    needed = [each for kind in WATCHED_KINDS for each in _permissions_for(API_KINDS[kind], shadow)]
     if shadow:
         return needed
-    needed += _TO_SCHEDULE
+    needed.append(Permission("create", "", "events", "record Events"))
     if lease_namespace:
         needed += [
             Permission(verb, "coordination.k8s.io", "leases", "elect a leader", lease_namespace)
@@ -53,6 +39,14 @@ def needed_permissions(*, shadow: bool = False, lease_namespace: str = "", node_
     if node_lock:
         needed.append(Permission("update", "", "nodes", "take the vGPU device plugin's lock"))
     return needed
+
+
+def _permissions_for(served: ApiKind, shadow: bool) -> Iterator[Permission]:
+    optional_kind = "" if served.kind in REQUIRED_KINDS else served.kind
+    following = (Right(verb, "follow the cluster") for verb in ("list", "watch"))
+    for verb, purpose, subresource in (*following, *(() if shadow else served.rights)):
+        resource = f"{served.plural}/{subresource}" if subresource else served.plural
+        yield Permission(verb, served.group, resource, purpose, optional_kind=optional_kind)
 
 
 async def is_allowed(api: Api, permission: Permission) -> bool:

@@ -13,7 +13,7 @@ import structlog
 
 from ...events.backend import Listing
 from ...events.events import Changed, Deleted, SetAside
-from ...events.objects import AnyObject
+from ...events.objects import REQUIRED_KINDS, AnyObject
 from ..manifests import API_KINDS, Unreadable, decode
 from .api import Api, Refused, Retry, collection_path
 from .mirror import Mirror, Sighting
@@ -91,13 +91,16 @@ def _digest(item: AnyObject | SetAside) -> int:
 async def list_kind(
     api: Api, kind: str, tuning: Tuning, saw: Callable[[Sighting], None] = lambda _: None
 ) -> tuple[Listing, str]:
-    """A consistent read, and its version. Naming no version is what makes it consistent, and paged."""
+    """A consistent read, and its version. Naming no version is what makes it consistent, and paged.
+
+    An optional kind that Tephra may not list counts as absent.
+    """
     objects: list[AnyObject] = []
     unreadable: list[SetAside] = []
     path = first_page = f"{collection_path(kind)}?limit={tuning.page_size}"
     while True:
         reply = await api.get(path, tuning.list_timeout)
-        if reply.status == 404:
+        if reply.status == 404 or (reply.status == 403 and kind not in REQUIRED_KINDS):
             return Listing(kind, absent=True), ""
         if reply.status == 410 and "continue=" in path:
             # The pages outlived their version, and would again: take everything in one.
@@ -119,15 +122,41 @@ async def list_kind(
         path = f"{first_page}&continue={quote(page.metadata.next_page, safe='')}"
 
 
+class Needs:
+    """Holds back the watch of each optional kind until an object shows that the kind is needed."""
+
+    def __init__(self) -> None:
+        self._dormant = {kind: (api.needed_by, asyncio.Event()) for kind, api in API_KINDS.items() if api.needed_by}
+
+    def has(self, kind: str) -> bool:
+        return kind not in self._dormant
+
+    def note(self, seen: AnyObject) -> None:
+        for kind in [kind for kind, (needed_by, _) in self._dormant.items() if needed_by(seen)]:
+            self._dormant.pop(kind)[1].set()
+
+    async def wait_for(self, kind: str) -> None:
+        if kind in self._dormant:
+            await self._dormant[kind][1].wait()
+
+
 class Watcher:
     def __init__(
-        self, kind: str, api: Api, news: News, mirror: Mirror, tuning: Tuning, on_listed: Callable[[Listing], None]
+        self,
+        kind: str,
+        api: Api,
+        news: News,
+        mirror: Mirror,
+        needs: Needs,
+        tuning: Tuning,
+        on_listed: Callable[[Listing], None],
     ) -> None:
         self.health = WatchHealth()
         self._kind = kind
         self._api = api
         self._news = news
         self._mirror = mirror
+        self._needs = needs
         self._tuning = tuning
         self._on_listed = on_listed
         self._version = ""
@@ -137,6 +166,7 @@ class Watcher:
     async def run(self) -> None:
         """Starts with a listing each time that it is run."""
         self._version, self.health.listed = "", False
+        await self._needs.wait_for(self._kind)
         setbacks = 0
         while True:
             started, wait = time.monotonic(), 0.0
@@ -164,6 +194,9 @@ class Watcher:
 
     async def _list(self) -> None:
         listing, self._version = await list_kind(self._api, self._kind, self._tuning, self._saw_in_list)
+        self._pass_on(listing)
+
+    def _pass_on(self, listing: Listing) -> None:
         digests = {item.uid: _digest(item) for items in (listing.objects, listing.unreadable) for item in items}
         for uid in self._digests.keys() - digests.keys():
             self._mirror.forget(uid)
@@ -171,6 +204,8 @@ class Watcher:
         health = self.health
         if not (listing.absent and health.absent and health.listed):
             health.lists += 1
+            if listing.absent and self._kind not in REQUIRED_KINDS:
+                log.info("going on without a kind that is not served, or that the role may not read", kind=self._kind)
             self._news.add(listing)
         self._mirror.listed = health.listed = True
         health.absent = listing.absent
@@ -180,7 +215,12 @@ class Watcher:
 
     def _saw_in_list(self, sighting: Sighting) -> None:
         self._digests.setdefault(sighting.uid, 0)  # So that it is forgotten even if this list breaks off.
+        self._saw(sighting)
+
+    def _saw(self, sighting: Sighting) -> None:
         self._mirror.saw(sighting)
+        if sighting.object:
+            self._needs.note(sighting.object)
 
     async def _watch(self) -> None:
         lifetime = random.randint(self._tuning.watch_lifetime, 2 * self._tuning.watch_lifetime)
@@ -212,7 +252,7 @@ class Watcher:
     def _changed(self, sighting: Sighting, item: AnyObject | SetAside) -> None:
         self.health.events += 1
         self._version = sighting.version or self._version
-        self._mirror.saw(sighting)
+        self._saw(sighting)
         digest = _digest(item)
         if self._digests.get(sighting.uid) == digest:
             self.health.unchanged += 1
@@ -230,7 +270,9 @@ class Watcher:
     def _refused(self, refusal: Refused) -> None:
         if refusal.status != 429:
             self._version = ""
-        if refusal.status == 403:
+        if refusal.status == 403 and self._kind not in REQUIRED_KINDS:
+            self._pass_on(Listing(self._kind, absent=True))
+        elif refusal.status == 403:
             self._report(f"Tephra's role must list and watch {API_KINDS[self._kind].plural}; {refusal}")
         elif refusal.status not in (404, 410):  # A deleted CRD and an expired version are routine.
             self._report(str(refusal))

@@ -2,14 +2,15 @@
 
 from .documents import Document, parse_documents, read_documents
 from .files import read_text
-from .kinds import API_KINDS, ApiKind, kind_of
+from .kinds import API_KINDS, WATCHED_KINDS, ApiKind, kind_of
 from .lenient import as_bool, as_int, as_text
 from .slimming import decode, misspelt, slim
 from .unreadable import Unreadable
-from .writing import to_manifest
+from .unslimming import to_manifest
 
 __all__ = [
     "API_KINDS",
+    "WATCHED_KINDS",
     "ApiKind",
     "Document",
     "Unreadable",

@@ -1,6 +1,7 @@
 """Slims pods. This is the daemon's hot path."""
 
 from ...events.annotations import GROUP_NAME, ROLE
+from ...events.devices import PodResourceClaim
 from ...events.pods import Pod, PodClaim
 from ...events.time import Millis
 from . import parts
@@ -11,9 +12,10 @@ from .wire import pods as wire
 
 def slim_pod(pod: wire.Pod) -> Pod:
     metadata, spec = pod.metadata, pod.spec
+    resource_claims = _resource_claims(pod) if spec.resource_claims else ()
     return Pod(
         **parts.identity(metadata, namespaced=True),
-        shape=shape_of(pod, tuple(filter(None, map(disk_of, spec.volumes)))),
+        shape=shape_of(pod, tuple(filter(None, map(disk_of, spec.volumes))), bool(resource_claims)),
         labels=parts.shared_mapping(metadata.labels),
         annotations=parts.kept_annotations("pod", metadata.annotations),
         group=parts.shared(metadata.annotations.get(GROUP_NAME, "")),
@@ -25,7 +27,22 @@ def slim_pod(pod: wire.Pod) -> Pod:
         phase=pod.status.phase,
         scheduled=_scheduled(pod.status) if spec.node_name else None,
         terminating=metadata.deletion_timestamp is not None,
+        resource_claims=resource_claims,
+        extended_claim=pod.status.extended_resource_claim_status.resource_claim_name,
     )
+
+
+def _resource_claims(pod: wire.Pod) -> tuple[PodResourceClaim, ...]:
+    """An entry whose status names no claim needs none."""
+    made = {each.name: each.resource_claim_name for each in pod.status.resource_claim_statuses}
+    entries = {}
+    for each in pod.spec.resource_claims:
+        name, template = parts.shared(each.name), parts.shared(each.resource_claim_template_name)
+        if each.resource_claim_name or not template:
+            entries[name] = PodResourceClaim(name, each.resource_claim_name)
+        elif made.get(name) != "":
+            entries[name] = PodResourceClaim(name, made.get(name, ""), template)
+    return tuple(entries.values())
 
 
 def _claims(pod: wire.Pod) -> tuple[PodClaim, ...]:

@@ -31,10 +31,16 @@ _ENCODER = msgspec.msgpack.Encoder()
 _DECODER = msgspec.msgpack.Decoder(_Template)
 
 
-def shape_of(pod: wire.Pod, disks: tuple[InlineVolume, ...]) -> Shape:
+def shape_of(pod: wire.Pod, disks: tuple[InlineVolume, ...], uses_devices: bool) -> Shape:
     spec, status, labels = pod.spec, pod.status, pod.metadata.labels
     template = _Template(
-        replace(spec, volumes=(), scheduling_gates=(), node_name=""),
+        replace(
+            spec,
+            volumes=(),
+            scheduling_gates=(),
+            node_name="",
+            resource_claims=(wire.PodResourceClaim(),) * uses_devices,
+        ),
         wire.PodStatus(
             container_statuses=status.container_statuses,
             init_container_statuses=status.init_container_statuses,

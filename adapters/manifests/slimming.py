@@ -2,20 +2,16 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from typing import Any, Generic
+from functools import cache
+from typing import Any
 
 import msgspec
 
 from ...events.objects import AnyObject
-from . import batch, cluster, lenient, pods, storage
+from . import lenient
 from .kinds import API_KINDS
-from .lenient import W
 from .parts import DEFAULT_NAMESPACE
 from .unreadable import FieldPath, Unreadable
-from .wire import batch as batch_wire
-from .wire import cluster as cluster_wire
-from .wire import pods as pods_wire
-from .wire import storage as storage_wire
 from .wire.common import ApiObject
 
 _HOLDS_ROOM = {"resources", "allocatedResources", "overhead", "nodeName"}
@@ -23,38 +19,16 @@ _CONTAINERS = {"spec", "containers", "initContainers"}
 _MOST_REPAIRS = 100
 
 
-class _Slimmer(Generic[W]):
-    def __init__(self, struct: type[W], slim: Callable[[W], AnyObject]) -> None:
-        self.struct = struct
-        self.decode = msgspec.json.Decoder(struct).decode
-        self.slim = slim
-
-
-_SLIMMERS: dict[str, _Slimmer[Any]] = {
-    "namespace": _Slimmer(ApiObject, cluster.slim_namespace),
-    "priorityclass": _Slimmer(cluster_wire.PriorityClass, cluster.slim_priority_class),
-    "node": _Slimmer(cluster_wire.Node, cluster.slim_node),
-    "hypernode": _Slimmer(batch_wire.HyperNode, batch.slim_hypernode),
-    "queue": _Slimmer(batch_wire.Queue, batch.slim_queue),
-    "budget": _Slimmer(cluster_wire.Budget, cluster.slim_budget),
-    "quota": _Slimmer(cluster_wire.Quota, cluster.slim_quota),
-    "storageclass": _Slimmer(storage_wire.StorageClass, storage.slim_storage_class),
-    "csidriver": _Slimmer(storage_wire.CSIDriver, storage.slim_csi_driver),
-    "csinode": _Slimmer(storage_wire.CSINode, storage.slim_csi_node),
-    "storagecapacity": _Slimmer(storage_wire.StorageCapacity, storage.slim_capacity),
-    "volume": _Slimmer(storage_wire.Volume, storage.slim_volume),
-    "claim": _Slimmer(storage_wire.Claim, storage.slim_claim),
-    "attachment": _Slimmer(storage_wire.Attachment, storage.slim_attachment),
-    "group": _Slimmer(batch_wire.Group, batch.slim_group),
-    "pod": _Slimmer(pods_wire.Pod, pods.slim_pod),
-}
+@cache
+def _decoder(kind: str) -> Callable[[bytes | msgspec.Raw], ApiObject]:
+    return msgspec.json.Decoder(API_KINDS[kind].form.wire).decode
 
 
 def slim(kind: str, manifest: dict[str, Any]) -> AnyObject:
     """Slim a manifest from a file, with the API server's defaults. Raises Unreadable."""
-    slimmer = _SLIMMERS[kind]
+    form = API_KINDS[kind].form
     try:
-        return slimmer.slim(lenient.read(slimmer.struct, manifest))
+        return form.slim(lenient.read(form.wire, manifest))
     except Unreadable as error:
         name, namespace = _text(manifest, "metadata", "name"), _text(manifest, "metadata", "namespace")
         error.key = f"{namespace or DEFAULT_NAMESPACE}/{name}" if name and API_KINDS[kind].namespaced else name
@@ -68,10 +42,9 @@ def decode(kind: str, raw: bytes | msgspec.Raw) -> tuple[AnyObject, str]:
 
     A pod that is on a node loses what cannot be read of it, unless that is its name or the room it holds.
     """
-    slimmer = _SLIMMERS[kind]
     with suppress(ValueError, msgspec.DecodeError, RecursionError):
-        wire = slimmer.decode(raw)
-        return slimmer.slim(wire), wire.metadata.resource_version
+        wire = _decoder(kind)(raw)
+        return API_KINDS[kind].form.slim(wire), wire.metadata.resource_version
     # The slow way takes what the fast one is too strict for, and knows where a fault is.
     try:
         manifest = msgspec.json.decode(raw)
@@ -84,7 +57,7 @@ def decode(kind: str, raw: bytes | msgspec.Raw) -> tuple[AnyObject, str]:
 
 def misspelt(kind: str, manifest: dict[str, Any]) -> Iterator[tuple[FieldPath, str]]:
     """The path of each unknown key that is very near one we read, and the key it probably stands for."""
-    return lenient.near_misses(_SLIMMERS[kind].struct, manifest)
+    return lenient.near_misses(API_KINDS[kind].form.wire, manifest)
 
 
 def _salvage_pod(manifest: dict[str, Any]) -> AnyObject:

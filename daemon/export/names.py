@@ -71,6 +71,8 @@ class Names:
         self.owner_kind = Aliases("Kind", _OWNER_KINDS)
         self.word = Aliases("word", _API_WORDS.split())
         self.other = Aliases("text")
+        self.device_class = Aliases("class")
+        self.device_selector = Aliases("selector")
         self._name = Aliases("name")
         self._uid = Aliases("uid")
         self._value = Aliases("value")
@@ -138,6 +140,14 @@ class Names:
         if name in _RESOURCES or _HUGE_PAGES.fullmatch(name):
             return written
         return f"{prefix}{self._resource(name)}{'/x' if '/' in name else ''}{suffix}"
+
+    def attribute(self, name: str) -> str:
+        """Of a device, or of one of its capacities. Its domain may be the name of a driver."""
+        domain, slash, identifier = name.rpartition("/")
+        return f"{self.driver(domain)}{slash}{self.other(identifier)}"
+
+    def request(self, name: str) -> str:
+        return "/".join(map(self.other, name.split("/")))
 
     def resources_under(self, prefix: str) -> list[str]:
         return sorted(name for name in (*self._resource.originals, *_RESOURCES) if name.startswith(prefix))

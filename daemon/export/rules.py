@@ -4,18 +4,33 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from ...adapters.manifests import API_KINDS, ApiKind
 from ...events.base import Object, Owner
-from ...events.batch import Group, HyperNode, Member, NodeGroups, Queue, SubGroupPolicy, Topology
-from ...events.cluster import Budget, Namespace, Node, PriorityClass, Quota
+from ...events.batch import Group, Member, NodeGroups, SubGroupPolicy, Topology
 from ...events.commands import Admit, Bind, BindVolumes, Evict, RevertVolumes, VolumeChoice
+from ...events.devices import (
+    AllocatedDevice,
+    Amount,
+    Attribute,
+    Capacity,
+    Constraint,
+    Consumer,
+    Counter,
+    Device,
+    DeviceRequest,
+    DeviceStatus,
+    PodResourceClaim,
+    Reach,
+)
 from ...events.events import Announced, Answered, Decided, Deleted, Listed, SetAside
 from ...events.marks import Eviction, KeptRoom, Marks, Seat
 from ...events.memory import Memory, Setback
-from ...events.pods import HostPort, InlineVolume, Pod, PodClaim, PodTerm, Shape, Spread
+from ...events.objects import KINDS
+from ...events.pods import HostPort, InlineVolume, PodClaim, PodTerm, Shape, Spread
 from ...events.policy import Flags, PluginConfig, Policy
 from ...events.reasons import NodeCount, Reason, Shortfall
 from ...events.selectors import Requirement, Taint, Toleration
-from ...events.storage import Attachment, Claim, ClaimRef, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume
+from ...events.storage import ClaimRef
 from ...events.wording import REVERT_CAUSES
 from .annotations import rewrite_annotations, rewrite_arguments
 from .names import Names
@@ -69,26 +84,20 @@ def _bound(names: Names, bound: int | str, _: object) -> int | str:
     return bound if isinstance(bound, int) or re.fullmatch("[0-9]+%?", bound) else names.other(bound)
 
 
+def _attribute_value(names: Names, value: int | bool | str, _: object) -> int | bool | str:
+    """Equal values stay equal, which is all that constraints ask."""
+    return value if isinstance(value, bool) else names.other(repr(value))
+
+
 def _pod_images(names: Names, images: tuple[str, ...], _: object) -> tuple[str, ...]:
     return tuple(names.image(each if each.rfind(":") > each.rfind("/") else f"{each}:latest") for each in images)
-
-
-_SORT_OF_NAME = {
-    Namespace.kind: "namespace",
-    PriorityClass.kind: "priority",
-    Node.kind: "node",
-    CSINode.kind: "node",
-    HyperNode.kind: "hypernode",
-    Queue.kind: "queue",
-    CSIDriver.kind: "driver",
-}
 
 
 def _name_by_kind(names: Names, name: str, struct: Object | Deleted | SetAside) -> Any:
     if isinstance(struct, Group):
         names.note_group(struct)
     usual = "name" if isinstance(struct, Object) else "object_key"
-    return getattr(names, _SORT_OF_NAME.get(struct.kind, usual))(name)
+    return getattr(names, API_KINDS[struct.kind].texts.get("name", usual))(name)
 
 
 _UID, _NAME, _KEY, _NODE, _QUEUE = map(_as, ("uid", "name", "object_key", "node", "queue"))
@@ -99,47 +108,36 @@ _OBJECT = {"name": _name_by_kind, "uid": _UID, "namespace": _as("namespace")}
 _MENTION = {"kind": _ours, "key": _name_by_kind, "uid": _UID}
 _ON_NODE = {"uid": _UID, "pod": _KEY, "node": _NODE}
 _DISK = {"driver": _DRIVER, "handle": _OTHER, "in_tree_plugin": _DRIVER}
-_STORAGE = {"storage_class": _NAME, "attributes_class": _NAME}
-_STORAGE |= dict.fromkeys(("access_modes", "volume_mode", "phase"), _WORD)
+_DEVICE = {"driver": _DRIVER, "pool": _OTHER, "device": _OTHER, "conditions": _OTHER}
+
+_COMPOUND_TEXTS: dict[str, Rule] = {
+    "amounts": _AMOUNTS,
+    "annotations": _annotations,
+    "bound": _bound,
+    "by_driver": _keyed_by("driver"),
+    "by_role": _keyed_by("role"),
+    "images": _keyed_by("image"),
+    "labels": _labels,
+}
+"""The sorts of text that a kind's description may name, beside the members of `Names`."""
+
+
+def _described(api: ApiKind) -> dict[str, Rule]:
+    return {field: _COMPOUND_TEXTS.get(sort) or _as(sort) for field, sort in api.texts.items()} | _OBJECT
+
 
 RULES: dict[type, dict[str, Rule]] = {
+    **{cls: _described(API_KINDS[kind]) for kind, cls in KINDS.items()},
     Owner: {"kind": _as("owner_kind"), "name": lambda names, _, owner: names.owner(owner), "uid": _UID},
     Requirement: {"key": _LABEL_KEY, "values": _values},
     Taint: {"key": _LABEL_KEY, "effect": _WORD, "value": _value},
     Toleration: {"key": _LABEL_KEY, "operator": _WORD, "effect": _WORD, "value": _value},
-    Namespace: _OBJECT | {"labels": _labels},
-    PriorityClass: _OBJECT,
-    Node: _OBJECT
-    | {"allocatable": _AMOUNTS, "labels": _labels, "annotations": _annotations, "images": _keyed_by("image")},
-    Budget: _OBJECT | {"min_available": _bound, "max_unavailable": _bound, "disrupted": _NAME},
-    Quota: _OBJECT | {"hard": _AMOUNTS, "used": _AMOUNTS},
-    Queue: _OBJECT
-    | dict.fromkeys(("capability", "deserved", "guarantee"), _AMOUNTS)
-    | {"parent": _QUEUE, "state": _WORD, "annotations": _annotations},
     NodeGroups: {"required": _values, "preferred": _values},
-    Group: _OBJECT
-    | {
-        "queue": _QUEUE,
-        "priority_class": _as("priority"),
-        "min_roles": _keyed_by("role"),
-        "min_resources": _AMOUNTS,
-        "annotations": _annotations,
-    },
     Topology: {"highest_tier_name": _OTHER},
     SubGroupPolicy: {"name": _as("role"), "label_keys": _LABEL_KEY},
-    HyperNode: _OBJECT | {"tier_name": _OTHER},
     Member: {
         "name": lambda names, name, member: (names.node if member.is_node else names.hypernode)(name),
         "pattern": _as("node_pattern"),
-    },
-    Pod: _OBJECT
-    | {
-        "labels": _labels,
-        "annotations": _annotations,
-        "group": _NAME,
-        "role": _as("role"),
-        "gates": _OTHER,
-        "node": _NODE,
     },
     Shape: dict.fromkeys(("requests", "implied", "limits"), _AMOUNTS)
     | {
@@ -154,14 +152,19 @@ RULES: dict[type, dict[str, Rule]] = {
     HostPort: {"protocol": _WORD, "ip": _WORD},
     InlineVolume: _DISK,
     PodClaim: {"name": _NAME},
-    Claim: _OBJECT | _STORAGE | {"volume": _NAME, "selected_node": _NODE},
     ClaimRef: {"key": _KEY, "uid": _UID},
-    Volume: _OBJECT | _STORAGE | _DISK | {"labels": _labels},
-    StorageClass: _OBJECT | {"provisioner": _DRIVER, "driver": _DRIVER},
-    CSINode: _OBJECT | {"limits": _keyed_by("driver")},
-    CSIDriver: _OBJECT,
-    StorageCapacity: _OBJECT | {"storage_class": _NAME},
-    Attachment: _OBJECT | {"driver": _DRIVER, "node": _NODE, "volume": _NAME},
+    PodResourceClaim: {"name": _OTHER, "claim": _NAME, "template": _NAME},
+    Reach: {"node": _NODE},
+    Device: {"name": _OTHER, "conditions": _OTHER, "failure_conditions": _OTHER},
+    Attribute: {"name": _as("attribute"), "value": _attribute_value},
+    Capacity: {"name": _as("attribute")},
+    Amount: {"name": _as("attribute")},
+    Counter: {"counter_set": _OTHER, "name": _OTHER},
+    DeviceRequest: {"name": _as("request"), "device_class": _as("device_class"), "selectors": _as("device_selector")},
+    Constraint: {"attribute": _as("attribute"), "requests": _as("request")},
+    AllocatedDevice: _DEVICE | {"request": _as("request"), "failure_conditions": _OTHER},
+    DeviceStatus: _DEVICE,
+    Consumer: {"name": _NAME, "uid": _UID, "resource": _as("resource")},
     Admit: {"uid": _UID, "job": _KEY},
     Bind: _ON_NODE | {"annotations": _annotations},
     BindVolumes: _ON_NODE | {"unit": _UID, "annotations": _annotations},

@@ -2,13 +2,13 @@
 
 from ...adapters.history import Bookmark, Outage
 from ...events.events import WRITER, Announced, Entry, Listed
-from ...events.objects import KINDS
+from ...events.objects import REQUIRED_KINDS
 from ...events.time import Millis, format_instant
 
 
 def note_outage(mark: Bookmark, entry: Entry) -> None:
     """Call it with each entry, before the bookmark moves past it."""
-    unsettled = mark.outages[-1] if mark.outages and len(mark.outages[-1].listed) < len(KINDS) else None
+    unsettled = mark.outages[-1] if mark.outages and REQUIRED_KINDS - mark.outages[-1].listed.keys() else None
     if unsettled is None and entry.kind != WRITER:
         return
     for event in entry.events:

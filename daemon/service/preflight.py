@@ -6,12 +6,11 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
-from ...adapters.kubernetes import KubernetesBackend, needed_permissions
-from ...adapters.manifests import API_KINDS
+from ...adapters.kubernetes import KubernetesBackend, Permission, needed_permissions
+from ...adapters.manifests import API_KINDS, WATCHED_KINDS
 from ...events.backend import Listing
 from ...events.batch import Group
 from ...events.errors import BadInput
-from ...events.objects import KINDS
 from ...events.pods import Pod
 from ...events.policy import Policy
 from ...events.time import MINUTE, Millis
@@ -46,14 +45,14 @@ async def run_checks(settings: Settings, election: Election) -> list[Finding]:
         )
         missing = await backend.missing_permissions(needed)
         unlistable = {permission.resource for permission in missing if permission.verb == "list"}
-        listings = await backend.list_once(kind for kind in KINDS if API_KINDS[kind].plural not in unlistable)
+        listings = await backend.list_once(kind for kind in WATCHED_KINDS if API_KINDS[kind].plural not in unlistable)
         lease = await _lease_findings(backend, election, settings)
         now = backend.now()
     pods = [each for listing in listings for each in listing.objects if isinstance(each, Pod) and not each.finished]
-    denied = [Finding("permissions", "failed", f"may not {each}, needed to {each.purpose}") for each in missing]
+    denied = list(_permission_findings(missing, listings))
     findings = [
         *_or_ok(list(_configuration_findings(settings, configuration)), "configuration", "all of it is supported"),
-        *_or_ok(denied, "permissions", f"all {len(needed)} are granted"),
+        *_or_ok(denied, "permissions", f"all {len(needed) - len(missing)} are granted"),
         *_or_ok(list(_object_findings(listings)), "objects", "all that were listed can be read"),
     ]
     if API_KINDS[Pod.kind].plural in unlistable:
@@ -83,6 +82,16 @@ def _configuration_findings(settings: Settings, configuration: Configuration) ->
         yield Finding("configuration", "warning" if settings.allow_unsupported else "failed", str(remark))
     for remark in (*settings.warnings, *configuration.warnings):
         yield Finding("configuration", "warning", str(remark))
+
+
+def _permission_findings(missing: Sequence[Permission], listings: Sequence[Listing]) -> Iterator[Finding]:
+    """A right to an optional kind is missed only where the cluster holds something that needs the kind."""
+    objects = [each for listing in listings for each in listing.objects]
+    for permission in missing:
+        needed_by = API_KINDS[permission.optional_kind].needed_by if permission.optional_kind else None
+        if needed_by is None or any(map(needed_by, objects)):
+            result: Result = "warning" if permission.optional_kind else "failed"
+            yield Finding("permissions", result, f"may not {permission}, needed to {permission.purpose}")
 
 
 def _object_findings(listings: Sequence[Listing]) -> Iterator[Finding]:

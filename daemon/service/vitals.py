@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from ...events.backend import Backend
-from ...events.objects import KINDS
+from ...events.objects import REQUIRED_KINDS
 from ..journal import Journal
 from .backends import Reporting
 from .tasks import SessionThread
@@ -81,7 +81,7 @@ class Vitals:
 
     def _cluster_problems(self, journal: Journal) -> list[str]:
         problems = []
-        if unlisted := [kind for kind in KINDS if kind not in journal.cache.listed]:
+        if unlisted := sorted(REQUIRED_KINDS - journal.cache.listed):
             problems.append(f"not listed yet: {', '.join(unlisted)}")
         if isinstance(self.backend, Reporting):
             watches = self.backend.stats().watches

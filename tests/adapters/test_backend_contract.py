@@ -10,7 +10,7 @@ from tephra.events.annotations import CARDS_ASSIGNED
 from tephra.events.backend import Listing
 from tephra.events.commands import Admit, Bind, BindVolumes, Evict, RevertVolumes, VolumeChoice
 from tephra.events.events import Answered, Changed, Deleted
-from tephra.events.objects import KINDS
+from tephra.events.objects import REQUIRED_KINDS
 from tephra.events.policy import Flags
 from tephra.events.status import GroupStatus, Notice, PodStatus, QueueStatus
 from tephra.events.storage import ClaimRef
@@ -94,7 +94,8 @@ async def test_every_kind_starts_with_a_listing(start):
     first = {}
     for item in cluster.news:
         first.setdefault(item.object.kind if isinstance(item, Changed) else item.kind, type(item))
-    assert first == dict.fromkeys(KINDS, Listing)
+    assert first.keys() >= REQUIRED_KINDS
+    assert set(first.values()) == {Listing}
     assert cluster.find("pod", "a").shape.requests == {"cpu": 1000, "memory": 2**30, "nvidia.com/gpu": 2000}
     await cluster.until(lambda: cluster.find("queue", "root") and cluster.find("queue", "default"))
 

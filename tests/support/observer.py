@@ -6,7 +6,7 @@ import time
 from tephra.adapters.kubernetes import Tuning
 from tephra.events.backend import BackendOptions, Listing
 from tephra.events.events import Answered, Changed, Deleted
-from tephra.events.objects import KINDS
+from tephra.events.objects import REQUIRED_KINDS
 from tephra.events.policy import Policy
 
 PATIENCE = 30
@@ -52,7 +52,7 @@ class Observer:
         return [listing for listing in self.of_type(Listing) if listing.kind == kind]
 
     async def sync(self):
-        await self.until(lambda: self._objects.keys() == KINDS.keys())
+        await self.until(lambda: self._objects.keys() >= REQUIRED_KINDS)
         return self
 
     async def until(self, check):

@@ -3,7 +3,6 @@
 from ....events.annotations import GROUP_NAME, ROLE
 from ....events.pods import Pod, PodClaim, PodTerm, Shape, Spread
 from ....events.time import SECOND
-from ..shapes import DRA
 from ..wire import pods as wire
 from ..wire.common import Named
 from . import parts
@@ -17,7 +16,15 @@ def write_pod(pod: Pod) -> wire.Pod:
         pod, labels=pod.labels, annotations=annotations, owner=pod.owner, terminating=pod.terminating
     )
     started = None if pod.scheduled is None else parts.instant(pod.scheduled)
-    return wire.Pod(metadata, _spec(pod), wire.PodStatus(pod.phase, start_time=started))
+    status = wire.PodStatus(
+        pod.phase,
+        start_time=started,
+        resource_claim_statuses=tuple(
+            wire.PodResourceClaim(each.name, each.claim) for each in pod.resource_claims if each.template and each.claim
+        ),
+        extended_resource_claim_status=wire.PodResourceClaim(resource_claim_name=pod.extended_claim),
+    )
+    return wire.Pod(metadata, _spec(pod), status)
 
 
 def _spec(pod: Pod) -> wire.PodSpec:
@@ -42,7 +49,10 @@ def _spec(pod: Pod) -> wire.PodSpec:
             for each in shape.tolerations
         ),
         topology_spread_constraints=tuple(map(_spread, shape.spread)),
-        resource_claims=(Named("devices"),) if DRA in shape.unsupported else (),
+        resource_claims=tuple(
+            wire.PodResourceClaim(each.name, "" if each.template else each.claim, each.template)
+            for each in pod.resource_claims
+        ),
         volumes=(*claims, *disks),
         scheduling_gates=tuple(map(Named, pod.gates)),
         node_name=pod.node,

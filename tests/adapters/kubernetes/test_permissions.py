@@ -1,5 +1,5 @@
 from tephra.adapters.kubernetes import needed_permissions
-from tephra.events.objects import KINDS
+from tephra.adapters.manifests import WATCHED_KINDS
 from tests.support.kube import manifest, pod
 
 
@@ -30,6 +30,6 @@ async def test_a_cluster_can_be_read_once_without_watching_or_writing(kube, prox
     kube.create(pod("a"))
     observer = await connect(synced=False)
     listings = {listing.kind: listing for listing in await observer.backend.list_once()}
-    assert list(listings) == list(KINDS)
+    assert list(listings) == list(WATCHED_KINDS)
     assert kube.key("a") in {each.key for each in listings["pod"].objects}
     assert proxy.writes() == proxy.seen("watch") == []

@@ -7,9 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import inspect as schema
 
-from tephra.adapters.manifests import Unreadable, decode, slim, to_manifest
+from tephra.adapters.manifests import API_KINDS, Unreadable, decode, slim, to_manifest
 from tephra.adapters.manifests.demand import CARD_RESOURCES
-from tephra.adapters.manifests.slimming import _SLIMMERS
 from tephra.events.objects import KINDS
 from tephra.events.time import parse_instant
 
@@ -41,7 +40,7 @@ def made_up(expected, random):
 
 
 def manifest_of(kind, random):
-    manifest = made_up(schema.type_info(_SLIMMERS[kind].struct), random)
+    manifest = made_up(schema.type_info(API_KINDS[kind].form.wire), random)
     if kind == "pod":  # Shared GPUs are never resized.
         for key in ("containerStatuses", "initContainerStatuses"):
             if "vgpu" in json.dumps(manifest.get("spec", {})):
