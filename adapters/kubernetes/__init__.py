@@ -1,4 +1,4 @@
-"""The backend for a real cluster. It uses no verb beyond those that Volcano's chart grants its scheduler."""
+"""The backend for a real cluster. Devices apart, it uses no verb beyond those that Volcano's chart grants."""
 
 from .backend import KubernetesBackend, Stats, open_backend
 from .permissions import Permission, needed_permissions

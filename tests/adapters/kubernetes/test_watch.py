@@ -129,6 +129,27 @@ async def test_a_forbidden_kind_is_reported_and_tried_again(proxy, connect):
     await until(lambda: not observer.backend.stats().watches["csinode"].problem)
 
 
+async def test_an_optional_kind_is_watched_only_once_something_needs_it(kube, proxy, connect):
+    observer = await connect()
+    assert not proxy.seen("/resourceslices")
+
+    kube.create(pod("a", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
+    (listing,) = await observer.until(lambda: observer.listings("resourceslice"))
+    assert not listing.absent
+
+
+@pytest.mark.parametrize(("path", "status"), [("", 404), ("", 403), (r"\?watch", 403)])
+async def test_an_optional_kind_that_cannot_be_read_is_absent_and_no_problem(kube, proxy, connect, path, status):
+    kube.create(pod("a", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
+    failure = proxy.fail(f"/resourceslices{path}", status=status, times=inf)
+    observer = await connect()
+    await observer.until(lambda: any(listing.absent for listing in observer.listings("resourceslice")))
+    assert not observer.backend.stats().watches["resourceslice"].problem
+
+    failure.times = 0
+    await observer.until(lambda: not observer.listings("resourceslice")[-1].absent)
+
+
 async def test_watches_wait_while_the_news_is_not_taken(kube, connect):
     observer = await connect(tuning={"news_limit": 1})
     await observer.until(lambda: observer.find("queue", "default") and observer.find("queue", "root"))
