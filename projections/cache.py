@@ -23,7 +23,7 @@ from ..events.events import (
     SetAside,
 )
 from ..events.marks import Eviction, Marks
-from ..events.objects import KINDS, AnyObject
+from ..events.objects import KINDS, REQUIRED_KINDS, AnyObject
 from ..events.pods import Pod
 from ..events.policy import Policy
 from ..events.reasons import NodeCount
@@ -79,8 +79,8 @@ class Cache:
 
     @property
     def complete(self) -> bool:
-        """Whether the present writer has listed every kind."""
-        return len(self.listed) == len(KINDS)
+        """Whether the present writer has listed every kind that sessions cannot do without."""
+        return self.listed >= REQUIRED_KINDS
 
     def of(self, kind: type[_O]) -> dict[str, _O]:
         """The objects of one kind, by key."""

@@ -4,6 +4,7 @@ from ..events.batch import Group
 from ..events.events import SNAPSHOT, Changed, Configured, Entry, Event, Listed, Snapshot
 from ..events.marks import Marks
 from ..events.memory import Memory
+from ..events.objects import REQUIRED_KINDS
 from .cache import Cache
 
 
@@ -11,6 +12,7 @@ def take_snapshot(cache: Cache) -> Entry:
     """Equal caches give equal snapshots, whatever their history."""
     jobs = [job for _, job in sorted(cache.jobs.items())]
     inflight = cache.inflight
+    kinds = [kind for kind in cache.objects if kind in REQUIRED_KINDS | cache.listed | cache.absent]
     memory = Memory(
         issued=tuple(issued for _, issued in sorted(inflight.issued.items())),
         setbacks=tuple(setback for _, setback in sorted(inflight.setbacks.items())),
@@ -19,12 +21,12 @@ def take_snapshot(cache: Cache) -> Entry:
         skipped=tuple(job.key for job in jobs if job.skipped),
         evictions=tuple(inflight.evictions),
         demand=cache.demand.save(),
-        unlisted=tuple(kind for kind in cache.objects if kind not in cache.listed),
+        unlisted=tuple(kind for kind in kinds if kind not in cache.listed),
         had_groups=cache.had_groups and not _serves_groups(cache),
     )
     events: list[Event] = [Snapshot(epoch=cache.epoch, memory=memory, simulated=cache.simulated)]
     events.append(Configured(cache.policy))
-    events += (Listed(kind, absent=kind in cache.absent) for kind in cache.objects)
+    events += (Listed(kind, absent=kind in cache.absent) for kind in kinds)
     for store in cache.objects.values():
         events += (Changed(store[key]) for key in sorted(store))
     events += (event for _, event in sorted(cache.set_aside.items()))

@@ -26,7 +26,7 @@ def _plain(value: Any) -> Any:
         return {field.encode_name: _plain(item) for field, item in given if item != _default(field)}
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
-    return dict(value) if isinstance(value, dict) else value
+    return {key: _plain(item) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 _fields = cache(msgspec.structs.fields)
