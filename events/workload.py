@@ -1,6 +1,6 @@
 """What the fake backend plays: slim objects, when they come and go, and how they behave."""
 
-from typing import Literal, TypeAlias
+from typing import ClassVar, Literal, TypeAlias
 
 from msgspec.structs import replace
 
@@ -9,6 +9,7 @@ from .batch import Group
 from .objects import AnyObject
 from .pods import Pod
 from .policy import Policy
+from .resources import Resources
 from .storage import Claim
 from .time import SECOND, Millis
 
@@ -57,6 +58,8 @@ class Task(Value, frozen=True, kw_only=True):
     template: Pod
     replicas: int = 1
     min_available: int = 1
+    counted: Resources | None = None
+    """The requests that each pod adds to the group's minResources, where they are not the template's own."""
     behaviour: Behaviour = USUAL
     partition_size: int = 0
     depends_on: tuple[str, ...] = ()
@@ -66,6 +69,8 @@ class Task(Value, frozen=True, kw_only=True):
 
 class Job(Value, frozen=True, kw_only=True):
     """A Volcano Job, with its defaults filled in."""
+
+    kind: ClassVar[str] = JOB
 
     group: Group
     """Its PodGroup, less minResources, under the Job's own name, UID and creation time."""
@@ -79,6 +84,37 @@ class Job(Value, frozen=True, kw_only=True):
     retries: int = 0
     outcome: str = ""
     """Completed, Failed, Aborted or Terminated, for a Job that arrives already finished."""
+
+
+PodSetKind: TypeAlias = Literal["Job", "Deployment", "ReplicaSet", "StatefulSet"]
+
+
+class Completion(Value, frozen=True, kw_only=True):
+    """When a batch/v1 Job is over."""
+
+    successes: int | None = None
+    """With None, one success is enough once the other pods have ended."""
+    indexed: bool = False
+    backoff_limit: int = 6
+    deadline: Millis | None = None
+    time_to_live: Millis | None = None
+
+
+class PodSet(Value, frozen=True, kw_only=True):
+    """One of Kubernetes' own controllers, which makes pods from one template. It is deleted under its `kind`."""
+
+    kind: PodSetKind
+    group: Group
+    """The PodGroup of its pods, less minResources, under its own name, UID and creation time."""
+    template: Pod
+    replicas: int = 1
+    """For a Job, its parallelism, or 0 while it is suspended."""
+    behaviour: Behaviour = USUAL
+    completion: Completion | None = None
+    ordered: bool = False
+    """Whether a pod is made only once those before it run."""
+    claims: tuple[Claim, ...] = ()
+    """Made for each pod as `<name>-<pod>`, and never deleted."""
 
 
 class Apply(Value, frozen=True, kw_only=True):
@@ -96,7 +132,7 @@ class Apply(Value, frozen=True, kw_only=True):
 
 class Submit(Value, frozen=True, kw_only=True):
     at: Millis = 0
-    job: Job
+    job: Job | PodSet
 
 
 class Delete(Value, frozen=True, kw_only=True):

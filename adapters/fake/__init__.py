@@ -1,9 +1,10 @@
-"""A whole cluster in memory: the API server, the kubelets, the provisioners and Volcano's controllers."""
+"""A whole cluster in memory: the API server, the kubelets, the provisioners and the controllers."""
 
 from .cluster import FakeCluster, Livelock
 from .expectations import Expectation, judge
 from .realtime import open_backend
-from .scenario import Scenario, load_scenario, parse_scenario, standing_objects
+from .scenario import Scenario, load_scenario, parse_scenario
+from .standing import standing_objects
 from .world import World
 
 __all__ = [

@@ -16,10 +16,14 @@ from .store import Store
 _ANY_LABEL = ("", "")
 
 
-def quota_usage(shape: Shape) -> Resources:
-    """What one pod counts for, under every key that a quota or a group's minResources may use."""
-    usage = {**shape.requests, PODS: UNIT, "count/pods": UNIT}
-    usage |= {f"requests.{name}": amount for name, amount in shape.requests.items()}
+def quota_usage(shape: Shape, requests: Resources | None = None) -> Resources:
+    """Return what one pod counts for, under every key that a quota or a group's minResources may use.
+
+    `requests` stand in for those of the shape.
+    """
+    requests = shape.requests if requests is None else requests
+    usage = {**requests, PODS: UNIT, "count/pods": UNIT}
+    usage |= {f"requests.{name}": amount for name, amount in requests.items()}
     limited = (CPU, MEMORY, "ephemeral-storage")
     return usage | {f"limits.{name}": shape.limits[name] for name in limited if name in shape.limits}
 

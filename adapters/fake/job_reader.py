@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from ...events.annotations import COOLDOWN, PREEMPTABLE, REVOCABLE_ZONE, ROLE
 from ...events.batch import Group
-from ...events.pods import PodClaim
+from ...events.pods import Pod, PodClaim
+from ...events.resources import Resources
 from ...events.storage import Claim
 from ...events.time import SECOND, Millis, parse_duration
 from ...events.workload import USUAL, Job, Rule, Task
 from ..manifests import Document, lenient, parts
 from ..manifests.wire.batch import NetworkTopology
 from ..manifests.wire.common import ApiObject, Count, Int32, Wire
-from .directions import OF_PODS, Directions, find
+from .annotations import OF_PODS, Annotations, find, mentions
 from .objects import ObjectReader, read_wire
 from .tasks import JOB_NAME, PARTITION
 
@@ -154,9 +155,9 @@ def _name_of(task: _Task, index: int) -> str:
 def _read_task(document: Document, job: _Job, index: int, at: Millis, reader: ObjectReader) -> Task:
     task, path = job.spec.tasks[index], ("spec", "tasks", index, "template")
     name = _name_of(task, index)
-    directions = Directions(document, *path)
-    directions.warn_of_strays(OF_PODS, reader.warn)
-    behaviour = directions.behaviour(Directions(document).behaviour(USUAL))
+    annotations = Annotations(document, *path)
+    annotations.warn_of_strays(OF_PODS, reader.warn)
+    behaviour = annotations.behaviour(Annotations(document).behaviour(USUAL))
     manifest = _pod_manifest(find(document.body, *path) or {}, job, name)
     pod, behaviour = reader.read_pod(document, manifest, at, behaviour, *path)
     named = tuple(PodClaim(each.volume_claim_name) for each in job.spec.volumes if each.volume_claim_name)
@@ -167,12 +168,34 @@ def _read_task(document: Document, job: _Job, index: int, at: Millis, reader: Ob
         template=replace(pod, claims=tuple(dict.fromkeys(pod.claims + named))),
         replicas=task.replicas,
         min_available=(by_partitions or task.replicas) if task.min_available is None else task.min_available,
+        counted=_written_requests(document, manifest, reader, *path),
         behaviour=behaviour,
         partition_size=size,
         depends_on=task.depends_on.name,
         depends_on_any=task.depends_on.iteration == "any",
         rules=_rules(task.policies),
     )
+
+
+def _written_requests(
+    document: Document, manifest: dict[str, Any], reader: ObjectReader, *path: str | int
+) -> Resources | None:
+    """Volcano adds up templates, in which no API server has yet made limits into requests or added an overhead.
+
+    The result is None where neither would make a difference.
+    """
+    spec = manifest["spec"]
+    if not (mentions(spec, "limits") or "runtimeClassName" in spec):
+        return None
+    bare = _without_limits(spec)
+    for key in ("containers", "initContainers"):
+        bare[key] = [_without_limits(container) for container in spec.get(key) or ()]
+    pod: Pod = reader.slim(Pod.kind, document, manifest | {"spec": bare}, *path)
+    return pod.shape.requests
+
+
+def _without_limits(holder: dict[str, Any]) -> dict[str, Any]:
+    return holder | {"resources": {"requests": find(holder, "resources", "requests") or {}}}
 
 
 def _pod_manifest(template: dict[str, Any], job: _Job, task: str) -> dict[str, Any]:
@@ -188,19 +211,19 @@ def _pod_manifest(template: dict[str, Any], job: _Job, task: str) -> dict[str, A
     own = {
         "name": task,
         "namespace": namespace,
-        "labels": _overlaid(find(template, "metadata", "labels"), labels | _markers(metadata.labels)),
-        "annotations": _overlaid(find(template, "metadata", "annotations"), _markers(metadata.annotations)),
+        "labels": overlaid(find(template, "metadata", "labels"), labels | _markers(metadata.labels)),
+        "annotations": overlaid(find(template, "metadata", "annotations"), _markers(metadata.annotations)),
     }
     unset = {key: value for key, value in inherited.items() if not find(template, "spec", key)}
-    return {"metadata": own, "spec": _overlaid(template.get("spec"), unset)}
+    return {"metadata": own, "spec": overlaid(template.get("spec"), unset)}
 
 
 def _markers(marks: dict[str, str]) -> dict[str, str]:
     return {key: marks[key] for key in (PREEMPTABLE, COOLDOWN, REVOCABLE_ZONE) if key in marks}
 
 
-def _overlaid(written: object, added: dict[str, str]) -> object:
-    """What is no mapping is left as it is, for the pod's reader to report."""
+def overlaid(written: object, added: dict[str, str]) -> object:
+    """Add entries to a mapping. Any other value is left as it is, for the pod's reader to report."""
     return added if written is None else written | added if isinstance(written, dict) else written
 
 

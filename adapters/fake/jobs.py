@@ -19,6 +19,24 @@ OUTCOMES = {"CompleteJob": "Completed", "AbortJob": "Aborted", "TerminateJob": "
 RESTARTS = ("RestartJob", "RestartTask", "RestartPartition", "RestartPod")
 
 
+def claims_of(job: Job, owner: Owner) -> list[Claim]:
+    return [replace(claim, name=f"{owner.name}-{claim.name}", owner=owner) for claim in job.claims]
+
+
+def template_of(job: Job, task: Task, owner: Owner, group: str) -> Pod:
+    """Return what the pods of a task have in common, once their Job has its UID and its PodGroup."""
+    pod = task.template
+    return replace(
+        pod,
+        namespace=job.group.namespace,
+        group=group,
+        role=task.name,
+        owner=owner,
+        labels=pod.labels | {JOB_NAME: owner.name},
+        claims=pod.claims + tuple(PodClaim(claim.name) for claim in claims_of(job, owner)),
+    )
+
+
 class Jobs:
     def __init__(
         self, store: Store, agenda: Agenda, pods: Pods, volumes: Volumes, priorities: Priorities, ledger: Ledger
@@ -81,8 +99,8 @@ class JobRun:
         if self._spec.outcome:
             self._finish(self._spec.outcome)
             return
-        for claim in self._spec.claims:
-            self._jobs.volumes.ensure_claim(replace(claim, name=self._claim_name(claim), owner=self.owner))
+        for claim in claims_of(self._spec, self.owner):
+            self._jobs.volumes.ensure_claim(claim)
         if self.group_key not in self._groups:
             phase = "Inqueue" if any(task.runs for task in self._tasks.values()) else "Pending"
             self._jobs.store.apply(replace(self._group(), created=self._spec.group.created, phase=phase))
@@ -107,8 +125,8 @@ class JobRun:
         self._over = True
         self._jobs.agenda.cancel(self._expiry)
         self._tear_down(keep_finished=False)
-        for claim in self._spec.claims:
-            self._jobs.store.remove(Claim.kind, f"{self.namespace}/{self._claim_name(claim)}")
+        for claim in claims_of(self._spec, self.owner):
+            self._jobs.store.remove(Claim.kind, claim.key)
 
     def notify(self, incident: Incident) -> None:
         if incident.event == "PodRunning":
@@ -156,33 +174,19 @@ class JobRun:
             min_resources=min_resources(tasks, self._spec.group.min_member),
         )
 
-    def _claim_name(self, claim: Claim) -> str:
-        return f"{self.owner.name}-{claim.name}"
-
     def _may_start(self, task: Task) -> bool:
         ready = (name in self._tasks and self._tasks[name].ready for name in task.depends_on)
         return any(ready) if task.depends_on_any and task.depends_on else all(ready)
 
     def _create_pods(self, task: TaskRun, most: int | None = None) -> None:
-        created = task.create_missing(self._template(task.spec), self._jobs.agenda.now, most)
+        template = template_of(self._spec, task.spec, self.owner, self._group_name)
+        created = task.create_missing(self._jobs.priorities.admit(template), self._jobs.agenda.now, most)
         if task.spec.template.node:
             if created:
                 self.revisit()  # They run already, and another task may depend on them.
         elif self._rule_for(Incident("PodPending", task)):
             for index in created:
                 self._answer(Incident("PodPending", task, index))
-
-    def _template(self, task: Task) -> Pod:
-        pod = self._jobs.priorities.admit(task.template)
-        return replace(
-            pod,
-            namespace=self.namespace,
-            group=self._group_name,
-            role=task.name,
-            owner=self.owner,
-            labels=pod.labels | {JOB_NAME: self.owner.name},
-            claims=pod.claims + tuple(PodClaim(self._claim_name(claim)) for claim in self._spec.claims),
-        )
 
     def _outcome(self) -> str:
         tasks, spec = self._tasks.values(), self._spec

@@ -21,7 +21,7 @@ from ..manifests.unreadable import FieldPath
 from ..manifests.wire import pods as pods_wire
 from ..manifests.wire.common import ApiObject, Quantities, Wire
 from .admission import SYSTEM_PRIORITIES
-from .directions import Directions, find, mentions
+from .annotations import Annotations, find, mentions
 from .volumes import as_bound
 
 W = TypeVar("W", bound=Wire)
@@ -91,7 +91,7 @@ class ObjectReader:
 
     def note_owner(self, document: Document) -> None:
         """An object of a kind that is not played can still set the size of its pods' gang."""
-        if (size := Directions(document).annotation(MIN_MEMBER, as_int)) is not None:
+        if (size := Annotations(document).read(MIN_MEMBER, as_int)) is not None:
             metadata = read_wire(ApiObject, document).metadata
             namespace = metadata.namespace or parts.DEFAULT_NAMESPACE
             self._min_members[str(document.body["kind"]), namespace, metadata.name] = max(size, 1)
@@ -108,11 +108,11 @@ class ObjectReader:
                 self.warn(use.document, message, *use.path)
 
     def read(self, kind: str, document: Document, at: Millis) -> tuple[AnyObject, Behaviour]:
-        directions = Directions(document)
-        behaviour = directions.behaviour(USUAL)
+        annotations = Annotations(document)
+        behaviour = annotations.behaviour(USUAL)
         if kind == Pod.kind:
             pod, behaviour = self.read_pod(document, document.body, at, behaviour)
-            return pod, self._with_group_terms(pod, directions, behaviour)
+            return pod, self._with_group_terms(pod, annotations, behaviour)
         if kind == Claim.kind:
             return self.read_claim(document, document.body), behaviour
         match read := self.slim(kind, document, document.body):
@@ -122,7 +122,7 @@ class ObjectReader:
                 self._priority_classes[read.name] = min(at, self._priority_classes.get(read.name, at))
             case Group():
                 self.note_priority_use(read.priority_class, at, document)
-            case StorageClass() if directions.annotation(DEFAULT_CLASS, as_text) == "true":
+            case StorageClass() if annotations.read(DEFAULT_CLASS, as_text) == "true":
                 self._default_storage_class = read.name
         return read, behaviour
 
@@ -175,8 +175,8 @@ class ObjectReader:
                 claims.append(self.read_claim(document, wanted, *path, "spec", "volumes", index, *inside))
         return tuple(claims)
 
-    def _with_group_terms(self, pod: Pod, directions: Directions, behaviour: Behaviour) -> Behaviour:
-        queue = directions.annotation(QUEUE_NAME, as_text) or behaviour.queue
+    def _with_group_terms(self, pod: Pod, annotations: Annotations, behaviour: Behaviour) -> Behaviour:
+        queue = annotations.read(QUEUE_NAME, as_text) or behaviour.queue
         size = self._min_members.get((pod.owner.kind, pod.namespace, pod.owner.name), 1) if pod.owner else 1
         return behaviour if (queue, size) == (behaviour.queue, 1) else replace(behaviour, queue=queue, min_member=size)
 

@@ -9,7 +9,7 @@ from ...events.pods import Pod
 from ...events.storage import Claim
 from ...events.time import SECOND, Millis
 from .agenda import Agenda
-from .loose_pods import bare_group_name
+from .bare_pods import bare_group_name
 from .pods import Pods
 from .store import Store
 

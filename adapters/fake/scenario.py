@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TypeAlias
+from typing import Any, TypeAlias, cast
 
 from msgspec.structs import replace
 
@@ -11,31 +11,49 @@ from ...events.cluster import Node
 from ...events.errors import BadInput, suggest
 from ...events.objects import AnyObject
 from ...events.pods import Pod
-from ...events.policy import Flags, Policy
+from ...events.policy import Policy
 from ...events.storage import Claim, StorageClass
 from ...events.time import LONGEST, Millis
-from ...events.workload import EPOCH, JOB, Apply, Configure, Delete, Step, Submit, Workload
+from ...events.workload import EPOCH, JOB, Apply, Configure, Delete, Job, PodSet, PodSetKind, Step, Submit, Workload
 from ..manifests import API_KINDS, Document, kind_of, parse_documents, read_documents
-from .admission import Priorities, bare_namespace, built_in_objects
-from .agenda import Agenda
-from .directions import COPY_NUMBER, OF_PODS, OF_VOLUMES, TIMING, Directions, find, mentions, numbered
+from ..manifests.scheduler_conf import configuration_key
+from .annotations import (
+    COPY_NUMBER,
+    OF_BATCH_JOBS,
+    OF_PODS,
+    OF_SERVICES,
+    OF_VOLUMES,
+    TIMING,
+    Annotations,
+    find,
+    mentions,
+    numbered,
+)
 from .expectations import Expectation, read_expectation
 from .job_reader import read_job
 from .objects import ObjectReader, looks_elsewhere, with_hostname
+from .pod_set_reader import API_GROUPS, has_finished, read_pod_set
 from .pods import renamed
-from .store import Store
 from .world import playing_order
 
 ReadPolicy: TypeAlias = Callable[[str, str, int], Policy]
 _Timed: TypeAlias = tuple[Apply | Submit, Millis | None]
 """A step, and when its object is deleted."""
 
-CONFIG_KEY = "volcano-scheduler.conf"
 MOST_OBJECTS = 2_000_000
 """Of a whole scenario, counting every copy and every Job's pods."""
 
-_MEANINGFUL = {Pod.kind: OF_PODS, JOB: OF_PODS, Claim.kind: OF_VOLUMES, StorageClass.kind: OF_VOLUMES}
-_KNOWN_KINDS = ("Job", "RuntimeClass", "ConfigMap", "Expect", *(api.api_kind for api in API_KINDS.values()))
+_MEANINGFUL = {
+    **dict.fromkeys(API_GROUPS, OF_SERVICES),
+    "Job": OF_BATCH_JOBS,
+    **dict.fromkeys((Pod.kind, JOB), OF_PODS),
+    **dict.fromkeys((Claim.kind, StorageClass.kind), OF_VOLUMES),
+}
+_OPERATOR_HINT = (
+    ", as their controller is not played. To simulate one, write it as a Volcano Job with one task for each pod"
+    " template, or give the Pods and the PodGroup that its controller makes"
+)
+_KNOWN_KINDS = (*API_GROUPS, "RuntimeClass", "ConfigMap", "Expect", *(api.api_kind for api in API_KINDS.values()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,31 +76,24 @@ def parse_scenario(text: str, file: str, read_policy: ReadPolicy, start: Millis 
     return _Loader(parse_documents(text, file), read_policy).scenario(start)
 
 
-def standing_objects(paths: Sequence[str], read_policy: ReadPolicy) -> tuple[list[AnyObject], Policy | None, list[str]]:
-    """The last version of every object, with defaults but no controller played; the last policy; the warnings."""
-    loader = _Loader(read_documents(paths), read_policy, plays_jobs=False)
-    steps = sorted(loader.steps, key=playing_order)
-    given = [step.object for step in steps if isinstance(step, Apply)]
-    policy = next((step.policy for step in reversed(steps) if isinstance(step, Configure)), None)
-    namespaces = map(bare_namespace, dict.fromkeys(each.namespace for each in given if each.namespace))
-    store = Store(Agenda(EPOCH), (each.uid for each in given if each.uid))
-    priorities = Priorities(store)
-    for each in (*built_in_objects(Flags().default_queue), *namespaces, *given):
-        store.remove(each.kind, each.key)
-        store.apply(priorities.admit(each) if isinstance(each, Pod) else each)
-    return ([each for table in store.tables.values() for each in table.values()], policy, list(loader.reader.warnings))
+def load_steps(paths: Sequence[str], read_policy: ReadPolicy) -> tuple[list[Step], list[str]]:
+    """Return the steps in playing order, with their objects' own dates, and the warnings. Raises BadInput."""
+    loader = _Loader(read_documents(paths), read_policy)
+    return sorted(loader.steps, key=playing_order), list(loader.reader.warnings)
 
 
 class _Loader:
     """Slims each document as it is read, so that a large dump is never held whole."""
 
-    def __init__(self, documents: Iterable[Document], read_policy: ReadPolicy, plays_jobs: bool = True) -> None:
+    def __init__(self, documents: Iterable[Document], read_policy: ReadPolicy) -> None:
         self.steps: list[Step] = []
         self.reader = ObjectReader()
         self._read_policy = read_policy
-        self._plays_jobs = plays_jobs
         self._expectations: list[Expectation] = []
         self._postponed: list[tuple[str, Document]] = []
+        self._owners: set[tuple[str, str, str]] = set()
+        """The kind, namespace and name of each controller that has pods in the files."""
+        self._deployments: set[tuple[str, str, str]] = set()
         self._skipped: set[str] = set()
         self._applied: set[tuple[str, str, Millis]] = set()
         self._size = 0
@@ -90,7 +101,8 @@ class _Loader:
         for document in documents:
             self._take(document)
         for kind, document in self._postponed:
-            self._add(kind, document)
+            if kind not in API_GROUPS or self._makes_pods(kind, document):
+                self._add(kind, document)
         self._make_copies()
         self.reader.warn_of_missing_priorities()
 
@@ -110,26 +122,45 @@ class _Loader:
         if not isinstance(api_kind, str) or not api_kind:
             raise _no_kind(document)
         if api := kind_of(version, api_kind):
+            if api.kind == Pod.kind:
+                self._note_owners(body)
             if looks_elsewhere(api.kind, body):
                 self._postponed.append((api.kind, document))
             else:
                 self._add(api.kind, document)
         elif api_kind == "Job" and (version.startswith("batch.volcano.sh/") or find(body, "spec", "tasks")):
-            if self._plays_jobs:
-                self._postponed.append((JOB, document))
+            self._postponed.append((JOB, document))
+        elif api_kind in API_GROUPS and version.partition("/")[0] in (API_GROUPS[api_kind], ""):
+            self.reader.note_owner(document)
+            if find(body, "spec", "template", "spec", "containers"):
+                self._postponed.append((api_kind, document))
             else:
-                self._skip(document, "Jobs", ": no controller is played, so only pods that are given count")
+                self._skip(document, f"{api_kind}s without a pod template")
+            if api_kind == "Deployment":
+                self._deployments.add(_identity(api_kind, body))
         elif api_kind == "Expect":
             self._expectations.append(read_expectation(document))
         elif api_kind == "RuntimeClass":
-            Directions(document).warn_of_strays((), self.reader.warn)
+            Annotations(document).warn_of_strays((), self.reader.warn)
             self.reader.note_runtime_class(document)
         elif api_kind == "ConfigMap":
             self._add_policy(document)
         else:
             self.reader.note_owner(document)
             what = f"objects of kind {api_kind}" + (f" ({version})" if version else "")
-            self._skip(document, what, _kind_hint(api_kind))
+            self._skip(document, what, _why_skipped(api_kind, body))
+
+    def _note_owners(self, pod: dict[str, Any]) -> None:
+        for kind, namespace, name in _owners_of(pod):
+            self._owners.add((kind, namespace, name))
+            if kind == "ReplicaSet":  # A Deployment names its ReplicaSets after itself and a hash.
+                self._owners.add(("Deployment", namespace, name.rpartition("-")[0]))
+
+    def _makes_pods(self, kind: str, document: Document) -> bool:
+        """In a dump of a cluster, a controller's pods are there already, and must not be made a second time."""
+        body = document.body
+        made_already = _identity(kind, body) in self._owners or has_finished(body)
+        return not made_already and self._deployments.isdisjoint(_owners_of(body))
 
     def _skip(self, document: Document, what: str, why: str = "") -> None:
         if what not in self._skipped:
@@ -137,24 +168,24 @@ class _Loader:
             self.reader.warn(document, f"{what} are skipped{why}", "kind")
 
     def _add_policy(self, document: Document) -> None:
-        text = find(document.body, "data", CONFIG_KEY)
-        if text is None:
-            self._skip(document, f"ConfigMaps without the key {CONFIG_KEY}")
+        key = configuration_key(document.body.get("data"))
+        if key is None:
+            self._skip(document, "ConfigMaps without a scheduler configuration")
             return
-        if not isinstance(text, str):
-            raise document.error(f"{CONFIG_KEY} must be text; put `|` after the colon", "data", CONFIG_KEY)
-        directions = Directions(document)
-        directions.warn_of_strays(("at",), self.reader.warn)
-        policy = self._read_policy(text, *document.embedded("data", CONFIG_KEY))
-        self.steps.append(Configure(at=directions.duration("at") or 0, policy=policy))
+        if not isinstance(text := document.body["data"][key], str):
+            raise document.error(f"{key} must be text; put `|` after the colon", "data", key)
+        annotations = Annotations(document)
+        annotations.warn_of_strays(("at",), self.reader.warn)
+        policy = self._read_policy(text, *document.embedded("data", key))
+        self.steps.append(Configure(at=annotations.duration("at") or 0, policy=policy))
 
     def _add(self, kind: str, document: Document) -> None:
         document = self._with_name(document)
-        directions = Directions(document)
-        directions.warn_of_strays(TIMING + _MEANINGFUL.get(kind, ()), self.reader.warn)
-        replicas, every = directions.replicas(), directions.duration("every") or 0
+        annotations = Annotations(document)
+        annotations.warn_of_strays(TIMING + _MEANINGFUL.get(kind, ()), self.reader.warn)
+        replicas, every = annotations.replicas(), annotations.duration("every") or 0
         if replicas and (replicas - 1) * every > LONGEST:
-            raise directions.error("every", "the last copy would come after more than 100 years")
+            raise annotations.error("every", "the last copy would come after more than 100 years")
         if replicas is None:
             step, delete_at = self._read(kind, document)
             self._count(step, 1, document)
@@ -166,8 +197,9 @@ class _Loader:
             self._unmade.append((len(self.steps), document, chain([first], copies)))
 
     def _copies(self, kind: str, document: Document, replicas: int, every: Millis) -> Iterator[_Timed]:
+        is_controller = kind == JOB or kind in API_GROUPS
         # A selector that takes its value from the Job's name differs from copy to copy, as `$(i)` does.
-        varies = mentions(document.body, COPY_NUMBER) or (kind == JOB and mentions(document.body, "LabelKeys"))
+        varies = mentions(document.body, COPY_NUMBER) or (is_controller and mentions(document.body, "LabelKeys"))
         for number in range(replicas):
             if varies or not number:
                 step, delete_at = self._read(kind, _copy_of(document, number))
@@ -192,24 +224,26 @@ class _Loader:
         return dataclasses.replace(document, body=document.body | {"metadata": metadata})
 
     def _read(self, kind: str, document: Document) -> _Timed:
-        directions = Directions(document)
-        at, delete_at = directions.duration("at") or 0, directions.duration("delete-at")
+        annotations = Annotations(document)
+        at, delete_at = annotations.duration("at") or 0, annotations.duration("delete-at")
         if delete_at is not None and delete_at < at:
-            raise directions.error("delete-at", "it is before the object's `at`; both count from the start")
+            raise annotations.error("delete-at", "it is before the object's `at`; both count from the start")
         if kind == JOB:
             return Submit(at=at, job=read_job(document, at, self.reader)), delete_at
+        if kind in API_GROUPS:
+            return Submit(at=at, job=read_pod_set(cast("PodSetKind", kind), document, at, self.reader)), delete_at
         read, behaviour = self.reader.read(kind, document, at)
         return Apply(at=at, object=read, behaviour=behaviour), delete_at
 
     def _count(self, step: Apply | Submit, copies: int, document: Document) -> None:
-        pods = sum(task.replicas for task in step.job.tasks) if isinstance(step, Submit) else 0
+        pods = _pod_count(step.job) if isinstance(step, Submit) else 0
         self._size += copies * (1 + pods)
         if self._size > MOST_OBJECTS:
             raise document.error(f"with this, the scenario passes the limit of {MOST_OBJECTS:,} objects and pods")
 
     def _place(self, step: Apply | Submit, delete_at: Millis | None, document: Document) -> None:
         subject = _subject(step)
-        kind, key = JOB if isinstance(step, Submit) else subject.kind, subject.key
+        kind, key = step.job.kind if isinstance(step, Submit) else subject.kind, subject.key
         if isinstance(step, Apply) and isinstance(subject, Node):
             step = replace(step, object=with_hostname(subject))
         if delete_at is not None:
@@ -232,10 +266,31 @@ def _no_kind(document: Document) -> BadInput:
     return document.error("this object has no kind", "kind")
 
 
-def _kind_hint(api_kind: str) -> str:
+def _identity(kind: str, body: dict[str, Any]) -> tuple[str, str, str]:
+    return kind, str(find(body, "metadata", "namespace") or "default"), str(find(body, "metadata", "name"))
+
+
+def _owners_of(body: dict[str, Any]) -> Iterator[tuple[str, str, str]]:
+    references = find(body, "metadata", "ownerReferences")
+    for each in references if isinstance(references, list) else ():
+        yield str(find(each, "kind")), _identity("", body)[1], str(find(each, "name"))
+
+
+def _pod_count(job: Job | PodSet) -> int:
+    if isinstance(job, Job):
+        return sum(task.replicas for task in job.tasks)
+    return (job.completion and job.completion.successes) or job.replicas
+
+
+def _why_skipped(api_kind: str, body: dict[str, Any]) -> str:
+    if api_kind in API_GROUPS:
+        return f"; did you mean apiVersion {API_GROUPS[api_kind]}/v1?"
     if api := kind_of(None, api_kind):
         return f"; did you mean apiVersion {api.api_version}?"
-    return "" if api_kind in _KNOWN_KINDS else suggest(api_kind, _KNOWN_KINDS)
+    is_custom = "." in str(body.get("apiVersion")).partition("/")[0]
+    misspelt = "" if api_kind in _KNOWN_KINDS else suggest(api_kind, _KNOWN_KINDS)
+    makes_pods = mentions(body.get("spec"), "containers") and (is_custom or api_kind in ("CronJob", "DaemonSet"))
+    return _OPERATOR_HINT if makes_pods else misspelt
 
 
 def _subject(step: Apply | Submit) -> AnyObject:

@@ -141,14 +141,15 @@ def made_by(made: Pod | Group, job: Owner) -> bool:
 def min_resources(tasks: list[tuple[Task, Pod]], min_available: int) -> Resources:
     """The sum of the `min_available` pods that Volcano counts. Each task comes with its admitted template."""
     ranked = sorted(tasks, key=lambda pair: -(pair[1].shape.priority or 0))
+    usages = [(task, quota_usage(pod.shape, task.counted)) for task, pod in ranked]
     if min_available < sum(task.min_available for task, _ in ranked):
-        offers = [(pod, task.replicas) for task, pod in ranked]
+        offers = [(usage, task.replicas) for task, usage in usages]
     else:
-        offers = [(pod, task.min_available) for task, pod in ranked]
-        offers += [(pod, max(0, task.replicas - task.min_available)) for task, pod in ranked]
+        offers = [(usage, task.min_available) for task, usage in usages]
+        offers += [(usage, max(0, task.replicas - task.min_available)) for task, usage in usages]
     total: Resources = {}
-    for pod, offered in offers:
+    for usage, offered in offers:
         if taken := min(offered, min_available):
-            accumulate(total, quota_usage(pod.shape), taken)
+            accumulate(total, usage, taken)
             min_available -= taken
     return total

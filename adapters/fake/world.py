@@ -13,12 +13,13 @@ from ...events.policy import Flags
 from ...events.status import Status
 from ...events.storage import Claim, StorageClass, Volume
 from ...events.time import Millis
-from ...events.workload import JOB, USUAL, Apply, Behaviour, Configure, Delete, Script, Step, Submit, Workload
+from ...events.workload import JOB, USUAL, Apply, Behaviour, Configure, Delete, PodSet, Script, Step, Submit, Workload
 from .accounts import Budgets, Quotas
 from .admission import Priorities, bare_namespace, built_in_objects
 from .agenda import Agenda
+from .bare_pods import BarePods
 from .jobs import Jobs
-from .loose_pods import BarePods
+from .pod_sets import PodSets
 from .pods import Pods
 from .queues import Queues
 from .report import Ledger
@@ -43,6 +44,7 @@ class World:
         self.ledger = Ledger(store, agenda, pods, flags.default_queue, history)
         self.requests = Requests(store, agenda, pods, self.ledger)
         self._jobs = Jobs(store, agenda, pods, self._volumes, priorities, self.ledger)
+        self._pod_sets = PodSets(store, agenda, pods, self._volumes, priorities, self.ledger, flags.scheduler_names)
         self._bare = BarePods(store, agenda, pods, priorities, flags.scheduler_names)
         self._scripts = Scripts(store, agenda, pods, priorities, self.play)
         self._queues = Queues(store, agenda, flags.default_queue)
@@ -110,7 +112,10 @@ class World:
                 self.apply(step.object, step.behaviour)
             case Submit():
                 self._ensure_namespace(step.job.group.namespace)
-                self._jobs.submit(step.job)
+                if isinstance(step.job, PodSet):
+                    self._pod_sets.submit(step.job)
+                else:
+                    self._jobs.submit(step.job)
             case Script():
                 self._scripts.begin(step)
             case Delete():
@@ -143,6 +148,8 @@ class World:
     def delete(self, kind: str, key: str) -> None:
         if kind == JOB:
             self._jobs.delete(key)
+        elif kind not in KINDS:
+            self._pod_sets.delete(kind, key)
         elif kind == Pod.kind:
             self._bare.delete(key)
         else:
@@ -155,6 +162,8 @@ class World:
             self.store.apply(bare_namespace(name))
 
     def _empty_namespace(self, name: str) -> None:
+        for kind, key in [each for each in self._pod_sets.runs if each[1].startswith(f"{name}/")]:
+            self.delete(kind, key)
         for kind, table in ((JOB, self._jobs.runs), *reversed(self.store.tables.items())):
             for key in [key for key in table if key.startswith(f"{name}/")]:
                 self.delete(kind, key)

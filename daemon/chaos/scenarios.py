@@ -177,7 +177,8 @@ class _Author(random.Random):
             limits |= {"cpu": 1, "volcano.sh/vgpu-number": 1, "volcano.sh/vgpu-memory": self.choice((3000, 5000))}
         elif self.random() < 0.3:
             limits[_GPU] = 1
-        spec: Manifest = {"containers": [{"name": "main", "image": "work", "resources": {"limits": limits}}]}
+        resources = {"requests": limits, "limits": limits}
+        spec: Manifest = {"containers": [{"name": "main", "image": "work", "resources": resources}]}
         if self.random() < 0.15:
             apart = {"topologyKey": _HOSTNAME, "labelSelector": {"matchLabels": {"volcano.sh/job-name": job}}}
             spec["affinity"] = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}}

@@ -31,9 +31,9 @@ def fit(
 ) -> None:
     """Show which nodes each pending pod fits, and why not the others.
 
-    Each pod is judged alone, on the objects as they stand: queues and gangs are left aside, and no controller
-    is played, so a Volcano Job has no pods here. The text counts each node under its first objection; the JSON
-    has them all. See docs/placement.md.
+    Each pod is judged alone, on the objects as they stand, and queues and gangs are left aside. The pods that a
+    Job, a Deployment, a ReplicaSet or a StatefulSet would make are judged too. The text counts each node under its
+    first objection; the JSON has them all. See docs/placement.md.
 
     Examples:
       tephra fit cluster.yaml

@@ -8,6 +8,7 @@ import typer
 import yaml
 
 from ...adapters.manifests import to_manifest
+from ...adapters.manifests.scheduler_conf import configuration_key
 from ...events.backend import BackendOptions, Listing
 from ...events.policy import Flags, Policy
 from ..config import KEY, write_policy
@@ -61,8 +62,10 @@ async def _read_cluster(
     # A shadow's client refuses to write.
     options = BackendOptions(read_policy=policy_of_text, flags=Flags(shadow=True), kubeconfig=kubeconfig)
     async with open_backend(options) as backend:
-        if policy is None and (text := (await backend.read_config_map(config_map) or {}).get(KEY)):
-            policy = policy_of_text(text, config_map, 1)
+        if policy is None:
+            data = await backend.read_config_map(config_map) or {}
+            if (key := configuration_key(data)) and data[key]:
+                policy = policy_of_text(data[key], config_map, 1)
         return await backend.list_once(), policy
 
 

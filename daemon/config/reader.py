@@ -8,7 +8,7 @@ import msgspec
 
 from ...adapters.manifests import Document, as_bool, as_text, parse_documents, read_text
 from ...adapters.manifests.files import display_name
-from ...adapters.manifests.scheduler_conf import KEY, configuration_file, holds_configuration
+from ...adapters.manifests.scheduler_conf import KEY, configuration_file, configuration_key, holds_configuration
 from ...events.errors import BadInput, suggest
 from ...events.policy import PluginConfig, Policy, Switches
 from ..scheduler.hooks import Plugin
@@ -65,8 +65,9 @@ def _unwrapped(documents: list[Document], place: str) -> Document:
         raise others[0].error(f"a second scheduler configuration; the first is at {document.place()}")
     if "kind" not in document.body:
         return document
-    text = Setting(document.body, document, Remarks())["data"][KEY].read(as_text)
-    file, line = document.embedded("data", KEY)
+    key = configuration_key(document.body["data"]) or KEY
+    text = Setting(document.body, document, Remarks())["data"][key].read(as_text)
+    file, line = document.embedded("data", key)
     return _unwrapped(list(parse_documents(text, file, line)), f"{file}:{line}")
 
 

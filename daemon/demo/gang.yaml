@@ -24,7 +24,7 @@ spec:
     replicas: 3
     template:
       spec:
-        containers: [{name: main, image: train, resources: {limits: {cpu: "16", memory: 128Gi, nvidia.com/gpu: "8"}}}]
+        containers: [{name: main, image: train, resources: {requests: {cpu: "16", memory: 128Gi, nvidia.com/gpu: "8"}, limits: {cpu: "16", memory: 128Gi, nvidia.com/gpu: "8"}}}]
 ---
 apiVersion: v1
 kind: Node

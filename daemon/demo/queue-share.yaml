@@ -30,7 +30,7 @@ spec:
     replicas: 1
     template:
       spec:
-        containers: [{name: main, image: work, resources: {limits: {cpu: "3", memory: 1Gi}}}]
+        containers: [{name: main, image: work, resources: {requests: {cpu: "3", memory: 1Gi}, limits: {cpu: "3", memory: 1Gi}}}]
 ---
 kind: Expect
 at: 10s

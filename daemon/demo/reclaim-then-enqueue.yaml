@@ -67,7 +67,7 @@ spec:
     replicas: 1
     template:
       spec:
-        containers: [{name: main, image: work, resources: {limits: {nvidia.com/gpu: "8", cpu: "115", memory: 1750Gi}}}]
+        containers: [{name: main, image: work, resources: {requests: {nvidia.com/gpu: "8", cpu: "115", memory: 1750Gi}, limits: {nvidia.com/gpu: "8", cpu: "115", memory: 1750Gi}}}]
 ---
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
@@ -79,7 +79,7 @@ spec:
     replicas: 1
     template:
       spec:
-        containers: [{name: main, image: work, resources: {limits: {nvidia.com/gpu: "2", cpu: "30", memory: 400Gi}}}]
+        containers: [{name: main, image: work, resources: {requests: {nvidia.com/gpu: "2", cpu: "30", memory: 400Gi}, limits: {nvidia.com/gpu: "2", cpu: "30", memory: 400Gi}}}]
 ---
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
@@ -91,7 +91,7 @@ spec:
     replicas: 1
     template:
       spec:
-        containers: [{name: main, image: work, resources: {limits: {nvidia.com/gpu: "1", cpu: "15", memory: 200Gi}}}]
+        containers: [{name: main, image: work, resources: {requests: {nvidia.com/gpu: "1", cpu: "15", memory: 200Gi}, limits: {nvidia.com/gpu: "1", cpu: "15", memory: 200Gi}}}]
 ---
 kind: Expect
 at: 25s

@@ -51,7 +51,7 @@ spec:
     replicas: 1
     template:
       spec:
-        containers: [{name: main, image: work, resources: {limits: {cpu: "4"}}}]
+        containers: [{name: main, image: work, resources: {requests: {cpu: "4"}, limits: {cpu: "4"}}}]
         volumes: [{name: data, persistentVolumeClaim: {claimName: scratch}}]
 ---
 apiVersion: batch.volcano.sh/v1alpha1
@@ -64,7 +64,7 @@ spec:
     replicas: 1
     template:
       spec:
-        containers: [{name: main, image: work, resources: {limits: {cpu: "4"}}}]
+        containers: [{name: main, image: work, resources: {requests: {cpu: "4"}, limits: {cpu: "4"}}}]
 ---
 kind: Expect
 at: 2m

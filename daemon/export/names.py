@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import re2  # type: ignore[import-untyped]
 
-from ...adapters.fake.loose_pods import bare_group_name
+from ...adapters.fake.bare_pods import bare_group_name
 from ...events.annotations import COOLDOWN, PREEMPTABLE, REVOCABLE_ZONE
 from ...events.base import Owner
 from ...events.batch import ROOT_QUEUE, Group

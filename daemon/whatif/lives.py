@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from ...adapters.fake.loose_pods import bare_group_name
+from ...adapters.fake.bare_pods import bare_group_name
 from ...adapters.fake.report import job_key
 from ...events.base import Object, Owner
 from ...events.batch import Group

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from ...adapters.fake.loose_pods import bare_group_name
+from ...adapters.fake.bare_pods import bare_group_name
 from ...events.base import Owner
 from ...events.batch import Group
 from ...events.objects import AnyObject

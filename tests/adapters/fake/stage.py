@@ -27,7 +27,7 @@ def node(name="n1", sim=None, meta=None, **status):
 
 
 def pod_spec(cpu=1, **spec):
-    return {"containers": [{"name": "main", "resources": {"limits": {"cpu": cpu}}}], **spec}
+    return {"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}, "limits": {"cpu": cpu}}}], **spec}
 
 
 def pod(name="p", sim=None, meta=None, status=None, **spec):

@@ -41,6 +41,14 @@ async def test_min_resources_takes_minimums_and_then_spares_by_priority(min_avai
     assert wanted["count/pods"] == (min_available or 2) * 1000
 
 
+async def test_min_resources_has_only_the_requests_that_a_template_writes():
+    resources = {"requests": {"memory": "1Ki"}, "limits": {"cpu": 2, "memory": "2Ki", "nvidia.com/gpu": 1}}
+    stage = await Stage.of(job("j", task(spec={"containers": [{"name": "main", "resources": resources}]})))
+    wanted = stage.one("group").min_resources
+    assert set(wanted) == {"memory", "requests.memory", "limits.cpu", "limits.memory", "pods", "count/pods"}
+    assert wanted["limits.memory"] == 2 * wanted["memory"]
+
+
 async def test_partitions_become_subgroups():
     partitions = {"partitionSize": 2, "minPartitions": 2, "networkTopology": {"highestTierAllowed": 1}}
     stage = await running(job("j", task(replicas=6, partitionPolicy=partitions)))

@@ -50,7 +50,7 @@ async def test_a_dump_keeps_its_order_of_creation():
     assert 0 <= stage.cluster.now() - groups[0].created < 10
 
 
-def test_standing_objects_have_defaults_and_no_controller(tmp_path):
+def test_standing_objects_have_defaults_and_what_controllers_would_make(tmp_path):
     items = [
         claim("written", volumeName="a"),
         claim("dumped", meta={"uid": "u1"}, volumeName="b"),
@@ -63,9 +63,9 @@ def test_standing_objects_have_defaults_and_no_controller(tmp_path):
     objects, policy, warnings = standing_objects([str(path)], read_policy)
     assert policy.actions[0] == "allocate"
     assert {each.name: each.bound for each in objects if each.kind == "claim"} == {"written": True, "dumped": False}
-    assert [(each.group, each.shape.priority) for each in objects if each.kind == "pod"] == [("", 0)]
+    assert [(each.name, each.shape.priority) for each in objects if each.kind == "pod"] == [("p", 0), ("j-w-0", 0)]
     assert len({each.uid for each in objects}) == len(objects)
-    assert "Jobs are skipped" in warnings[0]
+    assert warnings == []
 
 
 def test_a_configuration_is_read_with_its_place():
@@ -76,9 +76,9 @@ def test_a_configuration_is_read_with_its_place():
 @pytest.mark.parametrize(
     ("written", "warning"),
     [
-        (manifest("Deployment", "d"), "objects of kind Deployment are skipped"),
+        (manifest("Deployment", "d"), "Deployments without a pod template are skipped"),
         (manifest("Podgroup", "g"), "did you mean PodGroup?"),
-        (manifest("Job", "j", apiVersion="batch/v1"), "kind Job (batch/v1) are skipped"),
+        (manifest("Job", "j", apiVersion="v1"), "kind Job (v1) are skipped; did you mean apiVersion batch/v1?"),
         (pod(sim={"run-time": 5}), "did you mean sim.tephra/runtime?"),
         (node(sim={"runtime": 5}), "has no effect here"),
         (pod(priorityClassName="vip"), "no PriorityClass vip"),

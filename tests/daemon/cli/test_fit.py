@@ -1,6 +1,6 @@
 from tests.support.cli import tephra
 from tests.support.fit import fit, repelling
-from tests.support.world import as_yaml, config, node, plugin, pod
+from tests.support.world import as_yaml, config, job, node, plugin, pod
 
 CLUSTER = [
     node("cpu-1"),
@@ -73,3 +73,12 @@ def test_the_configuration_chooses_the_filters(tmp_path):
 
     (conf := tmp_path / "conf.yaml").write_text(as_yaml(lenient))
     assert "fits 1 of 1" in tephra("fit", "-", "--scheduler-conf", conf, stdin=as_yaml(cluster)).out
+
+
+def test_the_pods_that_controllers_would_make_are_judged():
+    template = {"spec": pod("any", gpus=8)["spec"]}
+    serve = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "serve"}}
+    manifests = as_yaml(CLUSTER[:5], job("train", gpus=2), serve | {"spec": {"template": template}})
+    answer = tephra("fit", "-", "-o", "json", stdin=manifests).json
+    assert answer.pop("default/serve-0")["fits"] == ["h100-2"]
+    assert [(name[:14], each["fits"]) for name, each in answer.items()] == [("default/train-", ["h100-1", "h100-2"])]

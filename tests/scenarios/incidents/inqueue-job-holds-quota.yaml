@@ -68,7 +68,7 @@ spec:
     replicas: 1
     template:
       spec:
-        containers: [{name: main, image: work, resources: {limits: {nvidia.com/gpu: "8", cpu: "115", memory: 1750Gi}}}]
+        containers: [{name: main, image: work, resources: {requests: {nvidia.com/gpu: "8", cpu: "115", memory: 1750Gi}, limits: {nvidia.com/gpu: "8", cpu: "115", memory: 1750Gi}}}]
 ---
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
@@ -80,7 +80,7 @@ spec:
     replicas: 1
     template:
       spec:
-        containers: [{name: main, image: work, resources: {limits: {nvidia.com/gpu: "1", cpu: "15", memory: 200Gi}}}]
+        containers: [{name: main, image: work, resources: {requests: {nvidia.com/gpu: "1", cpu: "15", memory: 200Gi}, limits: {nvidia.com/gpu: "1", cpu: "15", memory: 200Gi}}}]
 ---
 apiVersion: scheduling.volcano.sh/v1beta1
 kind: PodGroup
@@ -93,7 +93,7 @@ kind: Pod
 metadata: {name: evicted-0, annotations: {sim.tephra/at: 10s, scheduling.k8s.io/group-name: evicted}}
 spec:
   schedulerName: volcano
-  containers: [{name: main, image: work, resources: {limits: {nvidia.com/gpu: "8", cpu: "115", memory: 1750Gi}}}]
+  containers: [{name: main, image: work, resources: {requests: {nvidia.com/gpu: "8", cpu: "115", memory: 1750Gi}, limits: {nvidia.com/gpu: "8", cpu: "115", memory: 1750Gi}}}]
 ---
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
@@ -105,7 +105,7 @@ spec:
     replicas: 1
     template:
       spec:
-        containers: [{name: main, image: work, resources: {limits: {nvidia.com/gpu: "2", cpu: "30", memory: 400Gi}}}]
+        containers: [{name: main, image: work, resources: {requests: {nvidia.com/gpu: "2", cpu: "30", memory: 400Gi}, limits: {nvidia.com/gpu: "2", cpu: "30", memory: 400Gi}}}]
 ---
 kind: Expect
 at: 1m

@@ -18,7 +18,10 @@ COPY_NUMBER = "$(i)"
 MOST_REPLICAS = 1_000_000
 
 TIMING = ("at", "delete-at", "replicas", "every")
-OF_PODS = ("runtime", "exit-code", "stop-time", "controller-delay")
+OF_SERVICES = ("stop-time",)
+"""For pods that are meant never to end, such as a Deployment's."""
+OF_BATCH_JOBS = ("runtime", "exit-code", *OF_SERVICES)
+OF_PODS = (*OF_BATCH_JOBS, "controller-delay")
 OF_VOLUMES = ("provision-time", "provision-fails-on")
 _ALL = (*TIMING, *OF_PODS, *OF_VOLUMES)
 
@@ -50,7 +53,7 @@ def numbered(value: Any, number: str) -> Any:
     return value.replace(COPY_NUMBER, number) if isinstance(value, str) else value
 
 
-class Directions:
+class Annotations:
     """The annotations of the object or template at `path` in a document."""
 
     def __init__(self, document: Document, *path: str | int) -> None:
@@ -59,7 +62,7 @@ class Directions:
         found = find(document.body, *self._path)
         self._annotations: dict[str, Any] = found if isinstance(found, dict) else {}
 
-    def annotation(self, key: str, parse: Callable[[str], T]) -> T | None:
+    def read(self, key: str, parse: Callable[[str], T]) -> T | None:
         if key not in self._annotations:
             return None
         try:
@@ -68,22 +71,22 @@ class Directions:
             raise self._document.error(f"{key}: {error}", *self._path, key) from None
 
     def duration(self, name: str) -> Millis | None:
-        return self.annotation(PREFIX + name, parse_duration)
+        return self.read(PREFIX + name, parse_duration)
 
     def replicas(self) -> int | None:
-        return self.annotation(PREFIX + "replicas", _replicas)
+        return self.read(PREFIX + "replicas", _replicas)
 
     def error(self, name: str, cause: str) -> BadInput:
         return self._document.error(f"{PREFIX}{name}: {cause}", *self._path, PREFIX + name)
 
     def behaviour(self, inherited: Behaviour) -> Behaviour:
         given: dict[str, object] = {
-            "runtime": self.annotation(PREFIX + "runtime", _duration_or_never),
-            "exit_code": self.annotation(PREFIX + "exit-code", as_int),
+            "runtime": self.read(PREFIX + "runtime", _duration_or_never),
+            "exit_code": self.read(PREFIX + "exit-code", as_int),
             "stop_time": self.duration("stop-time"),
             "controller_delay": self.duration("controller-delay"),
-            "provision_time": self.annotation(PREFIX + "provision-time", _duration_or_never),
-            "fails_on": self.annotation(PREFIX + "provision-fails-on", _names),
+            "provision_time": self.read(PREFIX + "provision-time", _duration_or_never),
+            "fails_on": self.read(PREFIX + "provision-fails-on", _names),
         }
         changes = {field: value for field, value in given.items() if value is not None}
         if changes.get("runtime") == "never":
