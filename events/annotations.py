@@ -20,6 +20,8 @@ HIERARCHY = "volcano.sh/hierarchy"
 HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
 NODEGROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
 
+MAINTENANCE = "tephra.sh/maintenance"
+
 CARD_REGISTER = "volcano.sh/node-vgpu-register"
 CARD_LOCK = "hamivgpu"
 CARDS_ASSIGNED = "volcano.sh/vgpu-ids-new"
@@ -62,6 +64,6 @@ KEPT: dict[str, frozenset[str]] = {
         }
     ),
     "queue": frozenset({HIERARCHY, HIERARCHY_WEIGHTS, NODEGROUP_LIMITS}),
-    "node": frozenset({CARD_REGISTER, CARD_LOCK}),
+    "node": frozenset({MAINTENANCE, CARD_REGISTER, CARD_LOCK}),
 }
 """By kind. A pod's group and role are fields of their own."""

@@ -67,6 +67,8 @@ class Group(Object, frozen=True, kw_only=True, tag="group"):
     """With the `volcano.sh/preemptable` label, where there is no such annotation."""
     owner: Owner | None = None
     phase: GroupPhase = "Pending"
+    family: str = ""
+    """Stands in for the pattern of its name in an anonymized log, whose names have no patterns."""
 
 
 class Member(Value, frozen=True):

@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from .base import Value
+from .base import Owner, Value
 from .commands import Command, RevertCause
-from .marks import Marks
+from .marks import Marks, Seat
 from .pods import CardRequest
 from .storage import ClaimRef
 from .time import Millis
@@ -44,6 +44,52 @@ class Demand(Value, frozen=True, kw_only=True):
         return replace(self, weight=weight)
 
 
+class Likeness(Value, frozen=True):
+    """What a set of like jobs has in common. A field that is left empty may differ among them."""
+
+    namespace: str = ""
+    family: str = ""
+    """The kind of their owners and the pattern of their names."""
+    images: tuple[str, ...] = ()
+    pods: int = 0
+    resources: tuple[tuple[str, int], ...] = ()
+    """With `pods`, their size."""
+    declared: Millis | None = None
+
+
+class PastRuns(Value, frozen=True):
+    like: Likeness
+    seconds: tuple[int, ...]
+    """The latest first."""
+
+
+class OpenRun(Value, frozen=True):
+    job: str
+    since: Millis
+    like: Likeness
+    lost_node: bool = False
+
+
+class RunTimeMemory(Value, frozen=True, kw_only=True):
+    past: tuple[PastRuns, ...] = ()
+    running: tuple[OpenRun, ...] = ()
+
+
+class Recovery(Value, frozen=True, kw_only=True):
+    """A gang that has lost a node."""
+
+    job: str
+    owner: Owner | None = None
+    """A new PodGroup of this owner is the same gang."""
+    queue: str
+    created: Millis
+    """When it first joined its queue."""
+    since: Millis
+    node: str
+    seats: tuple[Seat, ...]
+    """Where its pods ran, the lost node included."""
+
+
 class Memory(Value, frozen=True, kw_only=True):
     issued: tuple[Issued, ...] = ()
     setbacks: tuple[Setback, ...] = ()
@@ -59,3 +105,6 @@ class Memory(Value, frozen=True, kw_only=True):
     demand: tuple[Demand, ...] = ()
     had_groups: bool = False
     """Whether PodGroups were served earlier, although they are absent or not listed now."""
+    run_times: RunTimeMemory | None = None
+    """None from a version that learned none."""
+    recoveries: tuple[Recovery, ...] = ()

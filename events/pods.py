@@ -147,6 +147,8 @@ class Pod(Object, frozen=True, kw_only=True, tag="pod"):
     resource_claims: tuple[PodResourceClaim, ...] = ()
     extended_claim: str = ""
     """The ResourceClaim through which devices serve its extended resources, once its status names one."""
+    family: str = ""
+    """As a PodGroup's, for a pod that is a job of its own."""
 
     @property
     def finished(self) -> bool:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from .base import Value
+from .time import MINUTE, Millis
 
 
 class PluginConfig(Value, frozen=True):
@@ -23,6 +24,8 @@ class Switches(Value, frozen=True, kw_only=True, rename="kebab"):
     elastic_cluster: bool = False
     max_evictions_per_minute: int | None = None
     paused: bool = False
+    learned_run_times: bool = True
+    recover_for: Millis = 15 * MINUTE
 
 
 class Flags(Value, frozen=True, kw_only=True):

@@ -21,8 +21,10 @@ from ..events.events import (
     Event,
     Listed,
     SetAside,
+    Snapshot,
 )
 from ..events.marks import Eviction, Marks
+from ..events.memory import RunTimeMemory
 from ..events.objects import KINDS, REQUIRED_KINDS, AnyObject
 from ..events.pods import Pod
 from ..events.policy import Policy
@@ -31,11 +33,13 @@ from ..events.storage import Claim, Volume
 from ..events.time import Millis
 from .cards import Cards
 from .demand import DemandMix
+from .disruptions import Maintenance, Recoveries, is_sound
 from .indexes import Indexes
 from .inflight import InFlight
 from .jobs import LONE, JobRecord
 from .nodes import Nodes
 from .queues import Queues
+from .run_times import RunTimes
 from .tasks import ON_NODE, State, Task, task_of
 
 _O = TypeVar("_O", bound=AnyObject)
@@ -73,6 +77,9 @@ class Cache:
         self.indexes = Indexes()
         self.cards = Cards()
         self.demand = DemandMix()
+        self.run_times = RunTimes()
+        self.recoveries = Recoveries()
+        self.maintenance = Maintenance()
         self.dead_ends: dict[tuple[str, str], tuple[tuple[NodeCount, ...], bool]] = {}
         """A memo for sessions: why every node refuses a pod. It is cleared by whatever a filter could notice."""
         self._touched: dict[str, JobRecord] = {}
@@ -92,7 +99,16 @@ class Cache:
         if entry.kind != SNAPSHOT:
             for event in entry.events:
                 self.fold(event)
+        elif isinstance(head := entry.events[0], Snapshot) and head.memory.run_times is None:
+            self._unlearn()
         return self.settle()
+
+    def _unlearn(self) -> None:
+        """Know only what a reader would who began at this snapshot, which an earlier version wrote."""
+        self.run_times.load(RunTimeMemory())
+        self.recoveries = Recoveries()
+        for key in self.jobs:
+            self._job(key)
 
     def fold(self, event: Event) -> None:
         """Fold one event of an entry; `settle` must follow the last."""
@@ -136,9 +152,13 @@ class Cache:
         """Bring the phase and the queue's totals up to date for each job that was touched."""
         touched = list(self._touched.values())
         self._touched.clear()
+        if self.recoveries.by_job:
+            self.recoveries.see(touched, self.nodes.loads)
+            self.recoveries.expire(self.now - self.policy.switches.recover_for)
         for job in touched:
             if job.key.endswith(LONE):
                 job.set_group(self._lone_group(job), self.policy.flags.default_queue)
+            self.run_times.see(job, self.now, reliable=self.complete)
             if job.group is None and not job.tasks:
                 del self.jobs[job.key]
                 self.queues.remove(job.key)
@@ -225,7 +245,13 @@ class Cache:
         wanted = self.policy.flags.node_selector
         if node and wanted and not any(node.labels.get(key) == value for key, value in wanted):
             node = None
+        load = self.nodes.loads.get(name)
+        if load and is_sound(load.node) and not is_sound(node):
+            keys = {task.job for task in load.tasks.values() if task.job}
+            self.run_times.lose_node(keys)
+            self.recoveries.lose_node(name, map(self._job, sorted(keys)), self.now)
         self.nodes.put(name, node)
+        self.maintenance.observe(name, node)
         self.cards.observe(name, node)
 
     def _track(self, pod: Pod, changed: bool = False) -> None:
@@ -279,6 +305,7 @@ class Cache:
             created=pod.created,
             priority_class=pod.shape.priority_class,
             phase="Inqueue",
+            family=pod.family,
         )
 
     def _job(self, key: str) -> JobRecord:

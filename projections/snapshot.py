@@ -22,6 +22,8 @@ def take_snapshot(cache: Cache) -> Entry:
         evictions=tuple(inflight.evictions),
         demand=cache.demand.save(),
         unlisted=tuple(kind for kind in kinds if kind not in cache.listed),
+        run_times=cache.run_times.save(),
+        recoveries=tuple(recovery for _, recovery in sorted(cache.recoveries.by_job.items())),
         had_groups=cache.had_groups and not _serves_groups(cache),
     )
     events: list[Event] = [Snapshot(epoch=cache.epoch, memory=memory, simulated=cache.simulated)]
@@ -57,6 +59,9 @@ def restore(entry: Entry) -> Cache:
     for key in memory.skipped:
         cache.jobs[key].skipped = True
     cache.settle()
+    if memory.run_times is not None:
+        cache.run_times.load(memory.run_times)
+    cache.recoveries.by_job = {recovery.job: recovery for recovery in memory.recoveries}
     return cache
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from ..events.annotations import MAINTENANCE
 from ..events.batch import Group, GroupPhase, HyperNode, Queue
 from ..events.cluster import Node
 from ..events.commands import Command, Evict, RevertVolumes
@@ -24,6 +25,7 @@ GRACE: Millis = 10 * SECOND
 _CONDITION_REASONS = {Cause.RELEASING: "Schedulable", Cause.VOLUMES: "Schedulable", Cause.BACKING_OFF: "SchedulerError"}
 _UNWRITTEN = (Cause.NO_GROUP, Cause.MISSING_PODS)
 _PASSING = (*_UNWRITTEN, Cause.RELEASING, Cause.VOLUMES, Cause.BACKING_OFF)
+_NO_WINDOW = f"The annotation {MAINTENANCE} has no effect: "
 _NO_SHARING = "The node is left out of GPU sharing: "
 
 
@@ -73,6 +75,7 @@ class StatusBoard:
             self._queue_version = cache.versions[Queue.kind]
             statuses += self._queue_statuses(cache)
         statuses += self._warn(cache, Node.kind, "BadCardAnnotation", cache.cards.faults, _NO_SHARING)
+        statuses += self._warn(cache, Node.kind, "BadMaintenanceAnnotation", cache.maintenance.faults, _NO_WINDOW)
         if self._tree_version != cache.versions[HyperNode.kind]:
             self._tree_version = cache.versions[HyperNode.kind]
             tree = wiring(cache.of(HyperNode))
@@ -104,10 +107,10 @@ class StatusBoard:
 
     def _warn(self, cache: Cache, kind: str, reason: str, faults: dict[str, str], opening: str = "") -> list[Notice]:
         """An Event for each object whose fault is new."""
-        earlier = self._faults.get(kind, {})
+        earlier = self._faults.get(reason, {})
         if faults == earlier:
             return []
-        self._faults[kind] = dict(faults)
+        self._faults[reason] = dict(faults)
         return [
             Notice(
                 kind=kind,

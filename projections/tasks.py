@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from enum import IntEnum
+from functools import lru_cache
 
 import msgspec
 
@@ -91,12 +92,15 @@ def task_of(pod: Pod, job: str, assumed: Command | None, setback: Setback | None
     return Task(pod, job, setback=setback)
 
 
-def declared_runtime(pod: Pod, group: Group | None) -> Millis | None:
-    """How long the pod says that it will run. An annotation that cannot be read declares nothing."""
-    written = pod.annotations.get(EXPECTED_RUNTIME) or (group.annotations.get(EXPECTED_RUNTIME) if group else None)
-    deadline = pod.shape.deadline
-    if not written:
-        return deadline
+def declared_runtime(pod: Pod | None, group: Group | None) -> Millis | None:
+    """How long the pod, or its group, says that it will run. An annotation that cannot be read declares nothing."""
+    written = (pod and pod.annotations.get(EXPECTED_RUNTIME)) or (group and group.annotations.get(EXPECTED_RUNTIME))
+    deadline = pod.shape.deadline if pod else None
+    return _shorter(written, deadline) if written else deadline
+
+
+@lru_cache(maxsize=4096)
+def _shorter(written: str, deadline: Millis | None) -> Millis | None:
     try:
         expected = parse_duration(written)
     except ValueError:

@@ -11,6 +11,7 @@ from ...adapters.manifests.files import display_name
 from ...adapters.manifests.scheduler_conf import KEY, configuration_file, configuration_key, holds_configuration
 from ...events.errors import BadInput, suggest
 from ...events.policy import PluginConfig, Policy, Switches
+from ...events.time import parse_duration
 from ..scheduler.hooks import Plugin
 from ..scheduler.registry import ACTIONS
 from .arguments import as_count, read_arguments
@@ -146,8 +147,9 @@ def _name(entry: Setting, what: str) -> str:
 def _own_switches(section: Setting) -> Switches:
     fields = {field.encode_name: field for field in msgspec.structs.fields(Switches)}
     section.expect_only(fields, "switch")
+    readers = {"max-evictions-per-minute": _as_limit, "recover-for": lambda value: parse_duration(as_text(value))}
     values: dict[str, Any] = {
-        field.name: section[key].read(as_bool if field.type is bool else _as_limit)
+        field.name: section[key].read(readers.get(key, as_bool))
         for key, field in fields.items()
         if section[key].value is not None
     }

@@ -21,7 +21,7 @@ def write_policy(policy: Policy) -> str:
             {"name": name, "arguments": _arguments(arguments, ACTIONS[name].defaults)}
             for name, arguments in policy.action_arguments.items()
         ],
-        "tephra": msgspec.to_builtins(policy.switches),
+        "tephra": _arguments(msgspec.to_builtins(policy.switches), {"recover-for": Duration(0)}),
     }
     return yaml.safe_dump({key: value for key, value in sections.items() if value}, sort_keys=False)
 

@@ -10,6 +10,7 @@ from ...events import annotations as keys
 from ...events.cards import VENDOR, parse_register, parse_slices
 from ...events.quantity import parse_amount
 from ...events.time import parse_instant
+from ...projections.disruptions import parse_window
 from ..config.arguments import declaration
 from ..scheduler.registry import ACTIONS, PLUGINS
 from .names import BOOLEANS, UNREADABLE, Names, is_duration
@@ -112,6 +113,7 @@ REWRITES: dict[str, Rewrite] = {
     keys.HIERARCHY: lambda names, path: "/".join(map(names.queue, path.split("/"))),
     keys.HIERARCHY_WEIGHTS: _hierarchy_weights,
     keys.NODEGROUP_LIMITS: _group_limits,
+    keys.MAINTENANCE: _kept_if(parse_window),
     keys.CARD_REGISTER: _register,
     keys.CARD_LOCK: _kept_if(parse_instant),
     keys.CARDS_ASSIGNED: _slices,

@@ -8,9 +8,11 @@ import msgspec
 from msgspec import inspect
 from msgspec.structs import replace
 
+from ...events.batch import Group
 from ...events.events import SESSION, SNAPSHOT, Decided, Entry
-from ...events.pods import Shape, interned
+from ...events.pods import Pod, Shape, interned
 from ...projections.cache import Cache
+from ...projections.run_times import family_of, name_pattern
 from ...projections.snapshot import restore, take_snapshot
 from ..scheduler.decide import decide
 from .names import Names
@@ -76,6 +78,11 @@ class Anonymizer:
             if value.key not in self._shapes:
                 self._shapes[value.key] = interned(self._by_field(value))
             return self._shapes[value.key]  # type: ignore[return-value]
+        # Aliases have no patterns, so a job takes the pattern of its name along, to be aliased as a whole.
+        if isinstance(value, Group):
+            return self._by_field(replace(value, family=family_of(value)))  # type: ignore[no-any-return]
+        if isinstance(value, Pod):
+            return self._by_field(replace(value, family=value.family or name_pattern(value.name)))  # type: ignore[no-any-return]
         return self._by_field(value) if isinstance(value, msgspec.Struct) else value
 
     def _by_field(self, struct: Any) -> Any:

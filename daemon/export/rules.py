@@ -24,7 +24,7 @@ from ...events.devices import (
 )
 from ...events.events import Announced, Answered, Decided, Deleted, Listed, SetAside
 from ...events.marks import Eviction, KeptRoom, Marks, Seat
-from ...events.memory import Memory, Setback
+from ...events.memory import Likeness, Memory, OpenRun, Recovery, Setback
 from ...events.objects import KINDS
 from ...events.pods import HostPort, InlineVolume, PodClaim, PodTerm, Shape, Spread
 from ...events.policy import Flags, PluginConfig, Policy
@@ -179,6 +179,14 @@ RULES: dict[type, dict[str, Rule]] = {
     Shortfall: {"resource": _as("resource")},
     NodeCount: {"why": _message},
     Setback: {"uid": _UID, "detail": _message, "nodes": _NODE},
+    Likeness: {
+        "namespace": _as("namespace"),
+        "family": _OTHER,
+        "images": lambda names, images, _: tuple(sorted(map(names.image, images))),
+        "resources": lambda names, pairs, _: tuple(sorted((names.resource(name), n) for name, n in pairs)),
+    },
+    OpenRun: {"job": _KEY},
+    Recovery: {"job": _KEY, "queue": _QUEUE, "node": _NODE},
     Memory: {"admitted": _keyed_by("object_key"), "skipped": _KEY, "unlisted": _ours},
     Policy: {
         "actions": _ours,

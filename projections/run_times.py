@@ -1,0 +1,211 @@
+"""How long jobs run, learned from the like jobs that ran before them."""
+
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+from math import prod
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from ..events.batch import Group
+from ..events.memory import Likeness, OpenRun, PastRuns, RunTimeMemory
+from ..events.time import SECOND, Millis
+from .jobs import JobRecord
+from .tasks import ALLOCATED, State, declared_runtime
+
+RUNS_KEPT = 64
+"""For each likeness. A job that has run long is predicted from the longer ones among them."""
+RUNS_AVERAGED = 3
+MOST_LIKENESSES = 8192
+"""Beyond this, the one that has gone longest without a run is forgotten."""
+
+_GENERATED = re.compile(r"\b(?:(?=[a-f]*[0-9])[0-9a-f]{4,}|[bcdfghjklmnpqrstvwxz2456789]{5,10})\b|[0-9]+")
+"""A hash, a piece of a UID, a suffix in the alphabet of `generateName`, or a number."""
+
+
+class Prediction(NamedTuple):
+    length: Millis
+    """From the job's start to its end."""
+    basis: Literal["learned", "declared", "overrun"]
+    """`overrun`: the job has outlasted every like job, so the longest of those is doubled until it is enough."""
+    like: Likeness | None = None
+    runs: tuple[Millis, ...] = ()
+    """The runs that it rests on, the latest first."""
+
+
+@lru_cache(maxsize=4096)
+def name_pattern(name: str) -> str:
+    """The name without the parts that differ from one run to the next: `train-*` for `train-0042`."""
+    return _GENERATED.sub("*", name)
+
+
+def family_of(group: Group) -> str:
+    """The kind of a job's owner and the pattern of its name, as in `PyTorchJob/train-*`."""
+    owner = group.owner
+    return group.family or (f"{owner.kind}/{name_pattern(owner.name)}" if owner else name_pattern(group.name))
+
+
+def likeness_of(job: JobRecord) -> Likeness:
+    """All that is known of a job to compare it by. Before it has pods, that is only what its group says."""
+    group = job.group
+    assert group is not None
+    pods = [task.pod for task in job.tasks.values() if task.state is State.PENDING or task.state in ALLOCATED]
+    shapes = {pod.shape.key: pod.shape for pod in pods}.values()
+    declared = {declared_runtime(pod, group) for pod in pods} or {declared_runtime(None, group)}
+    amounts = job.min_resources.items() if job.min_resources else (i for s in shapes for i in s.requests.items())
+    return Likeness(
+        namespace=group.namespace,
+        family=family_of(group),
+        images=tuple(sorted({_tagged(image) for shape in shapes for image in shape.images})),
+        pods=job.quorum,
+        resources=tuple(sorted(set(amounts))),
+        declared=None if None in declared else max(filter(None, declared), default=0),
+    )
+
+
+def _tagged(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
+
+
+@lru_cache(maxsize=MOST_LIKENESSES)
+def _circles(job: Likeness) -> tuple[Likeness, ...]:
+    """The sets of jobs that this one belongs to, from those most like it to those least like it."""
+    namespace, family, images, pods, resources = job.namespace, job.family, job.images, job.pods, job.resources
+    circles = [job] if images else []
+    if job.declared is not None:
+        circles.append(Likeness(namespace, family, declared=job.declared))
+    circles += (Likeness(namespace, family, pods=pods, resources=resources), Likeness(namespace, family))
+    if images:
+        circles.append(Likeness(namespace, images=images, pods=pods, resources=resources))
+        circles.append(Likeness(namespace, images=images))
+        circles.append(Likeness(images=images, pods=pods, resources=resources))
+    return tuple(circles)
+
+
+class RunTimes:
+    """A run lasts from when a job has its minimum until none of its pods runs or waits.
+
+    A run that an eviction or a lost node cut short teaches nothing.
+    """
+
+    def __init__(self) -> None:
+        self.version = 0
+        """Rises with each run that is learned."""
+        self._past: dict[Likeness, deque[int]] = {}
+        """Seconds, the latest first. The likeness that has gone longest without a run comes first."""
+        self._open: dict[str, OpenRun] = {}
+        self._waiting: dict[str, Likeness] = {}
+        self._predictions: dict[Likeness, Prediction | None] = {}
+        """A memo for jobs that have not started."""
+
+    def see(self, job: JobRecord, now: Millis, *, reliable: bool) -> None:
+        """Follow a job that an entry has touched. Without `reliable`, a run that ends now is not learned."""
+        key = job.key
+        self._waiting.pop(key, None)
+        run = self._open.get(key)
+        if run is None:
+            if job.group and job.allocated_count and job.ready_count >= job.quorum:
+                bound = (task.pod.scheduled or now for task in job.tasks.values() if task.state in ALLOCATED)
+                self._open[key] = OpenRun(key, min(now, *bound), likeness_of(job))
+        elif not job.allocated_count and not (job.pending and job.counts[State.SUCCEEDED]):
+            del self._open[key]
+            if reliable and not (job.pending or job.marks.evicted or run.lost_node):
+                self._learn(run.like, now - run.since)
+
+    def lose_node(self, jobs: Iterable[str]) -> None:
+        for key in self._open.keys() & set(jobs):
+            self._open[key] = replace(self._open[key], lost_node=True)
+
+    def started(self, job: JobRecord) -> Millis | None:
+        run = self._open.get(job.key)
+        return run.since if run else None
+
+    def likeness(self, job: JobRecord) -> Likeness:
+        if run := self._open.get(job.key):
+            return run.like
+        return self._waiting.get(job.key) or self._waiting.setdefault(job.key, likeness_of(job))
+
+    def predict(self, job: JobRecord, now: Millis) -> Prediction | None:
+        """The geometric mean of the latest like runs that were longer than this one is so far.
+
+        A declared time bounds it. None if the job has overrun that, or if there is nothing to go by.
+        """
+        if job.group is None:
+            return None
+        if run := self._open.get(job.key):
+            return self._predict(run.like, now - run.since)
+        like = self.likeness(job)
+        if like not in self._predictions:
+            self._predictions[like] = self._predict(like, 0)
+        return self._predictions[like]
+
+    def remainder(self, job: JobRecord, now: Millis) -> Millis | None:
+        """How much longer the job is expected to run, or for one that waits, how long in all."""
+        prediction, since = self.predict(job, now), self.started(job)
+        return None if prediction is None else prediction.length - (0 if since is None else now - since)
+
+    def longer_runs(self, job: Likeness, elapsed: Millis, most: int) -> tuple[Likeness | None, tuple[Millis, ...]]:
+        """The closest likeness that has runs longer than `elapsed`, and the latest of those runs."""
+        seconds = elapsed // SECOND
+        for like, past in self._known(job):
+            if runs := tuple(islice((run * SECOND for run in past if run > seconds), most)):
+                return like, runs
+        return None, ()
+
+    def latest_runs(self) -> list[Millis]:
+        """One run of each family of jobs."""
+        return [past[0] * SECOND for like, past in self._past.items() if like == Likeness(like.namespace, like.family)]
+
+    def save(self) -> RunTimeMemory:
+        return RunTimeMemory(
+            past=tuple(PastRuns(like, tuple(seconds)) for like, seconds in self._past.items()),
+            running=tuple(run for _, run in sorted(self._open.items())),
+        )
+
+    def load(self, memory: RunTimeMemory) -> None:
+        self._past = {each.like: deque(each.seconds, RUNS_KEPT) for each in memory.past}
+        self._open = {run.job: run for run in memory.running}
+        self._changed()
+
+    def _known(self, job: Likeness) -> Iterator[tuple[Likeness, deque[int]]]:
+        return ((like, past) for like in _circles(job) if (past := self._past.get(like)))
+
+    def _predict(self, job: Likeness, elapsed: Millis) -> Prediction | None:
+        declared = job.declared
+        if declared is not None and declared <= elapsed:
+            return None
+        like, runs = self.longer_runs(job, elapsed, RUNS_AVERAGED)
+        if runs:
+            length = _geometric_mean(runs if declared is None else (min(run, declared) for run in runs))
+            return Prediction(length, "learned", like, runs)
+        if declared is not None:
+            return Prediction(declared, "declared")
+        for like, past in self._known(job):
+            longest = max(past) * SECOND
+            return Prediction(longest << (elapsed // longest).bit_length(), "overrun", like, (longest,))
+        return None
+
+    def _learn(self, job: Likeness, length: Millis) -> None:
+        seconds = max(-(-length // SECOND), 1)
+        for like in _circles(job):
+            past = self._past[like] = self._past.pop(like, deque(maxlen=RUNS_KEPT))
+            past.appendleft(seconds)
+        while len(self._past) > MOST_LIKENESSES:
+            del self._past[next(iter(self._past))]
+        self._changed()
+
+    def _changed(self) -> None:
+        self.version += 1
+        self._predictions.clear()
+
+
+def _geometric_mean(values: Iterable[int]) -> int:
+    """Rounded down, by Newton's method, since floating point need not agree from one machine to the next."""
+    factors = list(values)
+    product, count, root = prod(factors), len(factors), sum(factors) // len(factors)
+    while (better := ((count - 1) * root + product // root ** (count - 1)) // count) < root:
+        root = better
+    return root
