@@ -12,6 +12,7 @@ from .memory import Memory
 from .objects import AnyObject
 from .policy import Policy
 from .time import Millis
+from .usage import UsageDay
 
 
 class _Event(Value, frozen=True, tag_field="event"):
@@ -87,20 +88,29 @@ class Snapshot(_Event, frozen=True, kw_only=True, tag="snapshot"):
     simulated: bool = False
 
 
-Event: TypeAlias = Changed | Deleted | SetAside | Listed | Configured | Decided | Answered | Announced | Snapshot
+class UsageTotals(_Event, frozen=True, tag="usage"):
+    """The usage of each day so far, oldest first. It replaces earlier totals, and no decision reads it."""
+
+    days: tuple[UsageDay, ...] = ()
+
+
+Event: TypeAlias = (
+    Changed | Deleted | SetAside | Listed | Configured | Decided | Answered | Announced | Snapshot | UsageTotals
+)
 
 CONFIG = "config"
 SESSION = "session"
 OUTCOME = "outcome"
 WRITER = "writer"
 SNAPSHOT = "snapshot"
+USAGE = "usage"
 
 
 class Entry(msgspec.Struct, frozen=True):
     """Events of one kind, recorded at one time. An entry counts wholly or not at all."""
 
     kind: str
-    """An object's kind, or one of the five names above. It ends the NATS subject."""
+    """An object's kind, or one of the six names above. It ends the NATS subject."""
     at: Millis
     """Never less than that of the entry before."""
     events: Sequence[Event]

@@ -25,15 +25,27 @@ class Life(msgspec.Struct, gc=False):
     seen: Millis
     position: int
     era: int
-    """See `Standpoint.era`."""
+    """See `FoldState.era`."""
     owner: str = ""
     """As in `Job/train`."""
     alias: str = ""
     """The owner's name in the object's namespace."""
     job: str = ""
     queue: str = ""
+    """The queue of a pod or a group, or the parent of a queue."""
     content: str = ""
-    """As JSON: a pod's requests, a node's allocatable, a queue itself."""
+    """As JSON: what a pod holds or will hold, a group's minResources, or a node's allocatable."""
+    labels: str = ""
+    """A pod's labels, as JSON."""
+    model: str = ""
+    """The model of a node's GPUs, or of those that a pod has."""
+    cards: str = ""
+    """A node's shared GPUs, as its device plugin wrote them."""
+    min_member: int = 1
+    recurs: bool = False
+    """The group's name holds its owner's UID, so a later group of that name is the same job, restarted."""
+    last_success: Millis | None = None
+    """When a pod of the group last succeeded."""
     known_as: str = ""
     """A group's name without what its controller generated."""
     last_told: str = ""
@@ -54,6 +66,7 @@ class Life(msgspec.Struct, gc=False):
     leaving: Millis | None = None
     ended: Millis | None = None
     outcome: str = ""
+    """Succeeded or Failed. It is empty for a pod that was deleted before it had either."""
     gone: Millis | None = None
     gone_position: int | None = None
 
@@ -71,22 +84,31 @@ class Fact(NamedTuple):
     """It was only decided, by a shadow."""
 
 
-class Loan(NamedTuple):
-    """From `at` on, a queue borrows `rate`. Until then it had borrowed `total`, in amounts times milliseconds."""
+CLUSTER = "*"
+"""Stands in place of a queue's name for the whole cluster, which "deserves" its capacity."""
+
+
+class QueueShare(NamedTuple):
+    """How a queue, with those beneath it, stood from `at` until its next row."""
 
     queue: str
     at: Millis
-    rate: dict[str, int]
-    total: dict[str, float]
+    used: dict[str, int]
+    deserved: dict[str, int]
+    borrowed: dict[str, int]
+    waiting: int
+    """The number of jobs with something to schedule."""
+    borrowed_before: dict[str, float]
+    """All that it had borrowed until `at`, in amounts times milliseconds."""
 
-    def total_at(self, at: Millis) -> dict[str, float]:
-        total = dict(self.total)
-        for resource, amount in self.rate.items():
+    def borrowed_until(self, at: Millis) -> dict[str, float]:
+        total = dict(self.borrowed_before)
+        for resource, amount in self.borrowed.items():
             total[resource] = total.get(resource, 0.0) + amount * (at - self.at)
         return total
 
 
-class Standpoint(msgspec.Struct, kw_only=True):
+class FoldState(msgspec.Struct, kw_only=True):
     """What the fold needs, beside the lives that go on, to continue."""
 
     lives: int = 0
@@ -98,16 +120,13 @@ class Standpoint(msgspec.Struct, kw_only=True):
     simulated: bool = False
     shadow: bool = False
     configured: bool = False
-    divider: str = ""
-    """The plugin that says what queues deserve."""
     default_queue: str = "default"
     scheduler_names: tuple[str, ...] = ()
     has_groups: bool = True
 
 
-class Harvest(NamedTuple):
-    """What a run of entries added or changed."""
+class Changes(NamedTuple):
+    """The rows that a run of entries added or changed."""
 
     lives: list[Life]
     facts: list[Fact]
-    loans: list[Loan]

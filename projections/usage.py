@@ -1,81 +1,66 @@
-"""What queues borrow over time: their use beyond what they are entitled to."""
+"""What counts as a pod's use: its requests, its part of shared GPUs, and the model of its GPUs."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
-from ..events.batch import Queue
-from ..events.history import Loan
-from ..events.resources import CPU, MEMORY, Amounts, Resources, accumulate, excess, highest
-from ..events.time import Millis
+from ..events.cards import ALL_CORES, VGPU_CORES, VGPU_MEMORY, Card, Slice
+from ..events.quantity import UNIT
+from ..events.resources import PODS, Amounts, Resources
+
+SHARED_GPU = "shared-gpu"
+"""Stands for slices of shared cards, counted in whole cards. No pod requests it."""
+UNKNOWN_MODEL = "unknown"
+
+_MODEL_LABELS = (
+    "nvidia.com/gpu.product",
+    "amd.com/gpu.product-name",
+    "cloud.google.com/gke-accelerator",
+    "k8s.amazonaws.com/accelerator",
+    "karpenter.k8s.aws/instance-gpu-name",
+    "accelerator",
+    "gpu-type",
+    "gpu",
+)
+_Number = TypeVar("_Number", int, float)
 
 
-class Loans:
-    """Under `capacity` a queue is entitled to what it states. Under `proportion` it is entitled to its
-    weight's part of the cluster, among the queues that have jobs. Its guarantee counts under both.
+def is_gpu(resource: str) -> bool:
+    """Whether one unit of this resource is one GPU. A new way to hand out GPUs is added here."""
+    return resource == SHARED_GPU or resource.endswith("/gpu")
+
+
+def gpus_in(amounts: Mapping[str, _Number]) -> _Number:
+    """Return the GPUs of every kind among these amounts, in the amounts' own unit."""
+    return sum(amount for resource, amount in amounts.items() if is_gpu(resource))
+
+
+def model_of(node_labels: Mapping[str, str]) -> str:
+    """Return the GPU model that a node's labels name, or an empty string."""
+    return next((node_labels[key] for key in _MODEL_LABELS if key in node_labels), "")
+
+
+def slice_amounts(slices: Iterable[Slice], cards: Sequence[Card]) -> Resources:
+    """Return what these slices hold of a node's cards.
+
+    A slice counts as the larger of its parts of the card's memory and cores. One on a card that is not listed
+    counts as nothing.
     """
+    sizes = {card.uuid: card.memory for card in cards}
+    known = [held for held in slices if held.uuid in sizes]
+    parts = (max(held.memory / max(sizes[held.uuid], 1), held.cores / ALL_CORES) for held in known)
+    amounts = {
+        SHARED_GPU: round(sum(min(part, 1) for part in parts) * UNIT),
+        VGPU_MEMORY: sum(held.memory for held in known) * UNIT,
+        VGPU_CORES: sum(held.cores for held in known) * UNIT,
+    }
+    return {resource: amount for resource, amount in amounts.items() if amount}
 
-    def __init__(self, latest: Iterable[Loan], divider: str) -> None:
-        self._divider = divider
-        self._latest = {loan.queue: loan for loan in latest}
-        self._specs: dict[str, Queue] = {}
-        self._used: dict[str, Resources] = {}
-        self._jobs: Counter[str] = Counter()
-        self._cluster: Resources = {}
-        self._entitled: dict[str, Amounts] = {}
-        self._stale: set[str] = set()
 
-    def divide_by(self, divider: str) -> None:
-        self._divider = divider
-        self._reconsider_all()
+def borrowed(used: Amounts, deserved: Amounts) -> Resources:
+    """Return a queue's use beyond what the scheduler says it deserves.
 
-    def see_queue(self, queue: Queue) -> None:
-        self._specs[queue.name] = queue
-        self._reconsider_all()
-
-    def count_node(self, allocatable: Amounts, sign: int) -> None:
-        accumulate(self._cluster, allocatable, sign)
-        self._reconsider_all()
-
-    def count_job(self, queue: str, sign: int) -> None:
-        self._jobs[queue] += sign
-        if self._jobs[queue] == (sign > 0):
-            self._reconsider_all()
-
-    def charge(self, queue: str, requests: Amounts, sign: int) -> None:
-        accumulate(self._used.setdefault(queue, {}), requests, sign)
-        self._stale.add(queue)
-
-    def settle(self, at: Millis) -> list[Loan]:
-        """The loans that have changed since the last call."""
-        changed = []
-        for queue in sorted(self._stale):
-            rate, before = self._borrowed(queue), self._latest.get(queue)
-            if rate != (before.rate if before else {}):
-                self._latest[queue] = Loan(queue, at, rate, before.total_at(at) if before else {})
-                changed.append(self._latest[queue])
-        self._stale.clear()
-        return changed
-
-    def _reconsider_all(self) -> None:
-        self._entitled.clear()
-        self._stale.update(self._used)
-
-    def _borrowed(self, queue: str) -> Resources:
-        if not self._divider:
-            return {}
-        if queue not in self._entitled:
-            self._entitled[queue] = self._entitlement(self._spec(queue))
-        used, entitled = self._used[queue], self._entitled[queue]
-        # As in reclaim, a queue that states anything is judged only on what it states.
-        return {r: n for r, n in excess(used, entitled).items() if r in entitled or not entitled}
-
-    def _entitlement(self, queue: Queue) -> Amounts:
-        if self._divider == "capacity":
-            stated = highest(queue.deserved, queue.guarantee)
-            return {name: amount for name, amount in stated.items() if amount or name not in (CPU, MEMORY)}
-        weights = sum(self._spec(name).weight for name, count in self._jobs.items() if count)
-        whole = max(weights, queue.weight, 1)
-        return highest({r: n * queue.weight // whole for r, n in self._cluster.items()}, queue.guarantee)
-
-    def _spec(self, name: str) -> Queue:
-        return self._specs.get(name) or Queue(name=name, uid="")
+    As in reclaim, a queue that deserves anything is judged only on those resources, and one that deserves
+    nothing borrows all that it uses.
+    """
+    judged = deserved.keys() or used.keys() - {PODS}
+    return {name: over for name in used if name in judged and (over := used[name] - deserved.get(name, 0)) > 0}

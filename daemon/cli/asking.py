@@ -9,9 +9,8 @@ from typing import Annotated, TypeAlias, TypeVar
 import typer
 
 from ...events.errors import BadInput
-from ...events.time import SECOND
 from ..query.answers import LogInfo
-from ..query.figures import lasting
+from ..query.figures import span
 from ..query.questions import Questions
 from ..query.times import TIME_HELP
 from .options import LogAccess
@@ -29,11 +28,15 @@ Source: TypeAlias = Annotated[
     ),
 ]
 At: TypeAlias = Annotated[str | None, typer.Option("--at", metavar="TIME", help=f"As it stood at {TIME_HELP}.")]
+Since: TypeAlias = Annotated[str | None, typer.Option("--since", metavar="TIME", help=f"From {TIME_HELP}.")]
+Until: TypeAlias = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Up to such a time.")]
+Queue: TypeAlias = Annotated[str, typer.Option("--queue", metavar="NAME", help="This queue and those beneath it.")]
+Namespace: TypeAlias = Annotated[str, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace.")]
 TokenFile: TypeAlias = Annotated[
     str | None,
     typer.Option("--token-file", metavar="FILE", help="The token that a URL asks for; or set $TEPHRA_TOKEN."),
 ]
-_FLAGS = ("at", "since", "until", "limit", "offset", "line")
+_FLAGS = ("at", "since", "until", "limit", "offset", "line", "by", "node")
 
 
 def ask(
@@ -71,10 +74,6 @@ async def _opened(source: str, token_file: str | None, access: LogAccess) -> Asy
 
             with open_query(log, source, progress=progress) as query:
                 yield query
-
-
-def span(seconds: float) -> str:
-    return lasting(round(seconds * SECOND))
 
 
 def clock(moment: datetime) -> str:

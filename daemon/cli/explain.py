@@ -20,7 +20,10 @@ def explain(
     uid: Annotated[
         str | None, typer.Option("--uid", metavar="UID", help="Which one, where a name was used again.")
     ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Show more than fits one screen.")] = False,
+    node: Annotated[
+        str, typer.Option("--node", metavar="NAME", help="Say why a waiting pod or job does not fit this node.")
+    ] = "",
+    everything: Annotated[bool, typer.Option("--all", help="Show every list whole.")] = False,
     token_file: TokenFile = None,
     output: Output = Format.TEXT,
 ) -> None:
@@ -31,9 +34,12 @@ def explain(
     Examples:
       tephra explain tephra.db pod/default/train-worker-0
       tephra explain tephra.db job/default/train --at -2h
+      tephra explain tephra.db pod/default/train-worker-0 --node gpu-7
       tephra explain http://127.0.0.1:8080 queue/research
     """
-    answer, info = ask(log, token_file, access, lambda questions: questions.explain(subject, at, uid))
+    answer, info = ask(
+        log, token_file, access, lambda questions: questions.explain(subject, at, uid, node=node, whole=everything)
+    )
     if output is Format.JSON:
         print_json(answer)
     else:

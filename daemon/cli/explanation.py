@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..query.answers import Explanation, Holder, LogInfo, Placement, QueueRow
-from ..query.figures import counted, format_number, format_numbers, some_of, used_of_total
-from .asking import NOTHING, clock, span, when
+from ..query.figures import counted, format_number, format_numbers, some_of, span, used_of_total
+from .asking import NOTHING, clock, when
 from .terminal import harmless, say
 
 _WIDEST, _NARROWEST = 110, 50
@@ -22,13 +22,16 @@ def print_explanation(answer: Explanation, info: LogInfo, everything: bool = Fal
     rows, moments = (sys.maxsize, sys.maxsize) if everything else (_ROWS, _MOMENTS)
     say(f"{answer.subject} at {when(answer.at, info)}", *_wrapped(answer.reason, "", 0), "")
     sections = (
+        ("Fit", [answer.fit.text] if answer.fit else []),
         ("Note", answer.notes),
         ("Revert", [answer.revert.text] if answer.revert else []),
         ("Eviction", [answer.eviction.text] if answer.eviction else []),
         ("Job", _job(answer)),
+        ("Attempts", _capped(_attempts(answer), rows) if everything or answer.state != "waiting" else []),
         ("Queue", _queues(answer)),
         ("Line", _line(answer, rows)),
         ("Nodes", _nodes(answer, rows)),
+        ("Refuses", [f"{each.why}: {', '.join(each.jobs)}" for each in answer.refuses if everything]),
         ("Idle", _idle(answer)),
         ("Held by", _capped([_holder(h, answer) for h in answer.holders], rows, answer.more_holders)),
         ("No victim", [f"{each.action}: {each.why}".removeprefix(": ") for each in answer.no_eviction]),
@@ -69,9 +72,23 @@ def _job(answer: Explanation) -> Iterator[str]:
         parts += [job.phase, *([f"queue {job.queue}"] if job.queue else [])]
         if (wait := answer.wait) and wait.place:
             parts.append(f"place {wait.place:,} of {wait.line_length:,} in line")
-        if job.min_member > 1:
+        if job.ended:
+            parts.append(f"{counted(job.pods, 'pod')}, {format_numbers(job.size) or 'no resources'}")
+        elif job.min_member > 1:
             parts.append(f"{job.placed} of its minimum {job.min_member} pods placed")
         yield ", ".join(parts) + (f"; wants {format_numbers(job.wanted)}" if job.wanted else "")
+
+
+def _attempts(answer: Explanation) -> list[str]:
+    """The verdict tells all of a single attempt."""
+    lines = []
+    for number, each in enumerate(answer.attempts, 1):
+        end = each.ended or answer.at
+        line = f"{number}. waited {span(((each.started or end) - each.queued).total_seconds())}"
+        if each.started:
+            line += f", ran {span((end - each.started).total_seconds())} on {some_of(each.nodes)}"
+        lines.append(f"{line}, {each.outcome} at {clock(each.ended)}" if each.ended else f"{line} so far")
+    return lines[::-1] if len(lines) > 1 else []
 
 
 def _queues(answer: Explanation) -> Iterator[str]:
@@ -80,7 +97,11 @@ def _queues(answer: Explanation) -> Iterator[str]:
     for index, queue in enumerate(answer.queues):
         names = [name for name in {**wanted, **queue.used, **queue.wanted} if not wanted or name in wanted]
         if index == 0 or queue.limit or queue.deserved:
-            share = f" (share {queue.share.value:.2f})" if queue.share and queue.share.resource else ""
+            share = (
+                f" (share {queue.share.value:.2f}, of {queue.share.resource})"
+                if queue.share and queue.share.resource
+                else ""
+            )
             yield f"{queue.name}{share}: {'; '.join(_use(queue, name) for name in names) or 'uses nothing'}"
 
 
@@ -103,9 +124,10 @@ def _line(answer: Explanation, most: int) -> list[str]:
 def _nodes(answer: Explanation, most: int) -> list[str]:
     lines = []
     for group in answer.nodes:
-        which = f"{group.examples[0]}: " if group.count > 1 else ""
+        which = f"{group.nearest}: " if group.nearest else ""
         figures = f" ({which}{group.numbers})" if group.numbers else ""
-        lines.append(f"{group.count:,} {group.why}: {some_of(group.examples, group.count)}{figures}")
+        names = some_of(group.examples, group.count, 3 if most == _ROWS else most)
+        lines.append(f"{group.count:,} {group.why}: {names}{figures}")
     return _capped(lines, most + 1)
 
 

@@ -4,12 +4,15 @@ from typing import Annotated
 
 import typer
 
-from ..query.answers import JobPage, JobState, LogInfo
-from ..query.figures import format_numbers
-from ..query.questions import PAGE
-from .asking import NOTHING, At, Source, TokenFile, ask, span, when
+from ..query.answers import JobPage, JobRow, JobState, LogInfo, Outcome
+from ..query.figures import format_numbers, some_of, span
+from ..query.questions import PAGE, JobOptions
+from .asking import NOTHING, At, Namespace, Queue, Since, Source, TokenFile, Until, ask, clock, when
 from .options import Format, LogAccess, Output, with_log_access
 from .terminal import counted, print_json, print_table, say
+
+_OPTIONAL = ("ran", "ended", "outcome", "evicted", "not ready")
+"""Columns that are left out where no job has a value."""
 
 
 @with_log_access
@@ -18,9 +21,13 @@ def jobs(
     access: LogAccess,
     at: At = None,
     search: Annotated[str, typer.Option("--search", metavar="TEXT", help="Part of a name, an owner or a queue.")] = "",
-    queue: Annotated[str, typer.Option("--queue", metavar="NAME", help="This queue and those beneath it.")] = "",
-    namespace: Annotated[str, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace.")] = "",
+    queue: Queue = "",
+    namespace: Namespace = "",
     state: Annotated[JobState | None, typer.Option("--state", help="Only jobs in this state.")] = None,
+    since: Since = None,
+    until: Until = None,
+    outcome: Annotated[Outcome | None, typer.Option("--outcome", help="Only jobs that ended so.")] = None,
+    evicted: Annotated[bool, typer.Option("--evicted", help="Only jobs that lost pods to an eviction.")] = False,
     limit: Annotated[int, typer.Option("--limit", metavar="N", help="Show at most so many.")] = PAGE,
     offset: Annotated[int, typer.Option("--offset", metavar="N", help="Leave out so many first.")] = 0,
     token_file: TokenFile = None,
@@ -28,18 +35,17 @@ def jobs(
 ) -> None:
     """List jobs: those that wait, longest first and each with its reason; then those that run or have ended.
 
+    --since and --until keep the jobs that existed in that period. With --outcome a job must have ended in it,
+    and with --evicted it must have lost pods in it.
+
     Examples:
       tephra jobs tephra.db --state waiting
       tephra jobs tephra.db --queue research --at -2h
+      tephra jobs tephra.db --since 2025-06-24 --until 2025-06-25 --outcome failed
     """
-    page, info = ask(
-        log,
-        token_file,
-        access,
-        lambda questions: questions.jobs(
-            at, search=search, queue=queue, namespace=namespace, state=state, offset=offset, limit=limit
-        ),
-    )
+    options = JobOptions(search=search, queue=queue, namespace=namespace, state=state, offset=offset, limit=limit)
+    options.update({"since": since, "until": until, "outcome": outcome, "evicted": evicted})
+    page, info = ask(log, token_file, access, lambda questions: questions.jobs(at, **options))
     if output is Format.JSON:
         print_json(page)
     else:
@@ -48,20 +54,28 @@ def jobs(
 
 def _print_page(page: JobPage, info: LogInfo) -> None:
     say(f"{counted(page.total, 'job')} at {when(page.at, info)}")
-    rows = [
-        (
-            f"{job.namespace}/{job.name}",
-            job.queue or NOTHING,
-            job.state,
-            span(job.waited),
-            str(job.place or NOTHING),
-            format_numbers(job.wanted if job.state == "waiting" else job.allocated) or NOTHING,
-            job.reason or NOTHING,
-        )
-        for job in page.jobs
-    ]
+    rows = [_cells(job) for job in page.jobs]
     if rows:
+        headers = [name for name in rows[0] if name not in _OPTIONAL or any(row[name] for row in rows)]
         say("")
-        print_table(("job", "queue", "state", "waited", "place", "wants or holds", "waits because"), rows)
+        print_table(headers, [[row[name] or NOTHING for name in headers] for row in rows])
     if (rest := page.total - (shown := page.offset + len(rows))) > 0:
         say(f"... and {rest:,} more; go on with --offset {shown}")
+
+
+def _cells(job: JobRow) -> dict[str, str]:
+    amounts = job.size if job.ended else job.wanted if job.state == "waiting" else job.allocated
+    return {
+        "job": f"{job.namespace}/{job.name}",
+        "queue": job.queue,
+        "state": job.state,
+        "waited": span(job.waited if job.state == "waiting" else job.total_waited),
+        "ran": span(job.ran) if job.started else "",
+        "ended": clock(job.ended) if job.ended else "",
+        "outcome": job.outcome,
+        "evicted": counted(job.evictions, "pod") if job.evictions else "",
+        "not ready": some_of(job.not_ready),
+        "place": str(job.place or ""),
+        "wants or holds": format_numbers(amounts),
+        "waits because": job.reason,
+    }

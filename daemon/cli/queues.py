@@ -6,13 +6,14 @@ from typing import Annotated
 import typer
 
 from ..query.answers import Idle, QueueRow, QueueTree
-from ..query.figures import counted, format_number, format_numbers
+from ..query.figures import counted, format_number, format_numbers, span
 from ..query.questions import Questions
-from .asking import NOTHING, At, Source, TokenFile, ask, span, when
+from .asking import NOTHING, At, Source, TokenFile, ask, when
 from .options import Format, LogAccess, Output, with_log_access
 from .terminal import print_json, print_table, say
 
-_HEADERS = ("queue", "share", "running", "waiting", "resource", "guarantee", "deserved", "used", "limit", "wanted")
+_AMOUNTS = ("guarantee", "deserved", "used", "borrowed", "limit", "wanted")
+_HEADERS = ("queue", "share", "running", "waiting", "resource", *_AMOUNTS)
 
 
 @with_log_access
@@ -41,6 +42,8 @@ def queues(
     elif isinstance(answer, Idle):
         say(f"Idle on {counted(answer.nodes, 'node')} at {when(answer.at, info)}", "")
         print_table(("resource", "total", "used", "idle", "nodes", "because"), list(_idle_rows(answer)))
+        if over := {each.resource: each.overcommitted for each in answer.resources if each.overcommitted}:
+            say("", f"Pods also hold {format_numbers(over)} that their nodes no longer have.")
     else:
         say(f"Queues at {when(answer.at, info)}, dividing {format_numbers(answer.total) or 'nothing'}", "")
         _print_tree(answer)
@@ -68,7 +71,7 @@ def _queue_rows(queue: QueueRow) -> Iterator[tuple[str, ...]]:
         numerator, divisor = (format_number(share.resource, n) for n in (share.numerator, share.divisor))
         shown = f"{share.value:.2f} = {numerator}/{divisor} {share.resource}"
     head = ("  " * queue.depth + queue.name, shown, f"{queue.running:,}", f"{queue.waiting:,}")
-    columns = (queue.guarantee, queue.deserved, queue.used, queue.limit, queue.wanted)
+    columns = [getattr(queue, name) for name in _AMOUNTS]
     for resource in {**queue.used, **queue.wanted, **queue.deserved, **queue.guarantee} or [NOTHING]:
         yield (*head, resource, *(format_number(resource, c[resource]) if resource in c else NOTHING for c in columns))
         head = ("", "", "", "")

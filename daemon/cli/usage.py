@@ -2,14 +2,17 @@
 
 import csv
 import io
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 import typer
 
 from ...events.quantity import counts_bytes
-from ..query.answers import Grouping, LogInfo, Usage
-from ..query.times import TIME_HELP
-from .asking import LONG_QUIET, Source, TokenFile, ask, clock, span
+from ...projections.usage import gpus_in, is_gpu
+from ..query.answers import LogInfo, Usage, UsageGroup
+from ..query.figures import span
+from ..query.questions import GROUPINGS
+from .asking import LONG_QUIET, Namespace, Queue, Since, Source, TokenFile, Until, ask, clock
 from .options import LogAccess, with_log_access
 from .terminal import harmless, print_json, print_table, say, warn, write
 
@@ -21,26 +24,38 @@ _FORMULA_SIGNS = ("=", "+", "-", "@")
 def usage(
     log: Source,
     access: LogAccess,
-    since: Annotated[str | None, typer.Option("--since", metavar="TIME", help=f"From {TIME_HELP}.")] = None,
-    until: Annotated[str | None, typer.Option("--until", metavar="TIME", help="Up to such a time.")] = None,
-    by: Annotated[Grouping, typer.Option("--by", help="What to add up by.")] = "both",
+    since: Since = None,
+    until: Until = None,
+    by: Annotated[
+        str, typer.Option("--by", metavar="WHAT", help=f"Add up by {GROUPINGS}, or by several with commas between.")
+    ] = "both",
+    queue: Queue = "",
+    namespace: Namespace = "",
     token_file: TokenFile = None,
     output: Annotated[
         Literal["text", "json", "csv"], typer.Option("--output", "-o", help="JSON and CSV go alone to stdout.")
     ] = "text",
 ) -> None:
-    """Add up resource-hours by queue and namespace, with those borrowed and those lost to eviction.
+    """Add up resource-hours for any period, with those borrowed and those lost to eviction.
+
+    By queue, each queue includes those beneath it. Before the log's start, whole days are counted. See
+    docs/billing.md.
 
     Examples:
       tephra usage tephra.db --since -7d --by queue
-      tephra usage tephra.db --output csv
+      tephra usage tephra.db --since 2025-04-01 --until 2025-07-01 --by label:team,model --output csv
     """
-    answer, info = ask(log, token_file, access, lambda questions: questions.usage(since, until, by=by))
-    warn(_doubts(answer, info, until))
+    answer, info = ask(
+        log,
+        token_file,
+        access,
+        lambda questions: questions.usage(since, until, by=by, queue=queue, namespace=namespace),
+    )
+    warn([*answer.notes, *_doubts(answer, info, until)])
     if output == "json":
         print_json(answer)
     elif output == "csv":
-        write(_as_csv(answer))
+        write(_as_csv(answer, by))
     else:
         _print_usage(answer, by)
 
@@ -55,27 +70,44 @@ def _doubts(answer: Usage, info: LogInfo, until: str | None) -> list[str]:
     return [f"{doubt}; the {span(quiet)} since are left out, unless you give --until -0s"]
 
 
-def _print_usage(answer: Usage, by: Grouping) -> None:
+def _columns(by: str) -> list[str]:
+    """Return the fields that name a group."""
+    words = (word.strip().partition(":")[0] for word in by.replace("both", "queue,namespace").split(","))
+    return [word for word in dict.fromkeys(words) if word in ("queue", "namespace", "model", "label")]
+
+
+def _print_usage(answer: Usage, by: str) -> None:
     length = span((answer.until - answer.since).total_seconds())
     say(f"Resource-hours from {clock(answer.since)} to {clock(answer.until)} ({length})", "")
-    names = [name for name in ("queue", "namespace") if by in (name, "both")]
-    rows = []
-    for row in answer.rows:
-        unit, label = (_GIB, f"{row.resource} (Gi)") if counts_bytes(row.resource) else (1, row.resource)
-        hours = (f"{each / unit:,.2f}" for each in (row.used, row.borrowed, row.lost))
-        rows.append((*(getattr(row, name) for name in names), label, *hours))
-    if rows:
-        print_table((*names, "resource", "used", "borrowed", "lost to eviction"), rows)
-    else:
+    if not answer.rows:
         say("No pod of any queue ran.")
+        return
+    columns, rows = _columns(by), list[tuple[str, ...]]()
+    for group in answer.groups:
+        names = ["  " * group.depth + (getattr(group, column) or "(none)") for column in columns]
+        rows += ((*names, *cells) for cells in _hours(group))
+    if answer.total:
+        rows += (("total", *[""] * (len(columns) - 1), *cells) for cells in _hours(answer.total))
+    print_table((*columns, "resource", "used", "borrowed", "lost to eviction"), rows)
 
 
-def _as_csv(answer: Usage) -> str:
+def _hours(group: UsageGroup) -> Iterator[tuple[str, ...]]:
+    figures = (group.used, group.borrowed, group.lost)
+    if group.gpu_hours > max((hours for name, hours in group.used.items() if is_gpu(name)), default=0):
+        yield ("all GPUs", *(f"{gpus_in(each):,.2f}" for each in figures))
+    for resource in group.used:
+        unit, label = (_GIB, f"{resource} (Gi)") if counts_bytes(resource) else (1, resource)
+        yield (label, *(f"{each.get(resource, 0) / unit:,.2f}" for each in figures))
+
+
+def _as_csv(answer: Usage, by: str) -> str:
+    """Each hour is in one row, with no subtotals, so that a spreadsheet can add them up."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_MINIMAL)
-    writer.writerow(("queue", "namespace", "resource", "used", "borrowed", "lost"))
+    columns = list(dict.fromkeys(("queue", "namespace", *_columns(by), "resource")))
+    writer.writerow((*columns, "used", "borrowed", "lost"))
     for row in answer.rows:
-        names = map(_inert, (row.queue, row.namespace, row.resource))
+        names = (_inert(getattr(row, column)) for column in columns)
         writer.writerow((*names, *(f"{hours:.6f}" for hours in (row.used, row.borrowed, row.lost))))
     return text.getvalue()
 

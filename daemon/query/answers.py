@@ -11,7 +11,8 @@ import msgspec
 Numbers: TypeAlias = dict[str, float]
 """By resource."""
 JobState: TypeAlias = Literal["waiting", "running", "finished", "deleted"]
-Grouping: TypeAlias = Literal["queue", "namespace", "both"]
+Outcome: TypeAlias = Literal["succeeded", "failed", "deleted"]
+AttemptOutcome: TypeAlias = Literal["waiting", "running", "succeeded", "failed", "evicted", "interrupted", "deleted"]
 Liveness: TypeAlias = Literal["live", "unknown", "ended"]
 
 
@@ -50,8 +51,22 @@ class JobRow(Answer, kw_only=True):
     phase: str
     created: datetime
     started: datetime | None = None
+    ended: datetime | None = None
+    outcome: str = ""
+    """An `Outcome`, once it has ended."""
     waited: float = 0
     """From creation until it first started; for a waiting job, its present wait."""
+    total_waited: float = 0
+    ran: float = 0
+    """These two add up all its attempts."""
+    attempts: int = 1
+    evictions: int = 0
+    """The number of its pods that Tephra evicted."""
+    pods: int = 0
+    size: Numbers = {}
+    """The pods that it has or wants, and their requests. For a job that has ended, those of its last run."""
+    not_ready: list[str] = []
+    """The nodes of its pods that are not ready."""
     min_member: int = 1
     placed: int = 0
     pending: int = 0
@@ -70,10 +85,37 @@ class JobPage(Answer, kw_only=True):
     """How many match, on all pages."""
     offset: int
     jobs: list[JobRow]
+    namespaces: list[str] = []
+    queues: list[str] = []
+    """All that can be filtered by."""
+
+
+class Attempt(Answer, kw_only=True):
+    """A wait, and the run that followed it. `interrupted` means that pods were deleted, and not by Tephra."""
+
+    queued: datetime
+    started: datetime | None = None
+    ended: datetime | None = None
+    outcome: AttemptOutcome
+    pods: int = 0
+    nodes: list[str] = []
+    evictions: int = 0
+
+
+class Match(Answer, kw_only=True):
+    subject: str
+    kind: str
+    exact: bool
+    """The text is its whole name."""
+
+
+class Search(Answer, kw_only=True):
+    matches: list[Match]
+    """Exact matches come first."""
 
 
 class Share(Answer, kw_only=True):
-    """`value` is `numerator / divisor` in the resource where that is highest."""
+    """`value` is `numerator / divisor` in the resource where that is highest. With no resource there is no share."""
 
     value: float
     resource: str
@@ -97,6 +139,8 @@ class QueueRow(Answer, kw_only=True):
     guarantee: Numbers = {}
     deserved: Numbers = {}
     used: Numbers = {}
+    borrowed: Numbers = {}
+    """The part of `used` beyond `deserved`. Usage adds up the same amount over time."""
     promised: Numbers = {}
     """To admitted jobs, and not used yet."""
     wanted: Numbers = {}
@@ -105,9 +149,12 @@ class QueueRow(Answer, kw_only=True):
     """The most that it can have. What is not listed is not limited."""
     share: Share | None = None
     """None when no plugin divides the cluster."""
+    shares: Numbers = {}
+    """The same ratio for each resource."""
     running: int = 0
     waiting: int = 0
-    """Jobs, with those of the queues beneath."""
+    """Jobs, with those of the queues beneath. A job that runs and has pending pods counts in both."""
+    waiting_pods: int = 0
     line: list[JobRow] = []
     """The first of its own waiting jobs, in order."""
 
@@ -135,6 +182,9 @@ class IdleResource(Answer, kw_only=True):
     total: float
     used: float
     idle: float
+    """`used` and `idle` add up to `total`."""
+    overcommitted: float = 0
+    """What pods hold beyond their nodes' capacity, as after a node has lost GPUs."""
     parts: list[IdlePart]
     """They add up to `idle`."""
 
@@ -150,6 +200,8 @@ class UsageRow(Answer, kw_only=True):
 
     queue: str
     namespace: str
+    model: str = ""
+    label: str = ""
     resource: str
     used: float
     borrowed: float
@@ -157,10 +209,32 @@ class UsageRow(Answer, kw_only=True):
     """Used by pods that Tephra then evicted."""
 
 
+class UsageGroup(Answer, kw_only=True):
+    """The hours of one group, by resource. Only the fields that it is grouped by are set."""
+
+    name: str
+    queue: str = ""
+    namespace: str = ""
+    model: str = ""
+    label: str = ""
+    depth: int = 0
+    gpu_hours: float
+    """Whole GPUs, parts of shared cards and devices together."""
+    used: Numbers
+    borrowed: Numbers
+    lost: Numbers
+
+
 class Usage(Answer, kw_only=True):
     since: datetime
     until: datetime
+    """The period that is covered, which `notes` explain if it is not the one asked for."""
     rows: list[UsageRow]
+    """Each hour is in exactly one row."""
+    groups: list[UsageGroup] = []
+    """By queue alone they form a tree, and each includes the queues beneath it."""
+    total: UsageGroup | None = None
+    notes: list[str] = []
 
 
 class Lack(Answer, kw_only=True):
@@ -180,6 +254,9 @@ class Wait(Answer, kw_only=True):
     need: int = 0
     """Members of the gang that fit or exist, against its minimum."""
     closest_domain: str = ""
+    nearest: str = ""
+    nearest_numbers: str = ""
+    """The node that comes nearest to taking the pod, among those that it may use, and what it lacks."""
     place: int | None = None
     line_length: int = 0
     more_nodes_help: bool = False
@@ -195,7 +272,31 @@ class NodeGroup(Answer, kw_only=True):
     examples: list[str] = []
     """Names, the nearest miss first."""
     numbers: str = ""
-    """Of the first example."""
+    nearest: str = ""
+    """The node that `numbers` is about. It is empty when `numbers` describes the whole group."""
+
+
+class Objection(Answer, kw_only=True):
+    why: str
+    numbers: str = ""
+
+
+class NodeFit(Answer, kw_only=True):
+    """Whether a pod fits one node, with all of the node's objections."""
+
+    node: str
+    fits: bool
+    refusals: list[Objection]
+    text: str
+
+
+class RefusedJobs(Answer, kw_only=True):
+    """Waiting jobs that a node refuses for one cause. `numbers` is about the first."""
+
+    why: str
+    numbers: str = ""
+    count: int
+    jobs: list[str]
 
 
 class NoEviction(Answer, kw_only=True):
@@ -236,6 +337,8 @@ class Eviction(Answer, kw_only=True):
     at: datetime
     node: str
     by_tephra: bool
+    pods: int = 1
+    """How many pods of its job went in the same decision."""
     action: str = ""
     rule: str = ""
     for_job: str = ""
@@ -258,7 +361,7 @@ class Revert(Answer, kw_only=True):
     limit: float
     volume_ready: datetime | None = None
     taken_by: list[str] = []
-    """The subjects of the next pods bound to the node."""
+    """The subjects of the pods that were bound to the node next and left no room for it."""
     text: str
 
 
@@ -329,7 +432,10 @@ class Explanation(Answer, kw_only=True):
     notes: list[str] = []
     """Further findings, in whole sentences."""
     job: JobRow | None = None
+    attempts: list[Attempt] = []
     wait: Wait | None = None
+    fit: NodeFit | None = None
+    refuses: list[RefusedJobs] = []
     queues: list[QueueRow] = []
     """Its queue, and then that one's ancestors."""
     nodes: list[NodeGroup] = []

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from ...events.quantity import UNIT, counts_bytes, format_amount, to_number
 from ...events.resources import PODS, Amounts
 from ...events.time import SECOND, Millis, format_duration
+from ...projections.usage import SHARED_GPU
 from .answers import Fill, Numbers
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -33,13 +34,18 @@ def lasting(duration: Millis) -> str:
     return format_duration(max(duration, 0) if duration < 10 * SECOND else duration - duration % SECOND)
 
 
+def span(duration: float) -> str:
+    """Do as `lasting` does, for a duration of an answer, which is in seconds."""
+    return lasting(round(duration * SECOND))
+
+
 def numbers(amounts: Amounts, *, pods: bool = False) -> Numbers:
     names = sorted(amounts, key=scarce_first)
     return {name: to_number(name, amounts[name]) for name in names if pods or name != PODS}
 
 
 def scarce_first(resource: str) -> tuple[bool, str]:
-    return ("/" not in resource, resource)
+    return ("/" not in resource and resource != SHARED_GPU, resource)
 
 
 def format_number(resource: str, number: float) -> str:

@@ -50,7 +50,10 @@ def _largest(scene: Scene, tasks: dict[_Holding, list[Task]], promises: dict[str
     held |= {holding: add_up(t.pod.shape.footprint for t in some) for holding, some in tasks.items()}
     measure = resource or min({name for some in held.values() for name in some}, key=scarce_first, default="")
     order = sorted(held, key=lambda holding: (-held[holding].get(measure, 0), holding))
-    shown = [_holder(scene, each, held[each], tasks.get(each, []), resource) for each in order[:MOST_HOLDERS]]
+    shown = [
+        _holder(scene, each, held[each], tasks.get(each, []), resource)
+        for each in order[: scene.past.most(MOST_HOLDERS)]
+    ]
     return shown, len(order) - len(shown)
 
 
@@ -67,7 +70,7 @@ def _holder(scene: Scene, holding: _Holding, amounts: Amounts, tasks: list[Task]
         how=how,
         amounts=numbers({resource: amounts[resource]}, pods=True) if resource else numbers(amounts),
         pods=len(tasks),
-        nodes=sorted({task.node for task in tasks})[:3],
+        nodes=sorted({task.node for task in tasks})[: scene.past.most(3)],
         since=instant(min(since)) if since else None,
         ends=None if ends is None else instant(ends),
     )

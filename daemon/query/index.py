@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ...adapters.history import Bookmark, Gap, HistoryStore, Overtaken
 from ...events.encoding import Head, latest_snapshot
-from ...events.events import SNAPSHOT
+from ...events.events import SNAPSHOT, USAGE, UsageTotals
 from ...events.frames import digest_of
 from ...events.log import DamagedLog, EventLog, UnknownFormat
 from ...projections.history.fold import History
@@ -16,7 +16,7 @@ _ROWS_PER_SAVE = 100_000
 """A first build that is interrupted goes on from its last save."""
 
 Progress = Callable[[int, int], None]
-"""Is told how many messages of how many are read."""
+"""Is called with the number of messages read so far, and the number to read."""
 
 
 class Index:
@@ -29,7 +29,7 @@ class Index:
         self._saved = ""
 
     async def catch_up(self) -> bool:
-        """Returns whether the log is another than the one that was read before."""
+        """Index what the log has gained. Return True if it has been replaced by another log since the last call."""
         replaced = False
         while True:
             try:
@@ -45,6 +45,18 @@ class Index:
                 # What was folded and not saved is folded again next time.
                 self._history, self.mark = None, Bookmark()
                 raise
+
+    def show_progress(self, done: int, total: int) -> None:
+        if self._progress:
+            self._progress(done, total)
+
+    async def usage_totals(self) -> UsageTotals:
+        """Return the log's latest daily totals, which are empty if it has none."""
+        mark = self.mark
+        if mark.usage_totals >= max(mark.first, 1):
+            async for read in read_after(self._log, Head(mark.usage_totals - 1), mark.position, opening=True):
+                return next(event for event in read.entry.events if isinstance(event, UsageTotals))
+        return UsageTotals()
 
     async def _check(self, first: int, last: int) -> bool:
         known, stored = self.mark, self.store.bookmark()
@@ -99,14 +111,15 @@ class Index:
                 opening = None
             if entry.kind == SNAPSHOT:
                 mark.snapshots.append((read.begins, entry.at))
+            elif entry.kind == USAGE:
+                mark.usage_totals = read.begins
             else:
                 history.fold(entry)
                 note_outage(mark, entry)
             mark.position, mark.digest, mark.end = read.head.position, read.head.digest, entry.at
-            if history.backlog >= _ROWS_PER_SAVE:
+            if history.unsaved_rows >= _ROWS_PER_SAVE:
                 self._save()
-            if self._progress:
-                self._progress(entry.position - first, last - first)
+            self.show_progress(entry.position - first, last - first)
 
     def _open(self, read: Read, history: History, first: int) -> None:
         mark, entry = self.mark, read.entry
@@ -121,12 +134,11 @@ class Index:
 
     def _resumed(self) -> History:
         if self._history is None:
-            mark = self.mark
-            self._history = History(mark.standpoint, self.store.living(), self.store.loans(mark.end))
+            self._history = History(self.mark.state, self.store.living())
         return self._history
 
     def _save(self) -> None:
-        self.store.save(self._resumed().harvest(), self.mark, self._saved)
+        self.store.save(self._resumed().take_changes(), self.mark, self._saved)
         self._saved = self.mark.digest
 
     async def _snapshot_after(self, position: int) -> int | None:

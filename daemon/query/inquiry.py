@@ -11,19 +11,25 @@ from .past import Past
 from .questions import NotFound
 from .rewind import Rewind
 from .scene import Scene
+from .shares import record_shares
 
 
 class Inquiry:
-    def __init__(self, log: EventLog, index: Index, rewind: Rewind, at: Millis) -> None:
+    def __init__(self, log: EventLog, index: Index, rewind: Rewind, at: Millis, whole: bool = False) -> None:
         self.at = at
-        self.past = Past(index.store, at, index.mark.outages)
+        self.past = Past(index.store, at, index.mark.outages, whole)
         self.mark: Bookmark = index.mark
         self._log = log
+        self._index = index
         self._rewind = rewind
 
     async def scene(self) -> Scene:
-        """It is good until the next call of any method."""
+        """Return the cluster at that time. The scene is valid until the next call of any method."""
         return Scene(await self._rewind.to(self.mark, self.at), self.past)
+
+    async def record_shares(self) -> None:
+        """Make `past.store.shares_at` good for any time in the log. Earlier scenes are then no longer valid."""
+        await record_shares(self._index, self._rewind)
 
     async def scene_with(self, life: Life) -> Scene:
         scene = await self.scene()

@@ -4,32 +4,34 @@ import asyncio
 import sqlite3
 import time
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar, get_args
 
 import structlog
 
-from ...adapters.history import Bookmark, Gap, HistoryStore, Outage, discard, index_path
+from ...adapters.history import Bookmark, Gap, HistoryStore, JobFilter, Outage, discard, index_path
 from ...events.errors import BadInput, suggest
+from ...events.events import UsageTotals
 from ...events.log import DamagedLog, EventLog
 from ...events.time import SECOND, Millis, format_instant
 from ..collector import rare_collections
-from .answers import Explanation, Grouping, Idle, JobPage, JobState, Liveness, LogInfo, QueueTree, Usage
+from .answers import Explanation, Idle, JobPage, JobState, Liveness, LogInfo, Outcome, QueueTree, Search, Usage
+from .billing import Records, within_records
 from .explain import explain
 from .figures import instant, lasting
 from .idle import idle_resources
 from .index import Index, Progress
 from .inquiry import Inquiry
-from .job_rows import Filter, job_page
-from .liveness import may_be_written
+from .job_rows import endings, evicted_jobs, job_page
 from .outages import unrecorded
 from .questions import LINE, PAGE, NotFound, Questions
 from .queue_rows import QueueRows, beneath
 from .rewind import Rewind
-from .subjects import parse_subject, storable
+from .shares import record_shares
+from .subjects import search, storable
 from .times import names_whole_second, resolve_time
-from .usage import usage_between
+from .usage import Grouping
 
 _T = TypeVar("_T")
 
@@ -68,12 +70,12 @@ class Query(Questions):
 
     async def info(self) -> LogInfo:
         async def answer(index: Index) -> LogInfo:
-            mark, point = index.mark, index.mark.standpoint
+            mark, point = index.mark, index.mark.state
             return LogInfo(
                 start=instant(mark.start),
-                end=instant(self._end(index)),
+                end=instant(self._end(index.mark)),
                 last_entry=instant(mark.end),
-                liveness=self._liveness(index),
+                liveness=self._liveness(index.mark),
                 role="simulated" if point.simulated else "shadow" if point.shadow else "live",
                 writer=point.writer,
                 epoch=point.epoch,
@@ -86,9 +88,17 @@ class Query(Questions):
 
         return await self._answer(answer)
 
-    async def explain(self, subject: str, at: str | None = None, uid: str | None = None) -> Explanation:
-        kind, key = parse_subject(subject)
-        return await self._inquire(at, lambda inquiry: explain(inquiry, kind, key, uid))
+    async def explain(
+        self, subject: str, at: str | None = None, uid: str | None = None, *, node: str = "", whole: bool = False
+    ) -> Explanation:
+        node = storable(node).removeprefix("node/")
+        return await self._inquire(at, lambda inquiry: explain(inquiry, subject, uid, node), whole)
+
+    async def search(self, text: str, at: str | None = None) -> Search:
+        async def answer(inquiry: Inquiry) -> Search:
+            return Search(matches=search(inquiry.past, text))
+
+        return await self._inquire(at, answer)
 
     async def jobs(
         self,
@@ -98,22 +108,39 @@ class Query(Questions):
         queue: str = "",
         namespace: str = "",
         state: JobState | None = None,
+        since: str | None = None,
+        until: str | None = None,
+        outcome: Outcome | None = None,
+        evicted: bool = False,
         offset: int = 0,
         limit: int = PAGE,
     ) -> JobPage:
         _check_choice("state", state or "waiting", get_args(JobState))
+        _check_choice("outcome", outcome or "failed", get_args(Outcome))
         _check_count("offset", offset, 2**31)
         _check_count("limit", limit, MOST_ROWS)
         search, queue, namespace = map(storable, (search, queue, namespace))
 
         async def answer(inquiry: Inquiry) -> JobPage:
-            scene, store = await inquiry.scene(), inquiry.past.store
+            scene, mark = await inquiry.scene(), inquiry.mark
             queues = scene.session.ledger.queues
-            if queue and queue not in queues and not store.named("queue", queue):
+            if queue and queue not in queues and not inquiry.past.store.named("queue", queue):
                 raise NotFound(f"the log has no queue {queue}{suggest(queue, queues)}")
             names = [each.name for each in beneath(queues[queue])] if queue in queues else [queue]
-            wanted = Filter(search.lower(), names if queue else [], namespace, state or None)
-            return job_page(scene, wanted, offset, limit)
+            start, end = _period(since, until, mark.start, self._end(mark))
+            if start is not None or end is not None:
+                within_records(start or mark.start, end or self._end(mark), mark.start, self._end(mark))
+            wanted = JobFilter(
+                search=search.lower(),
+                queues=names if queue else [],
+                namespace=namespace,
+                endings=endings(state, outcome),
+                since=start,
+                until=end,
+                ended_in_period=bool(outcome),
+                evicted=evicted_jobs(inquiry.past, start, end) if evicted else None,
+            )
+            return job_page(scene, wanted, state, offset, limit)
 
         return await self._inquire(at, answer)
 
@@ -132,28 +159,53 @@ class Query(Questions):
 
         return await self._inquire(at, answer)
 
-    async def usage(self, since: str | None = None, until: str | None = None, *, by: Grouping = "both") -> Usage:
-        _check_choice("by", by, get_args(Grouping))
+    async def usage(
+        self,
+        since: str | None = None,
+        until: str | None = None,
+        *,
+        by: str = "both",
+        queue: str = "",
+        namespace: str = "",
+    ) -> Usage:
+        grouping = Grouping.parse(storable(by))
 
         async def answer(index: Index) -> Usage:
+            records, mark = await self._records(index), index.mark
             # Hours that only the clock vouches for are not billed unasked.
-            last = index.mark.end if not until and self._liveness(index) == "unknown" else self._end(index)
-            start, end = self._time(index, since or "0", "since", last), self._time(index, until, "until", last)
-            if start > end:
-                raise BadInput(f"since, {format_instant(start)}, is after until, {format_instant(end)}")
-            return usage_between(index.store, start, end, by)
+            last = mark.end if not until and self._liveness(mark) == "unknown" else self._end(mark)
+            start, end = _period(since, until, mark.start, last)
+            asked = (records.start if start is None else start, last if end is None else end)
+            start, end, notes = within_records(*asked, records.start, last)
+            usage = records.usage(start, end, grouping, queue, namespace)
+            usage.notes[:0] = notes
+            return usage
 
         return await self._answer(answer)
 
-    async def _inquire(self, at: str | None, answer: Callable[[Inquiry], Awaitable[_T]]) -> _T:
+    async def daily_totals(self, labels: str = "") -> UsageTotals:
+        """Return the totals that the daemon appends to its log. `labels` has pod label keys, with commas between."""
+
+        async def answer(index: Index) -> UsageTotals:
+            records = await self._records(index)
+            return records.daily_totals(index.mark.end, tuple(filter(None, labels.split(","))))
+
+        return await self._answer(answer)
+
+    async def _records(self, index: Index) -> Records:
+        _check_not_empty(index.mark)
+        await record_shares(index, self._rewind)
+        return Records(index, await index.usage_totals())
+
+    async def _inquire(self, at: str | None, answer: Callable[[Inquiry], Awaitable[_T]], whole: bool = False) -> _T:
         def inquire(index: Index) -> Awaitable[_T]:
-            mark, end = index.mark, self._end(index)
-            when = self._time(index, at, "at", end)
+            mark, end = index.mark, self._end(index.mark)
+            when = _time_in_log(mark, at, end)
             # What is shown as 15:37:26Z happened at some time in that second, unless it was simulated.
-            if at and names_whole_second(at) and not mark.standpoint.simulated:
+            if at and names_whole_second(at) and not mark.state.simulated:
                 when = min(_last_known_in_second(mark, when), end)
             _check_known(mark, when)
-            return answer(Inquiry(self._log, index, self._rewind, when))
+            return answer(Inquiry(self._log, index, self._rewind, when, whole))
 
         return await self._answer(inquire)
 
@@ -193,27 +245,45 @@ class Query(Questions):
             self._index_name = None
         self._path = None
 
-    def _liveness(self, index: Index) -> Liveness:
-        mark = index.mark
+    def _liveness(self, mark: Bookmark) -> Liveness:
         broken = bool(mark.gaps) and mark.gaps[-1].until is None
-        if broken or mark.standpoint.simulated or not mark.position:
+        if broken or mark.state.simulated or not mark.position:
             return "ended"
-        return "live" if self._live else "unknown" if may_be_written(self._address or "") else "ended"
+        return "live" if self._live else "unknown" if _may_be_written(self._address or "") else "ended"
 
-    def _end(self, index: Index) -> Millis:
+    def _end(self, mark: Bookmark) -> Millis:
         """An idle cluster writes nothing, so a log that may go on reaches beyond its last entry."""
-        return index.mark.end if self._liveness(index) == "ended" else max(index.mark.end, int(time.time() * SECOND))
+        return mark.end if self._liveness(mark) == "ended" else max(mark.end, int(time.time() * SECOND))
 
-    def _time(self, index: Index, written: str | None, name: str, end: Millis) -> Millis:
-        start = index.mark.start
-        if not index.mark.position:
-            raise BadInput("the log is empty")
-        when = resolve_time(written, start, end, name) if written else end
-        # The range is shown to the second, and what is shown can be asked for.
-        if not start - start % SECOND <= when <= end:
-            span = f"from {format_instant(start)} to {format_instant(end)} ({lasting(end - start)})"
-            raise BadInput(f"{written} is outside the log, which runs {span}", name)
-        return max(when, start)
+
+def _may_be_written(address: str) -> bool:
+    """A stream shows no sign of its writer. A file's writer keeps a write-ahead file, but a crash leaves that too."""
+    with suppress(OSError):
+        return "://" in address or Path(f"{address}-wal").exists()
+    return False
+
+
+def _check_not_empty(mark: Bookmark) -> None:
+    if not mark.position:
+        raise BadInput("the log is empty")
+
+
+def _time_in_log(mark: Bookmark, written: str | None, end: Millis) -> Millis:
+    _check_not_empty(mark)
+    start = mark.start
+    when = resolve_time(written, start, end, "at") if written else end
+    # The range is shown to the second, and what is shown can be asked for.
+    if not start - start % SECOND <= when <= end:
+        span = f"from {format_instant(start)} to {format_instant(end)} ({lasting(end - start)})"
+        raise BadInput(f"{written} is outside the log, which runs {span}", "at")
+    return max(when, start)
+
+
+def _period(since: str | None, until: str | None, start: Millis, end: Millis) -> tuple[Millis | None, Millis | None]:
+    return (
+        resolve_time(since, start, end, "since") if since else None,
+        resolve_time(until, start, end, "until") if until else None,
+    )
 
 
 def _last_known_in_second(mark: Bookmark, when: Millis) -> Millis:
@@ -239,7 +309,7 @@ def _warnings(index: Index) -> list[str]:
         + (f" until {format_instant(gap.until)}" if gap.until is not None else "")
         for gap in index.mark.gaps
     ]
-    if (epoch := index.mark.standpoint.epoch) > 1:
+    if (epoch := index.mark.state.epoch) > 1:
         latest = "".join(f"; {unrecorded(outage)}" for outage in index.mark.outages[-1:])
         found.append(f"history was lost and the cluster was listed anew; this is epoch {epoch}{latest}")
     return found

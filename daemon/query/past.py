@@ -6,7 +6,6 @@ from typing import TypeVar
 import msgspec
 
 from ...adapters.history import HistoryStore, Outage
-from ...events.batch import Group
 from ...events.commands import Admit
 from ...events.history import Fact, FactKind, Life
 from ...events.reasons import Reason
@@ -29,10 +28,15 @@ def during(life: Life) -> range:
 
 
 class Past:
-    def __init__(self, store: HistoryStore, at: Millis, outages: Sequence[Outage]) -> None:
+    def __init__(self, store: HistoryStore, at: Millis, outages: Sequence[Outage], whole: bool = False) -> None:
         self.store = store
         self.at = at
         self._outages = outages
+        self._whole = whole
+
+    def most(self, usual: int) -> int:
+        """Return how many items a list of the answer may have: the usual number, unless all were asked for."""
+        return LAST if self._whole else usual
 
     def outage_hiding(self, life: Life, noticed: Millis | None) -> Outage | None:
         """The outage in which a change happened, if the log has it only from the list that followed."""
@@ -51,7 +55,7 @@ class Past:
         return next((each for each in reversed(self._outages) if life.created < each.until <= end), None)
 
     def facts(self, subject: str, positions: range) -> list[Fact]:
-        return self.store.facts(subject, positions, self.at, MOST_FACTS)
+        return self.store.facts(subject, positions, self.at, self.most(MOST_FACTS))
 
     def latest(self, subject: str, positions: range, kind: FactKind, of: type[_T]) -> tuple[Fact, _T] | None:
         facts = self.store.facts(subject, positions, self.at, 1, kind)
@@ -60,25 +64,6 @@ class Past:
     def group_of(self, pod: Life) -> Life | None:
         groups = [group for group in self.store.named("group", pod.job) if group.seen <= self.at]
         return next((group for group in groups if not has_come(group.gone, pod.seen - 1)), None)
-
-    def fell_below(self, group: Group, quorum: int) -> Millis | None:
-        """When a job that had this many pods on nodes last ceased to."""
-        lives = {life.id for life in self.store.named(Group.kind, group.key) if life.uid == group.uid}
-        changes = []
-        for pod in self.store.pods_of(group.key):
-            if pod.counted_in in lives and pod.bound is not None and pod.bound <= self.at:
-                left = self._ceased_to_count(pod)
-                changes += [(pod.bound, +1)] if left is None else [(pod.bound, +1), (left, -1)]
-        members, fell = 0, None
-        for at, change in sorted(changes):
-            fell = at if members == quorum and change < 0 else fell
-            members += change
-        return fell
-
-    def _ceased_to_count(self, pod: Life) -> Millis | None:
-        """A pod that succeeded is a member until it is gone. One that is still stopping is none already."""
-        ends = (pod.gone,) if pod.outcome == "Succeeded" and pod.evicted is None else (pod.ended, pod.leaving)
-        return next((end for end in (*ends, pod.evicted) if has_come(end, self.at)), None)
 
     def job_subject(self, key: str) -> str:
         groups = self.store.named("group", key)

@@ -1,11 +1,12 @@
 """What can be asked of a log, whether it is open here or behind a daemon's URL."""
 
-from typing import Protocol
+from typing import Protocol, TypedDict, Unpack
 
 from ...events.errors import BadInput
-from .answers import Explanation, Grouping, Idle, JobPage, JobState, LogInfo, QueueTree, Usage
+from .answers import Explanation, Idle, JobPage, JobState, LogInfo, Outcome, QueueTree, Search, Usage
 
 FORMS = "pod/NS/NAME, job/NS/NAME, claim/NS/NAME, queue/NAME or node/NAME"
+GROUPINGS = "queue, namespace, both, model or label:KEY"
 PAGE = 100
 LINE = 10
 
@@ -14,33 +15,60 @@ class NotFound(BadInput):
     """The log knows no such object. The message has the nearest names."""
 
 
+class JobOptions(TypedDict, total=False):
+    """The filters and the page of a list of jobs."""
+
+    search: str
+    queue: str
+    """It includes the queues beneath."""
+    namespace: str
+    state: JobState | None
+    since: str | None
+    until: str | None
+    """A period in which the job existed. With `outcome` it ended then, and with `evicted` it lost pods then."""
+    outcome: Outcome | None
+    evicted: bool
+    offset: int
+    limit: int
+
+
 class Questions(Protocol):
-    """A time is a timestamp, a duration from the log's start, or `-2h` from its end; None is its end.
+    """A time is written as `times.TIME_HELP` says, and None stands for the log's end.
 
     Each method raises `BadInput`, and may raise `LogUnavailable` or `DamagedLog`.
     """
 
-    async def info(self) -> LogInfo: ...
+    async def info(self) -> LogInfo:
+        """Describe the log itself."""
 
-    async def explain(self, subject: str, at: str | None = None, uid: str | None = None) -> Explanation:
-        """The subject has one of the `FORMS`. `uid` picks a namesake."""
+    async def explain(
+        self, subject: str, at: str | None = None, uid: str | None = None, *, node: str = "", whole: bool = False
+    ) -> Explanation:
+        """Say why an object is as it is. The subject has one of the `FORMS`, or is a name that only one object has.
 
-    async def jobs(
-        self,
-        at: str | None = None,
-        *,
-        search: str = "",
-        queue: str = "",
-        namespace: str = "",
-        state: JobState | None = None,
-        offset: int = 0,
-        limit: int = PAGE,
-    ) -> JobPage:
-        """Waiting jobs, the oldest first; then running, finished and deleted ones, the newest first."""
+        `uid` picks a namesake. With `node`, the answer says whether a waiting pod or job fits that node.
+        With `whole`, no list is cut short.
+        """
+
+    async def search(self, text: str, at: str | None = None) -> Search:
+        """Find the objects whose names contain the text, which may begin with a kind, as in `pvc/scratch`."""
+
+    async def jobs(self, at: str | None = None, **options: Unpack[JobOptions]) -> JobPage:
+        """List waiting jobs, the longest waiting first, and then running, finished and deleted ones, newest first."""
 
     async def queues(self, at: str | None = None, *, line: int = LINE) -> QueueTree:
-        """With the first `line` waiting jobs of each."""
+        """List the queues, each with its first `line` waiting jobs."""
 
-    async def idle(self, at: str | None = None) -> Idle: ...
+    async def idle(self, at: str | None = None) -> Idle:
+        """Divide the idle capacity by cause."""
 
-    async def usage(self, since: str | None = None, until: str | None = None, *, by: Grouping = "both") -> Usage: ...
+    async def usage(
+        self,
+        since: str | None = None,
+        until: str | None = None,
+        *,
+        by: str = "both",
+        queue: str = "",
+        namespace: str = "",
+    ) -> Usage:
+        """Add up resource-hours by one or more of the `GROUPINGS`, for the part of the period that is on record."""

@@ -17,19 +17,21 @@ from .answers import JobRow, QueueRow, QueueTree, Share
 from .figures import instant, numbers
 from .job_rows import job_row
 from .scene import Scene, state_of, wanted_by
+from .shares import borrowed_by, capacity, shared_gpus, standing_of
 
 
 class QueueRows:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._session = scene.session
+        self._shared_gpus = shared_gpus(scene.session)
 
     def tree(self, line: int) -> QueueTree:
         tops = [queue for queue in self._session.ledger.queues.values() if queue.parent is None]
         # Without a hierarchy the root is a queue like any other, which nobody uses.
         shown = [q for q in tops if q.name and (q.name != ROOT_QUEUE or q.children or q.load.jobs)]
         rows = [self.row(queue, line) for top in shown for queue in beneath(top)]
-        total = numbers(self._scene.cache.nodes.total)
+        total = numbers(capacity(self._scene.cache))
         return QueueTree(at=instant(self._scene.at), total=total, queues=rows)
 
     def lineage(self, name: str, line: int = 0) -> list[QueueRow]:
@@ -38,7 +40,8 @@ class QueueRows:
 
     def row(self, queue: QueueState, line: int) -> QueueRow:
         spec, (states, wanted) = queue.spec, self._tallies
-        standing = next((plugin.standing(queue) for plugin in self._session.tiers.entitlements), None)
+        standing = standing_of(self._session, queue)
+        used = queue.allocated | self._shared_gpus.get(queue.name, {})
         named = PODS in (*spec.capability, *spec.deserved, *spec.guarantee)
         return QueueRow(
             subject=f"queue/{queue.name}",
@@ -52,13 +55,16 @@ class QueueRows:
             reclaimable=spec.reclaimable,
             guarantee=numbers(listed(spec.guarantee), pods=named),
             deserved=numbers(standing.deserved if standing else {}, pods=named),
-            used=numbers(queue.allocated, pods=named),
+            used=numbers(used, pods=named),
+            borrowed=numbers(borrowed_by(queue, used, standing), pods=named),
             promised=numbers(queue.promised, pods=named),
             wanted=numbers(wanted.get(queue.name, {}), pods=named),
             limit=numbers(standing.ceiling if standing else {}, pods=named),
             share=self._share(queue, standing) if standing else None,
+            shares={r: queue.allocated.get(r, 0) / n for r, n in standing.divisor.items() if n} if standing else {},
             running=states[queue.name, "running"],
             waiting=states[queue.name, "waiting"],
+            waiting_pods=states[queue.name, "pending pods"],
             line=self._line(queue, line),
         )
 
@@ -69,7 +75,9 @@ class QueueRows:
         for record in self._scene.cache.jobs.values():
             state = state_of(record)
             for queue in self._session.ledger.queues[record.queue].lineage:
-                states[queue.name, state] += 1
+                states[queue.name, "running"] += state == "running"
+                states[queue.name, "waiting"] += state == "waiting" or record.waits
+                states[queue.name, "pending pods"] += len(record.pending)
                 if record.waits:
                     accumulate(wanted.setdefault(queue.name, {}), wanted_by(record))
         return states, wanted
@@ -83,8 +91,8 @@ class QueueRows:
     def _share(self, queue: QueueState, standing: Standing) -> Share:
         value, resource = float(standing.share), standing.resource
         if not resource:
-            why = "it deserves nothing, so it counts as full" if value else "it asks for nothing"
-            return Share(value=value, resource="", numerator=0, divisor=0, text=f"{value:.2f}, as {why}")
+            why = "it deserves nothing" if value else "it asks for nothing"
+            return Share(value=0, resource="", numerator=0, divisor=0, text=f"none, as {why}")
         used, divisor = queue.allocated.get(resource, 0), standing.divisor[resource]
         division = f"{format_amount(resource, used)} {resource} used / {format_amount(resource, divisor)}"
         return Share(

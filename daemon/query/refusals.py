@@ -1,5 +1,6 @@
 """Nodes, grouped by why they refuse a pod."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..scheduler.session import Session
 from .answers import NodeGroup
 from .figures import scarce_first
 
-_EXAMPLES = 5
+_MOST_VARIANTS = 3
 
 
 class Refused(NamedTuple):
@@ -21,43 +22,62 @@ class Refused(NamedTuple):
     """The nodes that refuse only because of other pods."""
     scarce: str
     """The resource that most of those lack, if any."""
+    nearest: NodeGroup | None
+    """The group with the nearest miss among the nodes that the pod may use, if there is such a node."""
 
 
 def refused(session: Session, task: Task) -> Refused:
+    """Count each node under its first refusal of the task. Each group lists all its nodes."""
     room, table = session.room, session.room.table
+    large_enough = room.fits(task.pod.shape, table.allocatable)
     left, crowded = room.everywhere(), ~room.everywhere()
-    groups: dict[str, NodeGroup] = {}
+    members: dict[str, list[tuple[Refusal, Mask]]] = {}
     for refusal in session.nodes.refusals(task):
         nodes = left & refusal.nodes
-        if not nodes.any():
-            continue
-        left &= ~nodes
-        if refusal.eviction_helps:
-            crowded |= nodes
-        if refusal.why in groups:
-            groups[refusal.why].count += int(nodes.sum())
-        else:
-            groups[refusal.why] = _group(session, task, refusal, nodes)
-    ordered = sorted(groups.values(), key=lambda group: (-group.count, group.why))
+        if nodes.any():
+            left &= ~nodes
+            crowded |= nodes & refusal.eviction_helps
+            members.setdefault(refusal.why, []).append((refusal, nodes))
+    ordered = sorted((_group(session, task, some, large_enough) for some in members.values()), key=_largest_first)
+    # Lasting refusals come first, so a node that is only crowded is one that the pod may use.
+    misses = [group for group in ordered if crowded[table.rows[group.examples[0]]]]
+    nearest = max(misses, key=lambda group: bool(large_enough[table.rows[group.examples[0]]]), default=None)
     if left.any():
-        names = [table.names[row] for row in left.nonzero()[0][:_EXAMPLES]]
-        ordered.append(NodeGroup(why="would take it", count=int(left.sum()), refuses=False, examples=names))
-    crowded &= room.fits(task.pod.shape, table.allocatable)
+        names = [table.names[row] for row in left.nonzero()[0]]
+        ordered.append(NodeGroup(why="would take it", count=len(names), refuses=False, examples=names))
+    crowded &= large_enough
     lacking = {
         resource: np.count_nonzero(crowded & (room.future[table.line(resource)] < amount))
         for resource, amount in sorted(task.pod.shape.footprint.items(), key=lambda i: scarce_first(i[0]))
     }
     scarce = max(lacking, key=lambda resource: lacking[resource])
-    return Refused(task, ordered, crowded, scarce if lacking[scarce] else "")
+    return Refused(task, ordered, crowded, scarce if lacking[scarce] else "", nearest)
 
 
-def _group(session: Session, task: Task, refusal: Refusal, nodes: Mask) -> NodeGroup:
-    room, rows = session.room, nodes.nonzero()[0]
-    if (resource := refusal.why.removeprefix("too few ")) in task.pod.shape.footprint:
-        rows = rows[np.argsort(-room.future[room.table.line(resource), rows], kind="stable")]
-    return NodeGroup(
-        why=refusal.why,
-        count=len(rows),
-        examples=[room.table.names[row] for row in rows[:_EXAMPLES]],
-        numbers=refusal.numbers(int(rows[0])) if refusal.numbers else "",
-    )
+def _largest_first(group: NodeGroup) -> tuple[int, str]:
+    return -group.count, group.why
+
+
+def _group(session: Session, task: Task, members: list[tuple[Refusal, Mask]], large_enough: Mask) -> NodeGroup:
+    room, why = session.room, members[0][0].why
+    refusals = {int(row): refusal for refusal, nodes in members for row in nodes.nonzero()[0]}
+    resource = why.removeprefix("too few ")
+    free = room.future[room.table.line(resource)] if resource in task.pod.shape.footprint else None
+    rows = sorted(refusals, key=lambda row: (not large_enough[row], 0 if free is None else -free[row], row))
+    group = NodeGroup(why=why, count=len(rows), examples=[room.table.names[row] for row in rows])
+    described = rows[:1] if members[0][0].eviction_helps else rows
+    variants = Counter(numbers(row) for row in described if (numbers := refusals[row].numbers))
+    if len(variants) > _MOST_VARIANTS or (variants and variants.total() < len(rows)):
+        group.numbers, group.nearest = next(iter(variants)), group.examples[0]
+    elif len(variants) > 1:
+        group.numbers = "; ".join(_of_count(count, words) for words, count in variants.most_common())
+    else:
+        group.numbers = next(iter(variants), "")
+    return group
+
+
+def _of_count(count: int, words: str) -> str:
+    """Turn what is said of one node, such as `has pool=gpu`, into what is said of so many."""
+    if words.startswith("has "):
+        return f"{count:,} {words if count == 1 else words.replace('has', 'have', 1)}"
+    return f"{count:,} with {words}"

@@ -2,15 +2,15 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import TypeVar
+from typing import Any, TypeVar, Unpack
 
 import aiohttp
 import msgspec
 
 from ...adapters.logs import redact
 from ...events.errors import BadInput
-from .answers import Explanation, Grouping, Idle, JobPage, JobState, LogInfo, QueueTree, Usage
-from .questions import LINE, PAGE, NotFound, Questions
+from .answers import Explanation, Idle, JobPage, LogInfo, QueueTree, Search, Usage
+from .questions import LINE, PAGE, JobOptions, NotFound, Questions
 
 _T = TypeVar("_T")
 _PATIENCE = aiohttp.ClientTimeout(total=120, connect=10)
@@ -39,21 +39,17 @@ class Remote(Questions):
     async def info(self) -> LogInfo:
         return await self._get("log", LogInfo)
 
-    async def explain(self, subject: str, at: str | None = None, uid: str | None = None) -> Explanation:
-        return await self._get("explain", Explanation, subject=subject, at=at, uid=uid)
+    async def explain(
+        self, subject: str, at: str | None = None, uid: str | None = None, *, node: str = "", whole: bool = False
+    ) -> Explanation:
+        return await self._get("explain", Explanation, subject=subject, at=at, uid=uid, node=node, all=whole)
 
-    async def jobs(
-        self,
-        at: str | None = None,
-        *,
-        search: str = "",
-        queue: str = "",
-        namespace: str = "",
-        state: JobState | None = None,
-        offset: int = 0,
-        limit: int = PAGE,
-    ) -> JobPage:
-        filters = {"search": search, "queue": queue, "namespace": namespace, "state": state}
+    async def search(self, text: str, at: str | None = None) -> Search:
+        return await self._get("search", Search, text=text, at=at)
+
+    async def jobs(self, at: str | None = None, **options: Unpack[JobOptions]) -> JobPage:
+        offset, limit = options.pop("offset", 0), options.pop("limit", PAGE)
+        filters: dict[str, Any] = dict(options)
         page = await self._get("jobs", JobPage, at=at, offset=offset, limit=min(limit, _MOST_ROWS), **filters)
         while 0 < len(page.jobs) < min(limit, page.total - offset):
             rest = {"offset": offset + len(page.jobs), "limit": min(limit - len(page.jobs), _MOST_ROWS)}
@@ -69,11 +65,21 @@ class Remote(Questions):
     async def idle(self, at: str | None = None) -> Idle:
         return await self._get("idle", Idle, at=at)
 
-    async def usage(self, since: str | None = None, until: str | None = None, *, by: Grouping = "both") -> Usage:
-        return await self._get("usage", Usage, since=since, until=until, by=by)
+    async def usage(
+        self,
+        since: str | None = None,
+        until: str | None = None,
+        *,
+        by: str = "both",
+        queue: str = "",
+        namespace: str = "",
+    ) -> Usage:
+        return await self._get("usage", Usage, since=since, until=until, by=by, queue=queue, namespace=namespace)
 
     async def _get(self, route: str, answer: type[_T], **given: str | int | None) -> _T:
-        parameters = {name: str(value) for name, value in given.items() if value not in (None, "")}
+        # What is left at its default is not sent, so that an older daemon still answers.
+        sent = {name: value for name, value in given.items() if value not in (None, "") and value is not False}
+        parameters = {name: "true" if value is True else str(value) for name, value in sent.items()}
         url, place = f"{self._url}/api/v1/{route}", redact(self._url)
         try:
             async with self._session.get(url, params=parameters, allow_redirects=False) as response:

@@ -1,14 +1,15 @@
 """The scheduler cache as it stood at any point of the log."""
 
 from bisect import bisect_right
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from ...adapters.history import Bookmark
 from ...events.encoding import Head
 from ...events.errors import BadInput
-from ...events.events import SNAPSHOT, Entry
+from ...events.events import CONFIG, SNAPSHOT, Entry
 from ...events.log import EventLog
-from ...events.time import Millis
+from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
 from ..config import load_plugins
 from ..journal import opening_state
@@ -35,7 +36,7 @@ class Rewind:
         self._cursors.clear()
 
     async def to(self, mark: Bookmark, at: Millis, before: int | None = None) -> Cache:
-        """After all entries up to this time; with `before`, only those that end below this position."""
+        """Return the cache after all entries up to this time. With `before`, stop below that position."""
         last = mark.position if before is None else min(before - 1, mark.position)
         usable = bisect_right(mark.snapshots, False, key=lambda each: each[0] > last or each[1] > at)
         start = mark.snapshots[usable - 1][0] if usable else 1
@@ -48,9 +49,27 @@ class Rewind:
             cursor.head = read.head
         furthest = sorted(self._cursors, key=lambda each: each.head.position)[-1:]
         self._cursors = [*furthest, cursor]
-        if missing := load_plugins(cursor.cache.policy):
-            raise BadInput(f"the log was recorded with plugins that are not installed: {', '.join(missing)}")
-        return cursor.cache
+        return _with_plugins(cursor.cache)
+
+    async def each_second(self, mark: Bookmark, since: Millis) -> AsyncIterator[tuple[Cache, Millis]]:
+        """Yield the cache as it stood at `since`, and at the end of each later second that has an entry.
+
+        The time that comes with it is the start of that second. Damaged stretches of the log are skipped.
+        """
+        for start in (since, *(gap.until for gap in mark.gaps if gap.until is not None and gap.until > since)):
+            await self.to(mark, start)
+            cursor, second = self._cursors.pop(), start - start % SECOND
+            last = min([mark.position, *(g.position - 1 for g in mark.gaps if g.position > cursor.head.position)])
+            async for read in read_after(self._log, cursor.head, last):
+                if read.entry.at >= second + SECOND:
+                    yield cursor.cache, second
+                    second = read.entry.at - read.entry.at % SECOND
+                cursor.cache.apply(read.entry)
+                cursor.head = read.head
+                if read.entry.kind == CONFIG:
+                    _with_plugins(cursor.cache)
+            yield cursor.cache, second
+            self._cursors.append(cursor)
 
     def _take_cursor(self, start: int, at: Millis, last: int) -> _Cursor | None:
         """The nearest one that has not passed the goal. It is taken out, in case reading fails half way."""
@@ -65,6 +84,12 @@ class Rewind:
         async for read in read_after(self._log, Head(start - 1), last, opening=True):
             return _Cursor(_first_state(read.entry, start), read.head)
         return _Cursor(Cache(), Head())
+
+
+def _with_plugins(cache: Cache) -> Cache:
+    if missing := load_plugins(cache.policy):
+        raise BadInput(f"the log was recorded with plugins that are not installed: {', '.join(missing)}")
+    return cache
 
 
 def _first_state(entry: Entry, start: int) -> Cache:

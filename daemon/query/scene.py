@@ -3,6 +3,8 @@
 from functools import cached_property
 
 from ...events.batch import Group
+from ...events.cluster import Node
+from ...events.history import Life
 from ...events.reasons import Reason
 from ...events.resources import Amounts
 from ...events.time import Millis
@@ -14,6 +16,7 @@ from ...projections.tasks import State, Task
 from ..scheduler.decide import open_session
 from ..scheduler.session import Session
 from .answers import JobState
+from .attempts import JobHistory
 from .past import Past
 from .rehearsal import Rehearsal
 
@@ -23,10 +26,11 @@ class Scene:
         self.cache = cache
         self.past = past
         self.at = past.at
+        self._histories: dict[str, JobHistory] = {}
 
     @cached_property
     def session(self) -> Session:
-        """Opened, and never run."""
+        """A session that is opened and never run, so that it shows the cluster as it stood."""
         return open_session(self.cache, self.at)
 
     @cached_property
@@ -41,25 +45,52 @@ class Scene:
     def describe(self, reason: Reason) -> str:
         return reason_in_words(reason, lambda key: self.subject(key).partition("/")[2])
 
+    @cached_property
+    def _groups(self) -> dict[str, list[Life]]:
+        found: dict[str, list[Life]] = {}
+        for life in self.past.store.groups_named(self.cache.jobs):
+            found.setdefault(life.key, []).append(life)
+        return found
+
+    def groups_of(self, record: JobRecord) -> list[Life]:
+        """Return the history's lives of a job's group, the present one last. A restarted job has several."""
+        lives = self._groups.get(record.key, [])
+        own = next((life for life in reversed(lives) if record.group and life.uid == record.group.uid), None)
+        return [life for life in lives if life is own or (own.recurs and life.id < own.id)] if own else []
+
+    def history(self, record: JobRecord) -> JobHistory | None:
+        """Return a job's history, or None for a pod that has no group."""
+        if record.key not in self._histories and (groups := self.groups_of(record)):
+            self._histories[record.key] = JobHistory(self.past, groups[-1])
+        return self._histories.get(record.key)
+
+    def created(self, record: JobRecord) -> Millis:
+        """Return when a job was submitted, which a restart does not change."""
+        groups = self.groups_of(record)
+        return groups[0].created if groups else created_at(record)
+
     def started(self, record: JobRecord) -> Millis | None:
-        """When its first pod got a node, though that pod may be gone."""
-        lives = self.past.store.named(Group.kind, record.key) if record.group else []
-        bound = [life.bound for life in lives if record.group and life.uid == record.group.uid]
-        bound += (task.pod.scheduled for task in record.tasks.values() if not lives)
+        """Return when a job's first pod got a node, though that pod may be gone."""
+        bound = [life.bound for life in self.groups_of(record)] or [t.pod.scheduled for t in record.tasks.values()]
         return min((each for each in bound if each is not None and each <= self.at), default=None)
 
     def waiting_since(self, record: JobRecord) -> Millis:
-        """Its creation or, for a job that has run, the end of the pod that took it below its minimum.
+        """Return when a job was submitted or, if it has run, when it last fell below its minimum.
 
         The further pods of a job that runs wait from their own creation.
         """
         if self.started(record) is None:
-            return created_at(record)
-        if record.group and state_of(record) == "waiting":
-            fell = self.past.fell_below(record.group, record.quorum)
-            if fell is not None:
-                return fell
+            return self.created(record)
+        history = self.history(record) if state_of(record) == "waiting" else None
+        if history and history.waiting_since is not None:
+            return history.waiting_since
         return min((task.pod.created for task in record.pending.values()), default=created_at(record))
+
+    def unready_nodes(self, record: JobRecord) -> list[str]:
+        """Return the nodes that hold pods of this job and are not ready."""
+        nodes = self.cache.of(Node)
+        names = {task.node for task in record.tasks.values() if task.node and not task.pod.finished}
+        return sorted(name for name in names if name in nodes and not nodes[name].ready)
 
     def sample(self, record: JobRecord) -> Task:
         """The pod that a waiting job would place first, or a stand-in while it has none."""

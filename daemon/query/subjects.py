@@ -9,8 +9,9 @@ from ...events.errors import BadInput
 from ...events.history import Life
 from ...events.time import SECOND, Millis, format_instant
 from ...projections.history.rows import subject_of
+from .answers import Match
 from .figures import has_come
-from .past import ALWAYS
+from .past import ALWAYS, Past
 from .questions import FORMS, NotFound
 
 _SPELLINGS = {
@@ -23,6 +24,7 @@ _SPELLINGS = {
 _KINDS = {word + plural: kind for kind, words in _SPELLINGS.items() for word in words for plural in ("", "s")}
 _CLUSTER_WIDE = ("queue", "node")
 _NEIGHBOURS = 300
+_MOST_MATCHES = 20
 
 
 class Found(NamedTuple):
@@ -30,13 +32,47 @@ class Found(NamedTuple):
     namesakes: list[Life]
 
 
-def parse_subject(subject: str) -> tuple[str, str]:
-    """The kind and the key. Without a namespace it is `default`."""
-    word, _, key = storable(subject).partition("/")
-    kind, parts = _KINDS.get(word.lower()), key.split("/")
-    if kind is None or not all(parts) or len(parts) > (1 if kind in _CLUSTER_WIDE else 2):
+def resolve_subject(past: Past, subject: str) -> tuple[str, str]:
+    """Return the kind and the key that are meant. Raises `BadInput` if that is none, or more than one.
+
+    The kind or the namespace may be left out where the rest is unique. The namespace `default` is tried first.
+    """
+    kind, key = _split(storable(subject))
+    parts = key.split("/")
+    if not all(parts) or len(parts) > (1 if kind in _CLUSTER_WIDE else 2):
         raise BadInput(f"{subject!r} names no object; write {FORMS}")
-    return kind, key if kind in _CLUSTER_WIDE or len(parts) == 2 else f"default/{key}"
+    if kind in _CLUSTER_WIDE or (kind and len(parts) == 2):
+        return kind, key
+    if kind and _lives_called(past.store, kind, f"default/{key}"):
+        return kind, f"default/{key}"
+    meant = [match.subject for match in search(past, subject) if match.exact]
+    if len(meant) > 1:
+        raise BadInput(f"{subject!r} could be {' or '.join(meant[:5])}; write which")
+    if not meant and not kind:
+        raise BadInput(f"{subject!r} names no object; write {FORMS}")
+    return _split(meant[0]) if meant else (kind, f"default/{key}")
+
+
+def search(past: Past, text: str) -> list[Match]:
+    """Return the objects whose names contain the text: those that it names exactly first, and jobs before pods."""
+    kind, name = _split(storable(text).strip().lower())
+    matches = [
+        Match(subject=f"{word}/{key}", kind=word, exact=f"/{key}".lower().endswith(f"/{name}"))
+        for each in ([kind] if kind else ("group", "queue", "node", "claim", "pod"))
+        for word in _SPELLINGS[each][:1]
+        for key in past.store.search(each, name, past.at, _MOST_MATCHES)
+    ]
+    return sorted(matches, key=lambda match: not match.exact)[:_MOST_MATCHES]
+
+
+def _split(subject: str) -> tuple[str, str]:
+    """Return the kind that the text begins with, or an empty one, and the rest."""
+    word, slash, key = subject.partition("/")
+    return (_KINDS[word.lower()], key) if slash and word.lower() in _KINDS else ("", subject)
+
+
+def _lives_called(store: HistoryStore, kind: str, key: str) -> list[Life]:
+    return _jobs_called(store, key) if kind == "group" else store.named(kind, key)
 
 
 def storable(text: str) -> str:
@@ -45,14 +81,16 @@ def storable(text: str) -> str:
 
 
 def find(store: HistoryStore, kind: str, key: str, at: Millis, uid: str | None) -> Found:
-    """The object that had the name then, or else the last that had it before."""
+    """Return the object that had the name then, or else the last that had it before."""
     word = _SPELLINGS[kind][0]
-    lives = _jobs_called(store, key) if kind == "group" else store.named(kind, key)
+    lives = _lives_called(store, kind, key)
     if not lives and (unreadable := store.facts(subject_of(kind, key), ALWAYS, at, 1, "changed")):
         raise NotFound(f"{word} {key} is not scheduled, as it {unreadable[0].detail}")
     if not lives:
         raise NotFound(f"the log has no {word} {key}{_nearest(store, kind, key)}")
-    meant = [life for life in lives if not uid or life.uid == uid]
+    # Each UID of a restarted job stands for the job.
+    restarted = {life.key for life in lives if life.recurs and life.uid == uid}
+    meant = [life for life in lives if not uid or life.uid == uid or life.key in restarted]
     if not meant:
         uids = ", ".join(life.uid for life in lives[-5:])
         raise NotFound(f"no {word} {key} has the UID {uid}; the latest have {uids}")
@@ -61,7 +99,7 @@ def find(store: HistoryStore, kind: str, key: str, at: Millis, uid: str | None) 
         asked, first = map(_exactly, (at, meant[0].seen))
         raise NotFound(f"{word} {key} did not exist at {asked}; it appears at {first}")
     life = max(earlier, key=lambda each: (not has_come(each.gone, at), each.id))
-    return Found(life, [each for each in lives if each is not life])
+    return Found(life, [each for each in lives if each is not life and not (life.recurs and each.key == life.key)])
 
 
 def _exactly(at: Millis) -> str:

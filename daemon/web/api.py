@@ -15,6 +15,8 @@ PREFIX = "/api/v1/"
 
 _LARGEST = {"offset": 10**9, "limit": 1000, "line": 1000}
 """The parameters that are numbers."""
+_SWITCHES = {"all": "whole", "evicted": "evicted"}
+"""The parameters that are true or false, each with the name that its question has for it."""
 _LONGEST_TEXT = 1024
 _HEADERS = {"Cache-Control": "no-store"}
 _HEADERS_BY_STATUS = {
@@ -40,11 +42,15 @@ class _Route(NamedTuple):
 
 _ROUTES = {
     "log": _Route("info"),
-    "explain": _Route("explain", ("subject", "at", "uid"), required=("subject",)),
-    "jobs": _Route("jobs", ("at", "search", "queue", "namespace", "state", "offset", "limit")),
+    "explain": _Route("explain", ("subject", "at", "uid", "node", "all"), required=("subject",)),
+    "search": _Route("search", ("text", "at"), required=("text",)),
+    "jobs": _Route(
+        "jobs",
+        ("at", "search", "queue", "namespace", "state", "since", "until", "outcome", "evicted", "offset", "limit"),
+    ),
     "queues": _Route("queues", ("at", "line")),
     "idle": _Route("idle", ("at",)),
-    "usage": _Route("usage", ("since", "until", "by")),
+    "usage": _Route("usage", ("since", "until", "by", "queue", "namespace")),
 }
 
 
@@ -86,7 +92,7 @@ def _question(route: _Route, request: web.Request) -> Question:
         if name not in route.parameters:
             hint = suggest(name, route.parameters) or f"; it takes {', '.join(route.parameters) or 'none'}"
             raise BadInput(f"no parameter {name!r}{hint}", request.path)
-    arguments = {name: _value(name, text) for name, text in request.query.items() if text}
+    arguments = {_SWITCHES.get(name, name): _value(name, text) for name, text in request.query.items() if text}
     for name in route.required:
         if name not in arguments:
             raise BadInput("this parameter is needed", name)
@@ -96,6 +102,10 @@ def _question(route: _Route, request: web.Request) -> Question:
 def _value(name: str, text: str) -> str | int:
     if len(text) > _LONGEST_TEXT:
         raise BadInput(f"it is longer than {_LONGEST_TEXT} characters", name)
+    if name in _SWITCHES:
+        if text not in ("true", "false"):
+            raise BadInput(f"{text!r} is not true or false", name)
+        return text == "true"
     if name not in _LARGEST:
         return text.encode(errors="replace").decode()
     if not (text.isascii() and text.isdigit() and int(text) <= _LARGEST[name]):

@@ -3,7 +3,7 @@
 from ...events.batch import Group
 from ...events.commands import Admit, Bind, BindVolumes, Command, Evict
 from ...events.events import Answered
-from ...events.history import FactKind, Life, Standpoint
+from ...events.history import FactKind, FoldState, Life
 from ...events.marks import Marks
 from ...events.pods import Pod
 from ..jobs import LONE
@@ -13,8 +13,8 @@ from .words import room_state
 
 
 class Decisions:
-    def __init__(self, standpoint: Standpoint, rows: Rows, lives: Lives) -> None:
-        self._point, self._rows, self._lives = standpoint, rows, lives
+    def __init__(self, state: FoldState, rows: Rows, lives: Lives) -> None:
+        self._state, self._rows, self._lives = state, rows, lives
 
     def see_command(self, command: Command) -> None:
         if isinstance(command, Admit):
@@ -22,7 +22,7 @@ class Decisions:
             unusual = [f"queue/{job.queue}"] if job and command.how not in ("vote", "unchecked") else []
             self._tell("admitted", command, f"job/{command.job}", *unusual)
             return
-        pod, shadow = self._lives.by_uid.get(command.uid), self._point.shadow
+        pod, shadow = self._lives.by_uid.get(command.uid), self._state.shadow
         if pod is None:
             return
         self._rows.save(pod)
@@ -41,7 +41,7 @@ class Decisions:
 
     def _place(self, pod: Life, command: Bind | BindVolumes) -> None:
         # A pod that held its node got it in the session that made the hold.
-        if isinstance(command, BindVolumes) or not pod.placed_by_session or self._point.shadow:
+        if isinstance(command, BindVolumes) or not pod.placed_by_session or self._state.shadow:
             pod.placed_by_session = self._rows.position
         if job := self._lives.by_key[Group.kind].get(pod.job):
             job.last_told = job.room = ""
@@ -49,7 +49,7 @@ class Decisions:
         subjects = [f"pod/{pod.key}", *([f"job/{pod.job}"] if pod.job else [])]
         if isinstance(command, BindVolumes):
             self._tell("held", command, *subjects, *(f"claim/{v.claim.key}" for v in command.volumes))
-        elif self._point.shadow:
+        elif self._state.shadow:
             self._tell("bound", command, *subjects)
 
     def see_refusal(self, answer: Answered) -> None:
@@ -84,4 +84,4 @@ class Decisions:
     def _tell(self, kind: FactKind, command: Command, *subjects: str) -> None:
         detail = as_json(command)
         for subject in subjects:
-            self._rows.note(subject, kind, detail, self._point.shadow)
+            self._rows.note(subject, kind, detail, self._state.shadow)

@@ -5,34 +5,42 @@ from functools import lru_cache
 
 import msgspec
 
+from ...events.annotations import CARD_REGISTER, CARDS_ASSIGNED
 from ...events.base import Object, Owner
 from ...events.batch import Group, Queue
+from ...events.cards import Card, Slice, parse_register, parse_slices
 from ...events.cluster import Node
-from ...events.history import Life, Standpoint
+from ...events.history import FoldState, Life
 from ...events.pods import Pod
 from ...events.resources import Resources
 from ...events.storage import Claim
-from ..usage import Loans
+from ...events.time import MINUTE
+from ..usage import UNKNOWN_MODEL, gpus_in, model_of, slice_amounts
 from .rows import Rows, as_json, subject_of
 from .words import claim_state, job_name, node_state, queue_state
 
+AFTERMATH = 2 * MINUTE
+"""How long controllers may take to delete pods after their job has ended, or has lost a pod or a node."""
 _KINDS = (Pod.kind, Group.kind, Claim.kind, Queue.kind, Node.kind)
 
 
 @lru_cache(maxsize=4096)
 def amounts_in(content: str) -> Resources:
+    """Decode a life's `content`. The result is shared, and must not be changed."""
     return msgspec.json.decode(content or "{}", type=Resources)
 
 
 class Lives:
-    """Those that go on."""
+    """Follows the objects that exist, and saves a row for each one that changes."""
 
-    def __init__(self, standpoint: Standpoint, rows: Rows, loans: Loans, living: Iterable[Life]) -> None:
-        self._point, self._rows, self._loans = standpoint, rows, loans
+    def __init__(self, state: FoldState, rows: Rows, living: Iterable[Life]) -> None:
+        self._state, self._rows = state, rows
         self.by_key: dict[str, dict[str, Life]] = {kind: {} for kind in _KINDS}
         self.by_uid: dict[str, Life] = {}
-        self._orphans: dict[str, dict[int, Life]] = {}
+        self._before_group: dict[str, dict[int, Life]] = {}
         """Pods on nodes, by the group that is yet to be seen."""
+        self._before_node: dict[str, list[tuple[Life, Pod]]] = {}
+        """Pods with GPUs, by the node that is yet to be seen."""
         self._running: dict[int, Life] = {}
         """Groups with pods on nodes. The log may show a group's deletion before the end of its last pod."""
         self._requests: dict[str, str] = {}
@@ -40,7 +48,7 @@ class Lives:
             self._resume(life)
 
     def forget_shapes(self) -> None:
-        """Keeps a memo from growing with the log."""
+        """Empty a memo that would otherwise grow with the log."""
         self._requests.clear()
 
     def see(self, new: Object) -> None:
@@ -49,8 +57,8 @@ class Lives:
             return
         life = self.by_uid.get(new.uid) or self._begin(new, lives)
         # Of a life that is new, or was not seen since history was lost, the log has missed the earlier changes.
-        missed = life.seen == self._rows.at or life.era != self._point.era
-        life.era = self._point.era
+        missed = life.seen == self._rows.at or life.era != self._state.era
+        life.era = self._state.era
         self._rows.save(life)
         if type(new) is Pod:
             self._see_pod(life, new, missed)
@@ -60,22 +68,17 @@ class Lives:
             self._restate(life, claim_state(new))
             life.bound = self._rows.at if new.bound and life.bound is None else life.bound
         elif type(new) is Node:
-            self._restate(life, node_state(new))
-            if (content := as_json(new.allocatable)) != life.content:
-                self._loans.count_node(amounts_in(life.content), -1)
-                self._loans.count_node(new.allocatable, +1)
-                life.content = content
+            self._see_node(life, new)
         elif type(new) is Queue:
             self._restate(life, queue_state(new))
-            life.content = as_json(new)
-            self._loans.see_queue(new)
+            life.queue = new.parent
 
     def _begin(self, new: Object, lives: dict[str, Life]) -> Life:
-        point, key = self._point, new.key
+        state, key = self._state, new.key
         if namesake := lives.get(key):
-            self.bury(namesake)
-        point.lives += 1
-        life = Life(point.lives, new.kind, key, new.uid, new.created, self._rows.at, self._rows.position, point.era)
+            self.delete(namesake)
+        state.lives += 1
+        life = Life(state.lives, new.kind, key, new.uid, new.created, self._rows.at, self._rows.position, state.era)
         lives[key] = self.by_uid[new.uid] = life
         return life
 
@@ -86,13 +89,7 @@ class Lives:
             return
         self.by_key[life.kind][life.key] = self.by_uid[life.uid] = life
         if life.kind == Pod.kind and life.node and life.ended is None:
-            self._charge(life, +1)
-        elif life.kind == Group.kind:
-            self._loans.count_job(life.queue, +1)
-        elif life.kind == Node.kind:
-            self._loans.count_node(amounts_in(life.content), +1)
-        elif life.kind == Queue.kind:
-            self._loans.see_queue(msgspec.json.decode(life.content, type=Queue))
+            self._await_group(life)
 
     def _see_pod(self, life: Life, pod: Pod, missed: bool) -> None:
         at = self._rows.at
@@ -100,25 +97,53 @@ class Lives:
             _set_owner(life, pod.namespace, pod.owner)
         if not life.job and pod.group:
             self._join(life, pod)
+        if not life.node:
+            life.content = self._requests_of(pod)
         if pod.node and not life.node:
             life.node = pod.node
             life.bound = pod.scheduled if missed and pod.scheduled is not None else at
-            life.content = self._requests_of(pod)
-            point = self._point
-            if not point.has_groups and pod.shape.scheduler in point.scheduler_names:
-                life.queue = point.default_queue
+            life.labels = as_json(pod.labels)
+            self._note_gpus(life, pod)
+            state = self._state
+            if not state.has_groups and pod.shape.scheduler in state.scheduler_names:
+                life.queue = state.default_queue
             self._occupy(life)
+        if pod.terminating and life.leaving is None:
+            life.leaving = at
         if pod.phase != "Pending":
             if pod.finished:
                 self._end(life, pod.phase)
             elif life.started is None:
                 life.started = at
-        if pod.terminating and life.leaving is None:
-            life.leaving = at
 
     def _requests_of(self, pod: Pod) -> str:
         shape = pod.shape
         return self._requests.get(shape.key) or self._requests.setdefault(shape.key, as_json(shape.requests))
+
+    def _note_gpus(self, life: Life, pod: Pod) -> None:
+        """Record the model of a bound pod's GPUs, and its part of any shared ones."""
+        assigned = pod.annotations.get(CARDS_ASSIGNED, "")
+        if not assigned and not gpus_in(pod.shape.requests):
+            return
+        node = self.by_key[Node.kind].get(pod.node)
+        if node is None:
+            life.model = UNKNOWN_MODEL
+            self._before_node.setdefault(pod.node, []).append((life, pod))
+            return
+        life.model = node.model or UNKNOWN_MODEL
+        if assigned:
+            slices, cards = _slices_and_cards(assigned, node.cards)
+            life.content = as_json(pod.shape.requests | slice_amounts(slices, cards))
+            given = {held.uuid for held in slices}
+            life.model = node.model or next((card.model for card in cards if card.uuid in given), UNKNOWN_MODEL)
+
+    def _see_node(self, life: Life, node: Node) -> None:
+        self._restate(life, node_state(node))
+        life.content, life.model = as_json(node.allocatable), model_of(node.labels)
+        life.cards = node.annotations.get(CARD_REGISTER, life.cards)
+        for pod_life, pod in self._before_node.pop(node.name, ()):
+            self._note_gpus(pod_life, pod)
+            self._rows.save(pod_life)
 
     def _join(self, life: Life, pod: Pod) -> None:
         """A pod may get its group only after its node, when another scheduler bound it."""
@@ -130,49 +155,51 @@ class Lives:
         if group := self.by_key[Group.kind].get(pod.job):
             pod.queue, pod.counted_in = group.queue, group.id
             self._running[group.id] = group
-            group.running, group.ended = group.running + 1, None
+            # A new pod replaces those that failed, so their failure is no longer the job's.
+            group.running, group.ended, group.outcome = group.running + 1, None, ""
             group.bound = pod.bound if group.bound is None else group.bound
             self._rows.save(group)
-        self._charge(pod, +1)
+        self._await_group(pod)
 
-    def _charge(self, pod: Life, sign: int) -> None:
-        if pod.queue:
-            self._loans.charge(pod.queue, amounts_in(pod.content), sign)
-        elif pod.job and sign > 0:
-            self._orphans.setdefault(pod.job, {})[pod.id] = pod
-        elif pod.job in self._orphans:
-            self._orphans[pod.job].pop(pod.id, None)
-            if not self._orphans[pod.job]:
-                del self._orphans[pod.job]
+    def _await_group(self, pod: Life) -> None:
+        if pod.job and not pod.queue:
+            self._before_group.setdefault(pod.job, {})[pod.id] = pod
 
     def _end(self, pod: Life, outcome: str) -> None:
         """The pod stops using its node. Without an outcome, it was deleted before it had one."""
         if pod.ended is not None:
             return
         pod.ended, pod.outcome = self._rows.at, outcome
-        if not pod.node:
-            return
-        self._charge(pod, -1)
+        if (waiting := self._before_group.get(pod.job)) and waiting.pop(pod.id, None) and not waiting:
+            del self._before_group[pod.job]
         if group := self._running.get(pod.counted_in):
-            group.running -= 1
-            if not group.running:
-                del self._running[group.id]
-            group.outcome = "Failed" if group.outcome == "Failed" else outcome or group.outcome
-            group.ended = self._rows.at if outcome and not group.running else None
-            self._rows.save(group)
+            self._leave(group, pod)
+
+    def _leave(self, group: Life, pod: Life) -> None:
+        """A job has ended when its last pod finishes, or is cleared away soon after another has finished."""
+        at = self._rows.at
+        # A kubelet reports a pod that is told to stop as Failed or Succeeded, which says nothing of its work.
+        told_to_stop = pod.evicted is not None or (pod.leaving is not None and pod.leaving < at)
+        outcome = "" if told_to_stop else pod.outcome
+        group.running -= 1
+        group.outcome = "Failed" if group.outcome == "Failed" else outcome or group.outcome
+        if outcome == "Succeeded":
+            group.last_success = at
+        if not group.running:
+            del self._running[group.id]
+            cleared_away = group.last_success is not None and at - group.last_success <= AFTERMATH
+            over = group.outcome == "Failed" or (group.outcome and cleared_away)
+            group.ended = at if over and pod.evicted is None else None
+        self._rows.save(group)
 
     def _see_group(self, life: Life, group: Group) -> None:
-        queue = group.queue or self._point.default_queue
-        if queue != life.queue:
-            if life.queue:
-                self._loans.count_job(life.queue, -1)
-            self._loans.count_job(queue, +1)
-            life.queue = queue
+        life.queue, life.min_member = group.queue or self._state.default_queue, group.min_member
         if not life.known_as:
-            life.known_as = job_name(group)
+            life.known_as, life.content = job_name(group), as_json(group.min_resources or {})
+            life.recurs = life.known_as != group.name
             if group.owner:
                 _set_owner(life, group.namespace, group.owner)
-            for pod in self._orphans.pop(life.key, {}).values():
+            for pod in self._before_group.pop(life.key, {}).values():
                 self._occupy(pod)
                 self._rows.save(pod)
 
@@ -181,21 +208,26 @@ class Lives:
             life.last_told = state
             self._rows.note(subject_of(life.kind, life.key), "changed", state)
 
-    def bury(self, life: Life) -> None:
+    def delete(self, life: Life) -> None:
         if life.kind == Pod.kind:
             self._end(life, "")
-        elif life.kind == Group.kind:
-            self._loans.count_job(life.queue, -1)
-        elif life.kind == Node.kind:
-            self._loans.count_node(amounts_in(life.content), -1)
         life.gone, life.gone_position, life.last_told = self._rows.at, self._rows.position, ""
         self._rows.save(life)
         del self.by_key[life.kind][life.key], self.by_uid[life.uid]
 
-    def bury_unconfirmed(self, kind: str) -> None:
-        for life in [each for each in self.by_key.get(kind, {}).values() if each.era != self._point.era]:
-            self.bury(life)
+    def delete_unconfirmed(self, kind: str) -> None:
+        """End the lives of a kind that a full list, made after history was lost, did not show."""
+        for life in [each for each in self.by_key.get(kind, {}).values() if each.era != self._state.era]:
+            self.delete(life)
 
 
 def _set_owner(life: Life, namespace: str, owner: Owner) -> None:
     life.owner, life.alias = f"{owner.kind}/{owner.name}", f"{namespace}/{owner.name}"
+
+
+def _slices_and_cards(assigned: str, register: str) -> tuple[tuple[Slice, ...], tuple[Card, ...]]:
+    """Malformed annotations give nothing; the scheduler reports them on the node."""
+    try:
+        return parse_slices(assigned), parse_register(register)
+    except ValueError:
+        return (), ()

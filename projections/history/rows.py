@@ -3,7 +3,7 @@
 import msgspec
 
 from ...events.batch import Group
-from ...events.history import Fact, FactKind, Harvest, Life, Loan
+from ...events.history import Changes, Fact, FactKind, Life
 from ..jobs import LONE
 
 _encode = msgspec.json.Encoder(order="deterministic").encode
@@ -14,7 +14,7 @@ def as_json(value: object) -> str:
 
 
 def subject_of(kind: str, key: str) -> str:
-    """As `explain` names it. The job of a pod without a group is that pod."""
+    """Return the name that `explain` takes. The job of a pod without a group is that pod."""
     if kind != Group.kind:
         return f"{kind}/{key}"
     return f"pod/{key.removesuffix(LONE)}" if key.endswith(LONE) else f"job/{key}"
@@ -23,13 +23,12 @@ def subject_of(kind: str, key: str) -> str:
 class Rows:
     def __init__(self) -> None:
         self.at = self.position = 0
-        """Of the entry that is being folded."""
-        self.loans: list[Loan] = []
+        """The time and position of the entry that is being folded."""
         self._lives: dict[int, Life] = {}
         self._facts: list[Fact] = []
 
     def __len__(self) -> int:
-        return len(self._lives) + len(self._facts) + len(self.loans)
+        return len(self._lives) + len(self._facts)
 
     def save(self, life: Life) -> None:
         self._lives[life.id] = life
@@ -37,7 +36,8 @@ class Rows:
     def note(self, subject: str, kind: FactKind, detail: str, shadow: bool = False) -> None:
         self._facts.append(Fact(subject, self.position, self.at, kind, detail, shadow))
 
-    def harvest(self) -> Harvest:
-        harvest = Harvest(list(self._lives.values()), self._facts, self.loans)
-        self._lives, self._facts, self.loans = {}, [], []
-        return harvest
+    def take(self) -> Changes:
+        """Return the rows made so far, and forget them."""
+        changes = Changes(list(self._lives.values()), self._facts)
+        self._lives, self._facts = {}, []
+        return changes

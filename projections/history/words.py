@@ -15,6 +15,8 @@ from ...events.storage import Claim
 from ...events.time import format_instant
 from ...events.wording import describe, describe_command
 
+NOT_READY = "NotReady"
+
 
 def job_name(group: Group) -> str:
     """Controllers put their own UID into the name of a group that they make; people know the owner's."""
@@ -36,7 +38,7 @@ def command_in_words(command: Command, name_of: Callable[[str], str]) -> str:
 
 
 def node_state(node: Node) -> str:
-    parts = ["Ready" if node.ready else "NotReady", *(["cordoned"] if node.cordoned else [])]
+    parts = ["Ready" if node.ready else NOT_READY, *(["cordoned"] if node.cordoned else [])]
     parts += (f"taint {taint.key}:{taint.effect}" for taint in node.taints)
     room = format_resources({resource: amount for resource, amount in node.allocatable.items() if amount})
     return f"{', '.join(parts)}; offers {room or 'nothing'}"

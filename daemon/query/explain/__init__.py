@@ -4,8 +4,9 @@ from ..answers import Explanation, Namesake
 from ..figures import instant
 from ..inquiry import Inquiry
 from ..questions import NotFound
-from ..subjects import find
+from ..subjects import find, resolve_subject
 from .claim import explain_claim
+from .fit import fit_on
 from .job import explain_job
 from .node import explain_node
 from .pod import explain_pod
@@ -21,7 +22,9 @@ _EXPLAINERS = {
 }
 
 
-async def explain(inquiry: Inquiry, kind: str, key: str, uid: str | None) -> Explanation:
+async def explain(inquiry: Inquiry, subject: str, uid: str | None, node: str) -> Explanation:
+    """Answer `Questions.explain`."""
+    kind, key = resolve_subject(inquiry.past, subject)
     answer = Explanation(subject=f"{kind}/{key}", uid="", at=instant(inquiry.at), state="", reason="")
     try:
         life, namesakes = find(inquiry.past.store, kind, key, inquiry.at, uid)
@@ -32,10 +35,12 @@ async def explain(inquiry: Inquiry, kind: str, key: str, uid: str | None) -> Exp
         tell_of_queue(scene, key, answer)
         return answer
     answer.subject, answer.uid = f"{life.kind}/{life.key}", life.uid
-    nearest = sorted(namesakes, key=lambda each: abs(each.id - life.id))[:_MOST_NAMESAKES]
+    nearest = sorted(namesakes, key=lambda each: abs(each.id - life.id))[: inquiry.past.most(_MOST_NAMESAKES)]
     answer.namesakes = [
         Namesake(uid=each.uid, created=instant(each.created), deleted=instant(each.gone) if each.gone else None)
         for each in sorted(nearest, key=lambda each: each.id)
     ]
     await _EXPLAINERS[life.kind](inquiry, life, answer)
+    if node:
+        answer.fit = fit_on(await inquiry.scene(), life, node)
     return answer

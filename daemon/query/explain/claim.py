@@ -27,7 +27,7 @@ async def explain_claim(inquiry: Inquiry, life: Life, answer: Explanation) -> No
         if task.pod.namespace == claim.namespace and any(ref.name == claim.name for ref in task.pod.claims)
     ]
     lives = [p for task in users for p in past.store.named("pod", task.pod.key) if p.uid == task.pod.uid]
-    pod_rows(answer, lives, at)
+    pod_rows(past, answer, lives)
     answer.state = "bound" if claim.bound and claim.phase != "Lost" else claim.phase.lower()
     if claim.phase == "Lost":
         answer.reason = f"Lost: its volume {claim.volume} is gone."

@@ -6,13 +6,11 @@ import msgspec
 
 from ....events.commands import Evict
 from ....events.history import Life
-from ....events.time import MINUTE, Millis, format_instant
+from ....events.time import Millis, format_instant
+from ....projections.history.lives import AFTERMATH
 from ..answers import Eviction
-from ..figures import has_come, instant
+from ..figures import counted, has_come, instant
 from ..past import MOST_FACTS, Past
-
-_AFTERMATH = 2 * MINUTE
-"""How long controllers may take to delete pods, after the loss of their node or of a fellow."""
 
 
 def latest_eviction(past: Past, subject: str, positions: range, victims: set[str] | None = None) -> Eviction | None:
@@ -21,24 +19,27 @@ def latest_eviction(past: Past, subject: str, positions: range, victims: set[str
         command = msgspec.json.decode(fact.detail, type=Evict)
         if fact.shadow or (victims is not None and command.uid not in victims):
             continue
-        if any(p.uid == command.uid and p.evicted is not None for p in past.store.named("pod", command.pod)):
-            return _eviction(past, fact.at, command)
+        evicted = past.store.evicted_between(fact.at, fact.at)
+        if victim := next((pod for pod in evicted if pod.uid == command.uid), None):
+            return _eviction(past, fact.at, command, sum(pod.job == victim.job for pod in evicted) if victim.job else 1)
     return None
 
 
-def _eviction(past: Past, at: Millis, command: Evict) -> Eviction:
+def _eviction(past: Past, at: Millis, command: Evict, pods: int) -> Eviction:
     gainer = past.job_subject(command.for_job) if command.for_job else ""
     purpose = f" for {gainer} of queue {command.for_queue}" if gainer else ""
+    others = f", and {counted(pods - 1, 'more pod')} of its job," if pods > 1 else ""
     return Eviction(
         subject=f"pod/{command.pod}",
         at=instant(at),
         node=command.node,
         by_tephra=True,
+        pods=pods,
         action=command.action,
         rule=command.rule,
         for_job=gainer,
         for_queue=command.for_queue,
-        text=f"Tephra's {command.action} evicted pod/{command.pod} from {command.node} at "
+        text=f"Tephra's {command.action} evicted pod/{command.pod} from {command.node}{others} at "
         f"{format_instant(at)}{purpose} (rule: {command.rule})",
     )
 
@@ -52,7 +53,7 @@ def latest_loss(past: Past, pods: Sequence[Life], eviction: Eviction | None) -> 
     if not removed:
         return eviction
     last, last_pod = max(removed, key=lambda each: each[0])
-    series_began = max(last - _AFTERMATH, last_pod.bound or 0)
+    series_began = max(last - AFTERMATH, last_pod.bound or 0)
     if eviction and eviction.at >= instant(series_began):
         return eviction
     _, first = min((each for each in removed if each[0] >= series_began), key=lambda each: each[0])
@@ -65,7 +66,7 @@ def removal(past: Past, pod: Life) -> Eviction | None:
     if left is None:
         return None
     nodes = past.store.named("node", pod.node)
-    with_node = any(node.gone is not None and 0 <= left - node.gone <= _AFTERMATH for node in nodes)
+    with_node = any(node.gone is not None and 0 <= left - node.gone <= AFTERMATH for node in nodes)
     cause = f"its node {pod.node} was deleted" if with_node else "a user, a controller or a drain deleted it"
     text = f"Tephra did not evict pod/{pod.key}: {cause} at {format_instant(left)}"
     return Eviction(subject=f"pod/{pod.key}", at=instant(left), node=pod.node, by_tephra=False, cause=cause, text=text)

@@ -4,22 +4,25 @@ from ....events.cluster import Node
 from ....events.history import Life
 from ....events.resources import PODS
 from ....projections.history.words import node_state
-from ..answers import Explanation
+from ..answers import Explanation, RefusedJobs
 from ..figures import counted, format_number, some_of, used_of_total
 from ..fullness import attach_slots
 from ..holders import all_set_aside, holders_on
-from ..idle import idle_resources, waiting_samples
+from ..idle import idle_resources, waiting_pods
 from ..inquiry import Inquiry
 from ..past import during
 from ..scene import Scene
 from .evictions import latest_eviction
 from .existence import scene_unless_gone
+from .pod import pod_rows
 from .timeline import MOST_MOMENTS, pod_steps
+
+_MOST_CAUSES, _MOST_JOBS = 3, 5
 
 
 async def explain_node(inquiry: Inquiry, life: Life, answer: Explanation) -> None:
     past, at = inquiry.past, inquiry.at
-    pods = past.store.bound_to(life.key, life.seen, min(at, life.gone or at), MOST_MOMENTS, latest=True)
+    pods = past.store.bound_to(life.key, life.seen, min(at, life.gone or at), past.most(MOST_MOMENTS), latest=True)
     steps = [step for step in pod_steps(past, pods) if step.kind in ("bound", "ended")]
     answer.eviction = latest_eviction(past, answer.subject, during(life))
     scene = await scene_unless_gone(inquiry, life, answer, *steps)
@@ -35,6 +38,7 @@ async def explain_node(inquiry: Inquiry, life: Life, answer: Explanation) -> Non
     answer.resources = idle_resources(scene, row)
     answer.attach_slots = attach_slots(scene.cache, node.name, tasks.values())
     answer.holders, answer.more_holders = holders_on(scene, tasks.values(), "")
+    pod_rows(past, answer, past.store.on_node(node.name, at, at))
     answer.set_aside = [room for _, room in all_set_aside(scene) if node.name in room.nodes]
     use = ", ".join(
         f"{format_number(r.resource, r.used)} of {format_number(r.resource, r.total)} {r.resource}"
@@ -45,17 +49,23 @@ async def explain_node(inquiry: Inquiry, life: Life, answer: Explanation) -> Non
     answer.reason = f"{node_state(node).partition(';')[0]}. It has {counted(len(tasks), 'pod')}, using {use}."
     if fault := scene.cache.cards.faults.get(node.name):
         answer.notes.append(f"It is left out of GPU sharing: {fault}.")
-    answer.notes += _turned_away(scene, row)
+    answer.refuses = _refused_jobs(scene, row)
+    for each in answer.refuses[: past.most(_MOST_CAUSES)]:
+        figures = f" ({'for the first: ' * (each.count > 1)}{each.numbers})" if each.numbers else ""
+        answer.notes.append(f"It refuses {some_of(each.jobs, each.count, most=1)}: {each.why}{figures}.")
 
 
-def _turned_away(scene: Scene, row: int) -> list[str]:
-    by_cause: dict[str, list[tuple[str, str]]] = {}
-    for record, task in waiting_samples(scene):
-        refusal = next((r for r in scene.rehearsal.session.nodes.refusals(task) if r.nodes[row]), None)
-        if refusal:
-            figures = f" ({refusal.numbers(row)})" if refusal.numbers else ""
-            by_cause.setdefault(refusal.why, []).append((scene.subject(record.key), figures))
-    return [
-        f"It refuses {some_of(list(dict(jobs)), most=1)}: {why}{jobs[0][1]}."
-        for why, jobs in sorted(by_cause.items(), key=lambda item: -len(item[1]))[:3]
-    ]
+def _refused_jobs(scene: Scene, row: int) -> list[RefusedJobs]:
+    """Count each waiting job that the node refuses under its first refusal, the commonest first."""
+    groups: dict[str, RefusedJobs] = {}
+    counted_jobs: set[str] = set()
+    for kind in waiting_pods(scene, scene.cache.jobs.values()):
+        refusal = next((r for r in scene.rehearsal.session.nodes.refusals(kind.sample) if r.nodes[row]), None)
+        keys = [record.key for record in kind.jobs if record.key not in counted_jobs]
+        if refusal and keys:
+            figures = refusal.numbers(row) if refusal.numbers else ""
+            group = groups.setdefault(refusal.why, RefusedJobs(why=refusal.why, numbers=figures, count=0, jobs=[]))
+            counted_jobs.update(keys)
+            group.count += len(keys)
+            group.jobs += map(scene.subject, keys[: scene.past.most(_MOST_JOBS) - len(group.jobs)])
+    return sorted(groups.values(), key=lambda group: -group.count)

@@ -2,12 +2,14 @@
 
 from ....events.history import Life
 from ....events.time import Millis, format_instant
+from ....projections.history.words import NOT_READY
 from ....projections.tasks import State
 from ..answers import Explanation, PodRow
+from ..attempts import stopped_at
 from ..figures import has_come, lasting, waits_for
 from ..inquiry import Inquiry
 from ..job_rows import job_rows, row_of_life
-from ..past import Past, during
+from ..past import ALWAYS, Past, during
 from ..queue_rows import QueueRows
 from ..scene import Scene
 from .evictions import latest_eviction, removal
@@ -31,11 +33,13 @@ async def explain_pod(inquiry: Inquiry, pod: Life, answer: Explanation) -> None:
         verdict = _waiting_pod(await inquiry.scene_with(pod), pod, answer)
     else:
         verdict = _settled_pod(past, pod, answer)
-    if answer.state != "waiting" or inquiry.mark.standpoint.shadow:
+    if answer.state != "waiting" or inquiry.mark.state.shadow:
         answer.placement = await placement_of(inquiry, pod)
     if answer.state in ("running", "bound") and not pod.placed_by_session:
         unlogged = "while nothing was recorded" if past.outage_in(pod) else "before this log begins"
         answer.notes.append(f"Tephra did not choose its node, or did so {unlogged}.")
+    if answer.state in ("running", "bound") and _is_unready(past, pod.node):
+        verdict += f" Node {pod.node} is not ready, so the pod may have stopped."
     answer.reason = " ".join([verdict, *causes(answer)])
     left = min(each for each in (pod.bound, pod.gone, at) if each is not None)
     of_job = past.facts(f"job/{pod.job}", during(group) if group else during(pod))
@@ -45,6 +49,11 @@ async def explain_pod(inquiry: Inquiry, pod: Life, answer: Explanation) -> None:
     shared = before + [fact for fact in shared if fact.position >= pod.position]
     steps = [*told(past, shared), *told(past, past.facts(subject, during(pod))), *pod_steps(past, [pod], named=False)]
     write_timeline(past, answer, steps, pod)
+
+
+def _is_unready(past: Past, node: str) -> bool:
+    states = past.store.facts(f"node/{node}", ALWAYS, past.at, 1, "changed")
+    return bool(states) and states[0].detail.startswith(NOT_READY)
 
 
 def _waiting_pod(scene: Scene, pod: Life, answer: Explanation) -> str:
@@ -64,7 +73,7 @@ def _waiting_pod(scene: Scene, pod: Life, answer: Explanation) -> str:
 
 def _settled_pod(past: Past, pod: Life, answer: Explanation) -> str:
     at, state = past.at, answer.state
-    stopped = min((each for each in (pod.evicted, pod.leaving, pod.ended) if each is not None), default=None)
+    stopped = stopped_at(pod)
     if has_come(stopped, at) and (unseen := past.unseen(pod, stopped)):
         how = "Vanished" if pod.gone == stopped else "Told to stop" if pod.leaving == stopped else pod.outcome
         return f"{how} {unseen}. It was last seen {f'on {pod.node}' if pod.node else 'waiting for a node'}."
@@ -98,10 +107,13 @@ def pod_state(pod: Life, at: Millis) -> str:
     return "running" if has_come(pod.started, at) else "bound" if has_come(pod.bound, at) else "waiting"
 
 
-def pod_rows(answer: Explanation, pods: list[Life], at: Millis) -> None:
+def pod_rows(past: Past, answer: Explanation, pods: list[Life]) -> None:
+    """List these pods in the answer, those in trouble first."""
+    at = past.at
     rows = [
         PodRow(subject=f"pod/{p.key}", uid=p.uid, state=pod_state(p, at), node=p.node * has_come(p.bound, at))
         for p in pods
     ]
     rows.sort(key=lambda row: _TROUBLE_FIRST.index(row.state))
-    answer.pods, answer.more_pods = rows[:MOST_PODS], max(len(rows) - MOST_PODS, 0)
+    answer.pods = rows[: past.most(MOST_PODS)]
+    answer.more_pods = len(rows) - len(answer.pods)

@@ -20,7 +20,7 @@ async def explain_queue(inquiry: Inquiry, life: Life, answer: Explanation) -> No
 
 
 def tell_of_queue(scene: Scene, name: str, answer: Explanation) -> None:
-    answer.queues = QueueRows(scene).lineage(name, LINE)
+    answer.queues = QueueRows(scene).lineage(name, scene.past.most(LINE))
     row, queue = answer.queues[0], scene.session.ledger.queues[name]
     answer.state = row.state.lower() if queue.sound else "broken"
     answer.holders, answer.more_holders = holders_in(scene, queue, "", promised=True)
@@ -38,6 +38,5 @@ def tell_of_queue(scene: Scene, name: str, answer: Explanation) -> None:
 def _queue_notes(row: QueueRow) -> list[str]:
     if row.share is None:
         return ["Neither proportion nor capacity is configured, so queues have no shares and no limits."]
-    over = {name: row.used[name] - most for name, most in row.deserved.items() if row.used.get(name, 0) > most}
     fate = "which other queues may reclaim" if row.reclaimable else "and is not reclaimable"
-    return [f"It borrows {format_numbers(over)} beyond what it deserves, {fate}."] if over else []
+    return [f"It borrows {format_numbers(row.borrowed)} beyond what it deserves, {fate}."] if row.borrowed else []

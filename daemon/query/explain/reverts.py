@@ -4,10 +4,13 @@ import msgspec
 
 from ....events.commands import RevertVolumes
 from ....events.history import Life
+from ....events.quantity import UNIT
+from ....events.resources import PODS, add_up
 from ....events.time import Millis, format_duration, format_instant
 from ....events.wording import REVERT_CAUSES
+from ....projections.history.lives import amounts_in
 from ..answers import Revert
-from ..figures import instant, instant_by, lasting, seconds, some_of
+from ..figures import has_come, instant, instant_by, lasting, seconds, some_of
 from ..past import MOST_FACTS, Past
 
 
@@ -37,10 +40,22 @@ def latest_revert(past: Past, subject: str, positions: range) -> Revert | None:
 
 
 def _takers(past: Past, command: RevertVolumes, at: Millis) -> list[Life]:
-    """The pods that got the node before the reverted one got any."""
-    own = (pod.bound for pod in past.store.named("pod", command.pod) if pod.uid == command.uid)
-    until = min([past.at, *(bound - 1 for bound in own if bound is not None)])
-    return past.store.bound_to(command.node, at, until, 3, latest=False)
+    """Return the newcomers on the node when it first lacked room for the reverted pod, if that pod still waited."""
+    own = next((pod for pod in past.store.named("pod", command.pod) if pod.uid == command.uid), None)
+    nodes = [node for node in past.store.named("node", command.node) if node.seen <= at]
+    if own is None or not nodes:
+        return []
+    until = min([past.at, *(end - 1 for end in (own.bound, own.gone) if end is not None)])
+    capacity, wanted = amounts_in(nodes[-1].content), amounts_in(own.content) | {PODS: UNIT}
+    pods = past.store.on_node(command.node, at, until)
+    for moment in sorted({pod.bound for pod in pods if pod.bound is not None and pod.bound >= at}):
+        present = [pod for pod in pods if has_come(pod.bound, moment) and not has_come(pod.ended, moment)]
+        used = add_up(amounts_in(pod.content) | {PODS: UNIT} for pod in present)
+        lacking = {name for name, n in wanted.items() if name in capacity and used.get(name, 0) + n > capacity[name]}
+        newcomers = (pod for pod in present if not has_come(pod.bound, at - 1))
+        if takers := [pod for pod in newcomers if lacking & {PODS, *amounts_in(pod.content)}]:
+            return takers
+    return []
 
 
 def _revert_words(command: RevertVolumes, at: Millis, ready: Millis | None, takers: list[Life], times: int) -> str:

@@ -32,7 +32,7 @@ def write_timeline(past: Past, answer: Explanation, steps: Iterable[Step], life:
     """With what happened to the scheduler itself meanwhile."""
     everything = [*steps, *told(past, past.facts(SCHEDULER, during(life)))]
     ordered = sorted((step for step in everything if step.at <= past.at), key=lambda step: step[:2])
-    answer.timeline = [Moment(at=instant(s.at), kind=s.kind, text=s.text) for s in ordered[-MOST_MOMENTS:]]
+    answer.timeline = [Moment(at=instant(s.at), kind=s.kind, text=s.text) for s in ordered[-past.most(MOST_MOMENTS) :]]
     answer.earlier_moments = len(ordered) - len(answer.timeline)
 
 

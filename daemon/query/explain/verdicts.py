@@ -12,9 +12,10 @@ def causes(answer: Explanation) -> list[str]:
     found = []
     eviction, revert = answer.eviction, answer.revert
     if eviction and eviction.by_tephra and answer.state != "evicted":
-        who = "An earlier pod of this name" if answer.subject.startswith("pod/") else "A pod of it"
+        who = "A pod of it was" if eviction.pods == 1 else f"{eviction.pods:,} of its pods were"
+        who = "An earlier pod of this name was" if answer.subject.startswith("pod/") else who
         gainer = f" for {eviction.for_job}" if eviction.for_job else ""
-        found.append(f"{who} was evicted by {eviction.action}{gainer}.")
+        found.append(f"{who} evicted by {eviction.action}{gainer}.")
     elif eviction and not eviction.by_tephra and eviction.subject != answer.subject:
         found.append(f"It lost {eviction.subject} at {eviction.at:%Y-%m-%dT%H:%M:%SZ}: {eviction.cause}.")
     if revert:

@@ -21,6 +21,7 @@ from ..rehearsal import Notebook, Rehearsal, leader_of
 from ..scene import Scene
 from .sparing import why_no_eviction
 
+_EXAMPLES = 5
 _LIMITS = (Cause.CAPABILITY, Cause.SHARE, Cause.OVERCOMMIT)
 _ROOM = (Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED)
 
@@ -44,13 +45,13 @@ class Waiting:
         concerned = (self._record.key, reason.holder)
         answer.set_aside = [room for record, room in all_set_aside(scene) if record.key in concerned]
         if reason.cause in _LIMITS + _ROOM:
-            self._tell_of_room(answer, reason)
-        if reason.cause is not Cause.NO_NODES or not answer.nodes or not answer.nodes[0].numbers:
+            self._tell_of_room(answer, answer.wait, reason)
+        if reason.cause is not Cause.NO_NODES or not answer.wait.nearest_numbers:
             return text
-        group, about_nodes = answer.nodes[0], scene.describe(replace(reason, shortfall=None))
-        where = f"{'at best ' if group.count > 1 else ''}on {group.examples[0]}"
+        about_nodes = scene.describe(replace(reason, shortfall=None))
+        where = f"{'at best ' if len(scene.cache.nodes.table) > 1 else ''}on {answer.wait.nearest}"
         where += f", with the first {reason.have} placed" if reason.have else ""
-        return text.replace(about_nodes, f"{about_nodes} ({where}: {group.numbers})")
+        return text.replace(about_nodes, f"{about_nodes} ({where}: {answer.wait.nearest_numbers})")
 
     def _reason(self) -> Reason | None:
         scene, task = self._scene, self._task
@@ -88,11 +89,16 @@ class Waiting:
             wait.more_nodes_help = reason.more_nodes_help
         return wait
 
-    def _tell_of_room(self, answer: Explanation, reason: Reason) -> None:
+    def _tell_of_room(self, answer: Explanation, wait: Wait, reason: Reason) -> None:
         scene, record = self._scene, self._record
         nodes = self._refused()
         # A job with neither pods nor minResources has no size to try.
-        answer.nodes = nodes.groups if record.pending or record.min_resources else []
+        if record.pending or record.min_resources:
+            answer.nodes = [
+                replace(each, examples=each.examples[: scene.past.most(_EXAMPLES)]) for each in nodes.groups
+            ]
+            if nodes.nearest:
+                wait.nearest, wait.nearest_numbers = nodes.nearest.examples[0], nodes.nearest.numbers
         resource = reason.shortfall.resource if reason.shortfall else ""
         if reason.cause in _LIMITS:
             queue = scene.session.ledger.queues[reason.queue] if reason.queue else None
@@ -103,7 +109,9 @@ class Waiting:
         if reason.cause is not Cause.RESERVED and (answer.holders or self._notebook.no_eviction):
             said = self._notebook.no_eviction
             answer.no_eviction = why_no_eviction(scene, record, nodes.task, said, answer.holders)
-        hopeless = self._why_hopeless(reason, nodes)
+        too_large = self._why_too_large(reason, nodes.task)
+        wait.more_nodes_help &= not too_large
+        hopeless = too_large or self._why_too_few_nodes(reason, nodes)
         answer.notes += filter(None, [hopeless, self._admission(), "" if hopeless else self._patience()])
 
     def _refused(self) -> Refused:
@@ -116,17 +124,21 @@ class Waiting:
             return seen
         return refused(self._scene.rehearsal.session, task or self._scene.sample(self._record))
 
-    def _why_hopeless(self, reason: Reason, nodes: Refused) -> str:
+    def _why_too_large(self, reason: Reason, task: Task) -> str:
         short, table = reason.shortfall, self._scene.cache.nodes.table
         if short and reason.cause is Cause.CAPABILITY and short.wanted > short.limit:
             return f"Waiting will not help: it wants more {short.resource} than queue {reason.queue} may ever have."
         if reason.cause is not Cause.NO_NODES or not len(table):
             return ""
-        for resource, amount in nodes.task.pod.shape.requests.items():
+        for resource, amount in task.pod.shape.requests.items():
             if amount > (largest := int(table.allocatable[table.line(resource)].max())):
                 wants, most = format_amount(resource, amount), format_amount(resource, largest)
                 return f"Only a larger node can help: a pod wants {wants} {resource}, and no node has over {most}."
-        if reason.have and not any(t.job != self._record.key for t in self._tasks_on(nodes)):
+        return ""
+
+    def _why_too_few_nodes(self, reason: Reason, nodes: Refused) -> str:
+        others = any(task.job != self._record.key for task in self._tasks_on(nodes))
+        if reason.cause is Cause.NO_NODES and reason.have and not others:
             fits = f"{reason.have} of its {counted(reason.need, 'pod')}"
             return f"Only more nodes can help: no other pod is in its way, and the nodes hold only {fits}."
         return ""

@@ -38,7 +38,7 @@ def log(tmp_path_factory):
     ("arguments", "error"),
     [
         ("explain job/sun", "the log has no job default/sun; did you mean job/default/sum?"),
-        ("explain sum", "'sum' names no object; write pod/NS/NAME"),
+        ("explain nothing", "'nothing' names no object; write pod/NS/NAME"),
         ("explain node/\udcff", "the log has no node ?"),
         ("explain node/a/b", "names no object"),
         ("explain job/sum --uid nobody", "has the UID nobody"),

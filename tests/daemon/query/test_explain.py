@@ -278,7 +278,7 @@ def test_idle_room_is_put_down_to_its_cause_and_adds_up(ask):
             node("bit", gpus=1),
         ),
         *(node("taint", gpus=2, taints=[{"key": "x", "effect": "NoSchedule"}]), queue("team", capability={GPU: 2})),
-        job("train", queue="team", gpus=4, cpu=4, at="1m"),
+        job("train", queue="team", gpus=4, cpu=4, at="1m", replicas=6),
     )
     query = ask(world, "2m")
 

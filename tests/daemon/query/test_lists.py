@@ -62,10 +62,16 @@ def test_usage_adds_up_what_was_used_borrowed_and_lost(query):
     assert gpus("-30m", by="namespace") == {("", "default"): (2, 0, 0), ("", "two"): (2, 1, 0)}
 
 
-def test_under_proportion_a_queue_borrows_beyond_its_weights_part(ask):
-    world = World(node("a"), queue("big", weight=3), job("all", cpu=6), job("some", queue="big", cpu=2, at="1h"))
-    rows = ask(world, "2h").usage(by="queue").rows
+def test_under_proportion_a_queue_borrows_only_what_another_deserves_and_asks_for(ask):
+    world = World(
+        config("allocate", ["gang"], ["predicates", "proportion"]),
+        *(node("a"), queue("big", weight=3), job("all", cpu=6)),
+        *(job("some", queue="big", cpu=2, at="1h"), job("more", queue="big", cpu=4, at="90m")),
+    )
+    query = ask(world, "2h")
+    rows = query.usage(by="queue").rows
     assert {row.queue: (row.used, row.borrowed) for row in rows if row.resource == "cpu"} == {
         "big": (2, 0),
-        "default": (12, 4),
+        "default": (12, 2),
     }
+    assert [query.queues(at).queues[1].borrowed for at in ("80m", "100m")] == [{}, {"cpu": 4}]
