@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...events.errors import BadInput
-from .files import SUFFIXES, display_name, files_in, is_folder, read_utf8
+from .files import SUFFIXES, display_name, files_in, is_folder, read_text
 from .json_reader import is_json, read_json
 from .lenient import describe
 from .syntax import Outline, Parsed
@@ -60,7 +60,7 @@ def read_documents(paths: Sequence[str]) -> Iterator[Document]:
     for path in paths:
         found = False
         for file in files_in(path) if is_folder(path) else [path]:
-            for document in _documents(read_utf8(file), display_name(file), 1):
+            for document in parse_documents(read_text(file), display_name(file)):
                 found = True
                 yield document
         if not found and is_folder(path):
@@ -71,7 +71,8 @@ def read_documents(paths: Sequence[str]) -> Iterator[Document]:
 
 def parse_documents(text: str, file: str, first_line: int = 1) -> Iterator[Document]:
     """The objects, if any, of YAML or JSON text that starts on that line of the file. Raises BadInput."""
-    return _documents(text.removeprefix("\ufeff").encode(errors="replace"), file, first_line)
+    # Each of several files that were joined with `cat` may begin with a byte-order mark.
+    return _documents(text.removeprefix("\ufeff").replace("\n\ufeff", "\n").encode(), file, first_line)
 
 
 def _documents(data: bytes, file: str, first_line: int) -> Iterator[Document]:

@@ -1,6 +1,5 @@
 """Finds the files that a path stands for, and reads them in any Unicode encoding."""
 
-import codecs
 import io
 import json
 import os
@@ -38,22 +37,28 @@ def files_named(pattern: str, folder: str) -> list[str]:
 
 
 def read_text(path: str) -> str:
-    """The text of a file, or of standard input for `-`, with plain line ends. Raises BadInput."""
-    return read_utf8(path).decode().replace("\r\n", "\n")
+    """Return the text of a file, or of standard input for `-`, with plain line ends. Raises BadInput."""
+    data = _read_bytes(path)
+    try:
+        text = data.decode(json.detect_encoding(data))  # YAML allows the same three encodings as JSON.
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        cause = "this is not UTF-8 or UTF-16 text; save the file as UTF-8"
+        raise BadInput(cause, f"{display_name(path)}:{line}") from None
+    return text.replace("\r\n", "\n")
 
 
-def read_utf8(path: str) -> bytes:
-    """The same as bytes, line ends untouched: as a string, a large dump can take four times the memory."""
+def _read_bytes(path: str) -> bytes:
     name = display_name(path)
     if not path:
         raise BadInput("a file's name is empty; is a shell variable unset?")
     try:
         if path == STDIN:
-            return _as_utf8(_read_standard_input(name), name)
+            return _read_standard_input(name)
         if Path(path).stat().st_size > limits.FILE_BYTES:
             raise BadInput(limits.FILE_TOO_LARGE, name)
         with Path(path).open("rb") as stream:
-            return _as_utf8(_read_within_limit(stream, name), name)
+            return _read_within_limit(stream, name)
     except FileNotFoundError:
         neighbours = (each.name for each in Path(path).parent.glob("*"))
         raise BadInput(f"no such file{suggest(Path(path).name, neighbours)}", name) from None
@@ -77,19 +82,3 @@ def _read_within_limit(stream: BinaryIO, name: str) -> bytes:
             raise BadInput(limits.FILE_TOO_LARGE, name)
         data.write(chunk)
     return data.getvalue()
-
-
-def _as_utf8(data: bytes, name: str) -> bytes:
-    if data.isascii() and b"\0" not in data[:4]:
-        return data
-    encoding = json.detect_encoding(data)  # YAML tells its encodings apart by the same rule.
-    chunks = (data[start : start + limits.MIB] for start in range(0, len(data), limits.MIB))
-    utf8 = io.BytesIO()
-    try:
-        for text in codecs.iterdecode(chunks, encoding):
-            utf8.write(text.encode())
-    except UnicodeDecodeError as error:
-        line = utf8.getvalue().count(b"\n") + error.object[: error.start].count(b"\n") + 1
-        raise BadInput("this is not UTF-8 or UTF-16 text; save the file as UTF-8", f"{name}:{line}") from None
-    # Files joined with `cat` keep their byte-order marks.
-    return utf8.getvalue().replace(b"\n" + codecs.BOM_UTF8, b"\n")

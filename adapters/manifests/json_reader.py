@@ -1,12 +1,14 @@
-"""Reads JSON values that follow one another, and the items of a list one at a time."""
+"""Reads JSON values that follow one another. The items of a list are decoded one at a time, to spare memory."""
 
+import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
+from msgspec import Raw
 
 from ...events.errors import BadInput
 from . import limits
@@ -14,126 +16,119 @@ from .syntax import Outline, Parsed, plain_scalar
 from .yaml_reader import read_yaml
 
 _OPENING = re.compile(rb'\s*(?:\[\s*)?\{\s*"')
-_GAP = re.compile(rb"(?:\s+|#[^\n]*)*+")
-_FAULT = re.compile(r"JSON is malformed: (.*) \(byte ([0-9]+)\)")
+_GAP = re.compile(r"(?:\s+|#[^\n]*)*+")
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
-_SKIP = msgspec.json.Decoder(msgspec.Raw).decode
+_SPLIT = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
 _DECODE = msgspec.json.Decoder(float_hook=plain_scalar).decode
 
 
 def is_json(data: bytes) -> bool:
-    """YAML's flow style opens alike, so a file small enough to try must also start with a whole value."""
+    """YAML's flow style opens alike, so a file that is small enough to try must also start with a whole value."""
     if not _OPENING.match(data) or b"\n---" in data:
         return False
     try:
-        return len(data) > limits.OBJECT_BYTES or _Reader(data, "", 1).end_of_value() > 0
+        return len(data) > limits.OBJECT_BYTES or bool(next(_values(data, "", 1)))
     except BadInput:
         return False
 
 
 def read_json(data: bytes, file: str, first_line: int = 1) -> Iterator[Parsed]:
-    return _Reader(data, file, first_line).documents()
+    reader = _Reader(data, file, first_line)
+    for value in _values(data, file, first_line):
+        yield from reader.documents(value)
+
+
+def _values(data: bytes, file: str, first_line: int) -> Iterator[bytes]:
+    """Yield the text of each top-level value.
+
+    Most files hold one, which msgspec checks without a copy. The standard library finds where one of several ends,
+    and where a fault is.
+    """
+    if _is_one_value(data):
+        yield data
+        return
+    skipper = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_constant=_refuse_constant)
+    text, end = data.decode(), 0
+    while (gap := _GAP.match(text, end)) and (start := gap.end()) < len(text):
+        try:
+            _, end = skipper.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            at, cause = _fault(error, start, len(text.rstrip()))
+            line = first_line + text.count("\n", 0, at)
+            raise BadInput(cause, f"{file}:{line}") from None
+        yield text[start:end].encode()
+
+
+def _is_one_value(data: bytes) -> bool:
+    try:
+        _SPLIT(data)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not a number")
+
+
+def _fault(error: Exception, start: int, length: int) -> tuple[int, str]:
+    if not isinstance(error, json.JSONDecodeError):
+        return start, limits.TOO_DEEP if isinstance(error, RecursionError) else f"not valid JSON: {error}"
+    if error.pos >= length:
+        return length, "not valid JSON: it ends too soon"
+    return error.pos, f"not valid JSON: {error.msg.removesuffix(' at').lower()} (column {error.colno})"
 
 
 class _Reader:
-    """Walks the top level by hand, and leaves every value in it to msgspec."""
+    """Decodes the pieces of a file, which it is given in order, and keeps count of their lines."""
 
     def __init__(self, data: bytes, file: str, first_line: int) -> None:
         self._data = data
-        self._view = memoryview(data)
         self._file = file
         self._at = 0
         self._line = first_line
 
-    def documents(self) -> Iterator[Parsed]:
-        while opening := self._peek():
-            if opening == b"[":
-                yield from self._items({})
-            elif opening == b"{":
-                yield from self._object()
-            else:
-                raise self._error("not valid JSON: expected an object")
+    def documents(self, text: bytes) -> Iterator[Parsed]:
+        self._seek(text)
+        line, top = self._line, self._decoded(_SPLIT, text)
+        if isinstance(top, list):
+            yield from (self._value(item, {}) for item in top)
+        elif "items" in top and memoryview(top["items"])[:1] == b"[":
+            items = self._decoded(_SPLIT, top.pop("items"))
+            header = self._checked(msgspec.json.encode(top))
+            yield from (self._value(item, header) for item in items)
+            yield Parsed(header | {"items": []}, lambda: (line, line))
+        else:
+            yield self._value(text, None)
 
-    def end_of_value(self) -> int:
-        """msgspec reads no prefix of its input, but it does say where the rest begins."""
-        try:
-            _SKIP(self._view[self._at :])
-        except RecursionError:
-            raise self._error(limits.TOO_DEEP) from None
-        except msgspec.DecodeError as error:
-            fault = _FAULT.fullmatch(str(error))
-            if fault and fault[1] == "trailing characters":
-                return self._at + int(fault[2]) - 1
-            self._move(self._at + int(fault[2]) if fault else len(self._data) - 1)
-            raise self._error(f"not valid JSON: {fault[1] if fault else 'it ends too soon'}") from None
-        return len(self._data)
+    def _value(self, raw: Raw | bytes, within: dict[str, Any] | None) -> Parsed:
+        self._seek(raw)
+        value = self._checked(raw)
+        outline = partial(_outline, memoryview(raw), self._line)
+        self._move(self._at + len(raw))
+        return Parsed(value, outline, within)
 
-    def _object(self) -> Iterator[Parsed]:
-        start, line = self._at, self._line
-        mapping: dict[str, Any] = {}
-        for _ in self._elements(b"}"):
-            if self._peek() != b'"':
-                raise self._error("not valid JSON: expected a key in double quotes")
-            key, value = self._value().value, []
-            self._expect(b":")
-            if self._peek() == b"[" and key == "items":
-                yield from self._items(mapping)
-                start = self._at  # No outline is made of a whole list.
-            else:
-                self._check_size(self._at - start)
-                value = self._value().value
-            if mapping.setdefault(key, value) != value:
-                raise self._error(f"{key!r} is given twice")
-        yield Parsed(mapping, partial(_outline, self._view[start : self._at], line))
-
-    def _items(self, within: dict[str, Any]) -> Iterator[Parsed]:
-        for _ in self._elements(b"]"):
-            yield self._value()._replace(within=within)
-
-    def _elements(self, closing: bytes) -> Iterator[None]:
-        """Stops at each element of the object or array that opens here."""
-        self._at += 1
-        more = self._peek() != closing
-        while more:
-            yield
-            if more := self._peek() == b",":
-                self._at += 1
-        self._expect(closing)
-
-    def _value(self) -> Parsed:
-        self._peek()
-        end = self.end_of_value()
-        self._check_size(end - self._at)
-        text = self._data[self._at : end]
-        try:
-            value = _DECODE(text)
-        except (ValueError, msgspec.DecodeError) as error:
-            raise self._error(f"not valid JSON: {error}") from None
-        except RecursionError:
-            raise self._error(limits.TOO_DEEP) from None
+    def _checked(self, raw: Raw | bytes) -> Any:
+        if len(raw) > limits.OBJECT_BYTES:
+            raise self._error(limits.OBJECT_TOO_LARGE)
+        value = self._decoded(_DECODE, text := bytes(raw))
         if _too_deep(value):
             raise self._error(limits.TOO_DEEP)
         if text.count(b":") != msgspec.json.encode(value).count(b":"):
             # msgspec lets the last of two equal keys win. The YAML reader refuses them, with their lines.
             _as_yaml(text, self._file, self._line)
-        parsed = Parsed(value, partial(_outline, self._view[self._at : end], self._line))
-        self._move(end)
-        return parsed
+        return value
 
-    def _check_size(self, size: int) -> None:
-        if size > limits.OBJECT_BYTES:
-            raise self._error(limits.OBJECT_TOO_LARGE)
+    def _decoded(self, decode: Any, text: Raw | bytes) -> Any:
+        try:
+            return decode(text)
+        except ValueError as error:
+            raise self._error(f"not valid JSON: {error}") from None
+        except RecursionError:
+            raise self._error(limits.TOO_DEEP) from None
 
-    def _peek(self) -> bytes:
-        if gap := _GAP.match(self._data, self._at):
-            self._move(gap.end())
-        return self._data[self._at : self._at + 1]
-
-    def _expect(self, character: bytes) -> None:
-        if (found := self._peek()) != character:
-            cause = f"expected {character.decode()!r}" if found else "it ends too soon"
-            raise self._error(f"not valid JSON: {cause}")
-        self._at += 1
+    def _seek(self, piece: Raw | bytes) -> None:
+        self._move(self._data.index(memoryview(piece), self._at))
 
     def _move(self, to: int) -> None:
         self._line += self._data.count(b"\n", self._at, to)

@@ -1,8 +1,15 @@
-"""Builds values from libyaml's events, one list item at a time and within the limits."""
+"""Builds values from libyaml's events, one list item at a time and within the limits.
+
+PyYAML's own composer is no faster, and holds a whole document at some fifty times its size. A dump of a cluster is
+one document.
+"""
 
 import io
+import json
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -12,7 +19,6 @@ import yaml
 
 from ...events.errors import BadInput, suggest
 from . import limits
-from .surrogates import join_surrogate_pairs
 from .syntax import Outline, Parsed, plain_scalar
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -21,6 +27,9 @@ _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", 
 _MERGE = "<<"
 _NO_BREAK_SPACE = "a no-break space, as copied from a web page, stands where YAML needs a plain one"
 _UNRENDERED = "not valid YAML; if {{ ... }} is a template, render it first, as with `helm template`"
+_PAIR = re.compile(rb"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}")
+_MARK = rb"\_pair%d_"
+_MARK_AS_WRITTEN = re.compile(r"\\_pair([0-9]{1,12})")
 
 # Also gives all the objects of a dump one copy of the strings that they repeat.
 _plain_scalar = lru_cache(maxsize=2**12)(plain_scalar)
@@ -35,7 +44,7 @@ class _Anchor(NamedTuple):
 
 
 def read_yaml(data: bytes, file: str, first_line: int = 1) -> Iterator[Parsed]:
-    data = join_surrogate_pairs(data, _Parser)
+    data = _join_surrogate_pairs(data)
     try:
         yield from _with_aliases_checked(data, file, first_line)
     except yaml.MarkedYAMLError as error:
@@ -44,6 +53,33 @@ def read_yaml(data: bytes, file: str, first_line: int = 1) -> Iterator[Parsed]:
     except yaml.reader.ReaderError as error:
         line = first_line + data.count(b"\n", 0, error.position)
         raise BadInput("a control character is not allowed in YAML", f"{file}:{line}") from None
+
+
+def _join_surrogate_pairs(data: bytes) -> bytes:
+    """JSON escapes a character above U+FFFF as a surrogate pair, which libyaml refuses, so write it as YAML does.
+
+    Outside double quotes such a pair is mere text, and is left as it is.
+    """
+    if not _PAIR.search(data):
+        return data
+    # Only the parser knows where a backslash escapes, so it is shown a numbered escape in place of each pair.
+    marked = _PAIR.sub(lambda pair: _MARK % pair.start(), data)
+    mere_text = {int(start) for text in _scalars(_Parser(marked)) for start in _MARK_AS_WRITTEN.findall(text)}
+    return _PAIR.sub(lambda pair: pair[0] if pair.start() in mere_text else _joined(pair[0]), data)
+
+
+def _joined(pair: bytes) -> bytes:
+    return rb"\U%08X" % ord(json.loads(b'"%s"' % pair))
+
+
+def _scalars(parser: Any) -> Iterator[str]:
+    """Yield the scalars up to the first fault, which is left for the reader to report."""
+    depth = 0
+    with suppress(yaml.YAMLError):
+        while depth <= 2 * limits.DEPTH and (event := parser.get_event()):
+            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+            if isinstance(event, yaml.ScalarEvent):
+                yield event.value
 
 
 def _with_aliases_checked(data: bytes, file: str, first_line: int) -> Iterator[Parsed]:
