@@ -7,13 +7,14 @@ from typing import Literal, TypeAlias
 
 from ..events.backend import Backend, Exhausted, Observation
 from ..events.commands import Command
-from ..events.events import CONFIG, OUTCOME, SESSION, Answered, Configured, Decided, Entry
+from ..events.events import CLOCK, CONFIG, OUTCOME, SESSION, Answered, Configured, Decided, Entry
 from ..events.policy import Policy
 from ..events.status import Status
 from ..events.time import MINUTE, SECOND, Millis
 from ..projections.cache import Cache
 from ..projections.jobs import JobRecord
 from ..projections.status import StatusBoard, notices
+from .clock import SteadyClock
 from .collector import rare_collections
 from .intake import entries_for
 from .journal import Journal
@@ -29,7 +30,10 @@ ABANDONED_AFTER: Millis = 15 * MINUTE
 
 
 class Loop:
-    """`policy.flags` hold for the whole run, whatever policy the backend brings later."""
+    """`policy.flags` hold for the whole run, whatever policy the backend brings later.
+
+    Without a `clock`, the backend's own is taken never to step, as is true of a simulation's.
+    """
 
     def __init__(
         self,
@@ -41,6 +45,7 @@ class Loop:
         simulated: bool = True,
         decide: Decide = decide,
         progress: Progress | None = None,
+        clock: SteadyClock | None = None,
     ) -> None:
         self.journal = journal
         self._backend = backend
@@ -49,6 +54,7 @@ class Loop:
         self._simulated = simulated
         self._decide = decide
         self._progress = progress
+        self._clock = clock or SteadyClock(backend.now, backend.now)
         self._started = False
         self._wake: Millis | None = None
         self._revision_seen: int | None = None
@@ -62,7 +68,8 @@ class Loop:
     async def start(self, lost: str = "") -> None:
         """Take the log over, and finish the commands that the last writer left open."""
         journal = self.journal
-        await journal.take_over(self._writer, self._backend.now(), self._simulated, lost)
+        await journal.take_over(self._writer, self._clock.now(), self._simulated, lost)
+        self._clock.resume_from(journal.cache.now)
         left_open = await journal.worker(self._inherit)
         await journal.commit()
         self._started = True
@@ -79,13 +86,17 @@ class Loop:
         return self.cache
 
     async def _turn(self) -> None:
-        backend, journal = self._backend, self.journal
-        news = await backend.poll(self._next_turn())
-        now = max(backend.now(), journal.cache.now)
+        backend, journal, clock = self._backend, self.journal, self._clock
+        due = self._next_turn()
+        news = await backend.poll(None if due is None else clock.on_cluster_clock(due))
+        jumped = clock.follow_lasting_step()
+        now = max(clock.now(), journal.cache.now)
+        if jumped:
+            await journal.worker(partial(self._record, Entry(CLOCK, now, [])))
         commands, statuses = await journal.worker(partial(self._think, news, now))
-        decided_at = backend.now()
+        decided_at = clock.now()
         await journal.commit()
-        if commands and backend.now() - decided_at > STALE_AFTER:
+        if commands and clock.now() - decided_at > STALE_AFTER:
             await journal.worker(partial(self._withdraw, commands, now))
             await journal.commit()
             return

@@ -104,13 +104,15 @@ OUTCOME = "outcome"
 WRITER = "writer"
 SNAPSHOT = "snapshot"
 USAGE = "usage"
+CLOCK = "clock"
+"""An entry without events: the log's time has jumped forward to this one's, to follow the cluster's clock."""
 
 
 class Entry(msgspec.Struct, frozen=True):
     """Events of one kind, recorded at one time. An entry counts wholly or not at all."""
 
     kind: str
-    """An object's kind, or one of the six names above. It ends the NATS subject."""
+    """An object's kind, or one of the names above. It ends the NATS subject."""
     at: Millis
     """Never less than that of the entry before."""
     events: Sequence[Event]

@@ -24,6 +24,10 @@ class LogUnavailable(Exception):
     """The log cannot be reached, or is full. An append may have been stored in part or whole: repeat it."""
 
 
+class LogFull(LogUnavailable):
+    """The store has no space for an append. It can still be read, and its history can be dropped."""
+
+
 class DamagedLog(Exception):
     """A message is missing, or is not what was written."""
 
@@ -68,4 +72,4 @@ class EventLog(Protocol):
         """Forget the messages below this position. The last message is always kept."""
 
     async def size(self) -> int:
-        """Roughly how many bytes the kept messages take."""
+        """Roughly how many bytes the kept messages take, as the store counts them against its limits."""

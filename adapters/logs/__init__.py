@@ -26,19 +26,21 @@ async def open_log(
     certificate: Path | None = None,
     key: Path | None = None,
     replicas: int | None = None,
+    max_bytes: int | None = None,
 ) -> AsyncIterator[EventLog]:
     """Open a file's path, or `nats://[user:password@]host:port[,host:port]/<cluster>`; `tls://` demands TLS.
 
     `read` creates and changes nothing, `write` creates or continues, and `create` refuses what exists.
     Without `durable`, appends are stored in large groups and on leaving, and are not synced to disk.
-    The other options are for NATS; a new stream has three replicas unless the server stands alone.
+    The other options are for NATS; a new stream has three replicas unless the server stands alone,
+    and is limited to `max_bytes` only if its account demands a limit.
     Raises `BadInput` when the log cannot be opened: an `OutOfReach` if a later try may succeed.
     """
     if is_url(address):
         # Imported late, so that commands on a file do not pay for loading the client.
         from .jetstream import open_jetstream
 
-        options = NatsOptions(credentials, ca, certificate, key, replicas)
+        options = NatsOptions(credentials, ca, certificate, key, replicas, max_bytes)
         opening = open_jetstream(parse_address(str(address)), mode, options)
     elif is_mistyped_url(address):
         cause = "an address with a login must begin with nats:// or tls://; if this is a file, put ./ before it"

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import unquote
+from urllib.parse import parse_qsl, unquote
 
 from ...events.errors import BadInput
 
@@ -19,6 +19,7 @@ _LOGIN = re.compile(
 )
 _SERVER = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(\d{1,5}))?", re.ASCII)
 _CLUSTER = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,62}")
+_OPTIONS = {"domain": re.compile(r"[\w-]+", re.ASCII), "handshake_first": re.compile("true|false")}
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class NatsOptions:
     certificate: Path | None = None
     key: Path | None = None
     replicas: int | None = None
+    max_bytes: int | None = None
+    """The size of a new stream, in an account that demands one."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,10 @@ class NatsAddress:
     tls: bool
     login: dict[str, str] = field(repr=False)
     """A user and password, a token, or nothing."""
+    domain: str = ""
+    """The JetStream domain, if the stream is behind a leaf node."""
+    handshake_first: bool = False
+    """The server expects TLS before it sends its greeting."""
 
 
 def is_url(address: str | Path) -> bool:
@@ -45,7 +52,7 @@ def is_url(address: str | Path) -> bool:
 
 
 def is_mistyped_url(address: str | Path) -> bool:
-    """Whether it seems to hold a login and lacks only a proper scheme. As a file's name it would be shown."""
+    """Whether it seems to hold a login but lacks a scheme. Taken for a file's name, it would show the login."""
     text = str(address)
     return not is_url(text) and not _PLAIN_PATH.match(text) and _LOGIN.match(text) is not None
 
@@ -65,12 +72,14 @@ def _place(text: str) -> str:
 
 
 def parse_address(address: str) -> NatsAddress:
+    """Raises `BadInput` with the cause, and never with the login."""
     shown = redact(address)
     scheme, _, rest = address.strip().partition("://")
     if scheme not in ("nats", "tls"):
         raise BadInput("a log is a file's path, or begins with nats:// or tls://", shown)
     login, _, rest = rest.rpartition("@")
-    hosts, _, cluster = rest.partition("/")
+    place, _, query = rest.partition("?")
+    hosts, _, cluster = place.partition("/")
     if "://" in login or "://" in rest:
         raise BadInput("name several servers as nats://host:port,host:port/<cluster>", shown)
     if not _CLUSTER.fullmatch(cluster):
@@ -80,7 +89,12 @@ def parse_address(address: str) -> NatsAddress:
         if not match or not 0 < int(match[1] or 4222) < 65536:
             raise BadInput("a server must be host or host:port", shown)
     servers = tuple(f"{scheme}://{host}" for host in hosts.split(","))
-    return NatsAddress(shown, servers, cluster, scheme == "tls", _login(login))
+    options = dict(parse_qsl(query, keep_blank_values=True))
+    if not all(name in _OPTIONS and _OPTIONS[name].fullmatch(value) for name, value in options.items()):
+        raise BadInput("only ?domain=NAME and ?handshake_first=true, joined by &, may follow /<cluster>", shown)
+    handshake_first = options.get("handshake_first") == "true"
+    tls = scheme == "tls" or handshake_first
+    return NatsAddress(shown, servers, cluster, tls, _login(login), options.get("domain", ""), handshake_first)
 
 
 def _login(text: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ _FLUSH_BYTES = 4 * 1024 * 1024
 
 
 class BufferedLog:
-    """Stores what it holds when that grows large, and before it answers any question."""
+    """Holds appends in memory, and stores them when they grow large or before it answers any question."""
 
     def __init__(self, log: EventLog) -> None:
         self._log = log

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import anyio
 import nats.errors
 from nats.aio.client import Client
 
@@ -17,6 +18,7 @@ from .address import NatsAddress, NatsOptions
 _CONNECT_SECONDS = 2
 _REQUEST_SECONDS = 5.0
 _CREDENTIALS = re.compile(rb"BEGIN NATS USER JWT-+\s+[\w.-]+\s.*BEGIN USER NKEY SEED-+\s+SU[A-Z2-7]{56}\b", re.S)
+_SEED = re.compile(rb"^\s*(SU[A-Z2-7]{56})\s*$", re.M)
 _NETWORK_ERRORS = (nats.errors.Error, OSError)
 
 
@@ -25,7 +27,10 @@ class NobodyListens(LogUnavailable):
 
 
 class Connection:
-    """The client's own reconnecting is off: it gives up after some errors, and sends old requests late."""
+    """Connects at the first request, and again after any failure. Every failure is a `LogUnavailable`.
+
+    The client's own reconnecting is off, because it gives up after some errors and sends old requests late.
+    """
 
     def __init__(self, address: NatsAddress, options: NatsOptions) -> None:
         self._address = address
@@ -78,13 +83,17 @@ class Connection:
             )
         except _NETWORK_ERRORS as error:
             cause = self._cause(error)
+            if isinstance(self._complaint or error, TimeoutError):
+                cause = "the server does not answer"
+                if "tls" in self._security and not self._address.handshake_first:
+                    cause += "; if it has `handshake_first`, end the address with ?handshake_first=true"
             await _close(client)
             raise LogUnavailable(f"cannot connect to NATS: {cause}") from None
         self._complaint = None
         return client
 
     async def _note(self, error: Exception) -> None:
-        """A refused connection or a denied permission arrives here, and the caller sees only a timeout."""
+        """Keep the cause of a refused connection or a denied permission, which the caller sees as a timeout."""
         self._complaint = error
 
     def _cause(self, error: Exception) -> str:
@@ -94,32 +103,35 @@ class Connection:
 
 async def _close(client: Client) -> None:
     # The client would wait without end to flush to a server that has stopped reading.
-    with suppress(*_NETWORK_ERRORS):
-        async with asyncio.timeout(_CONNECT_SECONDS):
-            await client.close()
+    with suppress(*_NETWORK_ERRORS), anyio.move_on_after(_CONNECT_SECONDS, shield=True):
+        await client.close()
 
 
 def _security(address: NatsAddress, options: NatsOptions) -> dict[str, Any]:
+    """The client's options for the login and for TLS. Raises `BadInput` for a file that cannot be used."""
     for path in (options.credentials, options.ca, options.certificate, options.key):
         if path is not None and not path.is_file():
             raise BadInput("no such file", str(path))
     security: dict[str, Any] = dict(address.login)
     if options.credentials:
-        _check_credentials(options.credentials)
-        security["user_credentials"] = str(options.credentials)
+        security |= _login_from(options.credentials)
     if address.tls or options.ca or options.certificate or options.key:
         security["tls"] = _tls(options)
+        security["tls_handshake_first"] = address.handshake_first
     return security
 
 
-def _check_credentials(path: Path) -> None:
-    """The client reads this file only in the middle of a handshake, and trusts its layout."""
+def _login_from(path: Path) -> dict[str, str]:
+    """Check a credentials file now, because the client reads it only in a handshake and trusts its layout."""
     try:
         content = path.read_bytes()
     except OSError as error:
         raise BadInput(error.strerror or str(error), str(path)) from None
-    if not _CREDENTIALS.search(content):
-        raise BadInput("not a NATS credentials file: it must hold a user's JWT and seed", str(path))
+    if _CREDENTIALS.search(content):
+        return {"user_credentials": str(path)}
+    if seed := _SEED.search(content):
+        return {"nkeys_seed_str": seed[1].decode()}
+    raise BadInput("not a NATS credentials file: it must hold a user's NKey seed, alone or with a JWT", str(path))
 
 
 def _tls(options: NatsOptions) -> ssl.SSLContext:

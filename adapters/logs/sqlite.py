@@ -1,55 +1,84 @@
-"""The embedded log: one SQLite file, one row a message."""
+"""The embedded log: one SQLite file, with a row for each recent message and compressed blocks of older ones."""
 
-import os
+import asyncio
 import sqlite3
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from itertools import count
+from contextlib import aclosing, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import aiosqlite
-import structlog
 
-from ...events.errors import BadInput
-from ...events.log import DamagedLog, LogUnavailable, Message
-from .stored import Mode, Ruined, StoredLog
+from ...events.log import DamagedLog, LogFull, LogUnavailable, Message
+from . import blocks
+from .blocks import BLOCK_BYTES
+from .sqlite_file import BLOCK_LAYOUT, Reserve, open_file
+from .stored import Mode, StoredLog
 
-_APPLICATION_ID = int.from_bytes(b"TPHR")
-_SCHEMA_VERSION = 1
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS messages (position INTEGER PRIMARY KEY, kind TEXT NOT NULL, body BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS messages_by_kind ON messages (kind);
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {_SCHEMA_VERSION};
-COMMIT;
-"""
 _ROWS_PER_STATEMENT = 1000
-_WAL_BYTES = 64 * 1024 * 1024
+_BYTES_PER_STATEMENT = 4 * 1024 * 1024
 _BEYOND_ALL = 2**63 - 1
+# The last message is never compressed, so that an append can check its position against `messages` alone.
+_END_OF_NEXT_BLOCK = """
+SELECT position FROM (SELECT position, sum(length(body)) OVER (ORDER BY position) AS total FROM messages)
+WHERE total >= ? AND position < (SELECT max(position) FROM messages) LIMIT 1
+"""
+_IS_SPARSE = "SELECT 1 FROM pragma_freelist_count, pragma_page_count WHERE freelist_count * 10 > page_count"
+
+
+@asynccontextmanager
+async def open_sqlite(path: Path, mode: Mode, durable: bool) -> AsyncIterator[StoredLog]:
+    async with open_file(path, mode, durable) as db, aclosing(SqliteLog(db, path, mode)) as log:
+        await log.hold_reserve()
+        yield log
 
 
 class SqliteLog(StoredLog):
-    """Every operation is one statement: a busy event loop makes each hop to SQLite's thread slow."""
+    """Every change is one statement, because a busy event loop makes each hop to SQLite's thread slow.
+
+    Messages move from `messages` to `blocks` and never back, so a reader that looks in that order misses none.
+    A daemon's log compresses in the background, and one that is being created does so as it goes.
+    """
 
     def __init__(self, db: aiosqlite.Connection, path: Path, mode: Mode) -> None:
         super().__init__(mode)
         self._db = db
         self._path = path
+        self._reserve = Reserve(path)
+        self._blocks_seen = False
+        self._bytes_since_compression = 0
+        self._compression: asyncio.Task[None] | None = None
+        self._rearranging = asyncio.Lock()
 
     async def bounds(self) -> tuple[int, int]:
         ((first, last),) = await self._run(
             "SELECT (SELECT min(position) FROM messages), (SELECT max(position) FROM messages)"
         )
+        for (first_in_block,) in await self._ask_blocks("SELECT first FROM blocks ORDER BY last LIMIT 1"):
+            first = first_in_block
         return first or 1, last or 0
 
     async def last_of(self, kind: str, before: int | None = None) -> int | None:
-        rows = await self._run(
+        before = _BEYOND_ALL if before is None else before
+        if rows := await self._run(
             "SELECT position FROM messages WHERE kind = ? AND position < ? ORDER BY position DESC LIMIT 1",
-            (kind, _BEYOND_ALL if before is None else before),
-        )
-        return rows[0][0] if rows else None
+            (kind, before),
+        ):
+            return int(rows[0][0])
+        while rows := await self._ask_blocks(
+            "SELECT first, CAST(body AS BLOB) FROM blocks"
+            " WHERE last <= coalesce((SELECT min(last) FROM blocks WHERE last >= ?1), ?1)"
+            " AND first < ?1 AND instr(kinds, ?2) ORDER BY last DESC LIMIT 1",
+            (before, f'"{kind}"'),
+        ):
+            ((first, body),) = rows
+            # Damage is for whoever reads the block to report.
+            with suppress(DamagedLog):
+                for message in reversed(blocks.decompress(body, first)):
+                    if message.kind == kind and message.position < before:
+                        return message.position
+            before = first
+        return None
 
     async def size(self) -> int:
         ((size,),) = await self._run(
@@ -58,165 +87,129 @@ class SqliteLog(StoredLog):
         )
         return int(size)
 
+    async def hold_reserve(self) -> None:
+        if self._mode == "write":
+            await asyncio.to_thread(self._reserve.hold)
+
+    async def aclose(self) -> None:
+        if self._compression:
+            self._compression.cancel()
+            await asyncio.wait([self._compression])
+        if self._mode == "write":
+            self._reserve.release()
+        elif self._mode == "create" and self._blocks_seen:
+            # Compression leaves free pages, which can be much of a small file.
+            with suppress(LogUnavailable):
+                if await self._run(_IS_SPARSE):
+                    await self._run("VACUUM")
+
     async def _store(self, messages: Sequence[Message]) -> int:
-        group = messages[:_ROWS_PER_STATEMENT]
+        creating = self._mode == "create"
+        group = _first_few(messages, BLOCK_BYTES if creating else _BYTES_PER_STATEMENT)
         expected = group[0].position - 1
-        last_if_empty = expected if self._mode == "create" else 0
         values = [value for message in group for value in (message.position, message.kind, message.body)]
         stored = await self._run(
             f"INSERT INTO messages SELECT * FROM (VALUES {','.join(['(?,?,?)'] * len(group))})"
             " WHERE coalesce((SELECT max(position) FROM messages), ?) = ? RETURNING position",
-            (*values, last_if_empty, expected),
+            (*values, expected if creating else 0, expected),
             group[0].position,
         )
+        self._bytes_since_compression += sum(len(message.body) for message in group[: len(stored)])
+        if self._bytes_since_compression >= BLOCK_BYTES and (self._compression is None or self._compression.done()):
+            self._bytes_since_compression = 0
+            self._compression = asyncio.create_task(self._compress())
+            if creating:
+                await self._compression
         return len(stored)
 
     async def _page(self, start: int, limit: int) -> list[Message]:
+        if block := await self._block_from(start):
+            return block
+        rows = await self._rows(start, _BEYOND_ALL, limit)
+        if rows and rows[0].position > start:
+            return await self._block_from(start) or rows  # They may have been compressed just now.
+        return rows
+
+    async def _drop(self, position: int) -> None:
+        async with self._rearranging:
+            try:
+                await self._delete_before(position)
+            except LogFull:
+                self._reserve.release()
+                await self._delete_before(position)
+            # The write-ahead file can be used again only once all of it is in the main file.
+            with suppress(LogUnavailable):
+                await self._run("PRAGMA wal_checkpoint(PASSIVE)")
+            await self.hold_reserve()
+
+    async def _delete_before(self, position: int) -> None:
+        if not await self._has_blocks():
+            await self._run("DELETE FROM messages WHERE position < ?", (position,))
+            return
+        rest = None
+        with suppress(DamagedLog):
+            rest = blocks.compress(await self._block_from(position))
+        await self._run("INSERT INTO drop_before VALUES (?, ?)", (position, rest))
+
+    async def _compress(self) -> None:
+        """Move the oldest plain messages into blocks. After a failure they stay as they are, until the next try."""
+        with suppress(LogUnavailable, DamagedLog):
+            while ends := await self._run(_END_OF_NEXT_BLOCK, (BLOCK_BYTES,)):
+                async with self._rearranging:
+                    if messages := await self._rows(0, ends[0][0]):
+                        await self._add_block(messages)
+
+    async def _add_block(self, messages: Sequence[Message]) -> None:
+        if not await self._has_blocks():
+            for statement in (*blocks.SCHEMA, f"PRAGMA user_version = {BLOCK_LAYOUT}"):
+                await self._run(statement)
+        body = await asyncio.to_thread(blocks.compress, messages)
+        # The condition fails if another process has compressed or dropped them meanwhile.
+        await self._run(
+            "INSERT INTO blocks SELECT ?1, ?2, ?3, ?4 WHERE ?2 = (SELECT min(position) FROM messages)",
+            (messages[-1].position, messages[0].position, blocks.kinds_of(messages), body),
+        )
+
+    async def _rows(self, first: int, last: int, limit: int = -1) -> list[Message]:
         # The casts leave it to the hash to judge a row that was edited into another type.
         rows = await self._run(
             "SELECT position, CAST(kind AS BLOB), CAST(body AS BLOB) FROM messages"
-            " WHERE position >= ? ORDER BY position LIMIT ?",
-            (start, limit),
-            start,
+            " WHERE position BETWEEN ? AND ? ORDER BY position LIMIT ?",
+            (first, last, limit),
+            first,
         )
         return [Message(at, (kind or b"").decode(errors="replace"), body or b"") for at, kind, body in rows]
 
-    async def _drop(self, position: int) -> None:
-        await self._run("DELETE FROM messages WHERE position < ?", (position,))
+    async def _block_from(self, start: int) -> list[Message]:
+        """The messages from `start` to the end of their block, or none if they are not compressed."""
+        query = "SELECT first, CAST(body AS BLOB) FROM blocks WHERE last >= ? ORDER BY last LIMIT 1"
+        for first, body in await self._ask_blocks(query, (start,), start):
+            return blocks.decompress(body, max(first, start))
+        return []
+
+    async def _has_blocks(self) -> bool:
+        if not self._blocks_seen:
+            self._blocks_seen = await self._run("PRAGMA user_version") == [(BLOCK_LAYOUT,)]
+        return self._blocks_seen
+
+    async def _ask_blocks(self, query: str, values: Sequence[object] = (), position: int = 1) -> list[Any]:
+        return await self._run(query, values, position) if await self._has_blocks() else []
 
     async def _run(self, statement: str, values: Sequence[object] = (), position: int = 1) -> list[Any]:
+        """Run one statement and return its rows. Damage to the file is reported at `position`."""
         try:
             return list(await self._db.execute_fetchall(statement, values))
         except sqlite3.OperationalError as error:
-            raise LogUnavailable(f"{self._path}: {error}") from error
+            full = error.sqlite_errorcode == sqlite3.SQLITE_FULL
+            raise (LogFull if full else LogUnavailable)(f"{self._path}: {error}") from error
         except sqlite3.DatabaseError as error:
             raise DamagedLog(position, f"SQLite cannot read the file: {error}") from error
 
 
-@asynccontextmanager
-async def open_sqlite(path: Path, mode: Mode, durable: bool) -> AsyncIterator[StoredLog]:
-    async with AsyncExitStack() as stack:
-        try:
-            new = _is_new(path, mode)
-            _check_access(path, mode)
-            if not new and await _is_foreign(path):
-                raise BadInput("not a Tephra log", str(path))
-            if mode == "write" and not new and await _is_ruined_log(path):
-                _set_aside(path)
-                new = True
-            db = await stack.enter_async_context(_connect(path, mode))
-            await db.execute_fetchall(f"PRAGMA synchronous = {'FULL' if durable else 'OFF'}")
-            if new:
-                await db.executescript(_SCHEMA)
-            await _check_identity(db, path)
-            if mode != "read":
-                await db.executescript(f"PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = {_WAL_BYTES}")
-                stack.push_async_callback(_make_self_contained, db)
-        except sqlite3.Error as error:
-            raise (Ruined if _is_ours_and_corrupt(path, error) else BadInput)(_cause(error), str(path)) from None
-        except OSError as error:
-            raise BadInput(error.strerror or str(error), str(path)) from None
-        yield SqliteLog(db, path, mode)
-
-
-def _connect(path: Path, mode: Mode, immutable: bool = False) -> aiosqlite.Connection:
-    access = "ro" if mode == "read" else "rwc"
-    address = f"{path.absolute().as_uri()}?mode={access}&immutable={immutable:d}"
-    return aiosqlite.connect(address, uri=True, isolation_level=None)
-
-
-def _check_access(path: Path, mode: Mode) -> None:
-    """Before connecting, since aiosqlite's thread prints a traceback after a connection that failed.
-
-    A log that exists is not opened here: closing it would drop every lock that this process has on it.
-    """
-    if not path.exists():
-        path.touch(0o644)
-    if not os.access(path, os.R_OK if mode == "read" else os.R_OK | os.W_OK):
-        raise BadInput(f"no permission to {'read' if mode == 'read' else 'write'} it", str(path))
-
-
-def _is_new(path: Path, mode: Mode) -> bool:
-    """Whether the log is yet to be made. Refuses a path that this mode must not use."""
-    if path.exists() and not path.is_file():
-        raise BadInput("a log must be an ordinary file", str(path))
-    if path.exists() and path.stat().st_size:
-        if mode == "create":
-            raise BadInput("already exists, and is never overwritten; choose another name", str(path))
-        return False
-    if mode == "read":
-        raise BadInput("not a Tephra log: the file is empty" if path.exists() else "no such file", str(path))
-    if not path.parent.is_dir():
-        raise BadInput(f"there is no folder {path.parent}", str(path))
-    return True
-
-
-async def _is_foreign(path: Path) -> bool:
-    """By the header alone: an ordinary connection would leave files beside a database in WAL mode."""
-    with suppress(sqlite3.DatabaseError):
-        async with _connect(path, "read", immutable=True) as db:
-            ((application, has_schema),) = await db.execute_fetchall(
-                "SELECT application_id, schema_version FROM pragma_application_id, pragma_schema_version"
-            )
-        mark_may_be_in_wal = not has_schema and _has_wal(path)
-        return application != _APPLICATION_ID and not mark_may_be_in_wal
-    return False
-
-
-def _has_wal(path: Path) -> bool:
-    return Path(f"{path.resolve()}-wal").exists()
-
-
-async def _is_ruined_log(path: Path) -> bool:
-    """Whether this is our file, and SQLite cannot reach its two ends. A full check would slow each start."""
-    try:
-        async with _connect(path, "read") as db:
-            await _check_identity(db, path)
-            await db.execute_fetchall("SELECT * FROM messages ORDER BY position LIMIT 1")
-            await db.execute_fetchall("SELECT * FROM messages ORDER BY position DESC LIMIT 1")
-            await db.execute_fetchall("SELECT max(kind) FROM messages")
-    except sqlite3.DatabaseError as error:
-        return _is_ours_and_corrupt(path, error)
-    return False
-
-
-def _is_ours_and_corrupt(path: Path, error: sqlite3.Error) -> bool:
-    if error.sqlite_errorcode != sqlite3.SQLITE_CORRUPT:
-        return False
-    with path.open("rb") as file:
-        return int.from_bytes(file.read(72)[68:]) == _APPLICATION_ID
-
-
-def _set_aside(path: Path) -> None:
-    """A ruined file costs history, not the scheduler: keep it under another name."""
-    names = (Path(f"{path}.damaged-{number}") for number in count(1))
-    kept = next(name for name in names if not name.exists())
-    for suffix in ("-shm", "-wal", ""):
-        with suppress(FileNotFoundError):
-            Path(f"{path}{suffix}").rename(f"{kept}{suffix}")
-    structlog.get_logger().error("the log file is damaged; starting a new one", log=str(path), kept_as=str(kept))
-
-
-async def _check_identity(db: aiosqlite.Connection, path: Path) -> None:
-    ((application, version),) = await db.execute_fetchall(
-        "SELECT application_id, user_version FROM pragma_application_id, pragma_user_version"
-    )
-    if application != _APPLICATION_ID:
-        raise BadInput("not a Tephra log", str(path))
-    if version != _SCHEMA_VERSION:
-        raise BadInput(f"file layout {version} is unknown; this Tephra reads {_SCHEMA_VERSION}", str(path))
-
-
-def _cause(error: sqlite3.Error) -> str:
-    if error.sqlite_errorcode == sqlite3.SQLITE_NOTADB:
-        return "not a Tephra log"
-    if error.sqlite_errorcode == sqlite3.SQLITE_CORRUPT:
-        return f"the file is damaged or cut short: {error}"
-    return str(error)
-
-
-async def _make_self_contained(db: aiosqlite.Connection) -> None:
-    """Move all into the main file, and leave WAL mode, in which even a reader makes files beside it."""
-    # While someone else has the file open only the first can succeed, and either way nothing is lost.
-    with suppress(sqlite3.DatabaseError):
-        await db.executescript("PRAGMA wal_checkpoint(TRUNCATE); PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE")
+def _first_few(messages: Sequence[Message], enough_bytes: int) -> Sequence[Message]:
+    """As many of the first messages as one statement is to store."""
+    count = size = 0
+    while count < min(len(messages), _ROWS_PER_STATEMENT) and size < enough_bytes:
+        size += len(messages[count].body)
+        count += 1
+    return messages[:count]

@@ -11,7 +11,7 @@ from ...events.log import MAX_MESSAGE_BYTES, DamagedLog, EventLog, Fenced, LogUn
 Mode: TypeAlias = Literal["read", "write", "create"]
 
 PAGE = 32
-"""The most messages read at once: at worst 16 MiB, well below what makes NATS drop a slow client."""
+"""The most messages that are asked for at once."""
 _POLL_SECONDS = 0.1
 _OUTAGE_POLL_SECONDS = 1.0
 
@@ -25,6 +25,7 @@ class Ruined(BadInput):
 
 
 def check_appendable(messages: Sequence[Message]) -> None:
+    """Raise unless the messages are consecutive, small enough, and of kinds that every store can hold."""
     for position, message in enumerate(messages, max(messages[0].position, 1)):
         if message.position != position:
             raise ValueError(f"message {message.position} stands where {position} should")
@@ -36,19 +37,22 @@ def check_appendable(messages: Sequence[Message]) -> None:
 
 
 class StoredLog(EventLog, ABC):
+    """A store supplies three plain operations, and gets `append`, `read` and `drop_before` from them."""
+
     def __init__(self, mode: Mode) -> None:
         self._mode = mode
 
     @abstractmethod
     async def _store(self, messages: Sequence[Message]) -> int:
-        """Store the first few and say how many: none if the log does not end just before them."""
+        """Store the first few messages and return how many, which is 0 unless the log ends just before them."""
 
     @abstractmethod
     async def _page(self, start: int, limit: int) -> list[Message]:
-        """Up to `limit` messages from `start` on; empty only at the end of the log."""
+        """Return messages from `start` on: about `limit` of them, and none only at the end of the log."""
 
     @abstractmethod
-    async def _drop(self, position: int) -> None: ...
+    async def _drop(self, position: int) -> None:
+        """Forget the messages below this position, all at once."""
 
     async def append(self, messages: Sequence[Message]) -> None:
         self._check_writable()
@@ -60,12 +64,12 @@ class StoredLog(EventLog, ABC):
             done += await self._store(rest) or await self._already_stored(rest)
 
     async def _already_stored(self, messages: Sequence[Message]) -> int:
-        """After a refusal: how many of these did an earlier attempt store? With none, we are fenced."""
+        """Count the refused messages that an earlier attempt has stored. Raises `Fenced` if others stand there."""
         position = messages[0].position
         _, last = await self.bounds()
         if last + 1 == position:
             raise LogUnavailable(f"position {position} was refused, but nothing stands there yet")
-        found = await self._page(position, min(len(messages), PAGE))
+        found = (await self._page(position, min(len(messages), PAGE)))[: len(messages)]
         if not found or any(ours != theirs for ours, theirs in zip(messages, found, strict=False)):
             raise Fenced(f"this writer is at position {position - 1}, but the log ends at {last}")
         return len(found)

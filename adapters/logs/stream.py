@@ -7,14 +7,19 @@ from typing import Any
 
 import msgspec
 
-from ...events.log import LogUnavailable
+from ...events.log import LogFull, LogUnavailable
 from .connection import Connection
 
 NO_MESSAGE = 10037
 NO_STREAM = 10059
 WRONG_LAST_SEQUENCE = 10071
 NOT_CLUSTERED = 10074
+MAX_BYTES_REQUIRED = 10113
 WRONG_LAST_SEQUENCE_IN_FLIGHT = 10164
+_NO_SPACE = (10002, 10023, 10047)
+"""The account, the server or its storage has reached a limit."""
+_STREAM_AT_LIMIT = ("maximum bytes exceeded", "maximum messages exceeded")
+"""These share their code with every other failure to store."""
 
 
 class Refused(LogUnavailable):
@@ -23,6 +28,7 @@ class Refused(LogUnavailable):
     def __init__(self, code: int, description: str) -> None:
         super().__init__(f"JetStream: {description} ({code})")
         self.code = code
+        self.no_space = code in _NO_SPACE or description in _STREAM_AT_LIMIT
 
 
 class _Error(msgspec.Struct):
@@ -53,8 +59,11 @@ class Reply(msgspec.Struct):
 
 
 class Stream:
-    def __init__(self, connection: Connection, name: str) -> None:
+    """One stream, which may not exist yet. Calls raise `Refused`, or another `LogUnavailable`."""
+
+    def __init__(self, connection: Connection, name: str, domain: str = "") -> None:
         self._connection = connection
+        self._api = f"$JS.{domain}.API" if domain else "$JS.API"
         self.name = name
 
     async def info(self) -> Reply | None:
@@ -66,16 +75,18 @@ class Stream:
 
     async def call(self, verb: str, request: dict[str, Any]) -> Reply:
         body = msgspec.json.encode(request) if request else b""
-        return _parse(await self._connection.request(f"$JS.API.STREAM.{verb}.{self.name}", body))
+        return _parse(await self._connection.request(f"{self._api}.STREAM.{verb}.{self.name}", body))
 
     async def publish(self, subject: str, body: bytes, sequence: int) -> bool:
-        """Store the message if it would get this sequence number."""
+        """Store the message if it would get this sequence number, and return whether it did."""
         headers = {"Nats-Expected-Stream": self.name, "Nats-Expected-Last-Sequence": str(sequence - 1)}
         try:
             return _parse(await self._connection.request(subject, body, headers)).seq == sequence
         except Refused as refusal:
             if refusal.code in (WRONG_LAST_SEQUENCE, WRONG_LAST_SEQUENCE_IN_FLIGHT):
                 return False
+            if refusal.no_space:
+                raise LogFull(f"the store is full: {refusal}") from None
             raise
 
     async def _find(self, verb: str, request: dict[str, Any], absent: int) -> Reply | None:

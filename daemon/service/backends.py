@@ -20,6 +20,8 @@ GROUP = "tephra.backends"
 
 @runtime_checkable
 class Electing(Protocol):
+    """Offers a lease, which `--leader-elect` needs."""
+
     def lease(
         self, namespace: str, name: str, identity: str, *, duration: float, renew_deadline: float, retry_period: float
     ) -> Lease: ...
@@ -27,16 +29,22 @@ class Electing(Protocol):
 
 @runtime_checkable
 class Relisting(Protocol):
+    """Can list every kind again, which a new epoch needs."""
+
     def relist(self) -> None: ...
 
 
 @runtime_checkable
 class Draining(Protocol):
+    """Can wait for its writes to end, and tell whether they have."""
+
     async def drain(self, seconds: float) -> bool: ...
 
 
 @runtime_checkable
 class Reporting(Protocol):
+    """Reports on its watches and writes, for health checks and metrics."""
+
     def stats(self) -> "Stats": ...
 
 
@@ -73,8 +81,8 @@ def lease_of(backend: Backend, election: Election, identity: str) -> Lease:
     )
 
 
-async def start_afresh(backend: Backend) -> None:
-    """Prepare for a new epoch, which knows nothing of the commands in flight: let them end, then relist."""
+async def prepare_new_epoch(backend: Backend) -> None:
+    """Let the commands in flight end, since a new epoch knows nothing of them, and then list the cluster again."""
     if not isinstance(backend, Relisting):
         raise BadInput("this backend cannot list the cluster again, as a new epoch needs", "--backend")
     while isinstance(backend, Draining) and not await backend.drain(1):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
+from weakref import WeakKeyDictionary
 
 from prometheus_client import Metric
 
@@ -11,8 +12,8 @@ from ...events.resources import CPU, MEMORY, PODS, Amounts, Resources, accumulat
 from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
 from ...projections.jobs import JobRecord
+from ...projections.tasks import State
 from ..scheduler.queue_reports import queue_reports
-from .waits import Waits
 
 JOBS_WITH_SERIES = 5000
 """Waiting jobs come first. More would swamp Prometheus, and hold up the next session."""
@@ -37,8 +38,41 @@ class Families:
             yield family
 
 
+class Waits:
+    """Tells since when jobs have waited, from the cache and from what earlier scrapes saw."""
+
+    def __init__(self) -> None:
+        self._last_seen_running: WeakKeyDictionary[JobRecord, Millis] = WeakKeyDictionary()
+        """The cache forgets that a job ever ran once its pods are gone."""
+
+    def oldest(self, cache: Cache, now: Millis) -> dict[str, Millis]:
+        """By queue, when the longest wait began."""
+        oldest: dict[str, Millis] = {}
+        for job in cache.jobs.values():
+            if _runs(job):
+                self._last_seen_running[job] = now
+            if job.group and job.waits:
+                oldest[job.queue] = min(oldest.get(job.queue, now), self._since(job))
+        return oldest
+
+    def _since(self, job: JobRecord) -> Millis:
+        """When the wait began. The cache does not keep when a pod ended, so its successor's creation stands in."""
+        ran_until = self._last_seen_running.get(job, 0)
+        has_other_pods = len(job.tasks) > len(job.pending) + job.counts[State.HELD]
+        if not (ran_until > job.created or job.marks.evicted or has_other_pods):
+            return job.created
+        oldest_pending = min((task.pod.created for task in job.pending.values()), default=0)
+        if _runs(job):
+            return oldest_pending
+        return max(oldest_pending, ran_until) or job.admitted_at or job.created
+
+
+def _runs(job: JobRecord) -> bool:
+    return job.ready_count - job.counts[State.HELD] >= job.quorum
+
+
 def read_gauges(cache: Cache, now: Millis, prefix: str, retries: Mapping[str, int], waits: Waits) -> Families:
-    """Call it in the session thread."""
+    """Read the gauges of queues and jobs. It touches the cache, so call it in the session thread."""
     families = Families()
     waiting = [job for job in cache.jobs.values() if job.group and job.waits]
     others = (job for job in cache.jobs.values() if job.group and job.allocated and not job.waits)

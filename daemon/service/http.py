@@ -1,4 +1,4 @@
-"""The daemon's ports."""
+"""The daemon's ports: what each serves, and who may ask."""
 
 import base64
 import hmac
@@ -11,10 +11,12 @@ from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from ...events.errors import BadInput
-from ..web.daemon import mount_on_daemon
-from ..web.site import is_page
+from ..web.api import Status
+from ..web.queries import QueryProcess
+from ..web.site import is_page, mount
+from ..web.wire import Source, nats_files
 from .metrics import Metrics
-from .settings import Address, Ports, Settings
+from .settings import Address, LogSettings, Ports, Settings
 from .vitals import Vitals
 
 _OPEN_PATHS = ("/healthz", "/readyz")
@@ -29,13 +31,29 @@ def main_app(settings: Settings, vitals: Vitals, metrics: Metrics) -> web.Applic
 
     app = web.Application(middlewares=[guard(settings.ports.token)])
     app.add_routes([*_health_routes(vitals), _metrics_route(metrics), web.get("/statusz", status)])
-    mount_on_daemon(app, settings.log, vitals)
+    _mount_page(app, settings.log, vitals)
     return app
+
+
+def _mount_page(app: web.Application, log: LogSettings, vitals: Vitals) -> None:
+    """Serve the web page and its API, from whichever log the daemon is writing at the time."""
+
+    def source() -> Source:
+        epoch = vitals.status().epoch
+        if vitals.on_fallback:
+            return Source(str(log.fallback), live=True, epoch=epoch)
+        return Source(log.address, nats_files(log), live=True, epoch=epoch)
+
+    def status() -> Status:
+        now = vitals.status()
+        return Status(role=now.role, log=now.log, problems=now.problems)
+
+    mount(app, QueryProcess(source), status)
 
 
 @asynccontextmanager
 async def open_ports(settings: Settings, vitals: Vitals, metrics: Metrics) -> AsyncIterator[dict[str, str]]:
-    """Gives their URLs."""
+    """Listen on every port that the settings name, and give their URLs."""
     ports = settings.ports
     require_token(ports.listen, ports.token)
     async with AsyncExitStack() as stack:
@@ -71,13 +89,14 @@ async def listening(
 
 
 def require_token(address: Address, token: str) -> None:
+    """Raise `BadInput` if this address would be open to other machines without a token."""
     if not address.loopback and not token:
         cause = f"{address} is not loopback and would show every team's jobs; give --token-file or TEPHRA_TOKEN"
         raise BadInput(cause, "--listen")
 
 
 def guard(token: str) -> Middleware:
-    """Asks for the token, as a bearer's or as any user's password. With none, asks for a loopback host name.
+    """Demand the token, as a bearer token or as any user's password. Without one, demand a loopback host name.
 
     Health checks are open, and so are the page's own files, which hold no data.
     """

@@ -14,6 +14,8 @@ from ...projections.cache import Cache
 
 _TRANSACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
 _TIMED_BINDS = 200_000
+SLOW_SESSION_SECONDS = 1.0
+"""A longer session is counted as slow: every new pod waits for it to end."""
 
 
 def volcano_prefix(shadow: bool) -> str:
@@ -59,6 +61,8 @@ class Meters:
         self._refusals = self._counter("tephra_commands_refused", "Commands that the cluster refused", "type")
         self._reverts = self._counter("tephra_volume_reverts", "Held nodes given up", "cause")
         self.session_failures = self._counter("tephra_session_failures", "Sessions that raised an error")
+        self._slow_sessions = self._counter("tephra_slow_sessions", f"Sessions of over {SLOW_SESSION_SECONDS:g} s")
+        self.clock_steps = self._counter("tephra_clock_steps", "Steps of the clock, forward or back")
 
     @contextmanager
     def stopwatch(self, stage: str, name: str) -> Iterator[None]:
@@ -72,6 +76,8 @@ class Meters:
 
     def decided(self, cache: Cache, now: Millis, decided: Decided, seconds: float) -> None:
         self._session.observe(seconds * 1000)
+        if seconds > SLOW_SESSION_SECONDS:
+            self._slow_sessions.inc()
         commands = decided.commands
         for kind, count in Tally(command.type for command in commands).items():
             self._commands.labels(kind).inc(count)

@@ -4,26 +4,29 @@ import asyncio
 import time
 from functools import partial
 
+import anyio
 import structlog
 from prometheus_client import ProcessCollector, disable_created_metrics, generate_latest
 
-from ...events.backend import Backend
+from ...events.time import SECOND, Millis
 from ..journal import Journal
 from ..scheduler.decide import ENGINE
 from .backends import Reporting
-from .gauges import Families, read_gauges
+from .gauges import Families, Waits, read_gauges
 from .meters import Meters
 from .vitals import Vitals
-from .waits import Waits
 
 _PATIENCE = 2.0
 """Seconds to wait for a session to end, before the cache's gauges are given as last read."""
 _REST_PER_SECOND = 20
-"""However often it is scraped, reading the cache takes at most this fraction of the session thread."""
+"""Seconds without a reading of the cache, for each second that the last one took from the sessions."""
 _NEGLIGIBLE = 0.02
+"""A reading of fewer seconds needs no rest."""
 
 
 class Metrics:
+    """Joins what was counted, what the cache holds and how the daemon is doing, in Prometheus's text format."""
+
     def __init__(self, vitals: Vitals, meters: Meters) -> None:
         self._vitals = vitals
         self._meters = meters
@@ -37,25 +40,24 @@ class Metrics:
     async def render(self) -> bytes:
         await self._refresh_gauges()
         sources = (self._meters.registry, self._gauges, self._daemon_gauges())
-        return await asyncio.to_thread(lambda: b"".join(generate_latest(source) for source in sources))
+        return await anyio.to_thread.run_sync(lambda: b"".join(generate_latest(source) for source in sources))
 
     async def _refresh_gauges(self) -> None:
         vitals = self._vitals
         # Like vc-scheduler's, a standby says nothing of queues and jobs, so sums over replicas stay true.
-        if vitals.role == "standby" or vitals.journal is None or vitals.backend is None:
+        if vitals.role == "standby" or vitals.journal is None or vitals.clock is None:
             self._gauges = Families()
             return
         if (self._reading is None or self._reading.done()) and time.monotonic() >= self._rest_until:
-            self._reading = asyncio.ensure_future(vitals.thread(partial(self._read, vitals.journal, vitals.backend)))
+            self._reading = vitals.thread.submit(partial(self._read, vitals.journal, vitals.clock.now()))
         if self._reading:
             await asyncio.wait([self._reading], timeout=_PATIENCE)
 
-    def _read(self, journal: Journal, backend: Backend) -> None:
+    def _read(self, journal: Journal, now: Millis) -> None:
         cache, meters, started = journal.cache, self._meters, time.thread_time()
         try:
             if cache.complete:
-                now = max(backend.now(), cache.now)
-                self._gauges = read_gauges(cache, now, meters.prefix, meters.retries, self._waits)
+                self._gauges = read_gauges(cache, max(now, cache.now), meters.prefix, meters.retries, self._waits)
         except Exception as error:
             # A plugin that fails in sessions fails here too, and then the other metrics matter most.
             self._gauges = Families()
@@ -78,8 +80,11 @@ class Metrics:
         add("tephra_log_position", "The last position stored or read", status.position)
         add("tephra_log_epoch", "Rises when history is lost", status.epoch)
         add("tephra_log_size_bytes", "What the leader's log takes", vitals.log_bytes)
+        add("tephra_log_retention_up", "Whether the store drops history when asked", not vitals.retention_problem)
         add("tephra_log_lag_messages", "Messages not yet stored, or not yet read by a standby", lag)
         add("tephra_log_lag_seconds", "How long that has been so", behind_for)
+        if vitals.clock:
+            add("tephra_clock_offset_seconds", "The log's time less the cluster's", vitals.clock.offset / SECOND)
         attempts = self._meters.preemption_attempts
         add(f"{self._meters.prefix}total_preemption_attempts", "Preemptions decided", attempts, "unknown")
         if isinstance(vitals.backend, Reporting):

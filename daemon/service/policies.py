@@ -1,8 +1,8 @@
 """The policy in force, and the file that it follows."""
 
-import asyncio
 from collections.abc import Sequence
 
+import anyio
 import structlog
 from msgspec.structs import replace
 
@@ -37,7 +37,7 @@ class Policies:
         self.current = replace(policy, flags=settings.flags)
 
     def read(self, text: str, file: str, first_line: int) -> Policy:
-        """For a configuration that the backend comes across."""
+        """Parse a configuration that the backend comes across, unless `--scheduler-conf` overrides it."""
         return self.current if self._path else self._accept(read_policy(text, file, first_line))
 
     def offer(self, policy: Policy) -> None:
@@ -46,15 +46,14 @@ class Policies:
             self.current = replace(policy, flags=self._settings.flags)
 
     async def follow(self) -> None:
-        """The content is compared, since a mounted ConfigMap changes by the swap of a link above the file."""
-        if self._path is None or self._text is None:
-            await asyncio.Event().wait()
+        """Reload the file whenever its content changes, as a mounted ConfigMap's does by the swap of a link."""
+        if self._path is None or self._path == "-":
             return
-        seen = self._text
+        seen = self._text or ""
         while True:
-            await asyncio.sleep(_LOOK_EVERY)
+            await anyio.sleep(_LOOK_EVERY)
             try:
-                before, seen = seen, await asyncio.to_thread(read_text, self._path)
+                before, seen = seen, await anyio.to_thread.run_sync(read_text, self._path, abandon_on_cancel=True)
             except BadInput as error:
                 self._text = None
                 self._refuse(error)

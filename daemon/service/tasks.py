@@ -1,34 +1,53 @@
-"""Running things side by side."""
+"""How the daemon runs things side by side: groups of tasks, and the one thread for sessions."""
 
 import asyncio
 import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
 
 T = TypeVar("T")
+Work: TypeAlias = Callable[[], Coroutine[Any, Any, object]]
 
 
-async def race(*contenders: Awaitable[object]) -> None:
-    """Run until one of them returns or raises. The others are cancelled, and have ended before this does."""
-    tasks = [asyncio.ensure_future(each) for each in contenders]
+@asynccontextmanager
+async def alongside(*helpers: Work) -> AsyncIterator[TaskGroup]:
+    """Run the helpers for as long as the block does, and wait until they have ended before leaving it.
+
+    The first error, of the block or of a helper, cancels the rest and is raised as it is, outside any group.
+    """
     try:
-        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-    for task in tasks:
-        if task in done:
-            task.result()
+        async with anyio.create_task_group() as group:
+            for helper in helpers:
+                group.start_soon(helper)
+            yield group
+            group.cancel_scope.cancel()
+    except BaseExceptionGroup as errors:
+        first = errors.exceptions[0]
+        raise first from first.__cause__
+
+
+async def run_until(finished: Work, work: Work) -> None:
+    """Do the work, and cancel it if `finished` returns first."""
+
+    async def cancel_when_finished() -> None:
+        await finished()
+        group.cancel_scope.cancel()
+
+    async with alongside(cancel_when_finished) as group:
+        await work()
 
 
 class SessionThread:
     """The only thread that touches the cache, so that the lease and health checks never wait for a session.
 
-    Unlike an executor's, it does not hold up the process's exit when a plugin hangs.
+    Unlike a pool's thread, it does not hold up the process's exit when a plugin hangs.
     """
 
     def __init__(self) -> None:
@@ -37,9 +56,13 @@ class SessionThread:
         threading.Thread(target=self._work, name="sessions", daemon=True).start()
 
     async def __call__(self, work: Callable[[], T], /) -> T:
+        return await self.submit(work)
+
+    def submit(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        """Queue the work behind all that was submitted before."""
         future: Future[T] = Future()
         self._queue.put((work, future))
-        return await asyncio.wrap_future(future)
+        return asyncio.wrap_future(future)
 
     @property
     def busy_for(self) -> float:

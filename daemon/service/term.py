@@ -1,172 +1,211 @@
-"""One term of office: stand by, lead, and see the log through its outages."""
+"""One term of a replica: stand by, lead, and see the log through its outages."""
 
-import asyncio
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import NoReturn
 
+import anyio
 import structlog
+from anyio.abc import TaskGroup
 
 from ...events.backend import Backend
 from ...events.lease import Lease
 from ...events.log import DamagedLog, Fenced
-from ...events.time import SECOND
+from ...events.time import SECOND, Millis, format_duration
+from ..clock import SteadyClock
 from ..journal import Journal
 from ..loop import Loop
-from .backends import start_afresh
-from .feed import Feed
+from .backends import prepare_new_epoch
+from .leader import LeaderBackend, Sessions
+from .managed_log import PROBE_SECONDS, ManagedLog, Truncated
 from .meters import Meters
 from .policies import Policies
-from .sessions import Sessions
 from .settings import Settings
-from .tasks import race
-from .upkeep import PROBE_EVERY, KeptLog, Shortened
+from .tasks import alongside, run_until
 from .vitals import Vitals
 
 log = structlog.get_logger()
 
-_FOLLOW_EVERY = 0.2
+_FOLLOW_SECONDS = 0.2
 
 
 class LeaseLost(Exception):
-    pass
+    """The lease was not renewed in time, so another replica may lead by now."""
 
 
 @dataclass
 class _LongOutage(Exception):
-    fallback: KeptLog
+    """The primary log has been away for so long that the fallback is due."""
+
+    fallback: ManagedLog
 
 
 @dataclass(frozen=True, kw_only=True)
-class Office:
-    """What outlasts a term."""
+class Replica:
+    """The parts of a daemon that outlast a term."""
 
     settings: Settings
     identity: str
     vitals: Vitals
     policies: Policies
     meters: Meters
-    primary: KeptLog
-    fallback: KeptLog | None
+    primary: ManagedLog
+    fallback: ManagedLog | None
 
 
 class Term:
-    def __init__(self, office: Office, backend: Backend, lease: Lease | None) -> None:
-        self._office = office
-        self._vitals = office.vitals
+    """Without a lease it leads at once. A lease is renewed in `renewals`, a task group that outlasts the term."""
+
+    def __init__(self, replica: Replica, backend: Backend, lease: Lease | None, renewals: TaskGroup) -> None:
+        self._replica = replica
+        self._vitals = replica.vitals
         self._backend = backend
         self._lease = lease
-        self._elected = asyncio.Event()
+        self._renewals = renewals
+        self._clock = SteadyClock(backend.now, on_step=self._report_step)
+        self._elected = anyio.Event()
 
     async def serve(self) -> None:
         """Returns if the backend is exhausted. Raises `LeaseLost`, or `Fenced` when another writer has come."""
-        self._vitals.backend = self._backend
+        vitals = self._vitals
+        vitals.backend, vitals.clock = self._backend, self._clock
         try:
-            await race(self._keep_lease(), self._use_logs())
+            async with alongside(self._keep_lease, self._replica.policies.follow):
+                await self._use_logs()
         finally:
-            self._vitals.backend, self._vitals.caught_up = None, False
+            vitals.backend, vitals.clock, vitals.caught_up = None, None, False
 
-    async def _keep_lease(self) -> NoReturn:
-        if self._lease:
-            self._vitals.role = "standby"
-            log.info("standing by", identity=self._office.identity)
-            await self._lease.acquire()
+    async def _keep_lease(self) -> None:
+        lease, lapsed = self._lease, anyio.Event()
+        if lease is None:
+            self._elected.set()
+            return
+
+        async def renew() -> None:
+            await lease.hold()
+            lapsed.set()
+
+        self._vitals.role = "standby"
+        log.info("standing by", identity=self._replica.identity)
+        await lease.acquire()
         self._elected.set()
-        # Renewals outlast the term: the backend finishes its writes first, and then hands the lease over.
-        await (asyncio.shield(self._lease.hold()) if self._lease else asyncio.Event().wait())
+        self._renewals.start_soon(renew)
+        await lapsed.wait()
         self._vitals.role = "standby"
         raise LeaseLost("the lease was not renewed in time")
 
     async def _use_logs(self) -> None:
-        primary = self._office.primary
+        """Follow and lead on the primary log, and begin again after each failure that a new epoch can mend."""
+        primary = self._replica.primary
         while True:
             journal = Journal(None)
             try:
                 if not primary.is_open:
-                    await race(primary.open_when_back(), self._watch(journal))
+                    async with alongside(partial(self._watch_primary, journal)):
+                        await primary.open_when_back()
                 journal = await self._journal_on(primary)
-                await race(self._follow_then_lead(journal), self._watch(journal))
+                async with alongside(partial(self._watch_primary, journal)):
+                    await self._follow_then_lead(journal)
                 return
             except _LongOutage as outage:
-                await self._go_on_locally(outage.fallback)
+                await self._lead_on_fallback(outage.fallback)
             except Fenced as refusal:
-                if not isinstance(refusal, Shortened) and await primary.last_position(journal) >= journal.position:
+                if not isinstance(refusal, Truncated) and await primary.last_position(journal) >= journal.position:
                     raise
                 primary.lost = f"the log lost its messages up to position {journal.position}"
             except DamagedLog as damage:
                 await primary.replace_ruined(damage)
             if self._elected.is_set():
-                await start_afresh(self._backend)
+                await prepare_new_epoch(self._backend)
 
-    async def _journal_on(self, kept: KeptLog) -> Journal:
+    async def _journal_on(self, managed: ManagedLog) -> Journal:
         vitals = self._vitals
-        journal = Journal(await kept.open(), worker=vitals.thread)
-        vitals.journal, vitals.log, vitals.caught_up = journal, kept.shown, False
+        journal = Journal(await managed.open(), worker=vitals.thread)
+        vitals.journal, vitals.log, vitals.caught_up = journal, managed.shown, False
         return journal
 
     async def _follow_then_lead(self, journal: Journal) -> None:
-        # Never cancelled for the election: a fold that is under way in the session thread must end first.
+        # The election cancels no reading, because a fold that is under way in the session thread must end first.
         await journal.catch_up()
         while not self._elected.is_set():
             self._vitals.caught_up = True
-            await race(self._elected.wait(), asyncio.sleep(_FOLLOW_EVERY))
+            with anyio.move_on_after(_FOLLOW_SECONDS):
+                await self._elected.wait()
             await journal.catch_up()
-        primary = self._office.primary
-        if await journal.worker(lambda: self._may_have_fallen_back(journal)):
+        primary = self._replica.primary
+        if await journal.worker(partial(self._may_have_fallen_back, journal, self._clock.now())):
             primary.lost = primary.lost or "the last leader may have gone on in its fallback log"
         await self._lead(journal, primary)
 
-    def _may_have_fallen_back(self, journal: Journal) -> bool:
-        """If so, the commands that it left open here were overtaken by what it decided there."""
-        settings, cache = self._office.settings.log, journal.cache
-        silence = self._backend.now() - cache.now
-        return bool(settings.fallback and silence > settings.fallback_after and cache.inflight.unanswered())
+    def _may_have_fallen_back(self, journal: Journal, now: Millis) -> bool:
+        """Whether the last leader left commands open here that its fallback log may have overtaken."""
+        settings, cache = self._replica.settings.log, journal.cache
+        return bool(settings.fallback and now - cache.now > settings.fallback_after and cache.inflight.unanswered())
 
-    async def _lead(self, journal: Journal, kept: KeptLog) -> None:
-        office, vitals = self._office, self._vitals
-        feed = Feed(self._backend, office.policies, office.meters)
-        sessions = Sessions(vitals, office.meters)
-        loop = Loop(feed, journal, feed.policy, writer=office.identity, simulated=False, decide=sessions.decide)
-        vitals.role, vitals.caught_up = "shadow" if office.settings.flags.shadow else "leader", False
-        await loop.start(kept.lost)
-        kept.lost, vitals.caught_up = "", True
-        log.info("leading", role=vitals.role, log=kept.shown, epoch=journal.cache.epoch, position=journal.position)
-        await race(loop.run(), kept.retain(journal, self._backend.now))
+    async def _lead(self, journal: Journal, managed: ManagedLog) -> None:
+        replica, vitals = self._replica, self._vitals
+        backend = LeaderBackend(self._backend, replica.policies, replica.meters, self._clock)
+        decide = Sessions(vitals, replica.meters).decide
+        loop = Loop(
+            backend, journal, backend.policy, writer=replica.identity, simulated=False, decide=decide, clock=self._clock
+        )
+        vitals.role, vitals.caught_up = "shadow" if replica.settings.flags.shadow else "leader", False
+        # Retention begins first, because a full store takes not even the new leader's announcement.
+        async with alongside(partial(managed.retain, journal)):
+            await loop.start(managed.lost)
+            managed.lost, vitals.caught_up = "", True
+            log.info(
+                "leading", role=vitals.role, log=managed.shown, epoch=journal.cache.epoch, position=journal.position
+            )
+            await loop.run()
 
-    async def _watch(self, journal: Journal) -> NoReturn:
-        office, vitals = self._office, self._vitals
+    async def _watch_primary(self, journal: Journal) -> NoReturn:
+        """Report the primary log's outages. Raises `_LongOutage`, or what `ManagedLog.probe` does."""
+        replica, vitals = self._replica, self._vitals
+        patience = replica.settings.log.fallback_after / SECOND
         failing_since: float | None = None
         while True:
-            await office.primary.probe(journal, writing=vitals.role != "standby" and vitals.caught_up)
+            await replica.primary.probe(journal, writing=vitals.role != "standby" and vitals.caught_up)
             if problem := vitals.log_problem:
                 if failing_since is None:
                     failing_since = time.monotonic()
                     log.error("the log is out of reach; nothing is bound or evicted", cause=problem)
-                patience = office.settings.log.fallback_after / SECOND
-                if office.fallback and self._elected.is_set() and time.monotonic() - failing_since >= patience:
-                    raise _LongOutage(office.fallback)
+                if replica.fallback and self._elected.is_set() and time.monotonic() - failing_since >= patience:
+                    raise _LongOutage(replica.fallback)
             elif failing_since is not None:
                 log.info("the log is back", seconds=round(time.monotonic() - failing_since, 1))
                 failing_since = None
-            await asyncio.sleep(PROBE_EVERY)
+            await anyio.sleep(PROBE_SECONDS)
 
-    async def _go_on_locally(self, fallback: KeptLog) -> None:
+    async def _lead_on_fallback(self, fallback: ManagedLog) -> None:
         """Lead on the fallback log until the primary one takes an append again."""
-        fallback.lost = f"{self._office.primary.shown} is out of reach"
+        fallback.lost = f"{self._replica.primary.shown} is out of reach"
         self._vitals.on_fallback = True
         try:
-            await start_afresh(self._backend)
-            await race(self._lead(await self._journal_on(fallback), fallback), self._reclaim_primary(fallback))
+            await prepare_new_epoch(self._backend)
+            journal = await self._journal_on(fallback)
+            await run_until(partial(self._retake_primary, fallback), partial(self._lead, journal, fallback))
         except DamagedLog as damage:
             await fallback.replace_ruined(damage)
         finally:
             self._vitals.on_fallback = False
 
-    async def _reclaim_primary(self, fallback: KeptLog) -> None:
-        """Only an append shows that a log is back: a full one still answers."""
-        office = self._office
-        office.primary.lost = cause = f"the log was out of reach, and scheduling went on in {fallback.shown}"
-        journal = Journal(await office.primary.open_when_back(), worker=self._vitals.thread)
-        await office.primary.last_position(journal)
-        await journal.take_over(office.identity, self._backend.now(), lost=cause)
-        office.primary.lost = ""
+    async def _retake_primary(self, fallback: ManagedLog) -> None:
+        """Return once the primary log has taken an append. A full one answers every other request."""
+        primary = self._replica.primary
+        primary.lost = cause = f"the log was out of reach, and scheduling went on in {fallback.shown}"
+        journal = Journal(await primary.open_when_back(), worker=self._vitals.thread)
+        await primary.last_position(journal)
+        await journal.catch_up()
+        async with alongside(partial(primary.retain, journal)):
+            await journal.take_over(self._replica.identity, self._clock.now(), lost=cause)
+        primary.lost = ""
+
+    def _report_step(self, step: Millis) -> None:
+        self._replica.meters.clock_steps.inc()
+        log.warning(
+            f"the clock stepped {'forward' if step > 0 else 'back'}; timers go on at the real pace",
+            by=format_duration(abs(step)),
+            seconds=round(step / SECOND),
+        )

@@ -7,6 +7,7 @@ import msgspec
 
 from ...events.backend import Backend
 from ...events.objects import REQUIRED_KINDS
+from ..clock import SteadyClock
 from ..journal import Journal
 from .backends import Reporting
 from .tasks import SessionThread
@@ -36,6 +37,7 @@ class Vitals:
     log: str
     thread: SessionThread = field(default_factory=SessionThread)
     backend: Backend | None = None
+    clock: SteadyClock | None = None
     journal: Journal | None = None
     caught_up: bool = False
     """A standby has read to the log's end, or a leader has taken the log over."""
@@ -43,8 +45,9 @@ class Vitals:
     log_last: int = 0
     log_bytes: int = 0
     behind_since: float | None = None
-    """On the monotonic clock."""
+    """Since when, on the monotonic clock, the journal has been behind the log without making headway."""
     probe_problem: str = ""
+    retention_problem: str = ""
     session_problem: str = ""
     config_problem: str = ""
 

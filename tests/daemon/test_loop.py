@@ -198,7 +198,7 @@ async def test_retention_keeps_at_least_the_age_asked_for():
     cluster, log = Cluster(*STREAM), MemoryLog()
     cluster.extend(60 * MINUTE)
     await lead(cluster, log, snapshot_every=50)
-    await Retention(log, age=20 * MINUTE, size=0).enforce(cluster.now())
+    await Retention(log, age=20 * MINUTE, size=0).enforce()
 
     oldest = await anext(read_entries(log))
     assert oldest.kind == "snapshot"
@@ -211,9 +211,9 @@ async def test_retention_drops_nothing_that_no_snapshot_covers_and_asks_for_one(
     cluster, log = Cluster(*STREAM), MemoryLog()
     loop = await lead(cluster, log)
     retention = Retention(log, age=0, size=1000)
-    assert await retention.enforce(cluster.now())
+    assert await retention.enforce()
     assert (await log.bounds())[0] == 1
 
     await loop.journal.snapshot()
-    assert not await retention.enforce(cluster.now())
+    assert not await retention.enforce()
     assert {message.kind for message in log.messages} == {"snapshot"}

@@ -1,12 +1,18 @@
 """Builders for tests of the logs."""
 
 import asyncio
+import random
 
 from tephra.events.log import LogUnavailable, Message
 
 
 def messages(first, last, kind="pod", writer="a", size=0):
-    return [Message(n, kind, f"{writer}{n}".encode().ljust(size)) for n in range(first, last + 1)]
+    """With `size`, each is filled up with bytes that do not compress."""
+    return [Message(n, kind, _filled(f"{writer}{n}".encode(), size)) for n in range(first, last + 1)]
+
+
+def _filled(body, size):
+    return (body + b" " + random.Random(body).randbytes(size))[:size] if size else body
 
 
 async def read_all(log, start=1):

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from tephra.adapters.logs import open_log
-from tephra.adapters.logs.sqlite import _SCHEMA
+from tephra.adapters.logs.sqlite_file import _SCHEMA
 from tephra.events.encoding import Encoder, Head, read_entries
 from tephra.events.errors import BadInput
 from tephra.events.events import Entry, Listed
@@ -136,8 +136,8 @@ async def test_a_name_that_is_no_file_is_refused(name, cause):
 
 async def test_a_newer_layout_is_refused(path):
     await write(path, messages(1, 1))
-    edit(path, "PRAGMA user_version = 2")
-    assert "layout 2 is unknown" in await refusal(path, "write")
+    edit(path, "PRAGMA user_version = 3")
+    assert "layout 3 is unknown" in await refusal(path, "write")
 
 
 @pytest.mark.parametrize(

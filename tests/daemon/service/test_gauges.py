@@ -1,7 +1,6 @@
 """The oldest wait in a queue leaves out the time that a job ran."""
 
-from tephra.daemon.service.gauges import read_gauges
-from tephra.daemon.service.waits import Waits
+from tephra.daemon.service.gauges import Waits, read_gauges
 from tests.support.world import World, config, gang, job, node, plugin, priority_class
 
 

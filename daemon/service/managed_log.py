@@ -1,30 +1,32 @@
 """The daemon's log as a thing that can fail: opening it, watching its health, and keeping it in bounds."""
 
-import asyncio
 import time
-from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
+from typing import NoReturn
+
+import anyio
+import structlog
 
 from ...adapters.logs import OutOfReach, is_url, open_log, redact
 from ...events.errors import BadInput
-from ...events.log import DamagedLog, EventLog, Fenced, LogUnavailable
-from ...events.time import Millis
+from ...events.log import DamagedLog, EventLog, Fenced, LogFull, LogUnavailable
 from ..journal import Journal
-from .retention import Retention
+from .retention import DropRefused, Retention
 from .settings import LogSettings
 from .vitals import Vitals
 
-PROBE_EVERY = 0.5
-_RETAIN_EVERY = 2.0
+PROBE_SECONDS = 0.5
+_RETAIN_SECONDS, _LONGEST_RETAIN_SECONDS = 2.0, 60.0
 _SHORT_PROBES = 30
+"""How many probes in a row must find the log too short before it counts as truncated."""
 
 
-class Shortened(Fenced):
+class Truncated(Fenced):
     """The log has lost messages that it had acknowledged."""
 
 
-class KeptLog:
-    """Opened at its first use, and then kept open through every outage."""
+class ManagedLog:
+    """A log that is opened at its first use, and then kept open through every outage."""
 
     def __init__(self, address: str, settings: LogSettings, vitals: Vitals) -> None:
         self.shown = redact(address)
@@ -35,7 +37,7 @@ class KeptLog:
         self._vitals = vitals
         self._closing = AsyncExitStack()
         self._log: EventLog | None = None
-        self._one_opener = asyncio.Lock()
+        self._one_opener = anyio.Lock()
         self._short_probes = 0
 
     @property
@@ -43,23 +45,28 @@ class KeptLog:
         return self._log is not None
 
     async def open(self) -> EventLog:
+        """Raises `BadInput`, which is an `OutOfReach` if a later try may succeed."""
         async with self._one_opener:
             if self._log is None:
-                self._log = await self._closing.enter_async_context(self._opening())
+                # A file that is left half open would keep the process from exiting.
+                with anyio.CancelScope(shield=not is_url(self._address)):
+                    self._log = await self._closing.enter_async_context(self._opening())
+            assert self._log is not None
             return self._log
 
     async def open_when_back(self) -> EventLog:
         while True:
             with suppress(OutOfReach):
                 return await self.open()
-            await asyncio.sleep(PROBE_EVERY)
+            await anyio.sleep(PROBE_SECONDS)
 
     async def aclose(self) -> None:
         self._log = None
-        await self._closing.aclose()
+        with anyio.CancelScope(shield=True):
+            await self._closing.aclose()
 
     async def replace_ruined(self, damage: DamagedLog) -> None:
-        """For a file that cannot even be written to. Opening it again sets it aside and begins a new one."""
+        """Begin a new file in place of one that cannot even be written to. Raises `BadInput` if the log stays."""
         await self.aclose()
         _, last = await (await self.open()).bounds()
         if last:
@@ -67,7 +74,7 @@ class KeptLog:
         self.lost = f"the log was damaged at {damage}"
 
     async def probe(self, journal: Journal, writing: bool) -> None:
-        """Note the log's health. For its writer, raises `Fenced` or `Shortened` if it ends anywhere unexpected."""
+        """Note the log's health. For its writer, raises `Fenced` or `Truncated` if it ends anywhere unexpected."""
         vitals, stored = self._vitals, journal.position
         try:
             _, vitals.log_last = await (await self.open()).bounds()
@@ -91,27 +98,38 @@ class KeptLog:
         # While JetStream elects a leader, a replica that is behind may answer.
         self._short_probes = self._short_probes + 1 if last < stored else 0
         if self._short_probes > _SHORT_PROBES or not last:
-            raise Shortened
+            raise Truncated
 
     async def last_position(self, journal: Journal) -> int:
-        """Where the log ends, as soon as it answers."""
+        """Wait until the log answers, and return where it ends."""
         while True:
             await self.probe(journal, writing=False)
             if not self._vitals.probe_problem:
                 return self._vitals.log_last
-            await asyncio.sleep(PROBE_EVERY)
+            await anyio.sleep(PROBE_SECONDS)
 
-    async def retain(self, journal: Journal, now: Callable[[], Millis]) -> None:
-        log = await self.open()
+    async def retain(self, journal: Journal) -> NoReturn:
+        """Keep the log within its limits for as long as this journal writes it, and report when that fails."""
+        log, vitals = await self.open(), self._vitals
         retention = Retention(log, self._settings.retain_for, self._settings.retain_bytes)
+        pause = _RETAIN_SECONDS
         while True:
-            with suppress(LogUnavailable):
-                journal.snapshot_wanted = await retention.enforce(now())
-                self._vitals.log_bytes = await log.size()
-            await asyncio.sleep(_RETAIN_EVERY)
+            try:
+                vitals.log_bytes = await log.size()
+                journal.snapshot_wanted = await retention.enforce()
+                if isinstance(journal.outage, LogFull):
+                    await retention.make_room(journal.position)
+                vitals.retention_problem, pause = "", _RETAIN_SECONDS
+            except DropRefused as refusal:
+                if str(refusal) != vitals.retention_problem:
+                    structlog.get_logger().error("history cannot be dropped, so the log will grow", cause=str(refusal))
+                vitals.retention_problem, pause = str(refusal), min(2 * pause, _LONGEST_RETAIN_SECONDS)
+            except LogUnavailable:
+                pass  # The probes report an outage.
+            await anyio.sleep(pause)
 
     async def _create_if_gone(self) -> None:
-        """A NATS server may come back without its store."""
+        """Create the stream again if its server has come back without it."""
         if is_url(self._address):
             with suppress(BadInput):
                 async with self._opening():
@@ -127,4 +145,5 @@ class KeptLog:
             certificate=settings.certificate,
             key=settings.key,
             replicas=settings.replicas,
+            max_bytes=2 * settings.retain_bytes,
         )
