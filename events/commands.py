@@ -3,12 +3,21 @@
 from typing import ClassVar, Literal, TypeAlias
 
 from .base import Value
+from .devices import Allocation, Consumer
 from .storage import ClaimRef
 from .time import Millis
 
 Admission: TypeAlias = Literal["vote", "unchecked", "past-stuck", "by-eviction", "reservation"]
 RevertCause: TypeAlias = Literal[
-    "timeout", "provisioner-gave-up", "node-gone", "node-full", "claim-lost", "refused", "gang"
+    "timeout",
+    "provisioner-gave-up",
+    "node-gone",
+    "node-full",
+    "claim-lost",
+    "refused",
+    "gang",
+    "devices-lost",
+    "devices-failed",
 ]
 
 
@@ -93,4 +102,48 @@ class Evict(_Command, frozen=True, kw_only=True, tag="evict"):
     for_queue: str = ""
 
 
-Command: TypeAlias = Admit | Bind | BindVolumes | RevertVolumes | Evict
+class _ClaimCommand(_Command, frozen=True, kw_only=True):
+    """Its UID is the ResourceClaim's. A claim has at most one command in flight."""
+
+    namespace: str
+    claim: str = ""
+    """Empty for the claim that serves a pod's extended resources, while that has no UID of its own to go by."""
+    consumers: tuple[Consumer, ...]
+    allocation: Allocation
+    node: str = ""
+    """That of the first consumer."""
+
+    @property
+    def pod(self) -> str:
+        """The key of the first consumer."""
+        return f"{self.namespace}/{self.consumers[0].name}"
+
+    @property
+    def key(self) -> str:
+        """The claim's key. The name of one that Tephra creates follows from its pod."""
+        first = self.consumers[0]
+        return f"{self.namespace}/{self.claim or f'{first.name[:200]}-extended-resources-{first.uid[-5:]}'}"
+
+
+class ReserveClaim(_ClaimCommand, frozen=True, kw_only=True, tag="reserve-claim"):
+    """Reserve a ResourceClaim for pods that hold their nodes. It is refused if the claim has other devices."""
+
+    type: ClassVar[str] = "reserve-claim"
+
+    allocates: bool = False
+    """Write the allocation too. Otherwise the claim must still have it."""
+    extended: dict[str, str] = {}
+    """The class that serves each of the pod's extended resources, for which the claim is first created.
+
+    The allocation's requests are then named after their classes.
+    """
+
+
+class ReleaseClaim(_ClaimCommand, frozen=True, kw_only=True, tag="release-claim"):
+    """Take pods that were not bound off a ResourceClaim. With the last goes the allocation, or a claim of Tephra's."""
+
+    type: ClassVar[str] = "release-claim"
+
+
+ClaimCommand: TypeAlias = ReserveClaim | ReleaseClaim
+Command: TypeAlias = Admit | Bind | BindVolumes | RevertVolumes | Evict | ReserveClaim | ReleaseClaim

@@ -184,6 +184,10 @@ class ResourceClaim(Object, frozen=True, kw_only=True, tag="resourceclaim"):
     """A scheduler made it, for the extended resources that its owner asks for."""
     terminating: bool = False
 
+    def is_owned_by(self, pod: str, uid: str) -> bool:
+        """A manifest that is written by hand may leave the owner's UID out."""
+        return self.owner is not None and self.owner.name == pod and self.owner.uid in ("", uid)
+
     def reserved_for(self, uid: str) -> bool:
         return any(consumer.uid == uid for consumer in self.consumers)
 

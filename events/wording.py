@@ -1,6 +1,7 @@
 """Reasons and commands in words. Every place that shows one to a person uses these."""
 
-from .commands import Admit, Bind, BindVolumes, Command, Evict, RevertCause, RevertVolumes
+from .commands import Admit, Bind, BindVolumes, Command, Evict, ReleaseClaim, ReserveClaim, RevertCause, RevertVolumes
+from .devices import Allocation
 from .quantity import format_amount
 from .reasons import Cause, NodeCount, Reason, Shortfall
 from .time import format_duration, format_instant
@@ -13,6 +14,8 @@ REVERT_CAUSES: dict[RevertCause, str] = {
     "claim-lost": "the claim or its volume changed",
     "refused": "the API server refused the request for the volume",
     "gang": "another member of its gang could not start",
+    "devices-lost": "its resource claim could not be written, or lost its devices",
+    "devices-failed": "a driver could not attach its device",
 }
 
 _ADMISSIONS = {
@@ -122,13 +125,27 @@ def describe_command(command: Command) -> str:
         case Bind():
             return f"bind {command.pod} to {command.node}"
         case BindVolumes():
-            claims = ", ".join(choice.claim.key for choice in command.volumes) or "its gang's volumes"
+            claims = ", ".join(choice.claim.key for choice in command.volumes) or "devices or for its gang"
             return f"hold {command.node} for {command.pod}, waiting for {claims}"
         case RevertVolumes():
             return f"revert {command.pod} {describe_revert(command)}"
+        case ReserveClaim():
+            verb = "allocate" if command.allocates else "reserve"
+            return f"{verb} {describe_devices(command.allocation)} in resource claim {command.key} for {_pods(command)}"
+        case ReleaseClaim():
+            return f"release resource claim {command.key} from {_pods(command)}"
         case Evict():
             gainer = f" for {command.for_job} of queue {command.for_queue}" if command.for_job else ""
             return f"evict {command.pod} from {command.node} by {command.action}{gainer} ({command.rule})"
+
+
+def _pods(command: ReserveClaim | ReleaseClaim) -> str:
+    others = len(command.consumers) - 1
+    return command.pod + (f" and {others} more" if others else "")
+
+
+def describe_devices(allocation: Allocation) -> str:
+    return ", ".join(f"{each.pool}/{each.device}" for each in allocation.devices) or "no device"
 
 
 def describe_revert(command: RevertVolumes) -> str:

@@ -8,13 +8,24 @@ from msgspec.structs import replace
 from ...events.annotations import CARD_LOCK, KEPT
 from ...events.batch import Group
 from ...events.cluster import Node
-from ...events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertVolumes, VolumeChoice
+from ...events.commands import (
+    Admit,
+    Bind,
+    BindVolumes,
+    Command,
+    Evict,
+    ReleaseClaim,
+    ReserveClaim,
+    RevertVolumes,
+    VolumeChoice,
+)
 from ...events.events import Answered
 from ...events.pods import Pod
 from ...events.status import GroupStatus, Notice, PodStatus, Status
 from ...events.storage import Claim, ClaimRef, Volume
 from ...events.time import MINUTE, parse_instant
 from .agenda import Agenda
+from .devices import Devices
 from .pods import Pods
 from .report import Ledger
 from .store import Store
@@ -29,11 +40,12 @@ class _Refused(Exception):
 
 
 class Requests:
-    def __init__(self, store: Store, agenda: Agenda, pods: Pods, ledger: Ledger) -> None:
+    def __init__(self, store: Store, agenda: Agenda, pods: Pods, devices: Devices, ledger: Ledger) -> None:
         self.notices: deque[Notice] = deque(maxlen=KEPT_NOTICES)
         self._store = store
         self._agenda = agenda
         self._pods = pods
+        self._devices = devices
         self._ledger = ledger
         self._groups = store.table(Group)
         self._nodes = store.table(Node)
@@ -55,6 +67,11 @@ class Requests:
                     self._bind_volumes(command)
                 case RevertVolumes():
                     self._revert_volumes(command)
+                case ReserveClaim():
+                    if cause := self._devices.reserve(command):
+                        raise _Refused(cause)
+                case ReleaseClaim():
+                    self._devices.release(command)
         except _Refused as refusal:
             return Answered(command.type, command.uid, "refused", str(refusal))
         return Answered(command.type, command.uid)

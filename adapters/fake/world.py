@@ -6,6 +6,7 @@ from ...events.backend import Observation
 from ...events.batch import Group, Queue
 from ...events.cluster import Budget, Namespace, Quota
 from ...events.commands import Command
+from ...events.devices import ResourceClaim, ResourceSlice
 from ...events.events import Answered, Configured
 from ...events.objects import KINDS, AnyObject
 from ...events.pods import Pod
@@ -18,6 +19,7 @@ from .accounts import Budgets, Quotas
 from .admission import Priorities, bare_namespace, built_in_objects
 from .agenda import Agenda
 from .bare_pods import BarePods
+from .devices import Devices
 from .jobs import Jobs
 from .pod_sets import PodSets
 from .pods import Pods
@@ -42,7 +44,8 @@ class World:
         self._volumes = Volumes(store, agenda)
         self._pods = pods = Pods(store, agenda, self._volumes)
         self.ledger = Ledger(store, agenda, pods, flags.default_queue, history)
-        self.requests = Requests(store, agenda, pods, self.ledger)
+        self._devices = Devices(store, agenda, pods)
+        self.requests = Requests(store, agenda, pods, self._devices, self.ledger)
         self._jobs = Jobs(store, agenda, pods, self._volumes, priorities, self.ledger)
         self._pod_sets = PodSets(store, agenda, pods, self._volumes, priorities, self.ledger, flags.scheduler_names)
         self._bare = BarePods(store, agenda, pods, priorities, flags.scheduler_names)
@@ -138,6 +141,10 @@ class World:
                 self._volumes.apply_volume(new)
             case StorageClass():
                 self._volumes.apply_class(new, behaviour)
+            case ResourceSlice():
+                self._devices.apply_slice(new, behaviour)
+            case ResourceClaim():
+                self._devices.apply_claim(new)
             case Quota():
                 self._quotas.apply(new)
             case Budget():
@@ -152,6 +159,8 @@ class World:
             self._pod_sets.delete(kind, key)
         elif kind == Pod.kind:
             self._bare.delete(key)
+        elif kind == ResourceClaim.kind:
+            self._devices.delete_claim(key)
         else:
             if kind == Namespace.kind:
                 self._empty_namespace(key)

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import structlog
 
 from ...events.backend import BackendOptions, Listing, Observation
-from ...events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertVolumes
+from ...events.commands import Admit, Bind, BindVolumes, Command, Evict, ReleaseClaim, ReserveClaim, RevertVolumes
 from ...events.errors import BadInput
 from ...events.events import Answered
 from ...events.lease import Lease
@@ -21,6 +21,7 @@ from ..manifests import WATCHED_KINDS
 from . import clock, pods, volumes
 from .api import Api, Refused, Retry, section
 from .credentials import Credentials
+from .devices import Claims
 from .dispatch import Dispatcher, Errand
 from .groups import Groups
 from .lease import KubernetesLease
@@ -76,6 +77,7 @@ class KubernetesBackend:
         self._news = News(tuning.news_limit)
         mirrors = Mirrors()
         self._groups = Groups(api, mirrors.groups, mirrors.pods)
+        self._claims = Claims(api, mirrors.claims, mirrors.classes)
         self._outbox: Outbox = Outbox(lambda: self._dispatcher.active > 0, tuning)
         self._dispatcher = Dispatcher(self._attempt, self._answer, self._outbox.stir, tuning)
         self._publisher = Publisher(api, self._outbox, mirrors, self._groups, options.flags)
@@ -269,6 +271,10 @@ class KubernetesBackend:
                 await volumes.bind_volumes(self._api, command)
             case RevertVolumes():
                 await volumes.revert_volumes(self._api, command)
+            case ReserveClaim():
+                await self._claims.reserve(command)
+            case ReleaseClaim():
+                await self._claims.release(command)
             case Evict():
                 await pods.evict(self._api, command)
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from ...events.devices import DeviceClass, ResourceClaim
 from ...events.objects import AnyObject
 from ...events.pods import Pod
-from .api import Api, Json, Retry
+from .api import Api, Json, Refused, Retry
 
 _WATCH_PATIENCE = 5
 """Seconds to wait for a newer version after a conflict. A webhook may answer 409 when there is none."""
@@ -161,11 +162,60 @@ class PodFacts(Mirror):
             self._verdicts[uid] = (version, hash(verdict))
 
 
+class UnallocatedClaims(Mirror):
+    """Whole claims that may yet be allocated, which saves reading each before it is written."""
+
+    def __init__(self) -> None:
+        self._raw: dict[str, bytes] = {}
+
+    def saw(self, sighting: Sighting) -> None:
+        claim = sighting.object
+        if isinstance(claim, ResourceClaim) and not (claim.allocation or claim.terminating):
+            self._raw[claim.uid] = sighting.raw
+        else:
+            self.forget(sighting.uid)
+
+    def forget(self, uid: str) -> None:
+        self._raw.pop(uid, None)
+
+    def take(self, uid: str) -> Json | None:
+        """Each copy serves once, so that an attempt after a conflict reads the claim afresh."""
+        raw = self._raw.pop(uid, None)
+        return None if raw is None else msgspec.json.decode(raw, type=Json)
+
+
+class ClassConfigs(Mirror):
+    """The opaque configuration of each DeviceClass, which goes into allocations and never into the log."""
+
+    def __init__(self) -> None:
+        self._configs: dict[str, tuple[str, list[Json]]] = {}
+
+    def saw(self, sighting: Sighting) -> None:
+        self._configs[sighting.key] = sighting.uid, _config_of(msgspec.json.decode(sighting.raw))
+
+    def forget(self, uid: str) -> None:
+        self._configs = {name: entry for name, entry in self._configs.items() if entry[0] != uid}
+
+    async def of(self, api: Api, name: str) -> list[Json]:
+        if name in self._configs:
+            return self._configs[name][1]
+        if (device_class := await api.read(DeviceClass.kind, name)) is None:
+            raise Refused(f"the DeviceClass {name} is gone")
+        return _config_of(device_class)
+
+
+def _config_of(device_class: Json) -> list[Json]:
+    return (device_class.get("spec") or {}).get("config") or []
+
+
 @dataclass(frozen=True)
 class Mirrors:
     pods: PodFacts = field(default_factory=PodFacts)
     groups: Originals = field(default_factory=Originals)
     queues: Originals = field(default_factory=Originals)
+    claims: UnallocatedClaims = field(default_factory=UnallocatedClaims)
+    classes: ClassConfigs = field(default_factory=ClassConfigs)
 
     def of(self, kind: str) -> Mirror:
-        return {"pod": self.pods, "group": self.groups, "queue": self.queues}.get(kind) or Mirror()
+        devices = {ResourceClaim.kind: self.claims, DeviceClass.kind: self.classes}
+        return {"pod": self.pods, "group": self.groups, "queue": self.queues, **devices}.get(kind) or Mirror()

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from ...adapters.manifests import API_KINDS, ApiKind
 from ...events.base import Object, Owner
 from ...events.batch import Group, Member, NodeGroups, SubGroupPolicy, Topology
-from ...events.commands import Admit, Bind, BindVolumes, Evict, RevertVolumes, VolumeChoice
+from ...events.commands import Admit, Bind, BindVolumes, Evict, ReleaseClaim, ReserveClaim, RevertVolumes, VolumeChoice
 from ...events.devices import (
     AllocatedDevice,
     Amount,
@@ -89,6 +89,10 @@ def _attribute_value(names: Names, value: int | bool | str, _: object) -> int | 
     return value if isinstance(value, bool) else names.other(repr(value))
 
 
+def _served_by(names: Names, classes: dict[str, str], _: object) -> dict[str, str]:
+    return {names.resource(resource): names.device_class(name) for resource, name in classes.items()}
+
+
 def _pod_images(names: Names, images: tuple[str, ...], _: object) -> tuple[str, ...]:
     return tuple(names.image(each if each.rfind(":") > each.rfind("/") else f"{each}:latest") for each in images)
 
@@ -107,6 +111,7 @@ _AMOUNTS = _keyed_by("resource")
 _OBJECT = {"name": _name_by_kind, "uid": _UID, "namespace": _as("namespace")}
 _MENTION = {"kind": _ours, "key": _name_by_kind, "uid": _UID}
 _ON_NODE = {"uid": _UID, "pod": _KEY, "node": _NODE}
+_ON_CLAIM = {"uid": _UID, "namespace": _as("namespace"), "claim": _NAME, "node": _NODE}
 _DISK = {"driver": _DRIVER, "handle": _OTHER, "in_tree_plugin": _DRIVER}
 _DEVICE = {"driver": _DRIVER, "pool": _OTHER, "device": _OTHER, "conditions": _OTHER}
 
@@ -170,6 +175,8 @@ RULES: dict[type, dict[str, Rule]] = {
     BindVolumes: _ON_NODE | {"unit": _UID, "annotations": _annotations},
     VolumeChoice: {"volume": _NAME, "volume_uid": _UID},
     RevertVolumes: _ON_NODE,
+    ReserveClaim: _ON_CLAIM | {"extended": _served_by},
+    ReleaseClaim: _ON_CLAIM,
     Evict: _ON_NODE | {"action": _ours, "rule": _ours, "for_job": _KEY, "for_queue": _QUEUE},
     Marks: {"job": _KEY},
     Seat: {"pod_uid": _UID, "node": _NODE, "requests": _AMOUNTS},

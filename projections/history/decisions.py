@@ -1,7 +1,7 @@
 """What sessions decided, and the cluster refused, as facts about each object that it concerns."""
 
 from ...events.batch import Group
-from ...events.commands import Admit, Bind, BindVolumes, Command, Evict
+from ...events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertVolumes
 from ...events.events import Answered
 from ...events.history import FactKind, FoldState, Life
 from ...events.marks import Marks
@@ -35,7 +35,7 @@ class Decisions:
             subjects += [subject_of(Group.kind, command.for_job)] if command.for_job else []
             subjects += (f"queue/{name}" for name in (pod.queue, command.for_queue) if name)
             self._tell("evicted", command, *dict.fromkeys(subjects))
-        else:
+        elif isinstance(command, RevertVolumes):
             pod.placed_by_session = 0
             self._tell("reverted", command, *subjects, *(f"claim/{claim.key}" for claim in command.claims))
 
