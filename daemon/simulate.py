@@ -15,7 +15,7 @@ from ..events.workload import Workload
 from ..projections.cache import Cache
 from .journal import Journal
 from .loop import Loop, Progress
-from .scheduler.queue_reports import queue_reports
+from .scheduler.reports import queue_reports
 
 Report: TypeAlias = dict[str, Any]
 """As `docs/scenarios.md` describes it, ready to be written as JSON."""

@@ -1,5 +1,7 @@
 """What one session leaves for the next to know about a job."""
 
+from msgspec import field
+
 from .base import Value
 from .commands import Evict
 from .reasons import Reason
@@ -7,7 +9,7 @@ from .resources import Resources
 from .time import Millis
 
 
-class Seat(Value, frozen=True):
+class Placement(Value, frozen=True):
     """A pod's planned node. The UID is empty while the job has no pods yet."""
 
     pod_uid: str
@@ -16,10 +18,10 @@ class Seat(Value, frozen=True):
 
 
 class Reservation(Value, frozen=True, kw_only=True):
-    """Room set aside for a job that has waited long."""
+    """Resources that are held for a job that has waited long."""
 
     since: Millis
-    seats: tuple[Seat, ...]
+    placements: tuple[Placement, ...] = field(name="seats")
     free: int
     """How much of that room is free, in millionths."""
     gained: Millis
@@ -28,15 +30,15 @@ class Reservation(Value, frozen=True, kw_only=True):
     """When it can start, if every job it waits for has declared its end."""
 
 
-class KeptRoom(Value, frozen=True, kw_only=True):
-    """Room that evictions freed, or are freeing, for this job."""
+class Nomination(Value, frozen=True, kw_only=True):
+    """The nodes that evictions have freed, or are freeing, for this job."""
 
     since: Millis
-    seats: tuple[Seat, ...]
+    placements: tuple[Placement, ...] = field(name="seats")
     victims: tuple[str, ...] = ()
     """Their UIDs. What they do not give back on a node was idle, and stays so."""
     deferred: tuple[tuple[Evict, ...], ...] = ()
-    """The evictions that the brake has yet to let through, in batches that go together."""
+    """The evictions that the eviction rate limit has yet to let through, in batches that go together."""
 
 
 class Eviction(Value, frozen=True):
@@ -60,5 +62,5 @@ class Marks(Value, frozen=True, kw_only=True):
     reservation: Reservation | None = None
     lapses: int = 0
     lapsed_at: Millis | None = None
-    kept: KeptRoom | None = None
+    nomination: Nomination | None = field(default=None, name="kept")
     evicted: Eviction | None = None

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from .base import Owner, Value
 from .commands import Command, RevertCause
-from .marks import Marks, Seat
+from .marks import Marks, Placement
 from .pods import CardRequest
 from .storage import ClaimRef
 from .time import Millis
@@ -86,7 +86,7 @@ class Recovery(Value, frozen=True, kw_only=True):
     """When it first joined its queue."""
     since: Millis
     node: str
-    seats: tuple[Seat, ...]
+    placements: tuple[Placement, ...]
     """Where its pods ran, the lost node included."""
 
 

@@ -28,7 +28,6 @@ from ..events.memory import RunTimeMemory
 from ..events.objects import KINDS, REQUIRED_KINDS, AnyObject
 from ..events.pods import Pod
 from ..events.policy import Policy
-from ..events.reasons import NodeCount
 from ..events.storage import Claim, Volume
 from ..events.time import Millis
 from .cards import Cards
@@ -80,8 +79,6 @@ class Cache:
         self.run_times = RunTimes()
         self.recoveries = Recoveries()
         self.maintenance = Maintenance()
-        self.dead_ends: dict[tuple[str, str], tuple[tuple[NodeCount, ...], bool]] = {}
-        """A memo for sessions: why every node refuses a pod. It is cleared by whatever a filter could notice."""
         self._touched: dict[str, JobRecord] = {}
 
     @property
@@ -168,7 +165,7 @@ class Cache:
             if not job.waits:
                 job.marks = Marks(job=job.key, evicted=job.marks.evicted)
             marks = job.marks
-            if job.counts[State.HELD] or marks.kept or marks.reservation or marks.passed_at is not None:
+            if job.counts[State.HELD] or marks.nomination or marks.reservation or marks.passed_at is not None:
                 self.marked.add(job.key)
             else:
                 self.marked.discard(job.key)
@@ -232,7 +229,6 @@ class Cache:
 
     def _put_other(self, kind: str, key: str, old: AnyObject | None, new: AnyObject | None) -> None:
         self.versions[kind] += 1
-        self.dead_ends.clear()
         self.indexes.observe(old, new)
         if kind == Node.kind:
             self._place_node(key, cast(Node | None, new))
@@ -266,8 +262,6 @@ class Cache:
             self.jobs[task.job].skipped = False
 
     def _swap(self, old: Task | None, new: Task | None) -> None:
-        if self.dead_ends and (old or (new and new.state in ON_NODE)):
-            self.dead_ends.clear()
         for task, sign in ((old, -1), (new, +1)):
             if task is None:
                 continue
@@ -333,7 +327,7 @@ class Cache:
             for skipped in (key, command.for_job if isinstance(command, Evict) else ""):
                 if skipped in self.jobs:
                     job = self._job(skipped)
-                    job.skipped, job.marks = True, replace(job.marks, kept=None, reservation=None)
+                    job.skipped, job.marks = True, replace(job.marks, nomination=None, reservation=None)
 
     def _list(self, event: Listed) -> None:
         self.listed.add(event.kind)
@@ -341,13 +335,11 @@ class Cache:
         if event.absent != (event.kind in self.absent):
             self.absent ^= {event.kind}
             self.versions[event.kind] += 1
-            self.dead_ends.clear()
             if event.kind == Group.kind:
                 self._reconsider_all()
 
     def _configure(self, policy: Policy) -> None:
         earlier, self.policy = self.policy, policy
-        self.dead_ends.clear()
         if policy.flags != earlier.flags:
             self._reconsider_all()
 

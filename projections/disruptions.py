@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..events.annotations import MAINTENANCE
 from ..events.cluster import Node
-from ..events.marks import Seat
+from ..events.marks import Placement
 from ..events.memory import Recovery
 from ..events.time import SECOND, Millis, parse_instant
 from .jobs import JobRecord
@@ -66,7 +66,7 @@ class Recoveries:
                     created=self.by_job.get(job.key, job).created,
                     since=now,
                     node=node,
-                    seats=tuple(Seat("", task.node, task.pod.shape.footprint) for task in tasks),
+                    placements=tuple(Placement("", task.node, task.pod.shape.footprint) for task in tasks),
                 )
 
     def see(self, jobs: Iterable[JobRecord], loads: Mapping[str, NodeLoad]) -> None:

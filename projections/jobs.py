@@ -48,7 +48,7 @@ class JobRecord:
         self.pending_kinds: dict[Hashable, int] = {}
         self.allocated_kinds: dict[Hashable, int] = {}
         self.best_effort = 0
-        self.peculiar = 0
+        self.pod_specific = 0
         """Pending pods whose claims, gates or setbacks are theirs alone."""
 
     @property
@@ -98,7 +98,7 @@ class JobRecord:
         if state is State.PENDING:
             self._count_pending(task, sign)
         elif state in ALLOCATED:
-            accumulate(self.allocated, pod.shape.footprint, sign)
+            accumulate(self.allocated, task.charge, sign)
             _tally(self.allocated_kinds, (pod.shape.key, pod.role), sign)
             self.ready_roles[pod.role] += sign
         elif state is State.SUCCEEDED:
@@ -110,14 +110,14 @@ class JobRecord:
 
     def _count_pending(self, task: Task, sign: int) -> None:
         pod = task.pod
-        accumulate(self.requested, pod.shape.footprint, sign)
-        _tally(self.pending_kinds, task.likeness, sign)
+        accumulate(self.requested, task.charge, sign)
+        _tally(self.pending_kinds, task.signature, sign)
         if pod.gates:
-            accumulate(self.gated, pod.shape.footprint, sign)
+            accumulate(self.gated, task.charge, sign)
         elif task.best_effort:
             self.best_effort += sign
         if pod.claims or pod.gates or task.setback:
-            self.peculiar += sign
+            self.pod_specific += sign
         if sign > 0:
             self.pending[pod.uid] = task
         else:

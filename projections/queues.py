@@ -134,7 +134,7 @@ def _terms(job: JobRecord) -> Hashable:
 def _waiting_cohort(job: JobRecord) -> Hashable:
     group, marks = job.group, job.marks
     started = len(job.tasks) > len(job.pending)
-    if group is None or started or job.peculiar or job.setback or marks.reservation or marks.kept:
+    if group is None or started or job.pod_specific or job.setback or marks.reservation or marks.nomination:
         return job.key
     return (
         _terms(job),

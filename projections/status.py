@@ -185,18 +185,18 @@ def _why_group_waits(cache: Cache, job: JobRecord, group: Group) -> str:
 
 
 def _pod_statuses(cache: Cache, job: JobRecord, shown: _Shown) -> Iterator[PodStatus]:
-    marks = (job.marks.reason, job.marks.kept)
+    marks = (job.marks.reason, job.marks.nomination)
     tasks = job.pending
     if job.counts[State.HELD]:
         tasks = {uid: task for uid, task in job.tasks.items() if task.state in (State.PENDING, State.HELD)}
-    elif not (tasks and (job.marks.reason or job.peculiar or shown.pods)):
+    elif not (tasks and (job.marks.reason or job.pod_specific or shown.pods)):
         shown.pods.clear()
         return
     for uid in shown.pods.keys() - tasks.keys():
         del shown.pods[uid]
-    alike = marks == shown.marks and not job.peculiar and not job.counts[State.HELD]
+    alike = marks == shown.marks and not job.pod_specific and not job.counts[State.HELD]
     shown.marks = marks
-    nominated = {seat.pod_uid: seat.node for seat in job.marks.kept.seats} if job.marks.kept else {}
+    nominated = {seat.pod_uid: seat.node for seat in job.marks.nomination.placements} if job.marks.nomination else {}
     messages: dict[int, tuple[Reason, str]] = {}
     for uid in sorted(tasks.keys() - shown.pods.keys() if alike else tasks):
         status = _pod_status(cache, tasks[uid], nominated.get(uid, ""), messages)

@@ -11,6 +11,7 @@ from ..events.batch import Group
 from ..events.commands import Bind, BindVolumes, Command, Evict, VolumeChoice
 from ..events.memory import Setback
 from ..events.pods import Pod
+from ..events.resources import Amounts
 from ..events.time import Millis, parse_duration
 
 
@@ -47,6 +48,11 @@ class Task(msgspec.Struct, frozen=True, gc=False):
     setback: Setback | None = None
 
     @property
+    def charge(self) -> Amounts:
+        """What it counts for in its queues. On its node it takes its shape's footprint."""
+        return self.pod.shape.footprint
+
+    @property
     def priority(self) -> int:
         try:
             return int(self.pod.annotations[TASK_PRIORITY]) if self.pod.annotations else self._class_priority
@@ -67,7 +73,7 @@ class Task(msgspec.Struct, frozen=True, gc=False):
         return not self.pod.uid
 
     @property
-    def likeness(self) -> Hashable:
+    def signature(self) -> Hashable:
         """Equal for tasks that differ only in name, labels and claims."""
         pod = self.pod
         if pod.annotations:

@@ -10,7 +10,7 @@ from ...adapters.manifests.scheduler_conf import skipped_configurations
 from ...events.errors import BadInput, suggest
 from ..collector import rare_collections
 from ..config import DEFAULT_POLICY
-from ..scheduler.fit.report import Fit, fits
+from ..scheduler.reports import Fit, fits
 from .configuration import policy_of_file, policy_of_text
 from .options import Format, Output, SchedulerConf
 from .terminal import counted, print_json, say, warn

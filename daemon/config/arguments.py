@@ -11,7 +11,7 @@ from ...adapters.manifests import as_bool, as_int, as_text
 from ...adapters.manifests.lenient import describe
 from ...events.errors import suggest
 from ...events.time import Millis, parse_duration
-from ..scheduler.hooks import Duration
+from ..scheduler.framework.plugin import Duration
 from .remarks import Setting
 
 _LARGEST = 2**31 - 1

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from ...events.errors import BadInput
 from ...events.policy import Policy
-from ..scheduler.hooks import Plugin
+from ..scheduler.framework.hooks import check
+from ..scheduler.framework.plugin import Plugin
 from ..scheduler.registry import PLUGINS, register_plugin
 
 if TYPE_CHECKING:
@@ -45,4 +46,8 @@ def _load(entry: "EntryPoint") -> type[Plugin]:
         raise BadInput(f"the plugin {entry.name} cannot be loaded: {error!r}", entry.value) from error
     if not (isinstance(plugin, type) and issubclass(plugin, Plugin) and vars(plugin).get("name") == entry.name):
         raise BadInput(f"expected a subclass of Plugin whose name is {entry.name!r}", entry.value)
+    try:
+        check(plugin)
+    except TypeError as error:
+        raise BadInput(f"the plugin {entry.name} cannot be used: {error}", entry.value) from error
     return plugin

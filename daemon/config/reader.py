@@ -12,7 +12,7 @@ from ...adapters.manifests.scheduler_conf import KEY, configuration_file, config
 from ...events.errors import BadInput, suggest
 from ...events.policy import PluginConfig, Policy, Switches
 from ...events.time import parse_duration
-from ..scheduler.hooks import Plugin
+from ..scheduler.framework.plugin import Plugin
 from ..scheduler.registry import ACTIONS
 from .arguments import as_count, read_arguments
 from .extensions import find_plugin, plugin_names

@@ -7,7 +7,7 @@ import msgspec
 import yaml
 
 from ...events.policy import PluginConfig, Policy
-from ..scheduler.hooks import Duration
+from ..scheduler.framework.plugin import Duration
 from ..scheduler.registry import ACTIONS, PLUGINS
 from .arguments import declaration
 

@@ -23,7 +23,7 @@ from ...events.devices import (
     Reach,
 )
 from ...events.events import Announced, Answered, Decided, Deleted, Listed, SetAside
-from ...events.marks import Eviction, KeptRoom, Marks, Seat
+from ...events.marks import Eviction, Marks, Nomination, Placement
 from ...events.memory import Likeness, Memory, OpenRun, Recovery, Setback
 from ...events.objects import KINDS
 from ...events.pods import HostPort, InlineVolume, PodClaim, PodTerm, Shape, Spread
@@ -179,8 +179,8 @@ RULES: dict[type, dict[str, Rule]] = {
     ReleaseClaim: _ON_CLAIM,
     Evict: _ON_NODE | {"action": _ours, "rule": _ours, "for_job": _KEY, "for_queue": _QUEUE},
     Marks: {"job": _KEY},
-    Seat: {"pod_uid": _UID, "node": _NODE, "requests": _AMOUNTS},
-    KeptRoom: {"victims": _UID},
+    Placement: {"pod_uid": _UID, "node": _NODE, "requests": _AMOUNTS},
+    Nomination: {"victims": _UID},
     Eviction: {"action": _ours, "for_queue": _QUEUE},
     Reason: {"queue": _QUEUE, "subject": _message, "detail": _message, "holder": _KEY},
     Shortfall: {"resource": _as("resource")},

@@ -9,18 +9,21 @@ from ...events.storage import CSINode
 from ...projections.cache import Cache
 from ...projections.storage import disks_of
 from ...projections.tasks import Task
-from ..scheduler.session import Session
+from ..scheduler.framework.session import Session
 from .answers import Fill
 from .figures import scarce_first
 
 
 def fills_with(session: Session, task: Task, row: int) -> list[Fill]:
     """Cpu, memory, whatever else the task asks for, and the slots of its drivers, with the task on the node."""
-    table, requests = session.room.table, task.pod.shape.requests
+    table, requests = session.capacity.table, task.pod.shape.requests
     fills = []
     for resource in sorted({CPU, MEMORY, *requests} & set(table.lines), key=scarce_first):
         line = table.lines[resource]
-        used, total = int(session.room.used[line, row]) + requests.get(resource, 0), int(table.allocatable[line, row])
+        used, total = (
+            int(session.capacity.used[line, row]) + requests.get(resource, 0),
+            int(table.allocatable[line, row]),
+        )
         fills.append(Fill(resource=resource, used=to_number(resource, used), total=to_number(resource, total)))
     node, drivers = table.names[row], {disk.driver for disk in disks_of(task.pod, session.cache.objects)}
     slots = attach_slots(session.cache, node, [*_mounting(session, node), task])

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
-from ...events.marks import Seat
+from ...events.marks import Placement
 from ...events.resources import Amounts, add_up
 from ...events.time import format_instant
 from ...projections.jobs import LONE, JobRecord
 from ...projections.tasks import ALLOCATED, State, Task, declared_runtime
-from ..scheduler.ledger import QueueState
+from ..scheduler.framework.queues import QueueState
 from .answers import Holder, RoomSetAside
 from .figures import format_numbers, instant, lasting, numbers, scarce_first, some_of
 from .scene import Scene
@@ -77,12 +77,12 @@ def _holder(scene: Scene, holding: _Holding, amounts: Amounts, tasks: list[Task]
 
 
 def set_aside_for(scene: Scene, record: JobRecord) -> RoomSetAside | None:
-    kept, reservation = record.marks.kept, record.marks.reservation
+    kept, reservation = record.marks.nomination, record.marks.reservation
     room = kept or reservation
     if room is None:
         return None
-    nodes = sorted({seat.node for seat in room.seats})
-    amounts = numbers(add_up(requests_of(record, seat) for seat in room.seats))
+    nodes = sorted({seat.node for seat in room.placements})
+    amounts = numbers(add_up(requests_of(record, seat) for seat in room.placements))
     start, subject = reservation.start if reservation and not kept else None, scene.subject(record.key)
     text = f"{subject} has had {format_numbers(amounts)} on {some_of(nodes)} "
     text += f"{'kept' if kept else 'reserved'} for {lasting(scene.at - room.since)}"
@@ -108,6 +108,6 @@ def all_set_aside(scene: Scene) -> list[tuple[JobRecord, RoomSetAside]]:
     return [(record, room) for record in records if (room := set_aside_for(scene, record))]
 
 
-def requests_of(record: JobRecord, seat: Seat) -> Amounts:
+def requests_of(record: JobRecord, seat: Placement) -> Amounts:
     task = record.tasks.get(seat.pod_uid)
     return seat.requests or (task.pod.shape.requests if task else {})

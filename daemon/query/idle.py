@@ -15,6 +15,7 @@ from ...projections.jobs import JobRecord
 from ...projections.nodes import LARGEST, Ints, Mask
 from ...projections.tasks import State, Task
 from ...projections.usage import SHARED_GPU
+from ..scheduler.framework.nodes import NodeChoice
 from .answers import IdlePart, IdleResource
 from .figures import scarce_first
 from .holders import requests_of
@@ -77,7 +78,7 @@ def waiting_pods(scene: Scene, records: Iterable[JobRecord]) -> list[WaitingPods
         missing = max(record.quorum - record.ready_count, 1)
         tasks = [(task, 1) for task in record.pending.values()] or [(scene.sample(record), missing)]
         for task, count in tasks:
-            key = (task.likeness, task.pod.namespace, record.queue, task.pod.claims, cause, missing)
+            key = (task.signature, task.pod.namespace, record.queue, task.pod.claims, cause, missing)
             alike = found.get(key) or found.setdefault(key, WaitingPods(task, cause, missing))
             alike.count += count
             if not alike.jobs or alike.jobs[-1] is not record:
@@ -156,7 +157,7 @@ class _Divider:
         self._take_set_aside()
         free = self._left.copy()
         # What a job with a reservation wants is explained by that reservation.
-        records = (r for r in self._scene.cache.jobs.values() if not (r.marks.kept or r.marks.reservation))
+        records = (r for r in self._scene.cache.jobs.values() if not (r.marks.nomination or r.marks.reservation))
         kinds = waiting_pods(self._scene, records)
         examined, demands = kinds[:_MOST_KINDS], list[_Demand]()
         # Real pods go first, as nothing says which nodes a job without pods may use.
@@ -178,8 +179,9 @@ class _Divider:
         scene, table = self._scene, self._table
         marked = [scene.cache.jobs[key] for key in scene.cache.marked]
         held = [(t.node, t.pod.shape.footprint) for r in marked for t in r.tasks.values() if t.state is State.HELD]
-        kept = [(s.node, requests_of(r, s)) for r in marked if r.marks.kept for s in r.marks.kept.seats]
-        holds = scene.rehearsal.session.set_aside.holds.values()
+        plans = ((r, r.marks.nomination) for r in marked if r.marks.nomination)
+        kept = [(each.node, requests_of(r, each)) for r, plan in plans for each in plan.placements]
+        holds = scene.rehearsal.session.holds
         reserved = [(table.names[row], amounts) for hold in holds for row, amounts in hold.nodes.items()]
         releasing = np.pad(table.releasing, ((0, 1), (0, 0)))
         # The node table counts a held pod as using its node.
@@ -193,7 +195,7 @@ class _Divider:
     def _take_fitting(self, kind: WaitingPods, free: Ints) -> _Demand:
         """Explain the room that these pods would take if nothing held them back. Return the rest of their demand."""
         pod, usable, allowed = self._needs(kind.sample), self._table.open.copy(), self._table.open.copy()
-        for refusal in self._scene.session.nodes.filters(kind.sample):
+        for refusal in NodeChoice.of(self._scene.session).filters(kind.sample):
             allowed &= ~refusal.nodes
             usable &= ~refusal.nodes | refusal.eviction_helps
         lines = pod.nonzero()[0]

@@ -8,7 +8,7 @@ from ...events.resources import plus
 from ...events.time import Millis
 from ...projections.jobs import JobRecord
 from ...projections.tasks import State
-from ..scheduler.notes import places_in_line
+from ..scheduler.framework.reasons import places_in_line
 from .answers import JobPage, JobRow, JobState, Outcome
 from .attempts import JobHistory, waited_and_ran
 from .figures import has_come, instant, instant_by, numbers, seconds

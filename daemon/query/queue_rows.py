@@ -10,9 +10,8 @@ from ...events.batch import ROOT_QUEUE
 from ...events.quantity import format_amount, to_number
 from ...events.resources import PODS, Resources, accumulate
 from ...events.wording import describe
-from ..scheduler.hooks import Standing
-from ..scheduler.ledger import QueueState, listed
-from ..scheduler.line import allocation_rank
+from ..scheduler.framework.queues import QueueState, listed
+from ..scheduler.framework.verdicts import Standing
 from .answers import JobRow, QueueRow, QueueTree, Share
 from .figures import instant, numbers
 from .job_rows import job_row
@@ -85,7 +84,7 @@ class QueueRows:
     def _line(self, queue: QueueState, length: int) -> list[JobRow]:
         session = self._session
         cohorts = [(session.job(key) for _, key in cohort) for cohort in queue.load.waiting.values()]
-        merged = heapq.merge(*cohorts, key=lambda job: allocation_rank(session, job))
+        merged = heapq.merge(*cohorts, key=lambda job: session.rank(job))
         return [job_row(self._scene, job.record, place) for place, job in enumerate(islice(merged, length), 1)]
 
     def _share(self, queue: QueueState, standing: Standing) -> Share:

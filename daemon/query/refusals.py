@@ -7,8 +7,9 @@ import numpy as np
 
 from ...projections.nodes import Mask
 from ...projections.tasks import Task
-from ..scheduler.hooks import Refusal
-from ..scheduler.session import Session
+from ..scheduler.framework.nodes import NodeChoice
+from ..scheduler.framework.session import Session
+from ..scheduler.framework.verdicts import Refusal
 from .answers import NodeGroup
 from .figures import scarce_first
 
@@ -28,11 +29,11 @@ class Refused(NamedTuple):
 
 def refused(session: Session, task: Task) -> Refused:
     """Count each node under its first refusal of the task. Each group lists all its nodes."""
-    room, table = session.room, session.room.table
+    room, table = session.capacity, session.capacity.table
     large_enough = room.fits(task.pod.shape, table.allocatable)
     left, crowded = room.everywhere(), ~room.everywhere()
     members: dict[str, list[tuple[Refusal, Mask]]] = {}
-    for refusal in session.nodes.refusals(task):
+    for refusal in NodeChoice.of(session).refusals(task):
         nodes = left & refusal.nodes
         if nodes.any():
             left &= ~nodes
@@ -59,7 +60,7 @@ def _largest_first(group: NodeGroup) -> tuple[int, str]:
 
 
 def _group(session: Session, task: Task, members: list[tuple[Refusal, Mask]], large_enough: Mask) -> NodeGroup:
-    room, why = session.room, members[0][0].why
+    room, why = session.capacity, members[0][0].why
     refusals = {int(row): refusal for refusal, nodes in members for row in nodes.nonzero()[0]}
     resource = why.removeprefix("too few ")
     free = room.future[room.table.line(resource)] if resource in task.pod.shape.footprint else None

@@ -13,10 +13,11 @@ from ...projections.nodes import Ints, Mask
 from ...projections.tasks import State, Task
 from ...projections.waits import job_reason
 from ..scheduler.decide import run
-from ..scheduler.job import Job
+from ..scheduler.framework.job import Job
+from ..scheduler.framework.nodes import NodeChoice
+from ..scheduler.framework.session import Session, Tracer
 from ..scheduler.registry import PLUGINS
-from ..scheduler.session import Session
-from ..scheduler.witness import Witness
+from ..scheduler.resources import KINDS
 from .answers import Fill
 from .fullness import fills_with
 from .refusals import Refused, refused
@@ -36,7 +37,7 @@ class Scored(NamedTuple):
 
 def _scored(session: Session, task: Task, rows: Ints, chosen: int) -> Scored:
     zeros = np.zeros(len(rows), np.int64)
-    scores = [(name, zeros + score) for name, score in session.nodes.scores(task, rows)]
+    scores = [(name, zeros + score) for name, score in NodeChoice.of(session).scores(task, rows)]
     totals = sum((score for _, score in scores), zeros)
     finalists = sorted(range(len(rows)), key=lambda i: (rows[i] != chosen, -totals[i], i))[:2]
     return Scored(rows, scores, totals, finalists, [fills_with(session, task, int(rows[i])) for i in finalists])
@@ -60,7 +61,7 @@ class _CandidSession(Session):
         return self.jobs[key]
 
 
-class Notebook(Witness):
+class Notebook(Tracer):
     """Watches some jobs, and one pod."""
 
     def __init__(self, jobs: tuple[str, ...] = (), pod_uid: str = "") -> None:
@@ -73,7 +74,7 @@ class Notebook(Witness):
 
     def chose(self, session: Session, task: Task, among: Mask, row: int) -> None:
         if self._pod_uid and task.pod.uid == self._pod_uid:
-            self.scored[session.room.table.names[row]] = _scored(session, task, among.nonzero()[0], row)
+            self.scored[session.capacity.table.names[row]] = _scored(session, task, among.nonzero()[0], row)
 
     def found_no_node(self, session: Session, task: Task, within: Mask | None) -> None:
         if within is None and task.job in self._jobs:
@@ -88,7 +89,7 @@ class Rehearsal:
     """`session` stands as the run left it."""
 
     def __init__(self, cache: Cache, now: Millis, notebook: Notebook | None = None) -> None:
-        self.session: Session = _CandidSession(cache, now, PLUGINS, notebook)
+        self.session: Session = _CandidSession(cache, now, PLUGINS, KINDS, notebook)
         self.commands: tuple[Command, ...] = run(self.session).commands if cache.complete else ()
 
     def reason(self, record: JobRecord) -> Reason | None:

@@ -14,7 +14,7 @@ from ...projections.history.words import job_name, reason_in_words
 from ...projections.jobs import JobRecord
 from ...projections.tasks import State, Task
 from ..scheduler.decide import open_session
-from ..scheduler.session import Session
+from ..scheduler.framework.session import Session
 from .answers import JobState
 from .attempts import JobHistory
 from .past import Past

@@ -13,9 +13,9 @@ from ...projections.cards import slices_of
 from ...projections.tasks import ALLOCATED
 from ...projections.usage import SHARED_GPU, borrowed, slice_amounts
 from ..scheduler.decide import open_session
-from ..scheduler.hooks import Standing
-from ..scheduler.ledger import QueueState
-from ..scheduler.session import Session
+from ..scheduler.framework.queues import QueueState
+from ..scheduler.framework.session import Session
+from ..scheduler.framework.verdicts import Standing
 from .index import Index
 from .rewind import Rewind
 

@@ -8,12 +8,14 @@ from ...events.events import Decided
 from ...events.reasons import Cause, Reason
 from ...events.time import Millis
 from ...projections.cache import Cache
-from . import kept_room, volume_binds
-from .line import Line
-from .placing import is_full
+from .allocation import binding
+from .allocation.allocator import is_full
+from .framework.order import Backlog, Line
+from .framework.reasons import Reasons
+from .framework.session import Session, Tracer
 from .registry import ACTIONS, PLUGINS
-from .session import Session
-from .witness import Witness
+from .resources import KINDS
+from .victims import nominations
 
 ENGINE = "1"
 """Rises with any change that could make a recorded session decide otherwise."""
@@ -25,35 +27,35 @@ _NOTHING = Decided(engine=ENGINE)
 _PAUSED = Reason(Cause.PAUSED, detail="scheduling is paused by `tephra: {paused: true}`")
 
 
-def open_session(cache: Cache, now: Millis, witness: Witness | None = None) -> Session:
-    return Session(cache, now, PLUGINS, witness)
+def open_session(cache: Cache, now: Millis, tracer: Tracer | None = None) -> Session:
+    return Session(cache, now, PLUGINS, KINDS, tracer)
 
 
 def _untimed(stage: str, name: str) -> AbstractContextManager[object]:
     return nullcontext()
 
 
-def decide(cache: Cache, now: Millis, witness: Witness | None = None, stopwatch: Stopwatch = _untimed) -> Decided:
+def decide(cache: Cache, now: Millis, tracer: Tracer | None = None, stopwatch: Stopwatch = _untimed) -> Decided:
     """What to do now. The same cache and time give the same decision, and the cache is left as it was."""
     waiting = cache.marked or any(load.waiting for load in cache.queues.loads.values())
     if not waiting and "shuffle" not in cache.policy.actions:
         return _NOTHING
     with stopwatch("open", ""):
-        session = Session(cache, now, PLUGINS, witness, lambda name: stopwatch("plugin", name))
+        session = Session(cache, now, PLUGINS, KINDS, tracer, lambda name: stopwatch("plugin", name))
     decided = run(session, stopwatch)
-    if witness is None:
+    if tracer is None:
         # Its parts point back at it, and their arrays should not wait for the garbage collector.
         vars(session).clear()
     return decided
 
 
 def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
-    for queue, heads in session.waiting.items():
+    for queue, heads in Backlog.of(session).heads.items():
         if queue.fault or session.switches.paused:
             _turn_away(Line(session, queue, heads))
     if not session.switches.paused:
-        volume_binds.advance(session)
-        kept_room.restore(session)
+        binding.advance(session)
+        nominations.restore(session)
         actions = [ACTIONS[name](session) for name in session.policy.actions]
         for action in actions:
             action.prepare()
@@ -61,7 +63,7 @@ def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
             if not is_full(session):
                 with stopwatch("action", action.name):
                     action.run()
-    marks = session.notes.changed_marks()
+    marks = Reasons.of(session).changed_marks()
     return Decided(engine=ENGINE, commands=tuple(session.commands), marks=marks, wake=session.wake)
 
 

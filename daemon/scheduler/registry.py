@@ -6,8 +6,8 @@ from types import ModuleType
 from typing import TypeVar
 
 from . import actions, plugins
-from .action import Action
-from .hooks import Plugin
+from .framework.action import Action
+from .framework.plugin import Plugin
 
 _T = TypeVar("_T", Action, Plugin)
 

@@ -13,7 +13,7 @@ from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
 from ...projections.jobs import JobRecord
 from ...projections.tasks import State
-from ..scheduler.queue_reports import queue_reports
+from ..scheduler.reports import queue_reports
 
 JOBS_WITH_SERIES = 5000
 """Waiting jobs come first. More would swamp Prometheus, and hold up the next session."""
@@ -147,8 +147,8 @@ def _reserved_idle(cache: Cache) -> Resources:
     seats: dict[str, Resources] = {}
     for key in cache.marked:
         marks = cache.jobs[key].marks
-        for room in (marks.reservation, marks.kept):
-            for seat in room.seats if room else ():
+        for room in (marks.reservation, marks.nomination):
+            for seat in room.placements if room else ():
                 accumulate(seats.setdefault(seat.node, {}), seat.requests)
     idle: Resources = {}
     for name, wanted in seats.items():

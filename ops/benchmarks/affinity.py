@@ -13,7 +13,8 @@ from msgspec.structs import replace
 
 from tephra.daemon.config import DEFAULT_POLICY
 from tephra.daemon.scheduler.decide import open_session
-from tephra.daemon.scheduler.session import Step
+from tephra.daemon.scheduler.framework.nodes import NodeChoice
+from tephra.daemon.scheduler.framework.statement import Step
 from tephra.events.batch import Group
 from tephra.events.cluster import Node
 from tephra.events.events import Changed, Configured
@@ -68,12 +69,12 @@ def place(cache: Cache, job: str, rule: str) -> float:
     session = open_session(cache, 0)
     for pod in pods:
         task = cache.tasks[pod.uid]
-        choice = session.nodes.choose(task)
+        choice = NodeChoice.of(session).choose(task)
         if choice is None:
             raise SystemExit(f"{pod.name} fits no node; give the cluster more nodes or fewer pods")
-        session.seat(Step.PLACE, task, choice.row)
+        session.statement.allocate(task, choice.row)
     spent = time.process_time() - started
-    put(cache, *(replace(task.pod, node=task.node) for task in session.since(0, Step.PLACE)))
+    put(cache, *(replace(task.pod, node=task.node) for task in session.statement.tasks(Step.ALLOCATE)))
     return spent
 
 

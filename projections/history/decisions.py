@@ -77,7 +77,7 @@ class Decisions:
         if room != life.room:
             lapsed = "its reservation lapses, having gained nothing for too long"
             ended = lapsed if marks.lapsed_at == self._rows.at else "the room set aside for it is released"
-            self._rows.note(subject, "kept" if marks.kept else "reserved", room or ended)
+            self._rows.note(subject, "kept" if marks.nomination else "reserved", room or ended)
         life.last_told, life.room = state, room
         self._rows.save(life)
 

@@ -65,11 +65,11 @@ def claim_state(claim: Claim) -> str:
 
 
 def room_state(marks: Marks) -> str:
-    if marks.kept:
-        return f"the room being freed on {_nodes(sorted({s.node for s in marks.kept.seats}))} is kept for it"
+    if marks.nomination:
+        return f"the room being freed on {_nodes(sorted({s.node for s in marks.nomination.placements}))} is kept for it"
     if reservation := marks.reservation:
         start = "" if reservation.start is None else f", to start at {format_instant(reservation.start)}"
-        return f"reserves room on {_nodes(sorted({seat.node for seat in reservation.seats}))}{start}"
+        return f"reserves room on {_nodes(sorted({seat.node for seat in reservation.placements}))}{start}"
     return ""
 
 

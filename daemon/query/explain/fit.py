@@ -3,6 +3,7 @@
 from ....events.errors import BadInput, suggest
 from ....events.history import Life
 from ....projections.tasks import State, Task
+from ...scheduler.framework.nodes import NodeChoice
 from ..answers import NodeFit, Objection
 from ..questions import NotFound
 from ..scene import Scene
@@ -14,7 +15,7 @@ def fit_on(scene: Scene, life: Life, node: str) -> NodeFit:
     if node not in table.rows:
         raise NotFound(f"the scheduler has no node {node} at that time{suggest(node, table.names)}")
     row = table.rows[node]
-    refusals = (refusal for refusal in scene.session.nodes.refusals(task) if refusal.nodes[row])
+    refusals = (refusal for refusal in NodeChoice.of(scene.session).refusals(task) if refusal.nodes[row])
     objections = [Objection(why=each.why, numbers=each.numbers(row) if each.numbers else "") for each in refusals]
     pod = "A pod of the job's size" if task.stand_in else f"pod/{task.pod.key}"
     causes = "; ".join(each.why + f" ({each.numbers})" * bool(each.numbers) for each in objections)

@@ -4,6 +4,7 @@ from ....events.cluster import Node
 from ....events.history import Life
 from ....events.resources import PODS
 from ....projections.history.words import node_state
+from ...scheduler.framework.nodes import NodeChoice
 from ..answers import Explanation, RefusedJobs
 from ..figures import counted, format_number, some_of, used_of_total
 from ..fullness import attach_slots
@@ -60,7 +61,7 @@ def _refused_jobs(scene: Scene, row: int) -> list[RefusedJobs]:
     groups: dict[str, RefusedJobs] = {}
     counted_jobs: set[str] = set()
     for kind in waiting_pods(scene, scene.cache.jobs.values()):
-        refusal = next((r for r in scene.rehearsal.session.nodes.refusals(kind.sample) if r.nodes[row]), None)
+        refusal = next((r for r in NodeChoice.of(scene.rehearsal.session).refusals(kind.sample) if r.nodes[row]), None)
         keys = [record.key for record in kind.jobs if record.key not in counted_jobs]
         if refusal and keys:
             figures = refusal.numbers(row) if refusal.numbers else ""

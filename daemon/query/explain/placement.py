@@ -4,8 +4,8 @@ from ....events.commands import Bind, BindVolumes
 from ....events.history import Life
 from ....events.time import Millis
 from ....projections.cache import Cache
-from ...scheduler.hooks import POINT
-from ...scheduler.session import Session
+from ...scheduler.framework.session import Session
+from ...scheduler.framework.verdicts import POINT
 from ..answers import Fill, Placement, Score
 from ..figures import instant, used_of_total
 from ..inquiry import Inquiry
@@ -28,10 +28,10 @@ def _chosen_again(pod: Life, before: Cache, at: Millis) -> Placement:
     shadow = before.policy.flags.shadow
     placement = Placement(subject=f"pod/{pod.key}", at=instant(at), node=node or pod.node, fitting=0, text="")
     task = before.tasks.get(pod.uid)
-    kept = before.jobs[task.job].marks.kept if task and task.job else None
+    kept = before.jobs[task.job].marks.nomination if task and task.job else None
     if not node or (pod.node and node != pod.node and not shadow):
         placement.node, placement.text = (pod.node, "that session comes out otherwise in this version of Tephra")
-    elif kept and any(seat.pod_uid == pod.uid and seat.node == node for seat in kept.seats):
+    elif kept and any(seat.pod_uid == pod.uid and seat.node == node for seat in kept.placements):
         placement.text = f"{node} had the room that evictions freed for it, so no nodes were scored"
     elif scored := notebook.scored.get(node):
         _compare(placement, scored, before.nodes.table.names)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ....projections.jobs import JobRecord
 from ....projections.tasks import EVICTABLE, State, Task
-from ...scheduler.hooks import Bid
+from ...scheduler.framework.verdicts import Preemptor
 from ...scheduler.registry import ACTIONS
 from ...scheduler.victims.action import EvictingAction
 from ...scheduler.victims.rules import Rules, is_preemptable
@@ -29,7 +29,7 @@ def why_no_eviction(
     victims = {subject: r for r in running if (subject := scene.subject(r.key)) in wanted}
     found = []
     for action in evicting:
-        bid = Bid(action.motive, session.job(record.key), task)
+        bid = Preemptor(action.kind, session.job(record.key), task)
         spared: dict[str, list[str]] = {}
         for subject, victim in sorted(victims.items()):
             if why := _why_spared(action.rules, bid, victim):
@@ -40,12 +40,12 @@ def why_no_eviction(
     return found
 
 
-def _why_untried(scene: Scene, bid: Bid) -> str:
+def _why_untried(scene: Scene, bid: Preemptor) -> str:
     job, tiers = bid.job, scene.session.tiers
     if job.phase == "Pending":
         if not scene.session.switches.admit_by_eviction:
             return "it evicts only for admitted jobs"
-        if bid.motive == "reclaim" and not tiers.may_reclaim(job.queue, job.unused_minimum):
+        if bid.kind == "reclaim" and not tiers.may_reclaim(job.queue, job.unused_minimum):
             return "its queue would be beyond what it deserves"
         return "evicting what it may evict would not get it admitted"
     if job.short_of_pods:
@@ -55,16 +55,16 @@ def _why_untried(scene: Scene, bid: Bid) -> str:
     return "it evicted nobody for a job like this one"
 
 
-def _why_spared(rules: Rules, bid: Bid, record: JobRecord) -> str:
+def _why_spared(rules: Rules, bid: Preemptor, record: JobRecord) -> str:
     """Judged on one pod of the job. Empty if that one may go."""
     states = {State.RUNNING} if rules.action == "reclaim" else EVICTABLE
     victim = next((task for task in record.tasks.values() if task.state in states), None)
     queue = rules.session.job(record.key).queue
     if victim is None:
         return "still starting"
-    if (queue is bid.job.queue) != (bid.motive == "preempt"):
-        return "in another queue" if bid.motive == "preempt" else "in the same queue"
-    if bid.motive == "reclaim" and not queue.spec.reclaimable:
+    if (queue is bid.job.queue) != (bid.kind == "preempt"):
+        return "in another queue" if bid.kind == "preempt" else "in the same queue"
+    if bid.kind == "reclaim" and not queue.spec.reclaimable:
         return f"queue {queue.name} is not reclaimable"
     if not is_preemptable(victim):
         return "marked not preemptable"

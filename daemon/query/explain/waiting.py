@@ -10,8 +10,8 @@ from ....events.wording import describe_command
 from ....projections.jobs import JobRecord
 from ....projections.tasks import State, Task
 from ....projections.waits import hindrance, task_reason
-from ...scheduler.notes import places_in_line
-from ...scheduler.patience import reserve_after
+from ...scheduler.framework.action import reserve_after
+from ...scheduler.framework.reasons import places_in_line
 from ..answers import Explanation, Lack, Wait
 from ..figures import counted, instant, lasting, seconds, some_of
 from ..holders import all_set_aside, holders_in, holders_on
@@ -119,7 +119,7 @@ class Waiting:
         task, witnessed = self._task, self._notebook.refused
         seen = next((witnessed[key] for key in self._watched if key in witnessed), None)
         if seen and (
-            task is None or task is seen.task or (task.likeness == seen.task.likeness and not task.pod.claims)
+            task is None or task is seen.task or (task.signature == seen.task.signature and not task.pod.claims)
         ):
             return seen
         return refused(self._scene.rehearsal.session, task or self._scene.sample(self._record))
@@ -164,7 +164,7 @@ class Waiting:
     def _patience(self) -> str:
         record, after = self._record, reserve_after(self._scene.session)
         marks = record.marks
-        if marks.reservation or marks.kept or record.ready_count >= max(record.min_member, 1):
+        if marks.reservation or marks.nomination or record.ready_count >= max(record.min_member, 1):
             return ""
         if after is None:
             return "It never reserves room, as reserve-after is never."

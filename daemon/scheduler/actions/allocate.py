@@ -1,32 +1,33 @@
 """Place pods that ask for resources: the best job of the best queue, its minimum first and then a pod a turn."""
 
 from collections import deque
-from contextlib import nullcontext
 
 from ....events.reasons import Cause, Reason
-from ....projections.tasks import Task
-from .. import cut_short, kept_room, patience, volume_binds
-from ..action import ACCEPTED, Action
-from ..gang import Gang
-from ..job import Job
-from ..ledger import QueueState
-from ..line import Line, admitted_lines, pending_lines, take_turns
-from ..placing import Turn, is_full, waits_for_pods
-from ..reservations import Reservations
-from ..session import Session, Step
+from ..allocation import binding
+from ..allocation.allocator import Allocator, is_full, pipeline_on, waits_for_pods
+from ..allocation.gang import Gang
+from ..framework.action import ACCEPTED, DEFAULTS, Action
+from ..framework.holds import Hold, HoldCause
+from ..framework.job import Job
+from ..framework.order import Backlog, Line, admitted_lines, pending_lines, take_turns
+from ..framework.queues import QueueState
+from ..framework.session import Session
+from ..reservations.renewal import Reservations
+from ..victims.nominations import nominee_reason
 
 _NO_BACKFILL = Reason(Cause.NO_ACTION, detail="only the backfill action places pods that request nothing")
+_REFUSALS_THAT_HOLD_A_NODE = 5
+"""Half a minute of back-offs. A pod that is denied for good must not keep a node idle."""
 
 
 class Allocate(Action):
     name = "allocate"
-    defaults = {**ACCEPTED, **patience.DEFAULTS}
+    defaults = {**ACCEPTED, **DEFAULTS}
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.reservations = Reservations(session)
         self._gangs: dict[str, Gang] = {}
-        self._held_until_turn: dict[str, list[Task]] = {}
         self._over_share: dict[QueueState, None] = {}
         self._backfills = "backfill" in session.policy.actions
 
@@ -37,7 +38,7 @@ class Allocate(Action):
         session = self.session
         if "enqueue" not in session.policy.actions:
             self._admit_everyone()
-        served = self._serve_cut_short()
+        served = self._serve_partially_bound()
         self._serve(admitted_lines(session, lambda record: record.key not in served), beyond_share=False)
         # Shares that no job fits into must not leave the cluster idle.
         idle = [queue for queue in self._over_share if not queue.allocated]
@@ -45,12 +46,12 @@ class Allocate(Action):
             self._gangs.clear()
             self._serve([line for line in admitted_lines(session) if line.queue in idle], beyond_share=True)
 
-    def _serve_cut_short(self) -> set[str]:
+    def _serve_partially_bound(self) -> set[str]:
         """These go first, whichever queue is next."""
         session, served = self.session, set()
-        for job in cut_short.jobs(session):
-            self._gangs[job.key] = self._gang(job)  # Before its pods are seated, so that it knows why they wait.
-            self._held_until_turn[job.key] = cut_short.hold(session, job)
+        for job in partially_bound_jobs(session):
+            self._gangs[job.key] = self._gang(job)  # Before its pods are placed, so that it knows why they wait.
+            hold_refused_nodes(session, job)
             served.add(job.key)
         if served:
             self._serve(admitted_lines(session, lambda record: record.key in served), beyond_share=False)
@@ -65,15 +66,15 @@ class Allocate(Action):
         for line in pending_lines(self.session):
             while job := line.pop():
                 if job.phase == "Pending":
-                    self.session.admit(job, "unchecked")
+                    self.session.statement.admit(job, "unchecked")
 
     def _serve(self, lines: list[Line], *, beyond_share: bool) -> None:
         session = self.session
         for job, line in take_turns(session, lines):
             if is_full(session):
                 return
-            if job.record.peculiar and not beyond_share:
-                volume_binds.unpin(session, job)
+            if job.record.pod_specific and not beyond_share:
+                binding.unpin(session, job)
             if job.resting:
                 continue
             if beyond_share and job.queue.allocated:
@@ -81,7 +82,7 @@ class Allocate(Action):
             elif waits_for_pods(session, job):
                 if job.marks.stuck and job.record.marks.stuck:
                     line.dismiss(job)
-            elif job.record.best_effort == len(job.record.pending) and not job.marks.kept:
+            elif job.record.best_effort == len(job.record.pending) and not job.marks.nomination:
                 if not self._backfills:
                     job.wait(_NO_BACKFILL, stuck=True)
                 line.dismiss(job, noting=not self._backfills)
@@ -90,13 +91,16 @@ class Allocate(Action):
 
     def _give_turn(self, job: Job, line: Line, beyond_share: bool) -> None:
         session = self.session
-        for seat in self._held_until_turn.pop(job.key, ()):
-            session.take(Step.PIPELINE, seat, -1)
-        kept = job.marks.kept is not None
-        with kept_room.handed_over(session, job) if kept else nullcontext():
+        session.holds.release(job.key, HoldCause.PARTIAL_BIND)
+        with session.begin() as statement:
+            nominated = session.holds.release(job.key, HoldCause.NOMINATION)
             gang = self._gangs.get(job.key) or self._gangs.setdefault(job.key, self._gang(job))
-            turn = Turn(session, gang, beyond_share=beyond_share)
+            turn = Allocator(session, gang, beyond_share=beyond_share)
             placed = turn.take()
+            if placed or not nominated:
+                statement.commit()
+            else:
+                job.wait(nominee_reason(job))
         if placed:
             if successor := self.reservations.release(job):
                 line.again(successor)
@@ -107,13 +111,37 @@ class Allocate(Action):
         elif turn.pipelined_surplus:
             if gang.tasks and not beyond_share:
                 line.again(job)
-        elif not kept:
+        elif not nominated:
             if turn.over_share:
                 self._over_share[job.queue] = None
-            if not turn.personal:
+            if not turn.pod_specific:
                 line.dismiss(job)
 
     def _gang(self, job: Job) -> Gang:
         """Pods that request nothing are left to backfill, unless the gang cannot start without them."""
-        needed = self._backfills and (not job.started or job.marks.kept)
-        return Gang(self.session, job, (task for task in job.unseated() if needed or not task.best_effort))
+        needed = self._backfills and (not job.started or job.marks.nomination)
+        return Gang(self.session, job, (task for task in job.unplaced() if needed or not task.best_effort))
+
+
+def partially_bound_jobs(session: Session) -> list[Job]:
+    if not session.cache.inflight.setbacks:
+        return []
+    keys = (record.key for heads in Backlog.of(session).heads.values() for record, _ in heads if record.pod_specific)
+    return [job for job in map(session.job, sorted(keys)) if job.partially_bound]
+
+
+def hold_refused_nodes(session: Session, job: Job) -> None:
+    """Hold the previous nodes of the pods whose bind failed, so that no other gang takes them first.
+
+    A pod that may try again has its node until the job's turn, and one that is backing off for the whole session.
+    """
+    due = []
+    for task in sorted(job.unplaced(), key=lambda task: task.pod.name):
+        setback = task.setback
+        if setback is None or setback.claims or not setback.nodes or setback.attempts > _REFUSALS_THAT_HOLD_A_NODE:
+            continue
+        may_retry = session.has_come(setback.retry_at)
+        if pipeline_on(session, task, setback.nodes[-1]) and may_retry:
+            due.append(job.placements[task.pod.name])
+    if due:
+        session.holds.put(Hold(cause=HoldCause.PARTIAL_BIND, owner=job.key, queue=job.queue, pipelined=due))

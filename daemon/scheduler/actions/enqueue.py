@@ -2,13 +2,14 @@
 
 from ....events.reasons import Reason
 from ....projections.waits import backing_off
-from ..action import Action
-from ..admission import ByEviction, PastStuck
-from ..hooks import Application
-from ..job import Job
-from ..line import pending_lines
-from ..session import Session
-from ..slots import has_slot, take_slot
+from ..admission.by_eviction import ByEviction
+from ..admission.past_stuck import PastStuck, has_pass, take_pass
+from ..framework.action import Action
+from ..framework.job import Job
+from ..framework.order import pending_lines
+from ..framework.session import Session
+from ..framework.statement import Step
+from ..framework.verdicts import Application
 
 
 class Enqueue(Action):
@@ -24,13 +25,15 @@ class Enqueue(Action):
         lines = pending_lines(session)
         if len(lines) > 1:
             lines.sort(key=lambda line: session.tiers.queue_rank(line.queue))
-        with session.trial():
-            for line in lines:
-                while job := line.pop():
-                    if job.phase == "Pending" and (reason := self._consider(job)):
-                        job.wait(reason)
-                        if not self._past_stuck.personal:
-                            line.dismiss(job)
+        statement = session.begin()
+        for line in lines:
+            while job := line.pop():
+                if job.phase == "Pending" and (reason := self._consider(job)):
+                    job.wait(reason)
+                    if not self._past_stuck.pod_specific:
+                        line.dismiss(job)
+        for task in reversed(statement.tasks(Step.ASSUME)):
+            statement.retract(Step.ASSUME, task)
 
     def _consider(self, job: Job) -> Reason | None:
         """Admit the job, or say why not."""
@@ -40,17 +43,17 @@ class Enqueue(Action):
             return refused
         objection = None if job.record.min_resources is None else session.tiers.objection(Application(job))
         if objection is None:
-            session.admit(job, "vote")
+            session.statement.admit(job, "vote")
         elif past_stuck.admits(job):
-            session.admit(job, "past-stuck")
-            take_slot(session, job)
+            session.statement.admit(job, "past-stuck")
+            take_pass(session, job)
         elif not self._by_eviction.admits(job, objection, past_stuck=past_stuck.applies):
             return objection
         elif not past_stuck.applies or self._by_eviction.admits(job, objection, past_stuck=False):
-            session.admit(job, "by-eviction")
-        elif has_slot(session, job.queue):
-            session.admit(job, "by-eviction")
-            take_slot(session, job)
+            session.statement.admit(job, "by-eviction")
+        elif has_pass(session, job.queue):
+            session.statement.admit(job, "by-eviction")
+            take_pass(session, job)
         else:
             return objection
         return None

@@ -1,10 +1,9 @@
 """Evict pods that a plugin wants gone, although nobody waits for their room."""
 
 from ....events.commands import Evict
-from ..action import Action
-from ..hooks import Shuffler
-from ..session import Step
-from ..victims import brake
+from ..framework.action import Action
+from ..framework.hooks import DISPLACEMENT, Shuffler
+from ..victims.nominations import issue_within_limit
 
 
 class Shuffle(Action):
@@ -12,7 +11,7 @@ class Shuffle(Action):
 
     def run(self) -> None:
         session = self.session
-        tiers: list[list[Shuffler]] = session.tiers.by_tier("displaces", "enabledVictim")
+        tiers: list[list[Shuffler]] = session.tiers.by_tier(DISPLACEMENT)
         for tier in tiers:
             victims = {task.pod.key: (task, plugin.name) for plugin in tier for task in plugin.displaces()}
             batches = [
@@ -21,6 +20,6 @@ class Shuffle(Action):
             ]
             if batches:
                 with session.looking_ahead():
-                    for (command,) in batches[: len(batches) - len(brake.release(session, batches))]:
-                        session.take(Step.EVICT, victims[command.pod][0])
+                    for (command,) in batches[: len(batches) - len(issue_within_limit(session, batches))]:
+                        session.statement.evict(victims[command.pod][0])
                 return

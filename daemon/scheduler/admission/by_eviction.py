@@ -7,13 +7,13 @@ from ....events.cluster import PriorityClass
 from ....events.pods import Pod
 from ....events.reasons import Cause, Reason
 from ....projections.tasks import Task
-from ..hooks import Application, Bid, Motive
-from ..job import Job
-from ..session import Session
+from ..framework.job import Job
+from ..framework.session import Session
+from ..framework.verdicts import Application, EvictionKind, Preemptor
 from ..victims.rules import Rules, VictimOrder
 from ..victims.taking import evict_until
 
-_EVICTING: dict[str, tuple[Motive, bool]] = {
+_EVICTING: dict[str, tuple[EvictionKind, bool]] = {
     "reclaim": ("reclaim", False),
     "gangreclaim": ("reclaim", True),
     "preempt": ("preempt", False),
@@ -35,13 +35,13 @@ class ByEviction:
         if objection.cause is Cause.QUOTA:
             return False
         for rules in self._rules:
-            reclaims = rules.motive == "reclaim"
+            reclaims = rules.kind == "reclaim"
             with self._session.ledger.supposing(job) if reclaims else nullcontext():
-                task = None if reclaims and not self._is_owed(job, past_stuck) else self._bidder(job, rules)
+                task = None if reclaims and not self._is_owed(job, past_stuck) else self._preemptor(job, rules)
                 if task is None or (job.group.topology and rules.action == "preempt"):
                     continue
-                bid = Bid(rules.motive, job, task)
-                if any(self._makes_room(rules, bid, tier, past_stuck) for tier in range(len(rules.tiers))):
+                preemptor = Preemptor(rules.kind, job, task)
+                if any(self._makes_room(rules, preemptor, tier, past_stuck) for tier in range(len(rules.tiers))):
                     return True
         return False
 
@@ -52,9 +52,9 @@ class ByEviction:
         more = {r: n + queue.promised.get(r, 0) - stuck.get(r, 0) for r, n in job.unused_minimum.items()}
         return session.tiers.deserves(queue, more) and session.tiers.may_reclaim(queue, more)
 
-    def _makes_room(self, rules: Rules, bid: Bid, tier: int, past_stuck: bool) -> bool:
-        session, job = self._session, bid.job
-        victims = rules.candidates(bid, tier)
+    def _makes_room(self, rules: Rules, preemptor: Preemptor, tier: int, past_stuck: bool) -> bool:
+        session, job = self._session, preemptor.job
+        victims = rules.candidates(preemptor, tier)
         if not victims:
             return False
         application = Application(job, past_stuck=past_stuck, after_evictions=True)
@@ -74,14 +74,14 @@ class ByEviction:
             return beneath and objection.shortfall.resource in victim.pod.shape.footprint
 
         victims.sort(key=VictimOrder(session, job), reverse=True)
-        with session.trial():
-            return evict_until(rules, bid, tier, victims, helps, done) is not None
+        with session.begin():
+            return evict_until(rules, preemptor, tier, victims, helps, done) is not None
 
-    def _bidder(self, job: Job, rules: Rules) -> Task | None:
+    def _preemptor(self, job: Job, rules: Rules) -> Task | None:
         """The pod that speaks for the job: the one that asks for most kinds of resource, or a stand-in."""
         if job.short_of_pods:
             named = self._session.cache.of(PriorityClass).get(job.group.priority_class)
-            cohort = self._session.cohort_of(job)
+            cohort = self._session.signature_of(job)
             if cohort not in self._stand_ins:
                 self._stand_ins[cohort] = job.stand_in().pod
             may_evict = rules.by_gang or named is None or named.may_preempt

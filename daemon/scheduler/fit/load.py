@@ -5,50 +5,18 @@ operations that IEEE 754 defines exactly, so both ways, and every machine, give 
 """
 
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from ....events.pods import Shape
+from ....events.quantity import UNIT, format_amount
 from ....events.resources import CPU, GPU, MEMORY
 from ....projections.nodes import LARGEST, NodeTable
-from ..hooks import POINT
-
-Number: TypeAlias = Any
-"""A Python number, or a vector with one for each node."""
-
-
-class Load(NamedTuple):
-    """Each field is indexed by the line of a resource in the node table."""
-
-    allocatable: Any
-    used: Any
-    implied: Any
-
-
-class Want(NamedTuple):
-    line: int
-    amount: int
-    weight: int = 1
-    packs: bool = True
-    """Whether a fuller node scores higher."""
-
-
-def want(table: NodeTable, resource: str, amount: int, weight: int = 1, packs: bool = True) -> Want:
-    return Want(table.line(resource), min(amount, LARGEST), weight, packs)
-
-
-class LoadScore(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
-    """A value, so that what it gives for a load can be remembered."""
-
-    name: str
-    weight: int
-    wants: tuple[Want, ...]
-
-    def __call__(self, load: Load) -> Number:
-        raise NotImplementedError
+from ..framework.capacity import NodeCapacity
+from ..framework.ranking import Load, LoadScore, Number, want
+from ..framework.verdicts import POINT, Refusal
 
 
 class Requested(LoadScore, frozen=True):
@@ -149,3 +117,31 @@ def whole(number: Number) -> Number:
 
 def _root(number: Number) -> Number:
     return np.sqrt(number) if isinstance(number, np.ndarray) else math.sqrt(number)
+
+
+class Reserve(NamedTuple):
+    """Each idle unit of a scarce resource keeps this much cpu and memory from pods that want none of it."""
+
+    resource: str
+    cores: float
+    gigabytes: float
+
+
+def kept_for_scarce(capacity: NodeCapacity, shape: Shape, reserves: Sequence[Reserve]) -> Iterator[Refusal]:
+    if not any(reserve.resource in shape.requests for reserve in reserves):
+        for reserve in reserves:
+            yield _keeping(capacity, shape, reserve.resource, CPU, reserve.cores * UNIT)
+            yield _keeping(capacity, shape, reserve.resource, MEMORY, reserve.gigabytes * 10**9)
+
+
+def _keeping(capacity: NodeCapacity, shape: Shape, scarce: str, resource: str, per_unit: float) -> Refusal:
+    kept = capacity.idle[capacity.table.line(scarce)] / UNIT * per_unit
+    idle, wanted = capacity.idle[capacity.table.line(resource)], min(shape.requests.get(resource, 0), LARGEST)
+
+    def numbers(row: int) -> str:
+        amounts = (wanted, idle[row], kept[row])
+        return "wants {}, {} free, {} kept".format(*(format_amount(resource, max(int(n), 0)) for n in amounts))
+
+    # Pod-specific, because a pod that takes the scarce resource later in the session lifts it.
+    refused = (kept > 0) & (idle - wanted < kept)
+    return Refusal(refused, f"keeping {resource} for idle {scarce}", pod_specific=True, numbers=numbers)

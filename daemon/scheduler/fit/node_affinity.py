@@ -7,7 +7,7 @@ import numpy as np
 from ....events.pods import Shape
 from ....events.selectors import Requirement, selector_of
 from ....projections.nodes import Ints, Mask, NodeTable
-from ..hooks import Refusal
+from ..framework.verdicts import Refusal
 from .labels import Domains, domains, everywhere, matching, named
 
 

@@ -1,9 +1,7 @@
 """Groups of nodes: which a queue may use, which it prefers, and how much of each it may hold."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -15,12 +13,11 @@ from ....events.quantity import format_amount, parse_amount
 from ....events.resources import Resources, accumulate, add_up
 from ....events.selectors import Requirement
 from ....projections.nodes import Ints, Mask, NodeTable
-from ....projections.tasks import ALLOCATED, Task
-from ..hooks import POINT, Refusal
+from ....projections.residents import Move
+from ....projections.tasks import ALLOCATED
+from ..framework.session import Session, View
+from ..framework.verdicts import POINT, Refusal
 from .labels import domains, everywhere
-
-if TYPE_CHECKING:
-    from ..session import Session
 
 LABEL = "volcano.sh/nodegroup-name"
 _NONE = NodeGroups()
@@ -31,15 +28,15 @@ def _members(table: NodeTable, groups: tuple[str, ...]) -> Mask:
 
 
 def refusal(table: NodeTable, queue: Queue | None, strict: bool) -> Refusal:
-    """`queue` is the one whose affinity applies, if any. Refusals are personal, as like pods' queues may differ."""
+    """`queue` is the one whose affinity applies, if any. Refusals are pod_specific, as like pods' queues may differ."""
     if queue is None:
         if strict:
-            return Refusal(everywhere(table), "closed to a queue with no node group affinity", personal=True)
-        return Refusal(domains(table, LABEL).labelled, "kept for a node group's queues", personal=True)
+            return Refusal(everywhere(table), "closed to a queue with no node group affinity", pod_specific=True)
+        return Refusal(domains(table, LABEL).labelled, "kept for a node group's queues", pod_specific=True)
     liked, disliked = queue.affinity or _NONE, queue.anti_affinity or _NONE
     allowed = _members(table, liked.required + liked.preferred) & ~_members(table, disliked.required)
     allowed |= _members(table, disliked.preferred)
-    return Refusal(~allowed, f"outside the node groups of queue {queue.name}", personal=True)
+    return Refusal(~allowed, f"outside the node groups of queue {queue.name}", pod_specific=True)
 
 
 def scores(table: NodeTable, queue: Queue, in_order: bool) -> Ints:
@@ -67,17 +64,15 @@ def _read_limits(written: str) -> dict[str, Resources] | None:
         return None
 
 
-@dataclass(slots=True)
-class _Held:
-    by_group: dict[str | None, Resources]
-    read: int = 0
+class GroupLimits(View):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._table = session.capacity.table
+        self._held: dict[str, dict[str | None, Resources]] = {}
+        """By queue and then by node group."""
 
-
-class GroupLimits:
-    def __init__(self, session: "Session") -> None:
-        self._session = session
-        self._table = session.room.table
-        self._held: dict[str, _Held] = {}
+    def follow(self, moves: Sequence[Move]) -> None:
+        self._charge(moves, self._held.keys())
 
     def refusals(self, queue: Queue, shape: Shape) -> Iterator[Refusal]:
         """Limits that cannot be read admit nothing, since someone meant there to be limits."""
@@ -86,7 +81,7 @@ class GroupLimits:
         limits = _read_limits(written)
         if limits is None:
             why = f"ruled out while {NODEGROUP_LIMITS} of queue {queue.name} cannot be read"
-            yield Refusal(everywhere(self._table), why, personal=True)
+            yield Refusal(everywhere(self._table), why, pod_specific=True)
             return
         held = self._held_by(queue.name)
         for group, amounts in limits.items():
@@ -109,24 +104,21 @@ class GroupLimits:
         figures = "wants {}, {} free of {}".format(*(format_amount(resource, amount) for amount in amounts))
         why = f"over the {resource} limit of queue {queue.name} in node group {group}"
         return Refusal(
-            _members(self._table, (group,)), why, eviction_helps=True, personal=True, numbers=lambda _: figures
+            _members(self._table, (group,)), why, eviction_helps=True, pod_specific=True, numbers=lambda _: figures
         )
 
     def _held_by(self, queue: str) -> dict[str | None, Resources]:
-        jobs, moves = self._session.cache.jobs, self._session.moves
-        held = self._held.get(queue)
-        if held is None:
-            held = self._held[queue] = _Held({})
-            for job in jobs.values():
-                for task in job.tasks.values() if job.queue == queue else ():
-                    self._charge(held, task, +1)
-        for task, sign in moves[held.read :]:
-            if task.job and not task.stand_in and jobs[task.job].queue == queue:
-                self._charge(held, task, sign)
-        held.read = len(moves)
-        return held.by_group
+        if queue not in self._held:
+            self._held[queue] = {}
+            jobs = (job for job in self.session.cache.jobs.values() if job.queue == queue)
+            self._charge(((task, +1) for job in jobs for task in job.tasks.values()), {queue})
+            self._charge(self.session.moves[: self.followed], {queue})
+        return self._held[queue]
 
-    def _charge(self, held: _Held, task: Task, sign: int) -> None:
-        if task.state in ALLOCATED and (row := self._table.rows.get(task.node)) is not None:
-            group = self._table.nodes[row].labels.get(LABEL)
-            accumulate(held.by_group.setdefault(group, {}), task.pod.shape.footprint, sign)
+    def _charge(self, moves: Iterable[Move], queues: Collection[str]) -> None:
+        jobs, table = self.session.cache.jobs, self._table
+        for task, sign in moves:
+            counts = task.job and not task.stand_in and task.state in ALLOCATED and task.node in table.rows
+            if counts and (queue := jobs[task.job].queue) in queues:
+                group = table.nodes[table.rows[task.node]].labels.get(LABEL)
+                accumulate(self._held[queue].setdefault(group, {}), task.pod.shape.footprint, sign)

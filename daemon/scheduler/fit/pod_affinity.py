@@ -1,6 +1,6 @@
 """Affinity and anti-affinity between pods: the newcomer's terms, and those of the pods already there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from operator import and_
 
@@ -9,21 +9,25 @@ import numpy as np
 from ....events.cluster import Namespace
 from ....events.pods import Pod, PodTerm
 from ....events.selectors import selects
-from ....projections.cache import Cache
-from ....projections.nodes import Ints
+from ....projections.nodes import Ints, Mask
+from ....projections.residents import Move
 from ....projections.terms import CarriedTerm
-from ..hooks import Refusal
-from .labels import domains
-from .neighbours import Neighbours
-from .queries import Selection, describe, pods
+from ..framework.session import Session, View
+from ..framework.verdicts import Refusal
+from .labels import domains, surroundings
+from .neighbours import Neighbours, Selection, describe, pods
 
 
-class PodAffinity:
-    def __init__(self, cache: Cache, neighbours: Neighbours) -> None:
-        self._cache = cache
-        self._table = cache.nodes.table
-        self._neighbours = neighbours
+class PodAffinity(View):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._cache = session.cache
+        self._table = session.capacity.table
+        self._neighbours = Neighbours.of(session)
         self._selections: dict[tuple[PodTerm, str], Selection] = {}
+
+    def follow(self, moves: Sequence[Move]) -> None:
+        Neighbours.of(self.session)
 
     def applies(self, pod: Pod) -> bool:
         return bool(pod.shape.affinity or pod.shape.anti_affinity or self._neighbours.terms_concerning(pod))
@@ -63,7 +67,7 @@ class PodAffinity:
             yield Refusal(~values.labelled, f"not labelled {key}")
             if not first:
                 why = f"not in the same {key} as a pod with {describe(wanted.selector)}"
-                yield Refusal(values.labelled & (near[key] == 0), why, personal=True)
+                yield Refusal(values.labelled & (near[key] == 0), why, pod_specific=True)
 
     def preference(self, pod: Pod) -> Ints | None:
         """The weights for each node less those against it, or None if no preferred term has a bearing."""
@@ -105,4 +109,30 @@ class PodAffinity:
 
 
 def _too_near(near: Ints, why: str) -> Refusal:
-    return Refusal(near > 0, why, eviction_helps=True, personal=True, numbers=lambda row: pods(near[row]))
+    return Refusal(near > 0, why, eviction_helps=True, pod_specific=True, numbers=lambda row: pods(near[row]))
+
+
+def closed_to(session: Session, rival: Pod, contested: Iterable[tuple[Pod, int]]) -> Mask:
+    """The nodes where the rival could keep one of these reserved pods off its row by more than its size."""
+    table, affinity = session.capacity.table, PodAffinity.of(session)
+    closed = np.zeros(len(table), np.bool_)
+    rows_by_key: dict[str, list[int]] = {}
+    for pod, row in contested:
+        for key in affinity.keys_between(pod, rival):
+            rows_by_key.setdefault(key, []).append(row)
+        closed[row] |= _want_the_same(pod, rival) or _spread_apart(pod, rival)
+    for key, rows in rows_by_key.items():
+        closed |= surroundings(table, key, rows)
+    return closed
+
+
+def _want_the_same(first: Pod, second: Pod) -> bool:
+    """A host port, or an attach slot."""
+    if {port.port for port in first.shape.ports} & {port.port for port in second.shape.ports}:
+        return True
+    return all(pod.claims or pod.shape.inline_volumes for pod in (first, second))
+
+
+def _spread_apart(first: Pod, second: Pod) -> bool:
+    pairs = ((first, second), (second, first))
+    return any(s.required and selects(s.selector, other.labels) for pod, other in pairs for s in pod.shape.spread)

@@ -12,11 +12,10 @@ from ....events.selectors import HOSTNAME, ZONE, selects
 from ....projections.nodes import Ints, Mask, NodeTable
 from ....projections.residents import Facet
 from ....projections.tasks import State, Task
-from ..hooks import Refusal
+from ..framework.verdicts import Refusal
 from . import node_affinity, taints
 from .labels import domains, everywhere
-from .neighbours import Neighbours
-from .queries import Selection, pods
+from .neighbours import Neighbours, Selection, pods
 
 _DEFAULTS = (Spread(HOSTNAME, 3, required=False), Spread(ZONE, 5, required=False))
 _SPREAD_BY_DEFAULT = frozenset({"ReplicaSet", "StatefulSet", "ReplicationController"})
@@ -65,7 +64,7 @@ def _skewed(table: NodeTable, pod: Pod, constraint: Spread, counts: Ints, eligib
 
     skewed = values.labelled & (after - fewest > constraint.max_skew)
     why = f"too crowded for its spread over {constraint.topology_key}"
-    return Refusal(skewed, why, eviction_helps=True, personal=True, numbers=numbers)
+    return Refusal(skewed, why, eviction_helps=True, pod_specific=True, numbers=numbers)
 
 
 def scores(table: NodeTable, neighbours: Neighbours, pod: Pod, rows: Ints) -> Ints:

@@ -1,4 +1,4 @@
-"""Taints, and cordons and unreadiness, which a pod can tolerate like a taint."""
+"""Taints, and cordons, which a pod can tolerate like a taint."""
 
 from collections.abc import Iterator
 
@@ -7,21 +7,15 @@ import numpy as np
 from ....events.pods import Shape
 from ....events.selectors import Taint
 from ....projections.nodes import Ints, Mask, NodeTable
-from ..hooks import Refusal
+from ..framework.verdicts import Refusal
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
-_UNREADY = (Taint("node.kubernetes.io/not-ready", "NoSchedule"), Taint("node.kubernetes.io/unreachable", "NoSchedule"))
 SOFT = "PreferNoSchedule"
 
 
 def cordons(table: NodeTable, shape: Shape) -> Iterator[Refusal]:
     if not _tolerates(shape, CORDON):
         yield Refusal(table.memo("cordoned", lambda: np.array([n.cordoned for n in table.nodes], np.bool_)), "cordoned")
-
-
-def tolerates_unready(shape: Shape) -> bool:
-    """Whether to leave a node that is not ready to its taints, which say whether it is also unreachable."""
-    return any(_tolerates(shape, taint) for taint in _UNREADY)
 
 
 def refusals(table: NodeTable, shape: Shape) -> list[Refusal]:

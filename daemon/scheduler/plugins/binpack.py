@@ -5,13 +5,15 @@ from typing import Any, ClassVar
 
 from ....events.resources import CPU, MEMORY
 from ....projections.tasks import Task
-from ..fit.load import Fullness, LoadScore, want
-from ..fit.weights import bad_weights, listed
-from ..hooks import Plugin
+from ..fit.load import Fullness
+from ..fit.scores import bad_weights, names_in
+from ..framework.plugin import Plugin, Reads
+from ..framework.ranking import LoadScore, want
 
 
 class Binpack(Plugin):
     name = "binpack"
+    reads = Reads.SIGNATURES
     defaults: ClassVar[Mapping[str, Any]] = {
         "binpack.weight": 1,
         "binpack.cpu": 1,
@@ -31,8 +33,8 @@ class Binpack(Plugin):
         )
 
     def load_scores(self, task: Task) -> list[LoadScore]:
-        table, requests = self.session.room.table, task.pod.shape.requests
-        others = listed(self.argument("binpack.resources"))
+        table, requests = self.session.capacity.table, task.pod.shape.requests
+        others = names_in(self.argument("binpack.resources"))
         weights = {resource: self.config.arguments.get(f"binpack.resources.{resource}", 1) for resource in others}
         weights |= {CPU: self.argument("binpack.cpu"), MEMORY: self.argument("binpack.memory")}
         wants = tuple(want(table, r, requests[r], weight) for r, weight in weights.items() if r in requests)

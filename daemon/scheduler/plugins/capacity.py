@@ -6,15 +6,17 @@ from typing import Any
 
 from ....events.resources import Amounts, Resources, highest
 from ....projections.tasks import Task
-from ..hooks import Bid, Limit
-from ..ledger import QueueState, listed
-from ..queue_room import shortfall
-from ..shares import WHOLE, Shares, limiting
+from ..framework.limits import shortfall
+from ..framework.plugin import Reads
+from ..framework.queues import QueueState, listed
+from ..framework.verdicts import Limit, Preemptor
+from ..shares.plugin import WHOLE, Shares, limiting
 
 
 class Capacity(Shares):
     name = "capacity"
-    judges_gang_actions = True
+    reads = Reads.SIGNATURES
+    filters_gang_actions = True
     defaults = {
         "ancestorReclaimLevel": 0,
         # Pods with DRA claims are never placed, so there is nothing for these to count.
@@ -73,12 +75,12 @@ class Capacity(Shares):
         held = self.counted(queue, queue.allocated)
         return any(name not in deserved or amount > deserved[name] for name, amount in held.items())
 
-    def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
+    def offers(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         queue, held = self.session.job(victims[0].job).queue, victims[0].pod.shape.footprint
-        wanted = bid.task.pod.shape.requests
+        wanted = preemptor.task.pod.shape.requests
         if not wanted.keys() & held.keys() or not self.keeps_guarantee(queue, victims):
             return False
-        claimant = bid.job.queue
+        claimant = preemptor.job.queue
         guardians = self._guardians(queue)
         shared = any(guardian in self._guardians(claimant) for guardian in guardians)
         if (

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from ....events.annotations import COOLDOWN
 from ....events.time import parse_duration
 from ....projections.tasks import Task
-from ..hooks import Bid
-from ..protection import Protection
+from ..framework.plugin import Protection, Reads
+from ..framework.verdicts import Preemptor
 
 
 class Cooldown(Protection):
     name = "cdp"
+    reads = Reads.VICTIM_IDENTITY | Reads.CLOCK
 
-    def protects(self, bid: Bid, victims: Sequence[Task]) -> bool:
+    def protects(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         return any(map(self._is_cooling, victims))
 
     def _is_cooling(self, task: Task) -> bool:

@@ -7,19 +7,19 @@ from typing import Any
 
 from ....events.resources import Amounts, add_up, excess, plus
 from ....projections.tasks import Task
-from ..drf_tree import DrfTree
-from ..hooks import Bid, Motive, Plugin
-from ..job import Job
-from ..ledger import QueueState
+from ..framework.job import Job
+from ..framework.plugin import Plugin, Reads
+from ..framework.queues import QueueState
+from ..framework.verdicts import EvictionKind, Preemptor
+from ..shares.drf_tree import DrfTree
 
 
 class DominantShares(Plugin):
     name = "drf"
-    judges_gang_actions = False
-    judges_each_pod = False
+    reads = Reads.SIGNATURES
 
     @property
-    def judges(self) -> tuple[Motive, ...]:
+    def filters_victims_of(self) -> tuple[EvictionKind, ...]:
         return ("preempt", "reclaim") if self.hierarchical else ("preempt",)
 
     @cached_property
@@ -45,12 +45,12 @@ class DominantShares(Plugin):
     def queue_rank(self, queue: QueueState) -> Any:
         return self._tree.ranks().get(queue, ()) if self.hierarchical else ()
 
-    def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
+    def offers(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         owner = self.session.job(victims[0].job)
-        gaining = plus(bid.job.allocated, bid.task.pod.shape.footprint)
-        if bid.motive == "preempt":
+        gaining = plus(preemptor.job.allocated, preemptor.task.pod.shape.footprint)
+        if preemptor.kind == "preempt":
             losing = excess(owner.allocated, victims[0].pod.shape.footprint)
             return (self._share(gaining) - self._share(losing)) * 10**6 <= self._whole
         losing = excess(owner.allocated, add_up(task.pod.shape.footprint for task in victims))
-        ranks = self._tree.ranks({bid.job: gaining, owner: losing})
-        return ranks.get(bid.job.queue, ()) < ranks.get(owner.queue, ())
+        ranks = self._tree.ranks({preemptor.job: gaining, owner: losing})
+        return ranks.get(preemptor.job.queue, ()) < ranks.get(owner.queue, ())

@@ -10,10 +10,10 @@ from ....events.quantity import UNIT
 from ....events.resources import CPU, GPU, MEMORY
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import Task
-from ..cards.stock import Stock, allot
-from ..cards.stranding import Hosts, Yardstick
-from ..cards.view import CardView
-from ..hooks import Plugin
+from ..framework.plugin import Plugin, Reads
+from ..resources.vgpu.stock import Stock, allot
+from ..resources.vgpu.stranding import Hosts, Yardstick
+from ..resources.vgpu.view import CardView
 
 _TIE_BREAK = 10
 """What each free GPU takes off a node's score, so that of equal nodes the fullest wins and empty ones stay whole."""
@@ -23,6 +23,7 @@ class Fragmentation(Plugin):
     """A node loses a point for each thousandth of a GPU that the pod would strand there."""
 
     name = "fragmentation"
+    reads = Reads.SIGNATURES
 
     def has_scores(self, _task: Task) -> bool:
         return self._yardstick is not None
@@ -63,13 +64,13 @@ class Fragmentation(Plugin):
         mix = self.session.cache.demand.save()
         return Yardstick(mix) if mix else None
 
-    @cached_property
+    @property
     def _view(self) -> CardView:
-        return CardView(self.session)
+        return CardView.of(self.session)
 
     def _hosts(self, rows: Ints, stock: Stock) -> Hosts:
-        room = self.session.room
-        cpu, memory, gpus = (room.future[room.table.line(resource), rows] for resource in (CPU, MEMORY, GPU))
+        capacity = self.session.capacity
+        cpu, memory, gpus = (capacity.future[capacity.table.line(resource), rows] for resource in (CPU, MEMORY, GPU))
         return Hosts(cpu, memory, gpus, stock)
 
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from ....projections.tasks import Task
-from ..hooks import Bid, Plugin
-from ..job import Job
+from ..framework.job import Job
+from ..framework.plugin import Plugin, Reads
+from ..framework.verdicts import Preemptor
 
 
 class Gang(Plugin):
     name = "gang"
-    judges = ("preempt", "reclaim")
-    judges_gang_actions = True
-    judges_each_pod = False
+    reads = Reads.SIGNATURES
+    filters_gang_actions = True
 
     def job_rank(self, job: Job) -> bool:
         return job.has_minimum()
@@ -19,7 +19,7 @@ class Gang(Plugin):
     def is_ready(self, job: Job, pipelined: bool, without: Sequence[Task], also: Sequence[Task]) -> bool:
         if job.record.best_effort and "backfill" not in self.session.policy.actions:
             # Nothing will ever place them, and Volcano does not wait for them.
-            also = [*also, *(task for task in job.unseated() if task.best_effort)]
+            also = [*also, *(task for task in job.unplaced() if task.best_effort)]
         return job.has_minimum(pipelined=pipelined, without=without, also=also)
 
     def may_hold_room(self, job: Job) -> bool:
@@ -28,5 +28,5 @@ class Gang(Plugin):
     def is_starving(self, job: Job) -> bool:
         return not job.has_minimum(pipelined=True)
 
-    def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
+    def offers(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         return self.session.job(victims[0].job).has_minimum(pipelined=True, without=victims)

@@ -10,11 +10,12 @@ import numpy as np
 from ....events.resources import CPU, MEMORY, Amounts
 from ....projections.nodes import Ints
 from ....projections.tasks import Task
-from ..fit.weights import bad_weights, listed
-from ..hooks import POINT, Plugin
-from ..job import Job
-from ..network.survey import Survey
-from ..network.tree import Floats
+from ..fit.scores import bad_weights, names_in
+from ..framework.job import Job
+from ..framework.plugin import Plugin, Reads
+from ..framework.verdicts import POINT
+from ..topology.survey import Survey
+from ..topology.tree import Floats
 
 _RESOURCES = "hypernode.binpack.resources"
 _PACK_OTHERS = "hypernode.binpack.normal-pod.enable"
@@ -28,6 +29,7 @@ _DEEPEST = 64
 
 class NetworkTopologyAware(Plugin):
     name = "network-topology-aware"
+    reads = Reads.SIGNATURES
     defaults: ClassVar[Mapping[str, Any]] = {
         "weight": 1,
         "hypernode.binpack.cpu": 1,
@@ -47,13 +49,6 @@ class NetworkTopologyAware(Plugin):
         if not 0 <= arguments.get(_FADING, 0) <= _STEEPEST:
             yield _FADING, f"must be a number from 0 to {_STEEPEST}"
 
-    def survey(self) -> Survey:
-        return self._survey
-
-    @cached_property
-    def _survey(self) -> Survey:
-        return Survey(self.session)
-
     def most_compared(self) -> int:
         return int(self.argument(_MOST_COMPARED))
 
@@ -62,7 +57,7 @@ class NetworkTopologyAware(Plugin):
         return self._points(self._fullness(requests if wanted else {}))
 
     def has_scores(self, task: Task) -> bool:
-        if not self.argument("weight") or not self._survey.tree.root:
+        if not self.argument("weight") or not Survey.of(self.session).tree.root:
             return False
         return self.session.job(task.job).has_topology or bool(self.argument(_PACK_OTHERS))
 
@@ -77,17 +72,17 @@ class NetworkTopologyAware(Plugin):
 
     @cached_property
     def _weights(self) -> dict[str, int]:
-        others = listed(self.argument(_RESOURCES))
+        others = names_in(self.argument(_RESOURCES))
         weights = {name: self.config.arguments.get(f"{_RESOURCES}.{name}", 1) for name in others}
         return weights | {name: self.argument(f"hypernode.binpack.{name}") for name in (CPU, MEMORY)}
 
     def _fullness(self, requests: Amounts) -> Floats:
         """How full each domain would be in what is asked for; 0 where it would overflow."""
-        size, used = self._survey.tree.allocatable, self._survey.used()
+        size, used = Survey.of(self.session).tree.allocatable, Survey.of(self.session).used()
         weights = {name: weight for name, weight in self._weights.items() if weight and name in requests}
         total, fits = np.zeros(size.shape[1]), np.ones(size.shape[1], np.bool_)
         for name, weight in weights.items():
-            line = self.session.room.table.line(name)
+            line = self.session.capacity.table.line(name)
             after = used[line] + float(requests[name])
             fits &= after <= size[line]
             total += weight * after / np.maximum(size[line], 1)
@@ -95,7 +90,7 @@ class NetworkTopologyAware(Plugin):
 
     def _nearness(self, job: Job, task: Task, rows: Ints) -> Floats:
         """To the placed pods of the task's sub-group or, until that has some, of its job."""
-        survey, tree = self._survey, self._survey.tree
+        survey, tree = Survey.of(self.session), Survey.of(self.session).tree
         group = job.subgroup_of(task)
         if group and group.policy.topology and survey.spread(job, group).total:
             spread, pods = survey.spread(job, group), len(group.members)
@@ -121,6 +116,6 @@ class NetworkTopologyAware(Plugin):
 
     @cached_property
     def _tier_shares(self) -> list[tuple[float, Ints]]:
-        homes, fading = self._survey.tree.homes, Fraction(self.argument(_FADING))
+        homes, fading = Survey.of(self.session).tree.homes, Fraction(self.argument(_FADING))
         weights = {tier: fading ** min(tier - min(homes), _DEEPEST) for tier in homes}
         return [(float(weight / sum(weights.values())), homes[tier]) for tier, weight in weights.items()]

@@ -1,7 +1,6 @@
 """Tie queues to groups of nodes, and limit what a queue may hold of a group."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from typing import Any, ClassVar
 
 from ....events.annotations import NODEGROUP_LIMITS
@@ -9,24 +8,26 @@ from ....events.batch import ROOT_QUEUE, Queue
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import Task
 from ..fit import node_groups
-from ..hooks import Plugin, Refusal
+from ..fit.node_groups import GroupLimits
+from ..framework.plugin import Plugin, Reads
+from ..framework.verdicts import Refusal
 
 
 class NodeGroup(Plugin):
     name = "nodegroup"
-    timeless = True
+    reads = Reads.SIGNATURES
     defaults: ClassVar[Mapping[str, Any]] = {"strict": True, "enablePreferredOrder": False}
 
     def refusals(self, task: Task) -> Iterable[Refusal]:
         queue = self._queue(task)
-        yield node_groups.refusal(self.session.room.table, self._ruling(queue), self.argument("strict"))
-        yield from self._limits.refusals(queue, task.pod.shape)
+        yield node_groups.refusal(self.session.capacity.table, self._ruling(queue), self.argument("strict"))
+        yield from GroupLimits.of(self.session).refusals(queue, task.pod.shape)
 
     def closed_by_holds(self, task: Task) -> Iterator[Mask]:
         queue = self._queue(task)
-        for hold in self.session.set_aside.against(task) if queue.annotations.get(NODEGROUP_LIMITS) else ():
-            if hold.job.queue.name == queue.name:
-                yield from self._limits.closed(queue, task.pod.shape, hold.needs)
+        for hold in self.session.holds.against(task) if queue.annotations.get(NODEGROUP_LIMITS) else ():
+            if hold.queue and hold.queue.name == queue.name:
+                yield from GroupLimits.of(self.session).closed(queue, task.pod.shape, hold.needs)
 
     def crowding_keys(self, task: Task) -> Iterable[str]:
         return [node_groups.LABEL] if self._queue(task).annotations.get(NODEGROUP_LIMITS) else []
@@ -34,11 +35,7 @@ class NodeGroup(Plugin):
     def scores(self, task: Task, rows: Ints) -> Iterator[tuple[str, Ints]]:
         if ruling := self._ruling(self._queue(task)):
             in_order = self.argument("enablePreferredOrder")
-            yield self.name, node_groups.scores(self.session.room.table, ruling, in_order)[rows]
-
-    @cached_property
-    def _limits(self) -> node_groups.GroupLimits:
-        return node_groups.GroupLimits(self.session)
+            yield self.name, node_groups.scores(self.session.capacity.table, ruling, in_order)[rows]
 
     def _queue(self, task: Task) -> Queue:
         cache = self.session.cache

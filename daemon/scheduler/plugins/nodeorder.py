@@ -7,10 +7,15 @@ from typing import Any, ClassVar, NamedTuple
 from ....events.pods import Pod, Shape
 from ....projections.nodes import Ints
 from ....projections.tasks import Task
-from ..fit import images, node_affinity, scaling, spread, taints
-from ..fit.load import Balance, LoadScore, Requested
-from ..fit.weights import bad_weights
-from ..hooks import POINT, Plugin
+from ..fit import node_affinity, spread, taints
+from ..fit.load import Balance, Requested
+from ..fit.neighbours import Neighbours
+from ..fit.pod_affinity import PodAffinity
+from ..fit.scores import bad_weights, image_locality, of_highest, of_range
+from ..framework.plugin import Plugin, Reads
+from ..framework.ranking import LoadScore
+from ..framework.verdicts import POINT
+from ..resources.volumes.attach_limits import AttachSlots
 
 _BALANCE = "balancedresource"
 
@@ -25,6 +30,7 @@ class _Leanings(NamedTuple):
 
 class NodeOrder(Plugin):
     name = "nodeorder"
+    reads = Reads.SIGNATURES
     defaults: ClassVar[Mapping[str, Any]] = {
         "leastrequested.weight": 1,
         "mostrequested.weight": 0,
@@ -42,7 +48,7 @@ class NodeOrder(Plugin):
         return bad_weights({name: value for name, value in arguments.items() if name.endswith(".weight")})
 
     def load_scores(self, task: Task) -> list[LoadScore]:
-        table, shape = self.session.room.table, task.pod.shape
+        table, shape = self.session.capacity.table, task.pod.shape
         scores: list[LoadScore] = [
             Requested.of(name, weight, table, shape, packs)
             for name, packs in (("leastrequested", False), ("mostrequested", True))
@@ -57,7 +63,7 @@ class NodeOrder(Plugin):
         return bool(
             self._leanings(pod.shape)
             or spread.preferred(pod)
-            or self.session.nodes.affinity.applies(pod)
+            or PodAffinity.of(self.session).applies(pod)
             or self._balances_volumes(pod)
         )
 
@@ -67,20 +73,22 @@ class NodeOrder(Plugin):
                 yield name, score * (weight * POINT)
 
     def _percentages(self, pod: Pod, rows: Ints) -> Iterator[tuple[str, Ints]]:
-        nodes = self.session.nodes
         if leanings := self._leanings(pod.shape):
             if leanings.preferred is not None:
-                yield "nodeaffinity", scaling.of_highest(leanings.preferred[rows])
+                yield "nodeaffinity", of_highest(leanings.preferred[rows])
             if leanings.discouraged is not None:
-                yield "tainttoleration", 100 - scaling.of_highest(leanings.discouraged[rows])
+                yield "tainttoleration", 100 - of_highest(leanings.discouraged[rows])
             if leanings.images is not None:
                 yield "imagelocality", leanings.images[rows]
-        if (preference := nodes.affinity.preference(pod)) is not None:
-            yield "podaffinity", scaling.of_range(preference[rows])
+        if (preference := PodAffinity.of(self.session).preference(pod)) is not None:
+            yield "podaffinity", of_range(preference[rows])
         if spread.preferred(pod):
-            yield "podtopologyspread", spread.scores(self.session.room.table, nodes.neighbours, pod, rows)
+            yield (
+                "podtopologyspread",
+                spread.scores(self.session.capacity.table, Neighbours.of(self.session), pod, rows),
+            )
         if self._balances_volumes(pod):
-            yield _BALANCE, nodes.slots.balance(pod, rows)
+            yield _BALANCE, AttachSlots.of(self.session).balance(pod, rows)
 
     def _weight(self, score: str) -> int:
         return int(self.argument(f"{score}.weight"))
@@ -88,7 +96,7 @@ class NodeOrder(Plugin):
     def _balances_volumes(self, pod: Pod) -> bool:
         if not (pod.claims or pod.shape.inline_volumes):
             return False
-        return self.argument("balancedresource.volumes") and self.session.nodes.slots.attaches(pod)
+        return self.argument("balancedresource.volumes") and AttachSlots.of(self.session).attaches(pod)
 
     @cached_property
     def _known_leanings(self) -> dict[str, _Leanings | None]:
@@ -97,12 +105,14 @@ class NodeOrder(Plugin):
     def _leanings(self, shape: Shape) -> _Leanings | None:
         known = self._known_leanings
         if shape.key not in known:
-            known[shape.key] = self.session.room.table.memo(("leanings", shape.key), lambda: self._find_leanings(shape))
+            known[shape.key] = self.session.capacity.table.memo(
+                ("leanings", shape.key), lambda: self._find_leanings(shape)
+            )
         return known[shape.key]
 
     def _find_leanings(self, shape: Shape) -> _Leanings | None:
-        table = self.session.room.table
+        table = self.session.capacity.table
         found = _Leanings(
-            node_affinity.preference(table, shape), taints.discouragement(table, shape), images.locality(table, shape)
+            node_affinity.preference(table, shape), taints.discouragement(table, shape), image_locality(table, shape)
         )
         return found if any(vector is not None for vector in found) else None

@@ -6,15 +6,17 @@ from typing import Literal
 
 from ....events.reasons import Cause, Reason
 from ....events.resources import Resources, accumulate, add_up
-from ..hooks import Application, Plugin
-from ..queue_room import shortfall
-from ..shares import limiting
+from ..framework.limits import shortfall
+from ..framework.plugin import Plugin, Reads
+from ..framework.verdicts import Application
+from ..shares.plugin import limiting
 
 _FACTOR = "overcommit-factor"
 
 
 class Overcommit(Plugin):
     name = "overcommit"
+    reads = Reads.SIGNATURES
     defaults = {_FACTOR: 1.2}
 
     @cached_property

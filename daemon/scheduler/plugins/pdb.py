@@ -8,8 +8,8 @@ from ....events.pods import Pod
 from ....events.selectors import selects
 from ....events.time import SECOND
 from ....projections.tasks import Task
-from ..hooks import Bid
-from ..protection import Protection
+from ..framework.plugin import Protection, Reads
+from ..framework.verdicts import Preemptor
 
 _STATUS_LAG = 10 * SECOND
 """How long after an eviction a budget's status is not trusted to show it."""
@@ -17,6 +17,7 @@ _STATUS_LAG = 10 * SECOND
 
 class DisruptionBudgets(Protection):
     name = "pdb"
+    reads = Reads.VICTIM_IDENTITY | Reads.CLOCK
 
     @cached_property
     def _budgets(self) -> dict[str, list[Budget]]:
@@ -25,11 +26,11 @@ class DisruptionBudgets(Protection):
             by_namespace.setdefault(budget.namespace, []).append(budget)
         return by_namespace
 
-    def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
+    def offers(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         """As in Volcano, a pod without labels is never offered."""
-        return bool(victims[0].pod.labels) and not self.protects(bid, victims)
+        return bool(victims[0].pod.labels) and not self.protects(preemptor, victims)
 
-    def protects(self, bid: Bid, victims: Sequence[Task]) -> bool:
+    def protects(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         for budget in self._budgets.get(victims[0].pod.namespace, ()):
             wanted = len(_charged(budget, victims))
             if wanted and not self._allows(budget, wanted + len(_charged(budget, self.session.evicted.values()))):

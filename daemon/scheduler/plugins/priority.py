@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 from ....projections.tasks import Task
-from ..hooks import Bid, Plugin
-from ..job import Job
+from ..framework.job import Job
+from ..framework.plugin import Plugin, Reads
+from ..framework.verdicts import Preemptor
 
 
 class Priority(Plugin):
     name = "priority"
-    judges = ("preempt",)
-    judges_gang_actions = True
-    judges_each_pod = False
+    reads = Reads.SIGNATURES
+    filters_victims_of = ("preempt",)
+    filters_gang_actions = True
 
     def job_rank(self, job: Job) -> int:
         return -job.priority
@@ -20,11 +21,15 @@ class Priority(Plugin):
         return -task.priority
 
     def is_starving(self, job: Job) -> bool:
-        return len(job.seated) < len(job.record.pending)
+        return len(job.placements) < len(job.record.pending)
 
-    def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
+    def offers(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         owner = self.session.job(victims[0].job)
-        return victims[0].priority < bid.task.priority if owner is bid.job else owner.priority < bid.job.priority
+        return (
+            victims[0].priority < preemptor.task.priority
+            if owner is preemptor.job
+            else owner.priority < preemptor.job.priority
+        )
 
-    def protects(self, bid: Bid, victims: Sequence[Task]) -> bool:
-        return self.session.job(victims[0].job).priority > bid.job.priority
+    def protects(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
+        return self.session.job(victims[0].job).priority > preemptor.job.priority

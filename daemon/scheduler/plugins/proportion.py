@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 from ....events.reasons import Cause
 from ....events.resources import PODS, Amounts, Resources
 from ....projections.tasks import Task
-from ..hooks import Bid, Limit
-from ..job import Job
-from ..ledger import QueueState
-from ..shares import Shares, limiting
+from ..framework.job import Job
+from ..framework.plugin import Reads
+from ..framework.queues import QueueState
+from ..framework.verdicts import Limit, Preemptor
+from ..shares.plugin import Shares, limiting
 
 _PRECISION = 24
 """Binary places kept while dividing, so that the rounds' remainders do not add up to a visible error."""
@@ -26,7 +27,7 @@ class _Claim(NamedTuple):
 
 class Proportion(Shares):
     name = "proportion"
-    judges_gang_actions = False
+    reads = Reads.SIGNATURES
 
     @cached_property
     def _claims(self) -> dict[QueueState, _Claim]:
@@ -138,7 +139,7 @@ class Proportion(Shares):
         deserved = self.deserved(queue)
         return any(amount > deserved.get(name, 0) for name, amount in self.counted(queue, queue.allocated).items())
 
-    def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
+    def offers(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         queue = self.session.job(victims[0].job).queue
         return self.may_lend(queue) and (len(victims) == 1 or self.keeps_guarantee(queue, victims))
 

@@ -10,10 +10,11 @@ from ....events.annotations import STRATEGY_TYPE, STRATEGY_WEIGHT
 from ....events.pods import Pod
 from ....events.resources import CPU, MEMORY
 from ....projections.tasks import Task
-from ..fit import proportional
-from ..fit.load import Fullness, LoadScore, Plainness, want
-from ..fit.weights import HEAVIEST, bad_weights, listed
-from ..hooks import Plugin, Refusal
+from ..fit.load import Fullness, Plainness, Reserve, kept_for_scarce
+from ..fit.scores import HEAVIEST, bad_weights, names_in
+from ..framework.plugin import Plugin, Reads
+from ..framework.ranking import LoadScore, want
+from ..framework.verdicts import Refusal
 
 _Weight: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=HEAVIEST)]
 _Proportion: TypeAlias = Annotated[float, msgspec.Meta(ge=0, le=HEAVIEST)]
@@ -42,7 +43,7 @@ _SECTIONS: dict[str, Any] = {"resources": dict[str, _Strategy], "sra": _Avoidanc
 
 class ResourceStrategyFit(Plugin):
     name = "resource-strategy-fit"
-    timeless = True
+    reads = Reads.SIGNATURES
     defaults: ClassVar[Mapping[str, Any]] = {
         "resourceStrategyFitWeight": 10,
         "resources": {},
@@ -64,7 +65,7 @@ class ResourceStrategyFit(Plugin):
                     yield name, f"has the pattern {pattern!r}; a * may only end a prefix, as in nvidia.com/*"
 
     def load_scores(self, task: Task) -> Iterator[LoadScore]:
-        table, requests = self.session.room.table, task.pod.shape.requests
+        table, requests = self.session.capacity.table, task.pod.shape.requests
         strategies = _own_strategies(task.pod) or self._strategies
         wants = tuple(
             want(table, resource, amount, strategy.weight, packs=strategy.type == "MostAllocated")
@@ -74,12 +75,12 @@ class ResourceStrategyFit(Plugin):
         if wants and (weight := self.argument("resourceStrategyFitWeight")):
             yield Fullness(self.name, weight, wants)
         avoidance = self._section("sra")
-        if avoidance.enable and avoidance.weight and (scarce := listed(avoidance.resources)):
+        if avoidance.enable and avoidance.weight and (scarce := names_in(avoidance.resources)):
             weights = avoidance.resource_weight
             yield Plainness("sra", avoidance.weight, tuple(want(table, r, 0, weights.get(r, 1)) for r in scarce))
 
     def refusals(self, task: Task) -> Iterable[Refusal]:
-        return proportional.refusals(self.session.room, task.pod.shape, self._reserves) if self._reserves else ()
+        return kept_for_scarce(self.session.capacity, task.pod.shape, self._reserves) if self._reserves else ()
 
     def _section(self, name: str) -> Any:
         return msgspec.convert(self.argument(name), _SECTIONS[name], strict=False)
@@ -89,14 +90,12 @@ class ResourceStrategyFit(Plugin):
         return self._section("resources") or {CPU: _Strategy(), MEMORY: _Strategy()}
 
     @cached_property
-    def _reserves(self) -> list[proportional.Reserve]:
+    def _reserves(self) -> list[Reserve]:
         section = self._section("proportional")
         given = section.resource_proportion
         return [
-            proportional.Reserve(
-                scarce, cores=given.get(f"{scarce}.cpu", 1), gigabytes=given.get(f"{scarce}.memory", 1)
-            )
-            for scarce in (listed(section.resources) if section.enable else ())
+            Reserve(scarce, cores=given.get(f"{scarce}.cpu", 1), gigabytes=given.get(f"{scarce}.memory", 1))
+            for scarce in (names_in(section.resources) if section.enable else ())
         ]
 
 

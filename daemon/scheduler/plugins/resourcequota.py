@@ -9,12 +9,14 @@ from ....events.quantity import UNIT
 from ....events.reasons import Cause, Reason
 from ....events.resources import Resources, accumulate, add_up, excess
 from ....projections.jobs import JobRecord
-from ..hooks import Application, Plugin
-from ..queue_room import shortfall
+from ..framework.limits import shortfall
+from ..framework.plugin import Plugin, Reads
+from ..framework.verdicts import Application
 
 
 class ResourceQuotas(Plugin):
     name = "resourcequota"
+    reads = Reads.SIGNATURES
 
     @cached_property
     def _quotas(self) -> dict[str, list[Quota]]:

@@ -5,12 +5,14 @@ from typing import Literal
 
 from ....events.annotations import SLA_WAIT, SLA_WAIT_BARE
 from ....events.time import Millis, parse_duration
-from ..hooks import Application, Duration, Plugin
-from ..job import Job
+from ..framework.job import Job
+from ..framework.plugin import Duration, Plugin, Reads
+from ..framework.verdicts import Application
 
 
 class ServiceLevel(Plugin):
     name = "sla"
+    reads = Reads.CLOCK
     defaults = {SLA_WAIT_BARE: Duration(0)}
 
     def _deadline(self, job: Job) -> Millis | None:

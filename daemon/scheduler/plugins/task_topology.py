@@ -12,9 +12,10 @@ from ....events.annotations import ROLE_AFFINITY, ROLE_ANTI_AFFINITY, ROLE_ORDER
 from ....events.resources import MEMORY
 from ....projections.nodes import Ints
 from ....projections.tasks import ALLOCATED, State, Task
-from ..fit.weights import bad_weights
-from ..hooks import POINT, Plugin
-from ..job import Job
+from ..fit.scores import bad_weights
+from ..framework.job import Job
+from ..framework.plugin import Plugin, Reads
+from ..framework.verdicts import POINT
 
 _WEIGHT = "task-topology.weight"
 
@@ -112,6 +113,7 @@ class _Buckets:
 
 class TaskTopology(Plugin):
     name = "task-topology"
+    reads = Reads.SIGNATURES
     defaults: ClassVar[Mapping[str, Any]] = {_WEIGHT: 1}
 
     @classmethod
@@ -142,26 +144,26 @@ class TaskTopology(Plugin):
 
     def scores(self, task: Task, rows: Ints) -> Iterable[tuple[str, Ints]]:
         job, buckets = self.session.job(task.job), self._by_job[task.job]
-        bucket, seated = buckets.of[task.pod.uid], job.seated
-        together = [*bucket.placed, *(seated[t.pod.name] for t in bucket.pending if t.pod.name in seated)]
-        to_come = [task, *(t for t in bucket.pending if t.pod.name not in seated and t is not task)]
+        bucket, placed = buckets.of[task.pod.uid], job.placements
+        together = [*bucket.placed, *(placed[t.pod.name] for t in bucket.pending if t.pod.name in placed)]
+        to_come = [task, *(t for t in bucket.pending if t.pod.name not in placed and t is not task)]
         repelled = {other for role, other in buckets.roles.repelled if role == task.pod.role}
-        apart = [t for t in (*buckets.placed, *seated.values()) if t.pod.role in repelled] if repelled else []
+        apart = [t for t in (*buckets.placed, *placed.values()) if t.pod.role in repelled] if repelled else []
         pods = self._on(together, rows) + self._fitting(to_come, rows) - self._on(apart, rows)
         return [(self.name, pods * (100 * POINT * self.argument(_WEIGHT)) // buckets.largest)]
 
     def _on(self, tasks: list[Task], rows: Ints) -> Ints:
-        table = self.session.room.table
+        table = self.session.capacity.table
         theirs = np.array([table.rows[task.node] for task in tasks if task.node in table.rows], np.int64)
         return np.bincount(theirs, minlength=len(table))[rows]
 
     def _fitting(self, tasks: list[Task], rows: Ints) -> Ints:
         """How many of the tasks, taken in order, each node has room for."""
-        room = self.session.room
+        capacity = self.session.capacity
         footprints = [task.pod.shape.footprint for task in tasks]
         fitting = np.full(len(rows), len(tasks), np.int64)
         for resource in set().union(*footprints):
             asked = np.array([footprint.get(resource, 0) for footprint in footprints], np.float64).cumsum()
-            free = np.maximum(room.future[room.table.line(resource), rows], 0)
+            free = np.maximum(capacity.future[capacity.table.line(resource), rows], 0)
             fitting = np.minimum(fitting, asked.searchsorted(free, side="right"))
         return fitting

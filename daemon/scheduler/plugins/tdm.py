@@ -11,8 +11,9 @@ from ....events.annotations import PREEMPTABLE, REVOCABLE_ZONE
 from ....events.time import DAY, HOUR, MINUTE, Millis
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import EVICTABLE, Task
-from ..hooks import POINT, Bid, Duration, Plugin, Refusal
-from ..job import Job
+from ..framework.job import Job
+from ..framework.plugin import Duration, Plugin, Reads
+from ..framework.verdicts import POINT, Preemptor, Refusal
 from ..victims.rules import is_preemptable, is_true
 
 _ZONE = "tdm.revocable-zone."
@@ -21,11 +22,10 @@ _WINDOW = re.compile(r"\s*([01]?[0-9]|2[0-3]):([0-5][0-9])\s*-\s*([01]?[0-9]|2[0
 
 class TimeDivision(Plugin):
     name = "tdm"
+    reads = Reads.VICTIM_IDENTITY | Reads.CLOCK
     # A session runs at the very time that a window closes, so there is no period to wait for.
     defaults = {f"{_ZONE}*": "", "tdm.evict.period": Duration(MINUTE)}
-    judges = ("preempt",)
-    judges_gang_actions = False
-    judges_each_pod = True
+    filters_victims_of = ("preempt",)
 
     @classmethod
     def check(cls, arguments: Mapping[str, Any]) -> Iterable[tuple[str, str]]:
@@ -35,7 +35,7 @@ class TimeDivision(Plugin):
 
     @cached_property
     def _zones(self) -> dict[str, Mask]:
-        table = self.session.room.table
+        table = self.session.capacity.table
 
         def by_zone() -> dict[str, Mask]:
             labels = np.array([node.labels.get(REVOCABLE_ZONE, "") for node in table.nodes], dtype=object)
@@ -46,7 +46,7 @@ class TimeDivision(Plugin):
     @cached_property
     def _revocable(self) -> tuple[Mask, Mask]:
         """The nodes whose window is open, and those whose window is closed."""
-        opened, closed = np.zeros((2, len(self.session.room.table)), np.bool_)
+        opened, closed = np.zeros((2, len(self.session.capacity.table)), np.bool_)
         for zone, nodes in self._zones.items():
             (opened if self._is_open(zone) else closed)[nodes] = True
         return opened, closed
@@ -87,20 +87,22 @@ class TimeDivision(Plugin):
         return job.has_minimum(pipelined=True)
 
     def is_starving(self, job: Job) -> bool:
-        return not self.job_rank(job) and len(job.seated) < len(job.record.pending)
+        return not self.job_rank(job) and len(job.placements) < len(job.record.pending)
 
-    def offers(self, bid: Bid, victims: Sequence[Task]) -> bool:
+    def offers(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         """Preemptable pods make way, on ordinary nodes, for pods that are not."""
-        if is_preemptable(bid.task) or self._is_revocable(bid.task):
+        if is_preemptable(preemptor.task) or self._is_revocable(preemptor.task):
             return False
-        row = self.session.room.table.rows.get(victims[0].node)
+        row = self.session.capacity.table.rows.get(victims[0].node)
         return row is not None and not any(nodes[row] for nodes in self._zones.values())
 
     def displaces(self) -> Sequence[Task]:
         if not self._zones:
             return []
         session = self.session
-        tasks = (t for row in np.flatnonzero(self._revocable[1]) for t in session.room.table.loads[row].tasks.values())
+        tasks = (
+            t for row in np.flatnonzero(self._revocable[1]) for t in session.capacity.table.loads[row].tasks.values()
+        )
         return [
             task
             for task in tasks

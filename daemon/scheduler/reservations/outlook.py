@@ -3,16 +3,17 @@
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from ....events.marks import Seat
+from ....events.marks import Placement
 from ....events.pods import Pod
 from ....events.resources import PODS, Amounts, Resources, accumulate, add_up, excess, highest, lowest
 from ....events.time import Millis
 from ....projections.queues import Cohort
 from ....projections.tasks import ALLOCATED, Task, declared_runtime
-from ..hooks import Limit, Refusal
-from ..job import Job
-from ..ledger import QueueState
-from ..session import Session
+from ..framework.job import Job
+from ..framework.nodes import NodeChoice
+from ..framework.queues import QueueState
+from ..framework.session import Session
+from ..framework.verdicts import Limit, Refusal
 
 
 class Wait(NamedTuple):
@@ -31,14 +32,14 @@ class Outlook(NamedTuple):
     """These four are as in `Hold`."""
 
 
-def outlook(session: Session, job: Job, seats: Sequence[Seat]) -> Outlook:
+def outlook(session: Session, job: Job, placements: Sequence[Placement]) -> Outlook:
     needs: dict[int, Resources] = {}
-    for seat in seats:
-        accumulate(needs.setdefault(session.room.table.rows[seat.node], {}), seat.requests)
+    for placement in placements:
+        accumulate(needs.setdefault(session.capacity.table.rows[placement.node], {}), placement.requests)
     need = add_up(needs.values())
     free = {row: free_on(session, row, amounts) for row, amounts in needs.items()}
     present = {row: leavers(session, job, row) for row in needs if excess(needs[row], free[row])}
-    contested, obstructed = _contested(session, job, seats)
+    contested, obstructed = _contested(session, job, placements)
     start, awaited = _wait_for_nodes(session, needs, free, present, declarable=not obstructed)
     queues = {}
     for queue in job.queue.lineage:
@@ -46,18 +47,18 @@ def outlook(session: Session, job: Job, seats: Sequence[Seat]) -> Outlook:
         lacks = (lowest(excess(needs[row], free[row]), _held_in(session, queue, present[row])) for row in present)
         sure = (_held_in(session, queue, awaited[row]) for row in present)
         queues[queue] = excess(need, add_up(map(highest, lacks, sure)))
-    room = add_up(lowest(needs[row], excess(free[row], {})) for row in needs)
+    capacity = add_up(lowest(needs[row], excess(free[row], {})) for row in needs)
     for limit in session.tiers.limits(job.queue):
         queue = limit.queue
         left = {name: most - queue.allocated.get(name, 0) for name, most in limit.amounts.items() if name in need}
-        room = {name: min(amount, max(left.get(name, amount), 0)) for name, amount in room.items()}
+        capacity = {name: min(amount, max(left.get(name, amount), 0)) for name, amount in capacity.items()}
         if any(queues[queue].get(name, 0) > amount for name, amount in left.items()):
             start, ending = _wait_for_queue(session, job, limit, {name: need[name] for name in left}, start)
             queues[queue] = lowest(queues[queue], excess(need, _footprint(ending)))
     measured = [name for name in need if name != PODS] or [PODS]
     return Outlook(
         start=start if start != session.now else None,
-        free=sum(room.get(name, 0) * 10**6 // need[name] for name in measured) // len(measured),
+        free=sum(capacity.get(name, 0) * 10**6 // need[name] for name in measured) // len(measured),
         needs=needs,
         nodes={row: excess(needs[row], _footprint(awaited.get(row, ()))) for row in needs},
         queues=queues,
@@ -65,19 +66,19 @@ def outlook(session: Session, job: Job, seats: Sequence[Seat]) -> Outlook:
     )
 
 
-def _contested(session: Session, job: Job, seats: Sequence[Seat]) -> tuple[list[tuple[Pod, int]], bool]:
+def _contested(session: Session, job: Job, placements: Sequence[Placement]) -> tuple[list[tuple[Pod, int]], bool]:
     """The pods that need more of their nodes than room, and whether something other than room stops one now."""
-    contested, obstructed, rows = [], False, session.room.table.rows
+    contested, obstructed, rows = [], False, session.capacity.table.rows
     refusals: dict[Hashable, list[Refusal]] = {}
-    for seat in seats:
-        if task := job.record.pending.get(seat.pod_uid):
-            kind = task.pod.uid if task.pod.claims else task.likeness
+    for placement in placements:
+        if task := job.record.pending.get(placement.pod_uid):
+            kind = task.pod.uid if task.pod.claims else task.signature
             if kind not in refusals:
-                refusals[kind] = [refusal for refusal in session.nodes.filters(task) if refusal.eviction_helps]
-            refused = any(refusal.nodes[rows[seat.node]] for refusal in refusals[kind])
+                refusals[kind] = [refusal for refusal in NodeChoice.of(session).filters(task) if refusal.eviction_helps]
+            refused = any(refusal.nodes[rows[placement.node]] for refusal in refusals[kind])
             obstructed |= refused
             if refused or task.pod.shape.ports or task.pod.shape.anti_affinity:
-                contested.append((task.pod, rows[seat.node]))
+                contested.append((task.pod, rows[placement.node]))
     return contested, obstructed
 
 
@@ -117,13 +118,13 @@ def _wait_for_queue(
 
 
 def free_on(session: Session, row: int, resources: Iterable[str]) -> Resources:
-    room = session.room
-    return {name: int(room.future[room.table.line(name), row]) for name in resources}
+    capacity = session.capacity
+    return {name: int(capacity.future[capacity.table.line(name), row]) for name in resources}
 
 
 def leavers(session: Session, job: Job, row: int) -> list[Task]:
     """Other jobs' pods on a node."""
-    tasks = session.room.table.loads[row].tasks.values()
+    tasks = session.capacity.table.loads[row].tasks.values()
     return [task for task in tasks if task.job and task.job != job.key and task.state in ALLOCATED]
 
 

@@ -1,10 +1,12 @@
 """How much harm a set of victims does, as a key that is lowest for the best choice."""
 
+import heapq
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ....projections.tasks import Task
-from ..job import Job
-from ..network.scout import Cost
+from ..framework.job import Job
+from ..framework.placer import Cost
 from .rules import Bundle, Rules, VictimOrder, leads
 
 
@@ -60,8 +62,8 @@ class Assessor:
         breaks = not any(job.can_spare(victim) for job, victim in zip(jobs, victims, strict=True))
         by_gang = breaks and self._rules.keeps_gangs_whole
         bundles = 1
-        for resource, (line, amount) in zip(shape.footprint, session.room.needs(shape), strict=True):
-            if (lack := amount - int(session.room.future[line, row])) > 0:
+        for resource, (line, amount) in zip(shape.footprint, session.capacity.needs(shape), strict=True):
+            if (lack := amount - int(session.capacity.future[line, row])) > 0:
                 sizes: dict[str, int] = {}
                 for victim in victims:
                     key = victim.job if by_gang else victim.pod.uid
@@ -75,3 +77,38 @@ class Assessor:
 
     def _whose(self, job: Job) -> tuple[int, int]:
         return (-self._order.nearness(job.queue), job.queue.spec.priority)
+
+
+_MOST_COMPARED = 64
+"""The bound can be loose, so the search settles for the best of this many nodes that work."""
+
+
+class Clearing(NamedTuple):
+    """The victims that make room for a task on one node."""
+
+    harm: Harm
+    row: int
+    bundles: list[Bundle]
+
+
+class Frontier:
+    def __init__(self) -> None:
+        self._bounds: list[tuple[Harm, int]] = []
+
+    def offer(self, at_least: Harm, row: int) -> None:
+        heapq.heappush(self._bounds, (at_least, row))
+
+    def take_cheapest(self, clear: Callable[[int], Clearing | None]) -> Clearing | None:
+        """The runners-up stay on offer, with their real harm as the bound."""
+        tried: set[int] = set()
+        found: list[Clearing] = []
+        while self._bounds and len(found) < _MOST_COMPARED:
+            if found and (found[0].harm, found[0].row) < self._bounds[0]:
+                break
+            _, row = heapq.heappop(self._bounds)
+            if row not in tried and (clearing := clear(row)):
+                heapq.heappush(found, clearing)
+            tried.add(row)
+        for runner_up in found[1:]:
+            self.offer(runner_up.harm, runner_up.row)
+        return found[0] if found else None

@@ -9,37 +9,37 @@ import numpy as np
 from ....events.resources import add_up
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import Task
-from ..gang import Gang
-from ..hooks import Bid
-from ..job import Job
-from ..kept_room import reseat
-from ..network.scout import Cost, Scout, slots
-from ..queue_room import breach
-from ..session import Step
-from .frontier import Clearing, Frontier
-from .harm import HOPELESS, Assessor, Harm, estimate
-from .reseating import Plan, spare_by_reseating
+from ..allocation.allocator import pipeline_on
+from ..allocation.gang import Gang
+from ..framework.capacity import pods_that_fit
+from ..framework.job import Job
+from ..framework.limits import breach
+from ..framework.nodes import NodeChoice
+from ..framework.placer import Cost, Placer
+from ..framework.statement import Statement, Step
+from ..framework.verdicts import Preemptor
+from .harm import HOPELESS, Assessor, Clearing, Frontier, Harm, estimate
 from .rules import Bundle, Rules, VictimOrder
-from .taking import evict, evict_until, join_gangs
+from .taking import Plan, evict, evict_until, join_gangs, spare_by_moving
 
 BEYOND_DESERVED = "its queue would be beyond what it deserves"
 
 
 class _Leftover(NamedTuple):
-    """What remains of a frontier once a task has its seat. The gang's next task may go on from there."""
+    """What remains of a frontier once a task has its placement. The gang's next task may go on from there."""
 
     frontier: Frontier
-    seat: Task
+    placement: Task
     within: Mask | None
 
     def serves(self, job: Job, task: Task, within: Mask | None) -> bool:
-        """Whether this is a like task among the same nodes, and the seat has not been undone.
+        """Whether this is a like task among the same nodes, and the placement has not been undone.
 
         Likeness leaves out claims, which can tie each pod to other nodes.
         """
-        has_claims = task.pod.claims or self.seat.pod.claims
-        alike = self.seat.likeness == task.likeness and self.within is within and not has_claims
-        return alike and job.seated.get(self.seat.pod.name) is self.seat
+        has_claims = task.pod.claims or self.placement.pod.claims
+        alike = self.placement.signature == task.signature and self.within is within and not has_claims
+        return alike and job.placements.get(self.placement.pod.name) is self.placement
 
 
 class Pool:
@@ -61,11 +61,11 @@ class Pool:
         return sorted(self.tasks, key=self._order, reverse=True)
 
 
-class Search(Scout):
+class Search(Placer):
     """One job's search among the victims of one tier, in bundles of at most `largest` pods."""
 
     def __init__(
-        self, rules: Rules, job: Job, tier: int, gather: Callable[[Bid], list[Task]], largest: int | None
+        self, rules: Rules, job: Job, tier: int, gather: Callable[[Preemptor], list[Task]], largest: int | None
     ) -> None:
         self._rules = rules
         self._session = rules.session
@@ -75,57 +75,57 @@ class Search(Scout):
         self._largest = largest
         self._order = VictimOrder(rules.session, job)
         self._harm = Assessor(rules, self._order)
-        self._free_before = rules.session.room.future.copy() if rules.session.set_aside.holds else None
+        self._free_before = rules.session.capacity.future.copy() if rules.session.holds else None
         self._pools: dict[Hashable, Pool] = {}
         self._bundles: dict[str, Bundle] = {}
         self._leftover: _Leftover | None = None
         self._least_harms: dict[tuple[Hashable, int], Harm | None] = {}
-        self.personal = False
+        self.pod_specific = False
         self.shortage = "it does not fit even then"
 
     def pool(self, task: Task) -> Pool:
-        if task.likeness not in self._pools:
-            self._pools[task.likeness] = Pool(self._gather(self._bid(task)), self._order)
-        return self._pools[task.likeness]
+        if task.signature not in self._pools:
+            self._pools[task.signature] = Pool(self._gather(self._preemptor(task)), self._order)
+        return self._pools[task.signature]
 
     def run(self, gang: Gang) -> list[Bundle] | None:
         """The victims. On success they stand evicted and the job pipelined; on failure nothing has changed."""
         session = self._session
-        mark = session.mark()
-        if gang.seat_next(self, pipelined=True):
-            seats = session.since(mark, Step.PIPELINE)
-            needed = self._spare(mark, self._bundles_since(mark), seats)
-            needed, seats = spare_by_reseating(session, self._job, Plan(needed, seats))
-            if needed and self._carry_out(needed, seats):
+        statement = session.begin()
+        if gang.place_next(self, pipelined=True):
+            placements = statement.tasks(Step.PIPELINE)
+            needed = self._spare(statement, self._bundles_since(statement), placements)
+            needed, placements = spare_by_moving(session, self._job, Plan(needed, placements))
+            if needed and self._carry_out(needed, placements):
                 return needed
-        session.undo(mark)
+        statement.discard()
         return None
 
-    def _bundles_since(self, mark: int) -> list[Bundle]:
-        firsts = (self._bundles.get(task.pod.uid) for task in self._session.since(mark, Step.EVICT))
+    def _bundles_since(self, statement: Statement) -> list[Bundle]:
+        firsts = (self._bundles.get(task.pod.uid) for task in statement.tasks(Step.EVICT))
         return list({id(bundle): bundle for bundle in firsts if bundle}.values())
 
     @cached_property
     def _ceiling(self) -> Ints:
-        """Each node's room with every candidate gone, plus what is in use: neither seats nor evictions change it."""
-        room = self._session.room
-        ceiling = room.future + room.used
-        pools = {id(pool): pool for pool in map(self.pool, self._job.unseated())}
+        """What each node has free with every candidate gone, plus what is in use. No step changes it."""
+        capacity = self._session.capacity
+        ceiling = capacity.future + capacity.used
+        pools = {id(pool): pool for pool in map(self.pool, self._job.unplaced())}
         for victim in {task.pod.uid: task for pool in pools.values() for task in pool.tasks}.values():
-            if (row := room.table.rows.get(victim.node)) is not None:
-                for line, amount in room.needs(victim.pod.shape):
+            if (row := capacity.table.rows.get(victim.node)) is not None:
+                for line, amount in capacity.needs(victim.pod.shape):
                     ceiling[line, row] += amount
         return ceiling
 
-    def room_for(self, task: Task) -> Ints:
-        return self._ceiling - self._session.room.used
+    def most_free(self, task: Task) -> Ints:
+        return self._ceiling - self._session.capacity.used
 
     def estimate(self, task: Task, rows: Ints, lacking: int) -> Cost:
         """What the cheapest nodes would cost, of as many as it takes at least."""
-        room = self._session.room
+        capacity = self._session.capacity
         if not lacking:
             return estimate([])
-        most = int(slots(room.needs(task.pod.shape), room.table.allocatable[:, rows]).max())
+        most = int(pods_that_fit(capacity.needs(task.pod.shape), capacity.table.allocatable[:, rows]).max())
         harms = sorted(filter(None, (self._least_harm(task, row) for row in rows.tolist())))
         fewest_nodes = -(-lacking // max(most, 1))
         return estimate(harms[:fewest_nodes]) if harms else HOPELESS
@@ -133,12 +133,12 @@ class Search(Scout):
     def _least_harm(self, task: Task, row: int) -> Harm | None:
         key = (task.pod.shape.key, row)
         if key not in self._least_harms:
-            candidates = self.pool(task).by_node.get(self._session.room.table.names[row], [])
+            candidates = self.pool(task).by_node.get(self._session.capacity.table.names[row], [])
             self._least_harms[key] = self._harm.at_least(task, row, candidates)
         return self._least_harms[key]
 
-    def cost(self, mark: int) -> Cost:
-        return self._harm.of(join_gangs(self._bundles_since(mark)))
+    def cost(self, statement: Statement) -> Cost:
+        return self._harm.of(join_gangs(self._bundles_since(statement)))
 
     def is_barred(self, task: Task) -> bool:
         """A gang's launcher that asks for nothing that its queue deserves does not bar it, and evicts nobody."""
@@ -147,44 +147,44 @@ class Search(Scout):
         standings = (plugin.standing(self._job.queue) for plugin in self._session.tiers.entitlements)
         return any(standing.deserved.keys() & task.pod.shape.requests.keys() for standing in standings)
 
-    def seat(self, task: Task, within: Mask | None) -> bool:
+    def place(self, task: Task, within: Mask | None) -> bool:
         if self.is_barred(task):
             self.shortage = BEYOND_DESERVED
             return False
-        if choice := self._session.nodes.choose(task, within):
-            return self._seat_on_free_node(task, choice.row)
-        return self._may_evict(task) and self._seat_on_cheapest_node(task, within)
+        if choice := NodeChoice.of(self._session).choose(task, within):
+            return self._place_on_free_node(task, choice.row)
+        return self._may_evict(task) and self._place_on_cheapest_node(task, within)
 
-    def _seat_on_free_node(self, task: Task, row: int) -> bool:
-        mark = self._session.mark()
+    def _place_on_free_node(self, task: Task, row: int) -> bool:
+        statement = self._session.begin()
         bundles = self._make_queue_room(task)
         if bundles is None:
-            self._session.undo(mark)
+            statement.discard()
             return False
         self._pipeline(task, row, bundles)
         return True
 
-    def _seat_on_cheapest_node(self, task: Task, within: Mask | None) -> bool:
+    def _place_on_cheapest_node(self, task: Task, within: Mask | None) -> bool:
         frontier = self._frontier(task, within)
         clearing = frontier.take_cheapest(lambda row: self._try_node(task, row))
         if clearing is None:
             return False
         evict(self._session, clearing.bundles)
         self._pipeline(task, clearing.row, clearing.bundles)
-        names, changed = self._session.room.table.names, {clearing.row, *self._rows_of(clearing.bundles)}
+        names, changed = self._session.capacity.table.names, {clearing.row, *self._rows_of(clearing.bundles)}
         self._offer(frontier, task, within, (names[row] for row in sorted(changed)))
-        self._leftover = _Leftover(frontier, self._job.seated[task.pod.name], within)
+        self._leftover = _Leftover(frontier, self._job.placements[task.pod.name], within)
         return True
 
     def _pipeline(self, task: Task, row: int, bundles: list[Bundle]) -> None:
         self._bundles.update((victim.pod.uid, bundle) for bundle in bundles for victim in bundle.tasks)
-        self._session.seat(Step.PIPELINE, task, row)
+        self._session.statement.pipeline(task, row)
 
-    def _bid(self, task: Task) -> Bid:
-        return Bid(self._rules.motive, self._job, task)
+    def _preemptor(self, task: Task) -> Preemptor:
+        return Preemptor(self._rules.kind, self._job, task)
 
     def _may_evict(self, task: Task) -> bool:
-        return self._rules.may_bid(task) and self._rules.is_entitled(self._job, task)
+        return self._rules.may_preempt(task) and self._rules.is_entitled(self._job, task)
 
     def _make_queue_room(self, task: Task) -> list[Bundle] | None:
         """Evict, on any node, until the task is within its queues' limits."""
@@ -205,7 +205,7 @@ class Search(Scout):
         if done():
             return []
         victims = self.pool(task).in_order if self._may_evict(task) else []
-        return evict_until(self._rules, self._bid(task), self._tier, victims, helps, done, self._largest)
+        return evict_until(self._rules, self._preemptor(task), self._tier, victims, helps, done, self._largest)
 
     def _frontier(self, task: Task, within: Mask | None) -> Frontier:
         leftover, self._leftover = self._leftover, None
@@ -216,20 +216,20 @@ class Search(Scout):
         return frontier
 
     def _rows_of(self, bundles: list[Bundle]) -> set[int]:
-        rows = self._session.room.table.rows
+        rows = self._session.capacity.table.rows
         return {rows[task.node] for bundle in bundles for task in bundle.tasks if task.node in rows}
 
     def _offer(self, frontier: Frontier, task: Task, within: Mask | None, nodes: Iterable[str]) -> None:
         session = self._session
-        table = session.room.table
-        reserved = session.set_aside.needed_on_nodes(task)
-        usable = session.room.fits(
+        table = session.capacity.table
+        reserved = session.holds.needed_on_nodes(task)
+        usable = session.capacity.fits(
             task.pod.shape, table.allocatable - table.foreign - (0 if reserved is None else reserved)
         )
         if within is not None:
             usable &= within
-        for refusal in session.nodes.filters(task):
-            self.personal |= refusal.personal
+        for refusal in NodeChoice.of(session).filters(task):
+            self.pod_specific |= refusal.pod_specific
             if not refusal.eviction_helps:
                 usable &= ~refusal.nodes
         by_node = self.pool(task).by_node
@@ -239,66 +239,71 @@ class Search(Scout):
                 frontier.offer(bound, row)
 
     def _try_node(self, task: Task, row: int) -> Clearing | None:
-        session, room = self._session, self._session.room
+        session, capacity = self._session, self._session.capacity
 
         def helps(victim: Task) -> bool:
             lacking = self._lacking(task, row)
             return not lacking or any(resource in victim.pod.shape.footprint for resource in lacking)
 
         def done() -> bool:
-            return not self._lacking(task, row) and session.nodes.passes(task, row)
+            return not self._lacking(task, row) and NodeChoice.of(session).passes(task, row)
 
-        victims = sorted(self.pool(task).by_node.get(room.table.names[row], ()), key=self._order, reverse=True)
-        with session.trial() as mark:
-            on_node = evict_until(self._rules, self._bid(task), self._tier, victims, helps, done, self._largest)
+        victims = sorted(self.pool(task).by_node.get(capacity.table.names[row], ()), key=self._order, reverse=True)
+        with session.begin() as statement:
+            on_node = evict_until(self._rules, self._preemptor(task), self._tier, victims, helps, done, self._largest)
             in_queue = None if on_node is None else self._make_queue_room(task)
             if on_node is None or in_queue is None:
                 return None
-            session.seat(Step.PIPELINE, task, row)
-            bundles = self._spare(mark, on_node + in_queue, session.since(mark, Step.PIPELINE))
+            session.statement.pipeline(task, row)
+            bundles = self._spare(statement, on_node + in_queue, statement.tasks(Step.PIPELINE))
         return Clearing(self._harm.of(bundles), row, bundles)
 
     def _lacking(self, task: Task, row: int) -> list[str]:
         """What the node is short of. What was free of a reservation's room must stay free."""
-        room, shape = self._session.room, task.pod.shape
-        free = room.future[:, row]
-        if self._free_before is not None and (held := self._session.set_aside.on_nodes(task)) is not None:
+        capacity, shape = self._session.capacity, task.pod.shape
+        free = capacity.future[:, row]
+        if self._free_before is not None and (held := self._session.holds.on_nodes(task)) is not None:
             free = free - np.minimum(held[:, row], self._free_before[:, row].clip(min=0))
         return [
-            name for name, (line, amount) in zip(shape.footprint, room.needs(shape), strict=True) if free[line] < amount
+            name
+            for name, (line, amount) in zip(shape.footprint, capacity.needs(shape), strict=True)
+            if free[line] < amount
         ]
 
-    def _spare(self, mark: int, bundles: list[Bundle], seats: list[Task]) -> list[Bundle]:
+    def _spare(self, statement: Statement, bundles: list[Bundle], placements: list[Task]) -> list[Bundle]:
         """Undo a plan, and return the victims that it cannot do without. The last taken are spared first."""
         session = self._session
         needed = join_gangs(bundles)
-        doubtful = [bundle for bundle in reversed(needed) if not self._plainly_needed(bundle, seats)]
-        session.undo(mark)
+        doubtful = [bundle for bundle in reversed(needed) if not self._plainly_needed(bundle, placements)]
+        statement.discard()
         for bundle in doubtful:
             others = [other for other in needed if other is not bundle]
-            with session.trial():
-                if self._carry_out(others, seats):
+            with session.begin():
+                if self._carry_out(others, placements):
                     needed = others
         return needed
 
-    def _plainly_needed(self, bundle: Bundle, seats: list[Task]) -> bool:
-        """A quick test, made while the plan stands: the seats' nodes would overflow with the bundle back."""
-        room = self._session.room
-        for seat in seats:
-            if back := [task.pod.shape.footprint for task in bundle.tasks if task.node == seat.node]:
-                row, total = room.table.rows[seat.node], add_up(back)
-                if any(room.future[room.table.line(r), row] < total.get(r, 0) for r in seat.pod.shape.footprint):
+    def _plainly_needed(self, bundle: Bundle, placements: list[Task]) -> bool:
+        """A quick test, made while the plan stands: the placements' nodes would overflow with the bundle back."""
+        capacity = self._session.capacity
+        for placement in placements:
+            if back := [task.pod.shape.footprint for task in bundle.tasks if task.node == placement.node]:
+                row, total = capacity.table.rows[placement.node], add_up(back)
+                if any(
+                    capacity.future[capacity.table.line(r), row] < total.get(r, 0)
+                    for r in placement.pod.shape.footprint
+                ):
                     return True
         return False
 
-    def _carry_out(self, bundles: list[Bundle], seats: list[Task]) -> bool:
+    def _carry_out(self, bundles: list[Bundle], placements: list[Task]) -> bool:
         session = self._session
         evict(session, bundles)
         pending = self._job.record.pending
-        for seat in seats:
-            task = pending.get(seat.pod.uid, seat)
-            if self._lacking(task, session.room.table.rows[seat.node]):
+        for placement in placements:
+            task = pending.get(placement.pod.uid, placement)
+            if self._lacking(task, session.capacity.table.rows[placement.node]):
                 return False
-            if (not task.best_effort and breach(session, task)) or not reseat(session, task, seat.node):
+            if (not task.best_effort and breach(session, task)) or not pipeline_on(session, task, placement.node):
                 return False
         return True

@@ -104,7 +104,7 @@ def test_a_reservation_moves_to_a_node_that_comes_free():
     nodes = [node("a"), node("b"), node("c")]
     world = World(impatient(), nodes, olds, gang("big", pods=2, cpu=8, at="2s"), gang("small", pods=1, cpu=8, at="2m"))
     world.run("6m")
-    assert {seat.node for seat in world.job("big").marks.reservation.seats} == {"a", "c"}
+    assert {seat.node for seat in world.job("big").marks.reservation.placements} == {"a", "c"}
     assert world.placed("small") == []
 
 

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from tephra.daemon.scheduler.decide import open_session
-from tephra.daemon.scheduler.session import Step
+from tephra.daemon.scheduler.framework.nodes import NodeChoice
+from tephra.daemon.scheduler.framework.statement import Step
 from tephra.events.cluster import Node
 from tephra.events.events import Changed, Configured, Deleted
 from tephra.events.pods import HostPort, Pod, PodClaim, PodTerm, Shape, Spread, interned
@@ -194,34 +195,36 @@ def check_filters(session, task):
         present[moved.pod.uid, moved.node] += sign
     nodes = cache.of(Node)
     naive = Naive(cache, [(cache.tasks[uid].pod, nodes[node]) for uid, node in +present if node in nodes])
-    table, refusals = session.room.table, session.nodes.filters(task)
+    table, refusals = session.capacity.table, NodeChoice.of(session).filters(task)
     passing = [name for row, name in enumerate(table.names) if not any(each.nodes[row] for each in refusals)]
     assert passing == [node.name for node in table.nodes if naive.admits(task.pod, node)]
 
 
 def best_by_adding_up(session, task):
-    feasible = session.nodes.feasible(task)
+    feasible = NodeChoice.of(session).feasible(task)
     if feasible is None:
         return None
-    idle = feasible & session.room.fits(task.pod.shape, session.room.idle)
+    idle = feasible & session.capacity.fits(task.pod.shape, session.capacity.idle)
     rows = np.flatnonzero(idle if idle.any() else feasible)
-    return rows[sum(score for _, score in session.nodes.scores(task, rows)).argmax()], idle.any()
+    return rows[sum(score for _, score in NodeChoice.of(session).scores(task, rows)).argmax()], idle.any()
 
 
 def place_all(cache, seed):
-    """Seat the pending pods, take some back, hide some that run; and return the choices."""
-    chance, session, choices = random.Random(seed), open_session(cache, 0), []
+    """Place the pending pods, take some back, hide some that run; and return the choices."""
+    chance, session, choices, statements = random.Random(seed), open_session(cache, 0), [], []
     for task in sorted(cache.tasks.values(), key=lambda task: task.pod.key):
+        statements.append(session.begin())
         if task.state is State.BOUND and chance.random() < 0.1:
-            session.take(Step.VANISH, task)
+            session.statement.take(Step.HIDE, task)
         elif task.state is State.PENDING:
             check_filters(session, task)
-            choices.append(choice := session.nodes.choose(task))
+            choices.append(choice := NodeChoice.of(session).choose(task))
             assert choice == best_by_adding_up(session, task)
             if choice:
-                session.seat(Step.PLACE if choice.now else Step.PIPELINE, task, choice.row)
+                session.statement.place(Step.ALLOCATE if choice.now else Step.PIPELINE, task, choice.row)
             if chance.random() < 0.2:
-                session.undo(max(session.mark() - 3, 0))
+                statements[-3:][0].discard()
+                del statements[-3:]
     return choices
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 
 from tephra.daemon.scheduler.decide import open_session
-from tephra.daemon.scheduler.hooks import POINT
+from tephra.daemon.scheduler.framework.nodes import NodeChoice
+from tephra.daemon.scheduler.framework.verdicts import POINT
 from tephra.projections.tasks import State
 from tests.support.fit import HOSTNAME, ZONE, bound, slots
 from tests.support.world import World, config, node, plugin, pod
@@ -15,8 +16,8 @@ def scores(*manifests, scorer="nodeorder"):
     world.settle()
     [task] = (task for task in world.cache.tasks.values() if task.state is State.PENDING)
     session = open_session(world.cache, world.cache.now)
-    rows = np.arange(len(session.room.table))
-    return {name: (score / POINT).tolist() for name, score in session.nodes.scores(task, rows)}
+    rows = np.arange(len(session.capacity.table))
+    return {name: (score / POINT).tolist() for name, score in NodeChoice.of(session).scores(task, rows)}
 
 
 def test_load_scores():

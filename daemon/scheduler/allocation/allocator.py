@@ -1,0 +1,187 @@
+"""One job's turn at what is free: a statement that ends in binds, in pipelined tasks, or in a reason."""
+
+from msgspec.structs import replace
+
+from ....events.marks import Marks
+from ....events.reasons import Cause, Reason
+from ....projections.nodes import Mask
+from ....projections.tasks import Task
+from ..fit.pod_affinity import closed_to
+from ..framework.action import PODS_DUE_AFTER
+from ..framework.holds import Hold
+from ..framework.job import Job
+from ..framework.limits import Breach, breach, breach_by_minimum, shortfall
+from ..framework.nodes import RESERVED, Choice, NodeChoice
+from ..framework.placer import Placer
+from ..framework.session import Session
+from ..framework.statement import Step
+from . import binding, promises
+from .gang import Gang, missing_pods
+
+MOST_COMMANDS = 1000
+"""A session stops placing after the gang that takes it past this many, so that the first binds go out early."""
+
+
+class Allocator(Placer):
+    """Places tasks without evicting, and remembers the first thing that was in the way."""
+
+    def __init__(self, session: Session, gang: Gang, *, beyond_share: bool = False) -> None:
+        self._session = session
+        self._gang = gang
+        self._job = job = gang.job
+        self._nominated = (
+            {placement.pod_uid: placement.node for placement in job.marks.nomination.placements}
+            if job.marks.nomination
+            else {}
+        )
+        self._beyond_share = beyond_share or job.is_owed_nodes
+        self._overused = None if self._beyond_share else session.tiers.overused(job.queue)
+        self.reason: Reason | None = None
+        self.pod_specific = False
+        self.over_share = False
+        self.pipelined_surplus = False
+        """Whether a job that runs got room for one more pod, once that room is released."""
+
+    def take(self) -> bool:
+        """Try the gang's next unit, and commit it if it can start now."""
+        session, job = self._session, self._job
+        statement = session.begin()
+        if self._gang.place_next(self, pipelined=False) and (placed := statement.tasks(Step.ALLOCATE)):
+            if objection := promises.objection(session, job, placed):
+                statement.discard()
+                job.wait(objection, stuck=True)
+                if job.marks.stuck and not job.record.marks.stuck:
+                    session.wake_at(session.now)  # Others may pass it, once it is on record as stuck.
+                return False
+            binding.start(session, job, placed)
+            job.marks, job.judged = (
+                Marks(job=job.key, reason=job.marks.reason, noted_at=job.marks.noted_at, place=job.marks.place),
+                True,
+            )
+            return True
+        placements = [*statement.tasks(Step.ALLOCATE), *statement.tasks(Step.PIPELINE)]
+        holds = bool(placements) and not self._nominated and session.tiers.may_hold_room(job)
+        soon = holds and session.tiers.is_ready(job, pipelined=True)
+        statement.discard()
+        for task in placements if holds else ():
+            session.statement.take(Step.PIPELINE, task)
+        if soon:
+            self.pipelined_surplus = session.tiers.is_ready(job)
+            job.wait(Reason(Cause.RELEASING, detail="the room that it needs"))
+        else:
+            job.wait(self._why_not(), stuck=True)
+        return False
+
+    def _why_not(self) -> Reason | None:
+        gang, job = self._gang, self._job
+        reason = gang.explained(self.reason)
+        if reason is None or (gang.hindrance and not job.started and len(job.record.pending) <= job.min_member):
+            return gang.hindrance or (None if job.started else missing_pods(job))
+        return reason
+
+    def place(self, task: Task, within: Mask | None) -> bool:
+        session = self._session
+        limited = None if task.best_effort else self._breach(task)
+        choice = None if limited else self._nominated_node(task, within) or NodeChoice.of(session).choose(task, within)
+        if choice is None:
+            self._note(task, within, limited)
+            return False
+        session.statement.place(Step.ALLOCATE if choice.now else Step.PIPELINE, task, choice.row)
+        return True
+
+    def is_barred(self, task: Task) -> bool:
+        return not task.best_effort and self._breach(task) is not None
+
+    def _breach(self, task: Task) -> Breach | None:
+        found = breach(self._session, task, beyond_share=self._beyond_share)
+        if found is None and (limit := self._overused):
+            short = shortfall(task.pod.shape.requests, limit.amounts, limit.queue.allocated)
+            return Breach(limit, short) if short else None
+        return found
+
+    def _nominated_node(self, task: Task, within: Mask | None) -> Choice | None:
+        if not self._nominated:
+            return None
+        capacity, shape = self._session.capacity, task.pod.shape
+        row = capacity.table.rows.get(self._nominated.get(task.pod.uid, ""))
+        if row is None or (within is not None and not within[row]):
+            return None
+        if not (capacity.fits_on(shape, capacity.idle, row) and capacity.fits_on(shape, capacity.future, row)):
+            return None
+        return Choice(row, now=True) if NodeChoice.of(self._session).passes(task, row) else None
+
+    def _note(self, task: Task, within: Mask | None, limited: Breach | None) -> None:
+        session, job = self._session, self._job
+        if self._gang.rehearsing:
+            self.pod_specific |= not limited and NodeChoice.of(session).tally(task, within)[1]
+            return
+        self.over_share |= limited is not None and limited.limit.soft and limited.hold is None
+        # A share that is only the size of the cluster says less than the nodes do, if they refuse too.
+        if limited and (
+            not limited.limit.grows_with_cluster or NodeChoice.of(session).feasible(task, within) is not None
+        ):
+            self.reason = self.reason or limited.reason
+            return
+        counts, pod_specific = NodeChoice.of(session).tally(task, within)
+        self.pod_specific |= pod_specific
+        if self.reason:
+            return
+        if capped := breach_by_minimum(session, job):
+            self.reason = capped.reason
+            return
+        if session.tracer:
+            session.tracer.found_no_node(session, task, within)
+        hopeless = bool(task.pod.claims) and any(r.whatever_the_node for r in NodeChoice.of(session).filters(task))
+        self.reason = Reason(Cause.NO_NODES, nodes=counts, more_nodes_help=not hopeless)
+        if not job.has_minimum(pipelined=True):
+            self.reason = replace(self.reason, have=job.ready + job.pipelined, need=job.fewest_members)
+        if any(count.why == RESERVED for count in counts):
+            hold = _in_the_way(session, task, session.capacity.fits(task.pod.shape, session.capacity.future))
+            self.reason = replace(self.reason, cause=Cause.RESERVED, holder=hold.owner, until=hold.start)
+        elif limited and not limited.hold:
+            self.reason = replace(self.reason, queue=limited.limit.queue.name, shortfall=limited.shortfall)
+
+
+def _in_the_way(session: Session, task: Task, fits: Mask) -> Hold:
+    """The oldest hold that keeps the task off nodes where it fits."""
+    holds = session.holds.against(task)
+    for hold in holds:
+        if any(fits[row] for row in hold.needs):
+            return hold
+        if hold.contested and (fits & closed_to(session, task.pod, hold.contested)).any():
+            return hold
+    return next((hold for hold in holds if hold.queue is session.job(task.job).queue), holds[0])
+
+
+def waits_for_pods(session: Session, job: Job) -> bool:
+    """Whether the job cannot be tried for lack of pods. If so it says that, unless it was only just admitted."""
+    if not job.short_of_pods or (job.record.pending and not session.tiers.named("gang")):
+        return False
+    if job.phase == job.record.phase:
+        due = job.record.admitted_at
+        job.wait(missing_pods(job), stuck=due is None or session.has_come(due + PODS_DUE_AFTER))
+    else:
+        session.wake_at(session.now + PODS_DUE_AFTER)
+    return True
+
+
+def is_full(session: Session) -> bool:
+    """Whether the session has decided enough. If so, the next one follows at once."""
+    full = len(session.commands) - sum(map(len, session.admitted.values())) >= MOST_COMMANDS
+    if full:
+        session.wake_at(session.now)
+    return full
+
+
+def pipeline_on(session: Session, task: Task, node: str) -> bool:
+    """Pipeline a task on the node that was planned for it, if it still fits there."""
+    capacity = session.capacity
+    row = capacity.table.rows.get(node)
+    if (
+        row is None
+        or not capacity.fits_on(task.pod.shape, capacity.future, row)
+        or not NodeChoice.of(session).passes(task, row)
+    ):
+        return False
+    session.statement.pipeline(task, row)
+    return True

@@ -1,1 +1,0 @@
-"""What the plugins that deal in shared GPUs have in common."""

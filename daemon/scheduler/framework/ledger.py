@@ -1,0 +1,77 @@
+"""Each queue's totals as one session has changed them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from ....events.batch import GroupPhase
+from ....events.resources import Amounts, Resources, accumulate, add_up, excess
+from ....projections.cache import Cache
+from ....projections.jobs import Promise
+from .job import Job
+from .queues import QueueState, QueueTree
+
+
+class Ledger:
+    def __init__(self, cache: Cache) -> None:
+        loads = cache.queues.loads
+        tree = QueueTree(cache)
+        self.hierarchical = tree.hierarchical
+        self.queues = tree.queues
+        self.promised = add_up(load.promised for load in loads.values())
+        self.promised_to_stuck = add_up(load.promised_to_stuck for load in loads.values())
+        self.version = 0
+        """Rises with each charge and each admission."""
+        self.supposed: Job | None = None
+        """A job whose minResources counts in its queue's request, although it may have no pods."""
+        self._accounts = cache.queues.accounts
+        self._posted: dict[str, tuple[Promise, bool]] = {}
+        self._unposted: dict[str, Job] = {}
+
+    def charge(self, job: Job, amounts: Amounts, sign: int) -> None:
+        accumulate(job.allocated, amounts, sign)
+        for queue in job.queue.lineage:
+            accumulate(queue.allocated, amounts, sign)
+            queue.version += 1
+        self.version += 1
+        self._unposted[job.key] = job
+
+    def set_phase(self, job: Job, phase: GroupPhase) -> None:
+        job.phase = phase
+        self.version += 1
+        self._unposted[job.key] = job
+
+    def post_promises(self) -> None:
+        """Bring `promised` and `elastic` up to date. Only admission reads them, so placing does not."""
+        for job in self._unposted.values():
+            account = self._accounts[job.key]
+            before = self._posted.get(job.key, (account.promise, account.stuck))
+            present = job.record.promise(job.phase, job.allocated, job.members)
+            if job.evicted:
+                # Else a victim's pods would turn into a promise, and evicting them would free nothing.
+                present = present._replace(unused=account.promise.unused)
+            after = self._posted[job.key] = (present, account.stuck)
+            for (promise, stuck), sign in ((before, -1), (after, +1)):
+                to_stuck = promise.unused if stuck else {}
+                accumulate(self.promised, promise.unused, sign)
+                accumulate(self.promised_to_stuck, to_stuck, sign)
+                for queue in job.queue.lineage:
+                    accumulate(queue.promised, promise.unused, sign)
+                    accumulate(queue.promised_to_stuck, to_stuck, sign)
+                    accumulate(queue.elastic, promise.elastic, sign)
+        self._unposted.clear()
+
+    @contextmanager
+    def supposing(self, job: Job) -> Iterator[None]:
+        self.supposed = job
+        try:
+            yield
+        finally:
+            self.supposed = None
+
+    def request(self, queue: QueueState, supposing: Job | None = None) -> Resources:
+        """What the queue's own jobs hold and ask for, as the session found it."""
+        total = dict(queue.load.allocated)
+        accumulate(total, queue.load.requested)
+        if supposing:
+            accumulate(total, excess(supposing.unused_minimum, supposing.record.requested))
+        return total

@@ -1,0 +1,104 @@
+"""What a session has learnt about jobs that the record does not hold yet."""
+
+from bisect import bisect_left
+from functools import cached_property
+from typing import Any
+
+from msgspec.structs import replace
+
+from ....events.marks import Marks
+from ....events.reasons import Cause, Reason
+from ....events.time import MINUTE
+from ....projections.queues import Cohort
+from .job import Job
+from .queues import QueueState
+from .session import Session, View
+
+_LACK_OF_ROOM = {Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED, Cause.SHARE, Cause.CAPABILITY, Cause.OVERCOMMIT}
+_STEADY_FOR = 10 * MINUTE
+"""After this long a reason is brought up to date even in a cluster that never settles."""
+_MOST_BISECTED = 4
+"""For more jobs than this it is cheaper to rank the whole line once."""
+
+
+class Reasons(View):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._alike: list[tuple[Cohort, int, Marks, Marks]] = []
+
+    def wait_alike(self, cohort: Cohort, start: int, like: Job) -> None:
+        """The rest of a cohort waits as this member does. If that is on record already, it costs nothing."""
+        self._alike.append((cohort, start, like.record.marks, like.marks))
+
+    @cached_property
+    def _any_pending(self) -> bool:
+        return any(job.phase == "Pending" and job.record.group for job in self.session.jobs.values())
+
+    @cached_property
+    def _unsettled(self) -> bool:
+        """Whether room is changing hands: what is free now will not be in a moment."""
+        session = self.session
+        return bool(session.commands) or any(
+            job.marks.reason and job.marks.reason.cause is Cause.MISSING_PODS and not job.marks.stuck
+            for job in session.jobs.values()
+        )
+
+    def _steadied(self, recorded: Marks, reason: Reason | None) -> Reason | None:
+        """Keep a recorded lack of room over a passing variant of it.
+
+        Else each job that ends would rewrite the reasons of a whole backlog twice, in the log and in the cluster.
+        """
+        old = recorded.reason
+        if old is None or reason is None or reason is old or not {old.cause, reason.cause} <= _LACK_OF_ROOM:
+            return reason
+        urgent = reason.more_nodes_help and not old.more_nodes_help
+        recent = self.session.now < recorded.noted_at + _STEADY_FOR
+        return old if self._unsettled and recent and not urgent else reason
+
+    def changed_marks(self) -> tuple[Marks, ...]:
+        session = self.session
+        for job in session.jobs.values():
+            if (reason := self._steadied(job.record.marks, job.marks.reason)) is not job.marks.reason:
+                job.marks = replace(job.marks, reason=reason)
+        for cohort, start, recorded, like in self._alike:
+            reason = self._steadied(recorded, like.reason)
+            if reason is not recorded.reason or like.stuck != recorded.stuck:
+                for job in (session.job(key) for _, key in cohort.islice(start)):
+                    if not job.judged:
+                        job.wait(reason, stuck=like.stuck)
+        changed = [job for job in session.jobs.values() if job.marks != job.record.marks and _still_waits(job)]
+        newly_waiting: dict[QueueState, list[Job]] = {}
+        for job in changed:
+            before = job.record.marks
+            if job.marks.reason and job.marks.reason is not before.reason:
+                newly_waiting.setdefault(job.queue, []).append(job)
+            if job.marks.stuck and not before.stuck and self._any_pending:
+                session.wake_at(session.now)  # Admission may now pass it.
+        for queue, jobs in newly_waiting.items():
+            for job, place in zip(jobs, places_in_line(session, queue, jobs), strict=True):
+                job.marks = replace(job.marks, noted_at=session.now, place=place)
+        return tuple(job.marks for job in sorted(changed, key=lambda job: job.key))
+
+
+def _still_waits(job: Job) -> bool:
+    """The cache forgets the marks of a job that no longer waits, so they need no record."""
+    return not job.started or job.placed < len(job.record.pending)
+
+
+def places_in_line(session: Session, queue: QueueState, jobs: list[Job]) -> list[int]:
+    """Each job's place among those that wait in its queue, from 1."""
+    cohorts = queue.load.waiting.values()
+
+    def rank(member: tuple[int, str]) -> tuple[Any, ...]:
+        return session.rank(session.job(member[1]))
+
+    def ahead_of(job: Job) -> int:
+        """By bisection, so that one arrival behind a deep backlog does not rank all of it."""
+        own = session.rank(job)
+        return sum(bisect_left(cohort, own, key=lambda m: () if m[1] in started else rank(m)) for cohort in cohorts)
+
+    started = {job.key for job in session.jobs.values() if job.queue is queue and job.placements and job.started}
+    if len(jobs) <= _MOST_BISECTED:
+        return [max(ahead_of(job) - len(started), 0) + 1 for job in jobs]
+    everyone = sorted(rank(member) for cohort in cohorts for member in cohort if member[1] not in started)
+    return [bisect_left(everyone, session.rank(job)) + 1 for job in jobs]

@@ -1,0 +1,96 @@
+"""The cluster as one session has changed it. Only a `Statement` changes it, and the cache is never touched."""
+
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+from ....events.cluster import PriorityClass
+from ....events.commands import Command
+from ....events.resources import Resources
+from ....events.time import Millis
+from ....projections.cache import Cache
+from ....projections.residents import Move
+from ....projections.tasks import Task
+from .capacity import NodeCapacity
+from .job import Job
+from .ledger import Ledger
+
+
+class SessionState:
+    def __init__(self, cache: Cache, now: Millis) -> None:
+        self.cache = cache
+        self.now = now
+        self.policy = cache.policy
+        self.switches = cache.policy.switches
+        self.ledger = Ledger(cache)
+        self.jobs: dict[str, Job] = {}
+        """The jobs that the session has looked at."""
+        self.admitted: dict[str, list[Job]] = {}
+        """By queue."""
+        self.commands: list[Command] = []
+        self.wake: Millis | None = None
+        self.taken: Resources = {}
+        """By the tasks allocated and pipelined so far."""
+        self.evicted: dict[str, Task] = {}
+        self.freed: Resources = {}
+        """By those evictions."""
+        self.moves: list[Move] = []
+        """Each task that came to a node (+1) or left it (-1). It only grows: undoing adds the opposite move."""
+
+    @cached_property
+    def capacity(self) -> NodeCapacity:
+        return NodeCapacity(self.cache.nodes.table)
+
+    def job(self, key: str) -> Job:
+        job = self.jobs.get(key)
+        if job is None:
+            record = self.cache.jobs[key]
+            priority = self.priority_of(record.group.priority_class if record.group else "")
+            job = self.jobs[key] = Job(record, self.ledger.queues[record.queue], priority)
+        return job
+
+    def signature_of(self, job: Job) -> Hashable:
+        """Equal for waiting jobs that differ only in name, age and queue, as the session found them."""
+        return self.cache.queues.accounts[job.key].waiting
+
+    def priority_of(self, priority_class: str) -> int:
+        if not self.policy.flags.priority_classes:
+            return 0
+        named = self.cache.of(PriorityClass).get(priority_class)
+        return named.value if named else self._default_priority
+
+    @cached_property
+    def _default_priority(self) -> int:
+        return min((c.value for c in self.cache.of(PriorityClass).values() if c.global_default), default=0)
+
+    def argument(self, action: str, name: str, default: Any) -> Any:
+        return self.policy.action_arguments.get(action, {}).get(name, default)
+
+    def wake_at(self, when: Millis) -> None:
+        self.wake = when if self.wake is None else min(self.wake, when)
+
+    def has_come(self, when: Millis) -> bool:
+        """Whether a time has come. If not, a session will run when it does."""
+        if when > self.now:
+            self.wake_at(when)
+        return when <= self.now
+
+    def provide(self, task: Task) -> Task:
+        """The task with what it gets on its node beside plain amounts."""
+        return task
+
+    @contextmanager
+    def looking_ahead(self) -> Iterator[None]:
+        """Filters inside see the nodes as they will be once terminating pods are gone.
+
+        Pods are evicted only in here. Afterwards they are back in sight, for they still hold their ports.
+        """
+        self.moves += ((task, -1) for task in self._leaving())
+        try:
+            yield
+        finally:
+            self.moves += ((task, +1) for task in self._leaving())
+
+    def _leaving(self) -> list[Task]:
+        return [*self.cache.nodes.releasing.values(), *self.evicted.values()]

@@ -1,0 +1,82 @@
+"""The questions that plugins are asked, and the answers that they give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+from ....events.reasons import Cause
+from ....events.resources import Amounts
+from ....projections.nodes import Mask
+from ....projections.tasks import Task
+from .job import Job
+from .queues import QueueState
+
+POINT = 1000
+"""Scores are integers in thousandths of Volcano's points, so a full score at weight 1 is `100 * POINT`."""
+
+EvictionKind: TypeAlias = Literal["preempt", "reclaim"]
+
+
+class Application(NamedTuple):
+    """A Pending job asks to be admitted."""
+
+    job: Job
+    past_stuck: bool = False
+    """Leave out what stuck jobs were promised."""
+    after_evictions: bool = False
+    """Count terminating pods as gone."""
+    reserving: bool = False
+    """It will wait for its resources, so a lack of them is no objection."""
+
+
+class Limit(NamedTuple):
+    """The most that a queue may have allocated. What is not listed is not limited."""
+
+    queue: QueueState
+    amounts: Amounts
+    cause: Cause
+    detail: str = ""
+    grows_with_cluster: bool = False
+    soft: bool = False
+    """A fair share, which a job may pass when the resources would otherwise be idle."""
+
+
+class Standing(NamedTuple):
+    """A queue's share is `allocated / divisor` in the resource where that is highest."""
+
+    share: float
+    """For people: no decision reads it."""
+    resource: str
+    divisor: Amounts
+    deserved: Amounts
+    ceiling: Amounts
+
+
+class Preemptor(NamedTuple):
+    """A waiting task that wants other pods evicted."""
+
+    kind: EvictionKind
+    job: Job
+    task: Task
+
+    @property
+    def motive(self) -> EvictionKind:
+        """The name of `kind` that plugins of earlier releases use."""
+        return self.kind
+
+
+@dataclass(slots=True)
+class Refusal:
+    """Nodes that refuse a task for one cause."""
+
+    nodes: Mask
+    """True where it is refused. Callers never write to it, so it may be a memo."""
+    why: str
+    """Reads after a count of nodes, and has no numbers that change: `too few cpu`, `not gpu=h100`."""
+    eviction_helps: bool = False
+    pod_specific: bool = False
+    """It depends on the pod's name, labels or PVCs, so a pod of the same signature may fare otherwise."""
+    numbers: Callable[[int], str] | None = None
+    """The figures for one node's row. Call it before the session moves on."""
+    whatever_the_node: bool = False
+    """A new node would refuse too, as when a PVC is missing. Autoscalers are then not asked for one."""

@@ -1,0 +1,1 @@
+"""GPUs that pods share through Volcano's vGPU device plugin."""

@@ -1,0 +1,1 @@
+"""How queues divide the cluster: ceilings, deserved amounts and hierarchical dominant shares."""

@@ -1,0 +1,158 @@
+"""What the proportion and capacity plugins have in common: ceilings, the enqueue vote, and shares."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+from msgspec.structs import replace
+
+from ....events.reasons import Cause, Reason
+from ....events.resources import PODS, Amounts, Resources, add_up, excess
+from ....projections.tasks import Task
+from ..framework.limits import Breach, shortfall
+from ..framework.plugin import Plugin
+from ..framework.queues import QueueState
+from ..framework.verdicts import Application, Limit, Preemptor, Standing
+
+WHOLE = 1 << 192
+"""A share of 1. At this scale two different ratios of amounts never round to one integer, so they compare exactly."""
+
+_ABSURD = 10
+"""A guarantee of over this many times all that there is counts as a slip, and takes nothing from other queues."""
+
+
+def limiting(amounts: Amounts) -> Resources:
+    """As in Volcano, a queue never limits the number of pods."""
+    kept = dict(amounts)
+    kept.pop(PODS, None)
+    return kept
+
+
+class Shares(Plugin):
+    filters_victims_of = ("reclaim",)
+
+    def deserved(self, queue: QueueState) -> Amounts:
+        raise NotImplementedError
+
+    def divisor(self, queue: QueueState) -> Amounts:
+        """What the queue's use is measured against."""
+        return self.deserved(queue)
+
+    def offers(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
+        raise NotImplementedError
+
+    def protects(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
+        return not self.offers(preemptor, victims)
+
+    @cached_property
+    def _ceilings(self) -> dict[QueueState, Resources]:
+        return {}
+
+    @cached_property
+    def _guaranteed(self) -> dict[QueueState | None, Resources]:
+        return {}
+
+    @cached_property
+    def _unguaranteed(self) -> dict[QueueState | None, Resources]:
+        """By parent: what the guarantees of its children leave."""
+        return {}
+
+    @cached_property
+    def _shares(self) -> dict[QueueState, tuple[int, tuple[int, str]]]:
+        return {}
+
+    @cached_property
+    def _limits(self) -> dict[QueueState, list[Limit]]:
+        return {}
+
+    def _whole(self, queue: QueueState) -> Amounts:
+        """What the queue and its siblings divide. The root of a tree has no bound but its capability."""
+        if not self.session.ledger.hierarchical:
+            return self.session.cache.nodes.total
+        return self.ceiling(queue.parent) if queue.parent else {}
+
+    def guarantee(self, queue: QueueState) -> Resources:
+        if not queue.spec.guarantee or not queue.sound:
+            return {}
+        whole = self._whole(queue)
+        return {r: n for r, n in queue.spec.guarantee.items() if n and n <= _ABSURD * whole.get(r, n)}
+
+    def ceiling(self, queue: QueueState) -> Resources:
+        """The most that the queue can have: its capability, and what its siblings' guarantees leave."""
+        if queue not in self._ceilings:
+            most = self._left_by_guarantees(queue)
+            if own := self.guarantee(queue):
+                most = {r: n + own.get(r, 0) for r, n in most.items()}
+            if queue.spec.capability:
+                most = most | {r: min(n, most.get(r, n)) for r, n in queue.capability.items()}
+            self._ceilings[queue] = most
+        return self._ceilings[queue]
+
+    def _left_by_guarantees(self, queue: QueueState) -> Resources:
+        parent = queue.parent
+        if parent not in self._unguaranteed:
+            siblings = parent.children if parent else self.session.ledger.queues.values()
+            taken = self._guaranteed[parent] = add_up(self.guarantee(q) for q in siblings if q.parent is parent)
+            self._unguaranteed[parent] = {r: max(n - taken.get(r, 0), 0) for r, n in self._whole(queue).items()}
+        return self._unguaranteed[parent]
+
+    def hard_limits(self, queue: QueueState) -> list[Limit]:
+        """Capabilities come first, so that a wait is put down to the setting that causes it."""
+        if queue not in self._limits:
+            limits = [Limit(q, limiting(q.capability), Cause.CAPABILITY) for q in queue.lineage if q.capability]
+            for level in queue.lineage:
+                ceiling = limiting(self.ceiling(level))
+                guarantees = "less what other queues are guaranteed" if self._guaranteed[level.parent] else ""
+                if not self.session.ledger.hierarchical:
+                    limits.append(
+                        Limit(level, ceiling, Cause.SHARE, guarantees or "all of it", grows_with_cluster=True)
+                    )
+                elif guarantees and ceiling:
+                    limits.append(Limit(level, ceiling, Cause.CAPABILITY, guarantees))
+            self._limits[queue] = limits
+        return self._limits[queue]
+
+    def vote(self, application: Application) -> Reason | Literal[True] | None:
+        session, job = self.session, application.job
+        if application.reserving:
+            return None
+        session.ledger.post_promises()
+        wanted = job.unused_minimum
+        for limit in self.hard_limits(job.queue):
+            queue, amounts = limit.queue, limit.amounts
+            if limit.grows_with_cluster:
+                if session.switches.elastic_cluster:
+                    continue
+                amounts = dict.fromkeys(wanted.keys() - {PODS}, 0) | dict(amounts)
+            promised = excess(queue.promised, queue.promised_to_stuck) if application.past_stuck else queue.promised
+            if short := shortfall(wanted, amounts, excess(queue.allocated, queue.elastic), promised):
+                return replace(Breach(limit, short).reason, more_nodes_help=limit.grows_with_cluster)
+        return True
+
+    def counts_pods(self, queue: QueueState) -> bool:
+        """`pods` is no part of a share unless the queue names it: else every busy queue would seem full."""
+        spec = queue.spec
+        named = PODS in spec.capability or PODS in spec.deserved or PODS in spec.guarantee
+        return named or not self.session.switches.entitlement_share
+
+    def counted(self, queue: QueueState, amounts: Amounts) -> Resources:
+        return dict(amounts) if self.counts_pods(queue) else limiting(amounts)
+
+    def share(self, queue: QueueState) -> tuple[int, str]:
+        """The queue's share in units of `WHOLE`, and the resource that sets it."""
+        known = self._shares.get(queue)
+        if known is None or known[0] != queue.version:
+            allocated = queue.allocated
+            shares = [(allocated.get(name, 0) * WHOLE // n, name) for name, n in self.divisor(queue).items() if n]
+            known = self._shares[queue] = (queue.version, max(shares, default=(0, "")))
+        return known[1]
+
+    def standing(self, queue: QueueState) -> Standing:
+        share, resource = self.share(queue)
+        return Standing(share / WHOLE, resource, self.divisor(queue), self.deserved(queue), self.ceiling(queue))
+
+    def keeps_guarantee(self, queue: QueueState, victims: Sequence[Task]) -> bool:
+        guarantee = self.guarantee(queue)
+        if not guarantee:
+            return True
+        return not excess(guarantee, excess(queue.allocated, add_up(task.pod.shape.footprint for task in victims)))
