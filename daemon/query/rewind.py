@@ -13,13 +13,19 @@ from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
 from ..config import load_plugins
 from ..journal import opening_state
-from .reading import read_after
+from .reading import Read, read_after
 
 
 @dataclass(eq=False)
 class _Cursor:
     cache: Cache
     head: Head
+
+    def advance(self, read: Read) -> None:
+        # A snapshot that is read in passing comes without its events.
+        if read.entry.kind != SNAPSHOT:
+            self.cache.apply(read.entry)
+        self.head = read.head
 
 
 class Rewind:
@@ -45,8 +51,7 @@ class Rewind:
         async for read in read_after(self._log, cursor.head, last):
             if read.entry.at > at:
                 break
-            cursor.cache.apply(read.entry)
-            cursor.head = read.head
+            cursor.advance(read)
         furthest = sorted(self._cursors, key=lambda each: each.head.position)[-1:]
         self._cursors = [*furthest, cursor]
         return _with_plugins(cursor.cache)
@@ -64,16 +69,15 @@ class Rewind:
                 if read.entry.at >= second + SECOND:
                     yield cursor.cache, second
                     second = read.entry.at - read.entry.at % SECOND
-                cursor.cache.apply(read.entry)
-                cursor.head = read.head
+                cursor.advance(read)
                 if read.entry.kind == CONFIG:
                     _with_plugins(cursor.cache)
             yield cursor.cache, second
             self._cursors.append(cursor)
 
     def _take_cursor(self, start: int, at: Millis, last: int) -> _Cursor | None:
-        """The nearest one that has not passed the goal. It is taken out, in case reading fails half way."""
-        behind = (c for c in self._cursors if start - 1 <= c.head.position <= last and c.cache.now <= at)
+        """Take out the nearest cursor between the snapshot at `start` and the goal, as reading may fail half way."""
+        behind = (c for c in self._cursors if start <= c.head.position <= last and c.cache.now <= at)
         cursor = max(behind, key=lambda each: each.head.position, default=None)
         self._cursors = [each for each in self._cursors if each is not cursor]
         return cursor
