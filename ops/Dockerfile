@@ -12,8 +12,9 @@ RUN python -m venv /opt/tephra && /opt/tephra/bin/pip install --no-cache-dir --c
 
 FROM python:3.11-slim
 COPY --from=build /opt/tephra /opt/tephra
-RUN install --directory --owner 65532 --group 65532 /var/lib/tephra
-ENV PATH=/opt/tephra/bin:$PATH
+# Any user may write the default log here: Volcano's chart runs as 1000, and OpenShift picks a user itself.
+RUN install --directory --mode 1777 /var/lib/tephra
+ENV PATH=/opt/tephra/bin:$PATH XDG_CACHE_HOME=/tmp/cache
 USER 65532:65532
 WORKDIR /var/lib/tephra
 ENTRYPOINT ["tephra"]

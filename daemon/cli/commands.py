@@ -70,6 +70,8 @@ class Tephra(TyperGroup):
                 raise typer.Exit
             case ["help", name, *_]:
                 args = [name, "--help"]
+            case [first, *_] if first.startswith(("--logtostderr", "--scheduler-conf")) and not COMMANDS.keys() & args:
+                args = ["run", *args]  # Volcano's chart gives its scheduler's image flags and no command.
             case [first, *_] if first.startswith("-"):
                 raise BadInput("a command must come before any option; `tephra --help` lists them", "tephra")
         return super().parse_args(ctx, args)

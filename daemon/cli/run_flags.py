@@ -185,7 +185,7 @@ class DaemonCommand(TyperCommand):
         self.flag("node-selector", "KEY:VALUE", "use only nodes with one of these labels", _labels, action="extend")
         self.flag("ignored-provisioners", "NAME,...", "whose volumes count against no limit", _names, action="extend")
         self.switch("priority-class", "read priority classes (true)", default=True)
-        self.switch("csi-storage", "read CSI storage capacity (true)", default=True)
+        self.switch("csi-storage", HIDDEN, default=True)
         self.flag("feature-gates", "", HIDDEN, _gates, action="extend")
         self.flag("plugins-dir", "", HIDDEN)
         self.flag("scheduler-sharding-mode", "", HIDDEN, default="none")

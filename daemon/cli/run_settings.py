@@ -29,13 +29,13 @@ def settings_of(given: SimpleNamespace) -> Settings:
         burst=given.kube_api_burst,
         scheduler_conf=configuration_file(given.scheduler_conf) if given.scheduler_conf else None,
         allow_unsupported=given.allow_unsupported,
-        flags=_flags(given),
+        flags=flags_of(given),
         election=election_of(given) if given.leader_elect and not given.shadow else None,
         log=_log(given),
         ports=_ports(given),
         verbosity=given.v,
         warnings=(*_idle_flags(given), *skipped_configurations(() if given.scheduler_conf else given.files)),
-        unsupported=_unsupported(given),
+        unsupported=unsupported_in(given),
     )
 
 
@@ -58,13 +58,12 @@ def read_token(path: str | None) -> str:
     return token
 
 
-def _flags(given: SimpleNamespace) -> Flags:
+def flags_of(given: SimpleNamespace) -> Flags:
     return Flags(
         scheduler_names=tuple(dict.fromkeys(given.scheduler_name or Flags().scheduler_names)),
         default_queue=given.default_queue,
         node_selector=tuple(sorted(set(given.node_selector or ()))),
         priority_classes=given.priority_class,
-        storage_capacity=given.csi_storage,
         ignored_provisioners=tuple(sorted(set(given.ignored_provisioners or ()))),
         shadow=given.shadow,
     )
@@ -103,12 +102,14 @@ def _ports(given: SimpleNamespace) -> Ports:
 def _idle_flags(given: SimpleNamespace) -> tuple[str, ...]:
     idle = [f"--{name}" for name in (*IGNORED, *IGNORED_SWITCHES) if getattr(given, name.replace("-", "_"))]
     idle += [f"the feature gate {name}" for name, _ in given.feature_gates or () if name not in _UNSUPPORTED_GATES]
+    if not given.csi_storage:
+        idle.append("--csi-storage=false")
     if given.shadow and given.leader_elect:
         idle.append("--leader-elect in a shadow")
     return (f"these have no effect in Tephra: {', '.join(idle)}",) if idle else ()
 
 
-def _unsupported(given: SimpleNamespace) -> tuple[str, ...]:
+def unsupported_in(given: SimpleNamespace) -> tuple[str, ...]:
     lacking = [
         f"--feature-gates: Tephra does not support {name}"
         for name, enabled in given.feature_gates or ()

@@ -34,9 +34,13 @@ schedulerConf: |
 
 # A ConfigMap of this namespace to use instead, such as volcano-scheduler-configmap.
 existingConfigMap: ""
+# The ConfigMap's key. Volcano's is the file name in its `basic.scheduler_config_file`.
+schedulerConfKey: volcano-scheduler.conf
 
 # More flags for `tephra run`, such as --node-selector=pool:gpu.
 extraArgs: []
+# More environment variables, written as in a container's `env`.
+extraEnv: []
 
 lease:
   name: volcano
@@ -86,6 +90,17 @@ rbac:
 
 resources:
   requests: {cpu: "1", memory: 1Gi}
+# On OpenShift, set runAsUser, runAsGroup and fsGroup to null, and it chooses them.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
 priorityClassName: system-cluster-critical
 nodeSelector: {}
 tolerations: []

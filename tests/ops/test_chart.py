@@ -105,6 +105,17 @@ def test_the_chart_is_of_this_version():
     assert Release().container["image"] == f"tephra:{version}"
 
 
+def test_the_user_the_environment_and_the_configurations_key_can_be_chosen():
+    release = Release(
+        "--set=podSecurityContext.runAsUser=null,podSecurityContext.runAsGroup=null,podSecurityContext.fsGroup=null",
+        "--set=extraEnv[0].name=NO_PROXY,extraEnv[0].value=.svc,schedulerConfKey=ours.conf",
+    )
+    assert release.pod["securityContext"] == {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
+    assert release.container["env"][-1] == {"name": "NO_PROXY", "value": ".svc"}
+    assert "--scheduler-conf=/etc/tephra/conf/ours.conf" in release.container["args"]
+    assert list(release.one("ConfigMap")["data"]) == ["ours.conf"]
+
+
 def test_by_default_two_replicas_hold_an_election_and_are_probed_where_they_listen():
     release = Release()
     settings = settings_of(run_command.read(release.container["args"][1:]))

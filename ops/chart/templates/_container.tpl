@@ -1,6 +1,6 @@
 {{- define "tephra.args" -}}
 - run
-- --scheduler-conf=/etc/tephra/conf/volcano-scheduler.conf
+- --scheduler-conf=/etc/tephra/conf/{{ .Values.schedulerConfKey }}
 {{- range .Values.schedulerNames }}
 - --scheduler-name={{ . }}
 {{- end }}
@@ -57,5 +57,8 @@
 - {name: TEPHRA_NATS_CERTIFICATE, value: /etc/tephra/nats-certificate/tls.crt}
 - {name: TEPHRA_NATS_KEY, value: /etc/tephra/nats-certificate/tls.key}
 {{- end }}
+{{- end }}
+{{- with .Values.extraEnv }}
+{{ toYaml . }}
 {{- end }}
 {{- end }}

@@ -3,5 +3,5 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {{- include "tephra.metadata" . | nindent 2 }}
 data:
-  volcano-scheduler.conf: {{- toYaml .Values.schedulerConf | nindent 4 }}
+  {{ .Values.schedulerConfKey }}: {{- toYaml .Values.schedulerConf | nindent 4 }}
 {{- end }}

@@ -39,7 +39,6 @@ def test_flags_that_affect_decisions_reach_the_policy():
         default_queue="q",
         node_selector=(("role", "x"), ("role", "y")),
         priority_classes=False,
-        storage_capacity=False,
         ignored_provisioners=("p",),
     )
 
