@@ -79,7 +79,8 @@ class TaskRun:
     def create_missing(self, template: Pod, now: Millis, most: int | None = None) -> list[int]:
         """Returns the numbers of the new pods. One whose name is taken waits for it."""
         missing, self._missing = sorted(self._missing), []
-        size, created = self.spec.partition_size, []
+        size = self.spec.partition_size
+        created: list[int] = []
         for position, index in enumerate(missing):
             if len(created) == most:
                 self._missing += missing[position:]

@@ -4,7 +4,7 @@ import asyncio
 import os
 import ssl
 from collections.abc import AsyncGenerator, Callable
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import aiohttp
 import msgspec
@@ -19,22 +19,28 @@ Json: TypeAlias = dict[str, Any]
 
 _HEADERS = {"User-Agent": "tephra", "Accept": "application/json", "Content-Type": "application/json"}
 _TRANSIENT = frozenset({401, 408, 429})
-_UNWELL = frozenset({401, 429, 502, 503})
+_UNWELL = frozenset({401, 404, 429, 502, 503})
 _LONGEST_PAUSE = 60
 _OUTAGE_PAUSE = 0.25
 _LEASE_RECHECK = 0.05
 
 
 class Retry(Exception):
-    """Not now. `unsure`: a write went out and may yet take effect.
+    """The request failed, and may succeed later. `status` is the reply's, or 0 if there was none.
 
-    `after`: the server is unwell, so send neither this nor anything in its place for that many seconds.
+    With `unsure`, a write went out and may yet take effect. With `after`, the server is unwell, so neither this
+    request nor another in its place should be sent for that many seconds.
     """
 
-    def __init__(self, cause: str, *, after: float = 0, unsure: bool = False) -> None:
+    def __init__(self, cause: str, *, status: int = 0, after: float = 0, unsure: bool = False) -> None:
         super().__init__(cause)
+        self.status = status
         self.after = after
         self.unsure = unsure
+
+
+class Disconnected(Retry):
+    """A stream that the server had accepted was cut, as load balancers do to idle ones."""
 
 
 class Refused(Exception):
@@ -44,6 +50,17 @@ class Refused(Exception):
         super().__init__(cause)
         self.status = status
         self.for_good = for_good
+
+
+class _Details(msgspec.Struct):
+    name: str
+
+
+class _NotFound(msgspec.Struct):
+    """The Status with which the API server says that one object does not exist."""
+
+    kind: Literal["Status"]
+    details: _Details
 
 
 class Reply(NamedTuple):
@@ -95,7 +112,10 @@ def object_path(kind: str, key: str) -> str:
 
 
 class Api:
-    """One pool of connections. Paths are sent as given, so callers escape what needs it."""
+    """One pool of connections. Paths are sent as given, so callers escape what needs it.
+
+    A 404 is returned only if it names the missing object. Any other may be a proxy's, and raises `Retry`.
+    """
 
     def __init__(self, credentials: Credentials, throttle: Throttle, timeout: float, *, read_only: bool) -> None:
         self.may_write: Callable[[], bool] = lambda: True
@@ -137,28 +157,35 @@ class Api:
         """An object's latest version, or None if it is gone or a namesake has taken its place."""
         if kind == "pod":
             reply = await self.get(object_path(kind, key))
-            found = [] if reply.status == 404 else [reply.json()]
+            found = None if reply.status == 404 else reply.json()
         else:  # Volcano's role may list these kinds, but not get them.
-            namespace, _, name = key.rpartition("/")
-            reply = await self.get(f"{collection_path(kind, namespace)}?fieldSelector=metadata.name%3D{name}")
-            found = reply.json().get("items") or []
-        return next((item for item in found if uid in ("", item["metadata"]["uid"])), None)
+            found = await self.find(kind, key)
+        return found if found and uid in ("", found["metadata"]["uid"]) else None
+
+    async def find(self, kind: str, key: str) -> Json | None:
+        """The object of that name, through a list that selects only it."""
+        namespace, _, name = key.rpartition("/")
+        reply = await self.get(f"{collection_path(kind, namespace)}?fieldSelector=metadata.name%3D{name}")
+        return next(iter(reply.json().get("items") or ()), None)
 
     async def stream(self, path: str, silence: float) -> AsyncGenerator[list[bytes]]:
         """A response's whole lines as they arrive, starting with none once it is accepted."""
         access = self._credentials.access
         timeout = aiohttp.ClientTimeout(connect=self._timeout.total, sock_read=silence)
+        accepted = False
         try:
             async with await self._send(access, "GET", path, None, timeout) as response:
                 if response.status != 200:
                     raise Refused((await self._reply(access, response)).cause, status=response.status)
+                accepted = True
                 yield []
                 unfinished = b""
                 async for chunk in response.content.iter_any():
                     *lines, unfinished = (unfinished + chunk).split(b"\n")
                     yield lines
         except (aiohttp.ClientError, OSError) as error:
-            raise Retry(_describe(error)) from None
+            cut = accepted and not isinstance(error, TimeoutError)
+            raise (Disconnected if cut else Retry)(_describe(error)) from None
 
     async def _exchange(self, method: str, path: str, body: bytes | None, timeout: aiohttp.ClientTimeout) -> Reply:
         access = self._credentials.access
@@ -188,14 +215,24 @@ class Api:
 
     async def _reply(self, access: Access, response: aiohttp.ClientResponse) -> Reply:
         reply = Reply(response.status, await response.read())
-        if reply.status < 500 and reply.status not in _TRANSIENT:
+        doubtful = reply.status == 404 and not _names_what_is_missing(reply.body, response.url)
+        if reply.status < 500 and reply.status not in _TRANSIENT and not doubtful:
             return reply
         asked = response.headers.get("Retry-After", "")
         usual = _OUTAGE_PAUSE if reply.status in _UNWELL else 0
         after = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else usual
         if reply.status == 401:
             await self._credentials.renew(access)
-        raise Retry(reply.cause, after=after, unsure=reply.status >= 500 and response.method != "GET")
+        unsure = reply.status >= 500 and response.method != "GET"
+        raise Retry(reply.cause, status=reply.status, after=after, unsure=unsure)
+
+
+def _names_what_is_missing(body: bytes, url: URL) -> bool:
+    """Whether a 404 is the API server's word that an object in the path, or its namespace, does not exist."""
+    try:
+        return msgspec.json.decode(body, type=_NotFound).details.name in url.parts
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return False
 
 
 def _describe(error: BaseException) -> str:

@@ -107,7 +107,7 @@ async def ask_auth_provider(profile: Profile, name: str) -> str:
 
     class Issuer(openid.OpenIDRequestor):
         def _get_connector(self) -> aiohttp.TCPConnector:
-            return aiohttp.TCPConnector(ssl=self._ssl_ca_cert)
+            return aiohttp.TCPConnector(ssl=self._ssl_ca_cert or True)
 
     class Loader(kube_config.KubeConfigLoader):
         async def _refresh_oidc(self, provider: kube_config.ConfigNode) -> None:

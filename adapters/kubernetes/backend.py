@@ -1,13 +1,14 @@
 """The parts put together: watches feed the news, commands go to the dispatcher, statuses to the outbox."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import quote
 
+import anyio
 import structlog
 
 from ...events.backend import BackendOptions, Listing, Observation
@@ -19,12 +20,13 @@ from ...events.status import Status
 from ...events.time import Millis
 from ..manifests import WATCHED_KINDS
 from . import clock, pods, volumes
-from .api import Api, Refused, Retry, section
+from .api import Api, Json, Refused, Retry, section
 from .credentials import Credentials
 from .devices import Claims
 from .dispatch import Dispatcher, Errand
 from .groups import Groups
 from .lease import KubernetesLease
+from .listing import list_kind
 from .mirror import Mirrors
 from .news import News
 from .outbox import Outbox
@@ -32,7 +34,7 @@ from .permissions import Permission, is_allowed
 from .publisher import Publisher
 from .throttle import Throttle
 from .tuning import Tuning
-from .watch import Needs, Watcher, WatchHealth, list_kind
+from .watch import Needs, Watcher, WatchHealth
 
 log = structlog.get_logger()
 
@@ -62,7 +64,8 @@ async def open_backend(options: BackendOptions, tuning: Tuning | None = None) ->
         await backend.check_connection()
         yield backend
     finally:
-        await backend.close()
+        with anyio.CancelScope(shield=True):
+            await backend.close()
 
 
 class KubernetesBackend:
@@ -79,7 +82,7 @@ class KubernetesBackend:
         self._groups = Groups(api, mirrors.groups, mirrors.pods)
         self._claims = Claims(api, mirrors.claims, mirrors.classes)
         self._outbox: Outbox = Outbox(lambda: self._dispatcher.active > 0, tuning)
-        self._dispatcher = Dispatcher(self._attempt, self._answer, self._outbox.stir, tuning)
+        self._dispatcher = Dispatcher(self._attempt, self._answer, self._outbox.wake, tuning)
         self._publisher = Publisher(api, self._outbox, mirrors, self._groups, options.flags)
         self._needs = Needs()
         self._watchers = {
@@ -87,26 +90,28 @@ class KubernetesBackend:
             for kind in WATCHED_KINDS
         }
         self._leases: list[tuple[Lease, Api]] = []
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._watching: list[asyncio.Task[None]] = []
-        self._crash: BaseException | None = None
-        self._spawn(credentials.keep_fresh())
+        self._started = asyncio.Event()
+        self._watches: anyio.CancelScope | None = None
+        # A task of its own holds the task group, so that the caller's errors are not wrapped in an ExceptionGroup.
+        self._background = asyncio.create_task(self._run())
+        self._background.add_done_callback(lambda _: self._news.wake())
 
     def now(self) -> Millis:
         return clock.now()
 
     async def poll(self, until: Millis | None) -> Sequence[Observation]:
-        self._start()
-        if not self._crash:
+        """Raises any bug that ended the background work, since carrying on half-blind would be worse."""
+        self._started.set()
+        if not self._background.done():
             news = await self._news.take(None if until is None else (until - clock.now()) / 1000)
-        if self._crash:
-            raise self._crash
+        if self._background.done():
+            self._background.result()
         return news
 
     def submit(self, commands: Sequence[Command]) -> None:
         # Nothing is decided before the first poll, so these come from the log.
-        inherited = not self._watching
-        self._start()
+        inherited = not self._started.is_set()
+        self._started.set()
         for command in commands:
             if self._shadow:
                 self._news.add(Answered(command.type, command.uid, "skipped"))
@@ -115,18 +120,16 @@ class KubernetesBackend:
                 self._dispatcher.submit(command, inherited=inherited)
 
     def publish(self, statuses: Sequence[Status]) -> None:
-        self._start()
+        self._started.set()
         if not self._shadow:
             for status in statuses:
                 self._publisher.publish(status)
 
     def relist(self) -> None:
         """Give a fresh `Listing` of every kind, as a new epoch needs."""
-        if self._watching:
-            for task in self._watching:
-                task.cancel()
+        if self._watches:
+            self._watches.cancel()
             self._news.keep_only_answers()
-            self._watch()
 
     def lease(
         self,
@@ -196,12 +199,16 @@ class KubernetesBackend:
 
         return await self._insist(read, f"cannot read ConfigMap {key}")
 
+    async def read_containers(self, pod: str) -> list[Json]:
+        """The containers of `namespace/name` as its spec has them. This needs only the right to list pods."""
+        found = await self._insist(partial(self._api.find, "pod", pod), f"cannot read pod {pod}")
+        return list(found["spec"]["containers"]) if found else []
+
     async def drain(self, seconds: float) -> bool:
         """Wait that long at most for commands and statuses to finish, and tell whether they did."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while self._unfinished() and self._api.may_write() and not self._crash:  # noqa: ASYNC110
-                    await asyncio.sleep(_DRAIN_RECHECK)
+        with anyio.move_on_after(seconds):
+            while self._unfinished() and self._api.may_write() and not self._background.done():  # noqa: ASYNC110
+                await anyio.sleep(_DRAIN_RECHECK)
         return not self._unfinished()
 
     async def close(self) -> None:
@@ -211,9 +218,8 @@ class KubernetesBackend:
                 unwritten = sum(self._outbox.queued().values())
                 log.warning("stopping with work left", commands=self._dispatcher.open, statuses=unwritten)
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.gather(*self._tasks, return_exceptions=True)
+            self._background.cancel()
+            await asyncio.gather(self._background, return_exceptions=True)
             await self._api.close()
             for lease, api in self._leases:
                 if lease.held():
@@ -235,31 +241,22 @@ class KubernetesBackend:
                     raise BadInput(f"{failure_means}: {failure}", self._credentials.access.server) from None
                 await asyncio.sleep(failure.after)
 
-    def _start(self) -> None:
-        if self._watching:
-            return
-        self._watch()
-        for _ in range(self._tuning.command_workers):
-            self._spawn(self._dispatcher.work())
-        for worker in range(self._tuning.status_workers):
-            self._spawn(self._outbox.work(trickles=worker == 0))
-        self._spawn(self._publisher.remind(self._tuning.event_refresh))
+    async def _run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._credentials.keep_fresh)
+            await self._started.wait()
+            tasks.start_soon(self._watch)
+            tasks.start_soon(self._dispatcher.run)
+            tasks.start_soon(self._outbox.run)
+            tasks.start_soon(self._publisher.remind, self._tuning.event_refresh)
 
-    def _watch(self) -> None:
-        self._watching = [self._spawn(watcher.run()) for watcher in self._watchers.values()]
-
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        task.add_done_callback(self._ended)
-        self._tasks.add(task)
-        return task
-
-    def _ended(self, task: asyncio.Task[None]) -> None:
-        """These tasks end only by a bug. `poll` raises it, since carrying on half-blind would be worse."""
-        self._tasks.discard(task)
-        if not task.cancelled():
-            self._crash = self._crash or task.exception()
-            self._news.wake()
+    async def _watch(self) -> None:
+        """Follow every kind, and start again from a list whenever `relist` cancels the watches."""
+        while True:
+            async with anyio.create_task_group() as watches:
+                self._watches = watches.cancel_scope
+                for watcher in self._watchers.values():
+                    watches.start_soon(watcher.run)
 
     async def _attempt(self, errand: Errand) -> None:
         match command := errand.command:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from time import monotonic
 
+import anyio
 import structlog
 
 from ...events.commands import Command
@@ -67,14 +68,20 @@ class Dispatcher:
             self._line_up(errand)
         self._last_for_uid[command.uid] = errand
 
-    async def work(self) -> None:
+    async def run(self) -> None:
+        """Carry out commands until cancelled."""
+        async with anyio.create_task_group() as self._tasks:
+            for _ in range(self._tuning.command_workers):
+                self._tasks.start_soon(self._work)
+
+    async def _work(self) -> None:
         while True:
             rest = await self._try(await self._ready.get())
             self.active -= 1
             if not self.active:
                 self._on_lull()
             if rest:
-                await asyncio.sleep(rest)
+                await anyio.sleep(rest)
 
     async def _try(self, errand: Errand) -> float:
         """Returns how long the server should be left alone."""
@@ -107,7 +114,11 @@ class Dispatcher:
         delay = max(failure.after, self._tuning.backoff(errand.failures))
         errand.failures += 1
         self.retries += 1
-        asyncio.get_running_loop().call_later(delay, self._line_up, errand)
+        self._tasks.start_soon(self._retry_after, delay, errand)
+
+    async def _retry_after(self, seconds: float, errand: Errand) -> None:
+        await anyio.sleep(seconds)
+        self._line_up(errand)
 
     def _finish(self, errand: Errand, outcome: Answered) -> None:
         self.open -= 1

@@ -2,6 +2,8 @@
 
 import asyncio
 
+import anyio
+
 from ...events.backend import Listing, Observation
 from ...events.events import Answered
 
@@ -35,17 +37,13 @@ class News:
     async def wait_for_room(self) -> None:
         await self._room.wait()
 
-    async def take(self, patience: float | None) -> list[Observation]:
+    async def take(self, timeout: float | None) -> list[Observation]:
         """Everything so far, waiting that many seconds for the first. Cancelling it loses nothing."""
         if self._arrived.is_set():
             await asyncio.sleep(0)  # A loop that is never idle must still let the sockets be served.
         else:
-            alarm = None if patience is None else asyncio.get_running_loop().call_later(patience, self.wake)
-            try:
+            with anyio.move_on_after(timeout):
                 await self._arrived.wait()
-            finally:
-                if alarm:
-                    alarm.cancel()
         items, self._items, self.size = self._items, [], 0
         self._arrived.clear()
         self._room.set()

@@ -6,7 +6,9 @@ from collections.abc import Awaitable, Callable, Hashable
 from time import monotonic
 from typing import Any, Generic, TypeVar
 
+import anyio
 import structlog
+from anyio.abc import TaskGroup
 
 from .api import Refused, Retry
 from .tuning import Tuning
@@ -61,6 +63,10 @@ class Lane(Generic[_Item]):
         if wanted is not None and wanted is not finished:
             self.put(key, wanted)
 
+    async def retry_after(self, seconds: float, key: Hashable) -> None:
+        await anyio.sleep(seconds)
+        self.release(key, None)
+
 
 class Outbox:
     """Urgent lanes go first, and the others take turns.
@@ -77,7 +83,7 @@ class Outbox:
         self._tuning = tuning
         self._urgent: list[Lane[Any]] = []
         self._ordinary: deque[Lane[Any]] = deque()
-        self._stirred = asyncio.Event()
+        self._woken = asyncio.Event()
         self._next_trickle = 0.0
         self._urgent_streak = 0
         self._next_complaint: dict[str, float] = {}
@@ -90,12 +96,12 @@ class Outbox:
     def queued(self) -> dict[str, int]:
         return {lane.name: len(lane) for lane in (*self._urgent, *self._ordinary)}
 
-    def stir(self) -> None:
-        self._stirred.set()
+    def wake(self) -> None:
+        self._woken.set()
 
     def added(self, lane: Lane[Any]) -> None:
         if len(lane.waiting) == 1:  # Otherwise the workers know of this lane's backlog already.
-            self.stir()
+            self.wake()
 
     def drop(self, name: str, cause: str, count: int = 1) -> None:
         self.dropped[name] += count
@@ -103,20 +109,22 @@ class Outbox:
             self._next_complaint[name] = monotonic() + _COMPLAINT_INTERVAL
             log.warning("writes dropped", what=name, cause=cause, dropped_so_far=self.dropped[name])
 
-    async def work(self, *, trickles: bool) -> None:
+    async def run(self) -> None:
+        """Write until cancelled."""
+        async with anyio.create_task_group() as tasks:
+            for worker in range(self._tuning.status_workers):
+                tasks.start_soon(self._work, tasks, worker == 0)
+
+    async def _work(self, tasks: TaskGroup, trickles: bool) -> None:
         while True:
             busy = self._commands_in_flight()
             lane = self._next_lane(busy) if trickles or not busy else None
             if lane is not None:
-                await self._send(lane)
+                await self._send(lane, tasks)
                 continue
-            self._stirred.clear()
-            alarm = None
-            if busy and trickles:
-                alarm = asyncio.get_running_loop().call_later(self._tuning.trickle_interval, self.stir)
-            await self._stirred.wait()
-            if alarm:
-                alarm.cancel()
+            self._woken.clear()
+            with anyio.move_on_after(self._tuning.trickle_interval if busy and trickles else None):
+                await self._woken.wait()
 
     def _next_lane(self, busy: bool) -> Lane[Any] | None:
         urgent = next((lane for lane in self._urgent if lane.waiting), None)
@@ -137,15 +145,15 @@ class Outbox:
                 return lane
         return None
 
-    async def _send(self, lane: Lane[Any]) -> None:
+    async def _send(self, lane: Lane[Any], tasks: TaskGroup) -> None:
         key, item = lane.take()
         try:
             await lane.write(item)
         except Retry as failure:
             self.retries += 1
             pause = self._tuning.longest_retry if failure.unsure else 4 * self._tuning.first_retry
-            asyncio.get_running_loop().call_later(max(failure.after, pause), lane.release, key, None)
-            await asyncio.sleep(failure.after)
+            tasks.start_soon(lane.retry_after, max(failure.after, pause), key)
+            await anyio.sleep(failure.after)
             return
         except Refused as refusal:
             if refusal.status != 404:  # An object that is gone needs no status.

@@ -14,6 +14,8 @@ class Tuning:
     """How long a write that got no answer may still land."""
     first_retry: float = 0.05
     longest_retry: float = 5
+    longest_relist: float = 30
+    """A kind whose watch keeps being refused is listed again after one to two times this."""
     watch_lifetime: int = 30
     """A watch is renewed after one to two times this. An idle kind sends nothing, not even bookmarks,
     so only a watch that outlives its end shows that its connection is dead."""

@@ -8,14 +8,16 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from urllib.parse import quote
 
+import anyio
 import msgspec
 import structlog
 
 from ...events.backend import Listing
 from ...events.events import Changed, Deleted, SetAside
-from ...events.objects import REQUIRED_KINDS, AnyObject
-from ..manifests import API_KINDS, Unreadable, decode
-from .api import Api, Refused, Retry, collection_path
+from ...events.objects import AnyObject
+from ..manifests import API_KINDS
+from .api import Api, Disconnected, Refused, Retry, collection_path
+from .listing import list_kind, may_go_without, read_object
 from .mirror import Mirror, Sighting
 from .nesting import shallow
 from .news import News
@@ -29,12 +31,6 @@ class _Metadata(msgspec.Struct, rename="camel"):
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
-    next_page: str = msgspec.field(default="", name="continue")
-
-
-class _Page(msgspec.Struct):
-    metadata: _Metadata
-    items: list[msgspec.Raw] | None = None
 
 
 class _Identified(msgspec.Struct):
@@ -68,58 +64,8 @@ class WatchHealth:
     failures: int = 0
 
 
-def _read(kind: str, raw: bytes) -> tuple[Sighting, AnyObject | SetAside]:
-    try:
-        slim, version = decode(kind, raw)
-    except Unreadable as error:
-        sighting = Sighting(error.key, error.uid, error.resource_version, raw, None)
-        return sighting, SetAside(kind, error.key, error.uid, str(error))
-    return Sighting(slim.key, slim.uid, version, raw, slim), slim
-
-
-def _page_of(body: bytes) -> _Page:
-    try:
-        return msgspec.json.decode(body, type=_Page)
-    except RecursionError:  # Too rare to search every page for.
-        return msgspec.json.decode(shallow(body), type=_Page)
-
-
 def _digest(item: AnyObject | SetAside) -> int:
     return hash(msgspec.json.encode(item))
-
-
-async def list_kind(
-    api: Api, kind: str, tuning: Tuning, saw: Callable[[Sighting], None] = lambda _: None
-) -> tuple[Listing, str]:
-    """A consistent read, and its version. Naming no version is what makes it consistent, and paged.
-
-    An optional kind that Tephra may not list counts as absent.
-    """
-    objects: list[AnyObject] = []
-    unreadable: list[SetAside] = []
-    path = first_page = f"{collection_path(kind)}?limit={tuning.page_size}"
-    while True:
-        reply = await api.get(path, tuning.list_timeout)
-        if reply.status == 404 or (reply.status == 403 and kind not in REQUIRED_KINDS):
-            return Listing(kind, absent=True), ""
-        if reply.status == 410 and "continue=" in path:
-            # The pages outlived their version, and would again: take everything in one.
-            objects, unreadable, path = [], [], collection_path(kind)
-            continue
-        try:
-            page = _page_of(reply.accepted())
-        except msgspec.DecodeError:
-            raise Retry("the reply is not a Kubernetes list") from None
-        for raw in page.items or ():
-            sighting, item = _read(kind, shallow(bytes(raw)))
-            saw(sighting)
-            if isinstance(item, SetAside):
-                unreadable.append(item)
-            else:
-                objects.append(item)
-        if not page.metadata.next_page:
-            return Listing(kind, objects, unreadable), page.metadata.resource_version
-        path = f"{first_page}&continue={quote(page.metadata.next_page, safe='')}"
 
 
 class Needs:
@@ -160,6 +106,7 @@ class Watcher:
         self._tuning = tuning
         self._on_listed = on_listed
         self._version = ""
+        self._relist_wait = 0.0
         self._digests: dict[str, int] = {}
         """By UID, of what was last passed on. A second copy of each object would double the memory."""
 
@@ -167,23 +114,23 @@ class Watcher:
         """Starts with a listing each time that it is run."""
         self._version, self.health.listed = "", False
         await self._needs.wait_for(self._kind)
-        setbacks = 0
+        failures = 0
         while True:
             started, wait = time.monotonic(), 0.0
             try:
                 await self._follow()
+            except Disconnected:
+                pass  # Nothing is lost, and it is reported if the watch cannot be opened again.
             except Retry as failure:
-                self._report(str(failure))
                 wait = failure.after
-                if "Too large resource version" in str(failure):  # etcd was restored from a backup.
-                    self._version = ""
+                self._failed(failure)
             except Refused as refusal:
-                self._refused(refusal)
+                wait = self._refused(refusal)
             # A watch that ends at once, even cleanly, must not be reopened in a tight loop.
-            setbacks = setbacks + 1 if time.monotonic() - started < self._tuning.watch_lifetime / 2 else 0
+            failures = failures + 1 if time.monotonic() - started < self._tuning.watch_lifetime / 2 else 0
             if self.health.absent:
                 wait = max(wait, self._tuning.absent_recheck)
-            await asyncio.sleep(max(wait, self._tuning.backoff(setbacks) * random.uniform(0.5, 1)))
+            await anyio.sleep(max(wait, self._tuning.backoff(failures) * random.uniform(0.5, 1)))
 
     async def _follow(self) -> None:
         if not self._version:
@@ -204,7 +151,7 @@ class Watcher:
         health = self.health
         if not (listing.absent and health.absent and health.listed):
             health.lists += 1
-            if listing.absent and self._kind not in REQUIRED_KINDS:
+            if listing.absent and may_go_without(self._kind):
                 log.info("going on without a kind that is not served, or that the role may not read", kind=self._kind)
             self._news.add(listing)
         self._mirror.listed = health.listed = True
@@ -229,6 +176,7 @@ class Watcher:
         async with aclosing(self._api.stream(path, lifetime + self._tuning.request_timeout)) as stream:
             async for lines in stream:
                 self._recovered()
+                self._relist_wait = 0
                 try:
                     for line in filter(None, lines):
                         self._handle(_decode_event(shallow(line)))
@@ -239,7 +187,7 @@ class Watcher:
 
     def _handle(self, event: _WatchEvent) -> None:
         if event.type in ("ADDED", "MODIFIED"):
-            self._changed(*_read(self._kind, bytes(event.object)))
+            self._changed(*read_object(self._kind, bytes(event.object)))
         elif event.type == "ERROR":
             failure = msgspec.json.decode(event.object, type=_Failure)
             raise Refused(f"HTTP {failure.code}: {failure.message}", status=failure.code)
@@ -267,15 +215,27 @@ class Watcher:
         key = f"{metadata.namespace}/{metadata.name}" if metadata.namespace else metadata.name
         self._news.add(Deleted(self._kind, key, metadata.uid))
 
-    def _refused(self, refusal: Refused) -> None:
+    def _failed(self, failure: Retry) -> None:
+        if failure.status == 404 and self._version and API_KINDS[self._kind].group:
+            self._version = ""  # Its CRD may have been deleted, which the list will find out.
+            return
+        self._report(str(failure))
+        if "Too large resource version" in str(failure):  # etcd was restored from a backup.
+            self._version = ""
+
+    def _refused(self, refusal: Refused) -> float:
+        """Returns how long to wait. That grows with each refusal in a row, since every one costs a whole list."""
         if refusal.status != 429:
             self._version = ""
-        if refusal.status == 403 and self._kind not in REQUIRED_KINDS:
+        if refusal.status == 403 and may_go_without(self._kind):
             self._pass_on(Listing(self._kind, absent=True))
         elif refusal.status == 403:
             self._report(f"Tephra's role must list and watch {API_KINDS[self._kind].plural}; {refusal}")
         elif refusal.status not in (404, 410):  # A deleted CRD and an expired version are routine.
             self._report(str(refusal))
+        wait = self._relist_wait * random.uniform(1, 2)
+        self._relist_wait = min(max(4 * self._relist_wait, self._tuning.first_retry), self._tuning.longest_relist)
+        return wait
 
     def _report(self, problem: str) -> None:
         self.health.failures += 1

@@ -1,28 +1,41 @@
 """What would go wrong if the daemon were started on this cluster."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Literal, TypeAlias
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 
 from ...adapters.kubernetes import KubernetesBackend, Permission, needed_permissions
 from ...adapters.manifests import API_KINDS, WATCHED_KINDS
+from ...events.annotations import CARD_REGISTER
 from ...events.backend import Listing
 from ...events.batch import Group
+from ...events.cards import VGPU_MEMORY, VGPU_NUMBER
+from ...events.cluster import Node
 from ...events.errors import BadInput
 from ...events.pods import Pod
-from ...events.policy import Policy
+from ...events.policy import Flags, Policy
 from ...events.time import MINUTE, Millis
 from ..config import DEFAULT_POLICY, Configuration, load_policy
 from .backends import lease_of, open_backend
 from .settings import Election, Settings
 
 Result: TypeAlias = Literal["ok", "warning", "failed"]
+FlagReader: TypeAlias = Callable[[Sequence[str]], tuple[Flags, Sequence[str]]]
+"""Reads vc-scheduler's arguments: the flags that decisions depend on, and what Tephra lacks. Raises `BadInput`."""
 
 _VOLCANO_IMAGE = re.compile(r"(^|/)vc-scheduler([:@]|$)")
 _RECENTLY: Millis = 2 * MINUTE
 _NAMES_SHOWN = 3
+_PLACEMENT_FLAGS: dict[str, Callable[[Flags], str]] = {
+    "--scheduler-name": lambda flags: ",".join(sorted(flags.scheduler_names)),
+    "--default-queue": lambda flags: flags.default_queue,
+    "--node-selector": lambda flags: ",".join(map(":".join, flags.node_selector)) or "not set",
+    "--priority-class": lambda flags: str(flags.priority_classes).lower(),
+}
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -31,7 +44,7 @@ class Finding(msgspec.Struct, frozen=True):
     detail: str
 
 
-async def run_checks(settings: Settings, election: Election) -> list[Finding]:
+async def run_checks(settings: Settings, election: Election, read_flags: FlagReader) -> list[Finding]:
     """`election` names the lease to look at, even for a daemon that would not take it."""
     path = settings.scheduler_conf
     configuration = load_policy(path) if path else Configuration(DEFAULT_POLICY)
@@ -48,24 +61,31 @@ async def run_checks(settings: Settings, election: Election) -> list[Finding]:
         listings = await backend.list_once(kind for kind in WATCHED_KINDS if API_KINDS[kind].plural not in unlistable)
         lease = await _lease_findings(backend, election, settings)
         now = backend.now()
-    pods = [each for listing in listings for each in listing.objects if isinstance(each, Pod) and not each.finished]
+        pods = [each for listing in listings for each in listing.objects if isinstance(each, Pod) and not each.finished]
+        containers = {pod.key: await backend.read_containers(pod.key) for pod in pods if _is_vc_scheduler(pod)}
     denied = list(_permission_findings(missing, listings))
     findings = [
         *_or_ok(list(_configuration_findings(settings, configuration)), "configuration", "all of it is supported"),
         *_or_ok(denied, "permissions", f"all {len(needed) - len(missing)} are granted"),
         *_or_ok(list(_object_findings(listings)), "objects", "all that were listed can be read"),
+        *_gpu_sharing_findings(settings, listings),
     ]
     if API_KINDS[Pod.kind].plural in unlistable:
         return [*findings, Finding("pods", "warning", "not checked, since they cannot be listed"), *lease]
     return [
         *findings,
         *_or_ok(list(_pod_findings(settings, pods)), "pods", "none needs a feature that Tephra lacks"),
+        *(each for pod in containers for each in _flag_findings(settings, pod, containers[pod], read_flags)),
         *_or_ok([*lease, *_rival_findings(settings, pods, now)], "other schedulers", "no sign of one"),
     ]
 
 
 def _or_ok(findings: list[Finding], check: str, all_is_well: str) -> list[Finding]:
     return findings or [Finding(check, "ok", all_is_well)]
+
+
+def _if_unsupported(settings: Settings) -> Result:
+    return "warning" if settings.allow_unsupported else "failed"
 
 
 def _locks_nodes(policy: Policy) -> bool:
@@ -79,7 +99,7 @@ def _some(names: Sequence[str]) -> str:
 
 def _configuration_findings(settings: Settings, configuration: Configuration) -> Iterator[Finding]:
     for remark in (*settings.unsupported, *configuration.unsupported):
-        yield Finding("configuration", "warning" if settings.allow_unsupported else "failed", str(remark))
+        yield Finding("configuration", _if_unsupported(settings), str(remark))
     for remark in (*settings.warnings, *configuration.warnings):
         yield Finding("configuration", "warning", str(remark))
 
@@ -111,7 +131,54 @@ def _pod_findings(settings: Settings, pods: Sequence[Pod]) -> Iterator[Finding]:
                 needing.setdefault(feature, []).append(pod.key)
     for feature, names in sorted(needing.items()):
         detail = f"Tephra lacks {feature}, so pods like {_some(names)} would stay Pending"
-        yield Finding("pods", "warning" if settings.allow_unsupported else "failed", detail)
+        yield Finding("pods", _if_unsupported(settings), detail)
+
+
+def _gpu_sharing_findings(settings: Settings, listings: Sequence[Listing]) -> Iterator[Finding]:
+    """The device plugin's resource names can be changed, and Tephra knows only the usual ones."""
+    nodes = (each for listing in listings for each in listing.objects if isinstance(each, Node))
+    sharing = (node for node in nodes if node.annotations.get(CARD_REGISTER))
+    if names := [node.name for node in sharing if not {VGPU_NUMBER, VGPU_MEMORY} <= node.allocatable.keys()]:
+        detail = (
+            f"the vGPU device plugin on {_some(names)} does not advertise {VGPU_NUMBER} and {VGPU_MEMORY}; "
+            "Tephra gives no card to a pod that asks under other names"
+        )
+        yield Finding("GPU sharing", _if_unsupported(settings), detail)
+
+
+def _is_vc_scheduler(pod: Pod) -> bool:
+    return any(map(_VOLCANO_IMAGE.search, pod.shape.images))
+
+
+def _flag_findings(
+    settings: Settings, pod: str, containers: Sequence[dict[str, Any]], read_flags: FlagReader
+) -> list[Finding]:
+    """What a running vc-scheduler is told on its command line, and Tephra would not do."""
+    check, ours = "vc-scheduler flags", settings.flags
+    try:
+        theirs, unsupported = read_flags(_scheduler_arguments(containers))
+    except BadInput as error:
+        return [Finding(check, "warning", f"those of {pod} were not checked: {error}")]
+    lost = [f"{pod} has {remark}" for remark in unsupported]
+    for flag, shown in _PLACEMENT_FLAGS.items():
+        if shown(theirs) != shown(ours):
+            lost.append(f"{flag} is {shown(theirs)} for {pod}, but {shown(ours)} for Tephra")
+    findings = [Finding(check, _if_unsupported(settings), detail) for detail in lost]
+    return _or_ok(findings, check, f"Tephra would do as {pod} is told")
+
+
+def _scheduler_arguments(containers: Sequence[dict[str, Any]]) -> list[str]:
+    """The arguments that vc-scheduler gets, with variables filled in, even if a shell starts it."""
+    container = next((each for each in containers if _VOLCANO_IMAGE.search(each.get("image", ""))), {})
+    words = [*container.get("command", ["vc-scheduler"]), *container.get("args", ())]
+    for variable in container.get("env", ()):
+        if "value" in variable:
+            words = [word.replace(f"$({variable['name']})", variable["value"]) for word in words]
+    if "-c" in words[1:2]:
+        with suppress(ValueError):
+            words = shlex.split(" ".join(words[2:]))
+    program = next((at for at, word in enumerate(words) if word.endswith("vc-scheduler")), 0)
+    return words[program + 1 :]
 
 
 def _rival(settings: Settings, detail: str) -> Finding:
@@ -130,7 +197,7 @@ async def _lease_findings(backend: KubernetesBackend, election: Election, settin
 
 def _rival_findings(settings: Settings, pods: Sequence[Pod], now: Millis) -> Iterator[Finding]:
     """Volcano's chart takes no lease by default, so its scheduler is known by its image and by its work."""
-    if rivals := [pod.key for pod in pods if any(map(_VOLCANO_IMAGE.search, pod.shape.images))]:
+    if rivals := [pod.key for pod in pods if _is_vc_scheduler(pod)]:
         yield _rival(settings, f"vc-scheduler runs as {_some(rivals)}")
     ours = (pod for pod in pods if pod.shape.scheduler in settings.flags.scheduler_names)
     fresh = [pod.key for pod in ours if pod.scheduled and now - pod.scheduled < _RECENTLY]

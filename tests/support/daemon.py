@@ -31,13 +31,13 @@ def replayed(log):
 class Daemon:
     """`tephra run` in a folder. Entering waits until it listens; leaving kills it."""
 
-    def __init__(self, folder, *arguments, environment=None):
+    def __init__(self, folder, *arguments, environment=None, command=("run",)):
         # Left to itself, it would use whatever cluster this machine's own kubeconfig names.
         assert {"--kubeconfig", "--backend"} & set(map(str, arguments))
         self._output = Path(folder) / f"daemon-{secrets.token_hex(3)}.out"
         with self._output.open("wb") as output:
             self.process = subprocess.Popen(
-                [*TEPHRA, "run", *map(str, arguments)],
+                [*TEPHRA, *command, *map(str, arguments)],
                 cwd=folder,
                 env=os.environ | (environment or {}),
                 stdin=subprocess.DEVNULL,

@@ -58,9 +58,16 @@ class Proxy:
         return self.fail(pattern, times=times, gate=asyncio.Event())
 
     def cut_watches(self, pattern):
-        for response, line in list(self._watches.items()):
+        """End matching watches as a server does."""
+        for response, (line, _) in list(self._watches.items()):
             if re.search(pattern, line):
                 response.close()
+
+    def reset_watches(self, pattern):
+        """Drop their connections, as a load balancer does."""
+        for line, request in list(self._watches.values()):
+            if re.search(pattern, line):
+                request.transport.abort()
 
     def seen(self, pattern):
         return [line for line in self.requests if re.search(pattern, line)]
@@ -90,7 +97,7 @@ class Proxy:
 
     async def _relay(self, request, upstream, line):
         response = web.StreamResponse(status=upstream.status)
-        self._watches[upstream] = line
+        self._watches[upstream] = line, request
         try:
             with suppress(aiohttp.ClientError, ConnectionError):
                 await response.prepare(request)

@@ -10,7 +10,7 @@ from tephra.events.objects import REQUIRED_KINDS
 from tephra.events.policy import Policy
 
 PATIENCE = 30
-QUICK = Tuning(first_retry=0.01, longest_retry=0.2, absent_recheck=0.1, exit_grace=0.2)
+QUICK = Tuning(first_retry=0.01, longest_retry=0.2, longest_relist=0.2, absent_recheck=0.1, exit_grace=0.2)
 
 
 def options(**given):

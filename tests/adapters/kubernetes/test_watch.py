@@ -7,8 +7,10 @@ from math import inf
 import pytest
 
 from tephra.adapters.kubernetes import open_backend
-from tephra.events.commands import Bind
+from tephra.events.backend import Listing
+from tephra.events.commands import Bind, Evict
 from tephra.events.events import Answered, Changed, SetAside
+from tephra.events.objects import REQUIRED_KINDS
 from tests.support.control_plane import ControlPlane
 from tests.support.kube import Kube, group, node, pod
 from tests.support.observer import QUICK, Observer, options, until
@@ -33,6 +35,71 @@ async def test_a_list_is_paged_or_taken_whole_if_its_pages_expire(kube, proxy, c
     assert names(listing, kube) == list("abcde")
     assert proxy.seen(r"/pods\?.*continue")
     assert len(proxy.seen("/pods$")) == expires
+
+
+async def test_a_throttled_page_is_asked_for_again_and_the_list_goes_on(kube, proxy, connect):
+    kube.create(*(pod(name) for name in "abcde"))
+    for _ in range(4):
+        proxy.hold(r"/pods\?.*continue", times=0, after=1)
+        proxy.fail(r"/pods\?.*continue", status=429, headers={"Retry-After": "0"})
+    observer = await connect(tuning={"page_size": 1})
+    (listing,) = observer.listings("pod")
+    assert names(listing, kube) == list("abcde")
+    assert len(proxy.seen(r"/pods\?limit=1$")) == 1
+
+
+@pytest.mark.parametrize("where", ["", "/pods|/podgroups"], ids=["everywhere", "but-for-discovery"])
+async def test_a_proxys_404_deletes_nothing(kube, proxy, connect, where):
+    kube.create(pod("a"), group("job"))
+    observer = await connect()
+    await until(lambda: proxy.seen(POD_WATCH) and proxy.seen(r"/podgroups\?watch"))
+    no_route = proxy.fail(where, status=404, body="404 page not found", times=inf)
+    proxy.cut_watches("")
+    watches = observer.backend.stats
+    await observer.until(lambda: all("404" in watches().watches[kind].problem for kind in ("pod", "group")))
+
+    no_route.times = 0
+    kube.create(pod("b"), group("later"))
+    await observer.until(lambda: observer.find("pod", "b") and observer.find("group", "later"))
+    assert observer.find("pod", "a") and observer.find("group", "job")
+    assert not [each for each in observer.of_type(Listing) if each.absent and each.kind in REQUIRED_KINDS]
+
+
+async def test_a_proxys_404_is_not_taken_for_an_eviction_or_a_refused_bind(kube, proxy, connect):
+    kube.create(pod("victim", nodeName="n1"), pod("next"))
+    observer = await connect()
+    unnamed = json.dumps({"kind": "Status", "code": 404, "reason": "NotFound", "details": {}})
+    proxy.fail("GET .*/pods/victim", status=404, body="404 page not found")
+    proxy.fail("DELETE .*/pods/victim", status=404, body=unnamed)
+    proxy.fail("/next/binding", status=404, body="<html>Not Found</html>")
+    evict = Evict(**observer.about("pod", "victim"), node="n1", action="preempt", rule="priority")
+    assert await observer.results(evict, Bind(**observer.about("pod", "next"), node="n1")) == ["done", "done"]
+    assert "deletionTimestamp" in kube.get("Pod", "victim")["metadata"]
+    assert kube.placements()["next"] == "n1"
+
+
+async def test_an_idle_watch_that_is_cut_is_no_failure(kube, proxy, connect):
+    observer = await connect()
+    kube.create(pod("before"))
+    await observer.until(lambda: observer.find("pod", "before"))
+    proxy.reset_watches(POD_WATCH)
+    kube.create(pod("after"))
+    await observer.until(lambda: observer.find("pod", "after"))
+    assert len(proxy.seen(POD_WATCH)) == 2
+    assert observer.backend.stats().watches["pod"].failures == 0
+
+
+async def test_a_watch_that_is_always_refused_is_listed_ever_more_seldom(proxy, connect):
+    proxy.fail(POD_WATCH, status=403, times=inf)
+    observer = await connect(tuning={"first_retry": 0.25, "longest_retry": 0.001, "longest_relist": 30})
+    await observer.idle(1)
+    assert 1 <= len(observer.listings("pod")) <= 4
+
+
+async def test_a_role_that_may_not_read_attachments_is_enough(proxy, connect):
+    proxy.fail("/volumeattachments", status=403, times=inf)
+    observer = await connect()
+    assert [listing.absent for listing in observer.listings("attachment")] == [True]
 
 
 async def test_a_change_to_nothing_that_is_kept_is_no_news(kube, connect):
@@ -138,7 +205,7 @@ async def test_an_optional_kind_is_watched_only_once_something_needs_it(kube, pr
     assert not listing.absent
 
 
-@pytest.mark.parametrize(("path", "status"), [("", 404), ("", 403), (r"\?watch", 403)])
+@pytest.mark.parametrize(("path", "status"), [("", 403), (r"\?watch", 403)])
 async def test_an_optional_kind_that_cannot_be_read_is_absent_and_no_problem(kube, proxy, connect, path, status):
     kube.create(pod("a", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
     failure = proxy.fail(f"/resourceslices{path}", status=status, times=inf)
