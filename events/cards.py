@@ -38,10 +38,13 @@ class Slice(NamedTuple):
 
 
 def parse_register(written: str) -> tuple[Card, ...]:
-    """Read a node's `UUID,slots,memory,type,healthy,mode:` records. Raises ValueError with the cause."""
+    """Read a node's `UUID,slots,memory,type,healthy,mode:` records. Raises ValueError with the cause.
+
+    Old device plugins write no mode, and any fields after it are ignored.
+    """
     cards = tuple(
-        Card(uuid, _number(slots, "slots"), _number(memory, "memory"), model, MIG if mode == MIG else HAMI_CORE)
-        for uuid, slots, memory, model, _healthy, mode in _records(written, fields=6)
+        Card(uuid, _number(slots, "slots"), _number(memory, "memory"), model, MIG if MIG in more[:1] else HAMI_CORE)
+        for uuid, slots, memory, model, _healthy, *more in _records(written, fields=5)
     )
     if len(cards) > MOST_CARDS:
         raise ValueError(f"it lists {len(cards)} cards, and the most is {MOST_CARDS}")
@@ -55,7 +58,7 @@ def parse_slices(written: str) -> tuple[Slice, ...]:
     """Read the `UUID,type,memory,cores:` records of all a pod's containers. Raises ValueError with the cause."""
     return tuple(
         Slice(uuid, _number(memory, "memory"), _number(cores, "cores"))
-        for uuid, _vendor, memory, cores in _records(written.replace(";", ":"), fields=4)
+        for uuid, _vendor, memory, cores, *_ in _records(written.replace(";", ":"), fields=4)
     )
 
 
@@ -78,8 +81,8 @@ def binding_annotations(node: str, containers: Iterable[Iterable[Slice]], now: M
 def _records(written: str, fields: int) -> list[list[str]]:
     records = [record.split(",") for record in written.strip().split(":") if record]
     for position, record in enumerate(records, 1):
-        if len(record) != fields:
-            raise ValueError(f"record {position} should have {fields} fields, and has {len(record)}")
+        if len(record) < fields:
+            raise ValueError(f"record {position} should have at least {fields} fields, and has {len(record)}")
         if not record[0] or ";" in record[0]:
             raise ValueError(f"record {position} has no usable UUID")
     return records

@@ -6,6 +6,10 @@ from .base import Object
 from .resources import Resources
 from .selectors import Labels, Selector, Taint
 
+RESTART_ALL_CONTAINERS = "RestartAllContainersOnContainerExits"
+USER_NAMESPACE_ON_HOST_NETWORK = "UserNamespacesHostNetworkSupport"
+NODE_FEATURES = (RESTART_ALL_CONTAINERS, USER_NAMESPACE_ON_HOST_NETWORK)
+
 
 class Node(Object, frozen=True, kw_only=True, tag="node"):
     kind: ClassVar[str] = "node"
@@ -19,6 +23,8 @@ class Node(Object, frozen=True, kw_only=True, tag="node"):
     ready: bool = True
     images: dict[str, int] = {}
     """Size in bytes, under each name of an image."""
+    features: tuple[str, ...] = ()
+    """What its kubelet declares, of the features that decide where a pod may run."""
 
 
 class Namespace(Object, frozen=True, kw_only=True, tag="namespace"):

@@ -95,6 +95,8 @@ class Shape(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=
     images: tuple[str, ...] = ()
     inline_volumes: tuple[InlineVolume, ...] = ()
     cards: tuple[CardRequest, ...] = ()
+    node_features: tuple[str, ...] = ()
+    """What a node's kubelet must declare to run the pod."""
     unsupported: tuple[str, ...] = ()
     """Features that the pod needs and Tephra cannot evaluate, such as `DRA resource claims`."""
 
@@ -149,6 +151,8 @@ class Pod(Object, frozen=True, kw_only=True, tag="pod"):
     """The ResourceClaim through which devices serve its extended resources, once its status names one."""
     family: str = ""
     """As a PodGroup's, for a pod that is a job of its own."""
+    nominated_node: str = ""
+    """Kept only for a waiting pod with no group, since Tephra's own nominations are in the log already."""
 
     @property
     def finished(self) -> bool:

@@ -31,10 +31,7 @@ class Requirement(Value, frozen=True):
                 return value is not None
             case "DoesNotExist":
                 return value is None
-        if value is None or len(self.values) != 1 or not all(map(_INTEGER.fullmatch, (value, *self.values))):
-            return False
-        bound = int(self.values[0])
-        return int(value) > bound if self.operator == "Gt" else int(value) < bound
+        return value is not None and len(self.values) == 1 and _compares(value, self.operator, self.values[0])
 
     def __str__(self) -> str:
         if self.operator in ("Exists", "DoesNotExist"):
@@ -90,4 +87,13 @@ class Toleration(Value, frozen=True):
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
+        if self.operator in ("Gt", "Lt"):
+            return _compares(taint.value, self.operator, self.value)
         return self.operator == "Exists" or (self.operator == "Equal" and self.value == taint.value)
+
+
+def _compares(value: str, operator: str, bound: str) -> bool:
+    """Whether `value` is above (`Gt`) or below (`Lt`) the bound. Text that is no integer is neither."""
+    if not (_INTEGER.fullmatch(value) and _INTEGER.fullmatch(bound)):
+        return False
+    return int(value) > int(bound) if operator == "Gt" else int(value) < int(bound)

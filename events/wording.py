@@ -75,6 +75,8 @@ def _describe_room(reason: Reason, namespace: str | None) -> str:
         parts.append(f"0/{total} nodes take {'the next' if reason.have else 'the pod'}: {describe_nodes(reason.nodes)}")
     elif reason.cause is Cause.NO_NODES:
         parts.append("there are no nodes")
+    if reason.cause is Cause.NO_NODES and reason.detail:
+        parts.append(reason.detail)
     if reason.cause is Cause.NO_NODES and reason.shortfall:
         parts.append(f"queue {reason.queue} is also at its share{_numbers(reason.shortfall)}")
     return "; ".join(parts)

@@ -68,6 +68,8 @@ class Cache:
         self.inflight = InFlight()
         self.tasks: dict[str, Task] = {}
         """By pod UID."""
+        self.nominees: dict[str, Pod] = {}
+        """Other schedulers' waiting pods that have a nominated node, by UID."""
         self.jobs: dict[str, JobRecord] = {}
         self.marked: set[str] = set()
         """Jobs that hold nodes for volumes, or have room set aside, or were admitted past stuck ones."""
@@ -271,6 +273,11 @@ class Cache:
                 self.cards.charge(task, sign)
             if task.job:
                 self._job(task.job).count(task, sign)
+            elif task.pod.nominated_node and task.state is State.PENDING:
+                if sign > 0:
+                    self.nominees[task.pod.uid] = task.pod
+                else:
+                    del self.nominees[task.pod.uid]
 
     def _job_key(self, pod: Pod) -> str:
         ours = pod.shape.scheduler in self.policy.flags.scheduler_names

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from ...events.cluster import Budget, Namespace, Node, PriorityClass, Quota
+from ...events.cluster import NODE_FEATURES, Budget, Namespace, Node, PriorityClass, Quota
 from ...events.resources import CPU, MEMORY, Resources
 from ...events.selectors import Taint
 from . import parts
@@ -26,6 +26,7 @@ def slim_node(node: wire.Node) -> Node:
         cordoned=node.spec.unschedulable,
         ready=all(each.status.lower() == "true" for each in status.conditions if each.type == "Ready"),
         images=dict(sorted(images.items())),
+        features=tuple(feature for feature in NODE_FEATURES if feature in status.declared_features),
     )
 
 

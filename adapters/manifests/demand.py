@@ -43,6 +43,7 @@ class Demand:
 
     def __init__(self, spec: wire.PodSpec, status: wire.PodStatus) -> None:
         self._spec = spec
+        self._status = status
         self._infeasible = resize_is_infeasible(status)
         resizable = {each.name for each in (*spec.containers, *filter(is_sidecar, spec.init_containers))}
         self._granted = {
@@ -79,7 +80,11 @@ class Demand:
         if defaults:
             of_containers = self._peak(lambda container: _with_defaults(container.resources))
             defaults |= {name: of_containers[name] for name in (CPU, MEMORY) if name in of_containers}
-        return defaults | _pod_level(resources.requests)
+        wanted = defaults | _pod_level(resources.requests)
+        if self._status.resources is None:
+            return wanted
+        granted = highest(_parsed(self._status.resources.requests), _parsed(self._status.allocated_resources))
+        return self._resized(wanted, {name: granted.get(name, amount) for name, amount in wanted.items()})
 
     def _peak(self, amounts_of: Callable[[wire.Container], _Thousandths]) -> _Thousandths:
         """The most that is in use at once: init containers run one by one, and sidecars stay on."""

@@ -115,6 +115,7 @@ _DESCRIPTIONS = (
             "labels": "labels",
             "annotations": "annotations",
             "images": "images",
+            "features": "ours",
         },
     ),
     ApiKind(
@@ -300,6 +301,7 @@ _DESCRIPTIONS = (
             "family": "other",
             "node": "node",
             "extended_claim": "name",
+            "nominated_node": "node",
         },
         rights=(
             Right("create", "bind pods", "binding"),

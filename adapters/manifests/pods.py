@@ -28,6 +28,7 @@ def slim_pod(pod: wire.Pod) -> Pod:
         scheduled=_scheduled(pod.status) if spec.node_name else None,
         terminating=metadata.deletion_timestamp is not None,
         resource_claims=resource_claims,
+        nominated_node="" if spec.node_name or GROUP_NAME in metadata.annotations else pod.status.nominated_node_name,
         extended_claim=pod.status.extended_resource_claim_status.resource_claim_name,
     )
 

@@ -6,6 +6,7 @@ from functools import lru_cache
 import msgspec
 from msgspec.structs import astuple, replace
 
+from ...events.cluster import RESTART_ALL_CONTAINERS, USER_NAMESPACE_ON_HOST_NETWORK
 from ...events.pods import HostPort, InlineVolume, PodTerm, PreferredNodes, Shape, Spread, interned
 from ...events.selectors import Labels, Requirement, Selector, Toleration
 from ...events.time import SECOND
@@ -15,6 +16,7 @@ from .wire import pods as wire
 from .wire.common import LabelSelector, Wire
 
 DEFAULT_SCHEDULER = "default-scheduler"
+RESTART_ALL = wire.RestartRule("RestartAllContainers")
 DRA = "DRA resource claims"
 
 
@@ -44,6 +46,8 @@ def shape_of(pod: wire.Pod, disks: tuple[InlineVolume, ...], uses_devices: bool)
         wire.PodStatus(
             container_statuses=status.container_statuses,
             init_container_statuses=status.init_container_statuses,
+            resources=status.resources,
+            allocated_resources=status.allocated_resources,
             resize="Infeasible" if resize_is_infeasible(status) else "",
         ),
         {key: labels[key] for key in _label_keys(spec) if key in labels},
@@ -90,6 +94,7 @@ def _shape(encoded_template: bytes) -> Shape:
         images=tuple(sorted(_tagged(each.image) for each in spec.init_containers + spec.containers if each.image)),
         inline_volumes=template.disks,
         cards=card_requests(spec),
+        node_features=tuple(_node_features(spec)),
         unsupported=(DRA,) if spec.resource_claims else (),
     )
     return interned(shape)
@@ -140,6 +145,13 @@ def _host_ports(spec: wire.PodSpec) -> Iterator[HostPort]:
         for port in container.ports:
             if number := port.host_port or (port.container_port if spec.host_network else 0):
                 yield HostPort(number, port.protocol, port.host_ip or "0.0.0.0")
+
+
+def _node_features(spec: wire.PodSpec) -> Iterator[str]:
+    if any(RESTART_ALL in each.restart_policy_rules for each in spec.init_containers + spec.containers):
+        yield RESTART_ALL_CONTAINERS
+    if spec.host_network and not spec.host_users:
+        yield USER_NAMESPACE_ON_HOST_NETWORK
 
 
 def _tagged(image: str) -> str:

@@ -123,6 +123,7 @@ _COMPOUND_TEXTS: dict[str, Rule] = {
     "by_role": _keyed_by("role"),
     "images": _keyed_by("image"),
     "labels": _labels,
+    "ours": _ours,
 }
 """The sorts of text that a kind's description may name, beside the members of `Names`."""
 
@@ -150,6 +151,7 @@ RULES: dict[type, dict[str, Rule]] = {
         "priority_class": _as("priority"),
         "node_selector": _labels,
         "images": _pod_images,
+        "node_features": _ours,
         "unsupported": _ours,
     },
     PodTerm: {"topology_key": _LABEL_KEY, "namespaces": _as("namespace")},

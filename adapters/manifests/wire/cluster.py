@@ -31,6 +31,7 @@ class NodeStatus(Wire, frozen=True):
     allocatable: Quantities = {}
     conditions: tuple[NodeCondition, ...] = ()
     images: tuple[Image, ...] = ()
+    declared_features: tuple[str, ...] = ()
 
 
 class Node(ApiObject, frozen=True):

@@ -32,12 +32,17 @@ class Port(Wire, frozen=True):
     protocol: Literal["TCP", "UDP", "SCTP"] = "TCP"
 
 
+class RestartRule(Wire, frozen=True):
+    action: str = ""
+
+
 class Container(Wire, frozen=True):
     name: str = ""
     image: str = ""
     resources: Requirements = Requirements()
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
 
 class PreferredNodeTerm(Wire, frozen=True):
@@ -126,6 +131,7 @@ class PodSpec(Wire, frozen=True):
     preemption_policy: PreemptionPolicy = "PreemptLowerPriority"
     active_deadline_seconds: Count | None = None
     host_network: bool = False
+    host_users: bool = True
     node_selector: dict[str, str] = {}
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
@@ -155,6 +161,9 @@ class PodStatus(Wire, frozen=True):
     start_time: Instant | None = None
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    resources: Requirements | None = None
+    allocated_resources: Quantities = {}
+    nominated_node_name: str = ""
     resize: str = ""
     resource_claim_statuses: tuple[PodResourceClaim, ...] = ()
     extended_resource_claim_status: PodResourceClaim = PodResourceClaim()

@@ -17,6 +17,7 @@ def write_node(node: Node) -> wire.Node:
             allocatable=parts.quantities(node.allocatable),
             conditions=(wire.NodeCondition("Ready", str(node.ready)),),
             images=tuple(wire.Image((name,), size) for name, size in node.images.items()),
+            declared_features=node.features,
         ),
     )
 

@@ -1,8 +1,12 @@
 """Writes pods."""
 
+from msgspec.structs import replace
+
 from ....events.annotations import GROUP_NAME, ROLE
+from ....events.cluster import RESTART_ALL_CONTAINERS, USER_NAMESPACE_ON_HOST_NETWORK
 from ....events.pods import Pod, PodClaim, PodTerm, Shape, Spread
 from ....events.time import SECOND
+from ..shapes import RESTART_ALL
 from ..wire import pods as wire
 from ..wire.common import Named
 from . import parts
@@ -19,6 +23,7 @@ def write_pod(pod: Pod) -> wire.Pod:
     status = wire.PodStatus(
         pod.phase,
         start_time=started,
+        nominated_node_name=pod.nominated_node,
         resource_claim_statuses=tuple(
             wire.PodResourceClaim(each.name, each.claim) for each in pod.resource_claims if each.template and each.claim
         ),
@@ -30,6 +35,9 @@ def write_pod(pod: Pod) -> wire.Pod:
 def _spec(pod: Pod) -> wire.PodSpec:
     shape = pod.shape
     containers, init_containers = write_containers(shape)
+    if RESTART_ALL_CONTAINERS in shape.node_features:
+        containers = (replace(containers[0], restart_policy_rules=(RESTART_ALL,)), *containers[1:])
+    user_namespace = USER_NAMESPACE_ON_HOST_NETWORK in shape.node_features
     claims = [_claim(pod, claim, index) for index, claim in enumerate(pod.claims)]
     disks = [
         wire.PodVolume(name=f"disk-{index}", **disk_source(disk)) for index, disk in enumerate(shape.inline_volumes)
@@ -42,6 +50,8 @@ def _spec(pod: Pod) -> wire.PodSpec:
         priority_class_name=shape.priority_class,
         preemption_policy=parts.preemption_policy(shape.may_preempt),
         active_deadline_seconds=None if shape.deadline is None else shape.deadline // SECOND,
+        host_network=user_namespace,
+        host_users=not user_namespace,
         node_selector=shape.node_selector,
         affinity=_affinity(shape),
         tolerations=tuple(

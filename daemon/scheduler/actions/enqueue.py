@@ -6,6 +6,7 @@ from ..admission.by_eviction import ByEviction
 from ..admission.past_stuck import PastStuck, has_pass, take_pass
 from ..framework.action import Action
 from ..framework.job import Job
+from ..framework.limits import lasting_objection
 from ..framework.order import pending_lines
 from ..framework.session import Session
 from ..framework.statement import Step
@@ -29,7 +30,7 @@ class Enqueue(Action):
         for line in lines:
             while job := line.pop():
                 if job.phase == "Pending" and (reason := self._consider(job)):
-                    job.wait(reason)
+                    job.wait((reason.more_nodes_help and lasting_objection(session, job)) or reason)
                     if not self._past_stuck.pod_specific:
                         line.dismiss(job)
         for task in reversed(statement.tasks(Step.ASSUME)):

@@ -10,7 +10,7 @@ from ..fit.pod_affinity import closed_to
 from ..framework.action import PODS_DUE_AFTER
 from ..framework.holds import Hold
 from ..framework.job import Job
-from ..framework.limits import Breach, breach, breach_by_minimum, shortfall
+from ..framework.limits import Breach, breach, breach_by_minimum, over_node_limit, shortfall
 from ..framework.nodes import RESERVED, Choice, NodeChoice
 from ..framework.placer import Placer
 from ..framework.session import Session
@@ -133,6 +133,8 @@ class Allocator(Placer):
             session.tracer.found_no_node(session, task, within)
         hopeless = bool(task.pod.claims) and any(r.whatever_the_node for r in NodeChoice.of(session).filters(task))
         self.reason = Reason(Cause.NO_NODES, nodes=counts, more_nodes_help=not hopeless)
+        if over := over_node_limit(session, job):
+            self.reason = replace(self.reason, detail=over.detail, more_nodes_help=False)
         if not job.has_minimum(pipelined=True):
             self.reason = replace(self.reason, have=job.ready + job.pipelined, need=job.fewest_members)
         if any(count.why == RESERVED for count in counts):

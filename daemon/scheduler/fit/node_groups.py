@@ -1,5 +1,7 @@
 """Groups of nodes: which a queue may use, which it prefers, and how much of each it may hold."""
 
+import itertools
+from bisect import bisect_right
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 
@@ -10,7 +12,7 @@ from ....events.annotations import NODEGROUP_LIMITS
 from ....events.batch import NodeGroups, Queue
 from ....events.pods import Shape
 from ....events.quantity import format_amount, parse_amount
-from ....events.resources import Resources, accumulate, add_up
+from ....events.resources import Amounts, Resources, accumulate, add_up
 from ....events.selectors import Requirement
 from ....projections.nodes import Ints, Mask, NodeTable
 from ....projections.residents import Move
@@ -33,10 +35,14 @@ def refusal(table: NodeTable, queue: Queue | None, strict: bool) -> Refusal:
         if strict:
             return Refusal(everywhere(table), "closed to a queue with no node group affinity", pod_specific=True)
         return Refusal(domains(table, LABEL).labelled, "kept for a node group's queues", pod_specific=True)
-    liked, disliked = queue.affinity or _NONE, queue.anti_affinity or _NONE
-    allowed = _members(table, liked.required + liked.preferred) & ~_members(table, disliked.required)
-    allowed |= _members(table, disliked.preferred)
+    allowed = _members(table, tuple(sorted(usable(queue))))
     return Refusal(~allowed, f"outside the node groups of queue {queue.name}", pod_specific=True)
+
+
+def usable(queue: Queue) -> set[str]:
+    """The groups that a queue's affinity opens to it, whether or not they have nodes."""
+    liked, disliked = queue.affinity or _NONE, queue.anti_affinity or _NONE
+    return {*liked.required, *liked.preferred}.difference(disliked.required).union(disliked.preferred)
 
 
 def scores(table: NodeTable, queue: Queue, in_order: bool) -> Ints:
@@ -89,6 +95,17 @@ class GroupLimits(View):
                 wanted, free = shape.footprint.get(resource, 0), limit - held.get(group, {}).get(resource, 0)
                 if wanted > free:
                     yield self._over(queue, group, resource, (wanted, max(free, 0), limit))
+
+    def most_pods(self, queue: Queue, group: str, footprints: Sequence[Amounts]) -> int:
+        """At most how many of these pods the queue's limit in the group still has room for."""
+        limits = _read_limits(queue.annotations[NODEGROUP_LIMITS])
+        if limits is None:
+            return 0
+        most, held = len(footprints), self._held_by(queue.name).get(group, {})
+        for resource, limit in limits.get(group, {}).items():
+            totals = list(itertools.accumulate(sorted(each.get(resource, 0) for each in footprints)))
+            most = min(most, bisect_right(totals, limit - held.get(resource, 0)))
+        return most
 
     def closed(self, queue: Queue, shape: Shape, needs: Mapping[int, Resources]) -> Iterator[Mask]:
         """The groups where the pod would take some of the limit that a reserved job of the queue needs, by row."""

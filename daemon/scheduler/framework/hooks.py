@@ -59,6 +59,11 @@ class QueueLimits(Protocol):
         """The limits on the queue's pods, its ancestors' included. They do not change during a session."""
 
 
+class NodeLimits(Protocol):
+    def over_limit(self, job: Job, footprints: Sequence[Amounts], count: int) -> Reason | None:
+        """Why `count` of the job's pods, which have these footprints, could not run however many nodes were added."""
+
+
 class Overuse(Protocol):
     def overused(self, queue: QueueState) -> Limit | None:
         """The limit that the queue has used up in every resource, if any."""
@@ -170,6 +175,7 @@ STARVATION = Hook(Starvation.is_starving, "enableJobStarving")
 PIPELINE_VOTE = Hook(PipelineVote.may_hold_room, "enableJobPipelined")
 ENQUEUE_VOTE = Hook(EnqueueVote.vote, "enableJobEnqueued")
 LIMITS = Hook(QueueLimits.limits, "enabledAllocatable")
+NODE_LIMITS = Hook(NodeLimits.over_limit, "enablePredicate")
 OVERUSE = Hook(Overuse.overused, "enabledOverused")
 ENTITLEMENT = Hook(Entitlement.deserves)
 PREEMPTIVE = Hook(Preemptive.may_reclaim, "enablePreemptive")

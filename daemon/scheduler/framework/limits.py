@@ -1,14 +1,16 @@
 """Whether a task has room in its queue and the queue's ancestors."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ....events.reasons import Cause, Reason, Shortfall
 from ....events.resources import Amounts
 from ....projections.tasks import Task
 from .holds import Hold
+from .hooks import ENQUEUE_VOTE, NODE_LIMITS
 from .job import Job
 from .session import Session
-from .verdicts import Limit
+from .verdicts import Application, Limit
 
 
 class Breach(NamedTuple):
@@ -59,12 +61,42 @@ def breach(session: Session, task: Task, *, beyond_share: bool = False) -> Breac
 
 def breach_by_minimum(session: Session, job: Job) -> Breach | None:
     """A limit that no new node would raise, and that has no room for the rest of the gang's minimum."""
-    missing = job.min_member - job.ready - job.pipelined
-    if missing < 2 or not session.tiers.readiness:
+    if _missing(session, job) < 2:
         return None
-    for limit in session.tiers.limits(job.queue):
+    limits = (limit for limit in session.tiers.limits(job.queue) if not limit.grows_with_cluster)
+    return _first_breach(session, job, limits)
+
+
+def lasting_objection(session: Session, job: Job) -> Reason | None:
+    """What would still keep a Pending job from running if nodes were added. No autoscaler should act for such a job."""
+    for plugin in session.tiers.having(ENQUEUE_VOTE):
+        if isinstance(vote := plugin.vote(Application(job)), Reason) and not vote.more_nodes_help:
+            return vote
+    capabilities = (limit for limit in session.tiers.limits(job.queue) if limit.cause is Cause.CAPABILITY)
+    found = _first_breach(session, job, capabilities)
+    return found.reason if found else over_node_limit(session, job)
+
+
+def over_node_limit(session: Session, job: Job) -> Reason | None:
+    """A plugin's limit on the nodes that the job may use, which the rest of its minimum would pass."""
+    for plugin in session.tiers.having(NODE_LIMITS):
+        footprints = [task.pod.shape.footprint for task in job.unplaced()]
+        if footprints and (reason := plugin.over_limit(job, footprints, min(_missing(session, job), len(footprints)))):
+            return reason
+    return None
+
+
+def _missing(session: Session, job: Job) -> int:
+    """How many of the job's pods must start together next."""
+    return max(job.min_member - job.ready - job.pipelined, 1) if session.tiers.readiness else 1
+
+
+def _first_breach(session: Session, job: Job, limits: Iterable[Limit]) -> Breach | None:
+    """The first limit that has no room for the pods that must start next, even if those are the job's smallest."""
+    missing = _missing(session, job)
+    for limit in limits:
         taken = limit.queue.allocated
-        if not limit.grows_with_cluster and shortfall(job.record.requested, limit.amounts, taken):
+        if shortfall(job.record.requested, limit.amounts, taken):
             footprints = [task.pod.shape.footprint for task in job.unplaced()]
             least = {name: sum(sorted(each.get(name, 0) for each in footprints)[:missing]) for name in limit.amounts}
             if short := shortfall({name: n for name, n in least.items() if n}, limit.amounts, taken):

@@ -51,7 +51,9 @@ class Reasons(View):
         old = recorded.reason
         if old is None or reason is None or reason is old or not {old.cause, reason.cause} <= _LACK_OF_ROOM:
             return reason
-        urgent = reason.more_nodes_help and not old.more_nodes_help
+        # Autoscalers must hear at once that nodes would help, and that a queue's limit makes them useless.
+        limited = reason.cause in (Cause.CAPABILITY, Cause.NO_NODES)
+        urgent = reason.more_nodes_help != old.more_nodes_help and (reason.more_nodes_help or limited)
         recent = self.session.now < recorded.noted_at + _STEADY_FOR
         return old if self._unsettled and recent and not urgent else reason
 

@@ -1,14 +1,17 @@
 """Tie queues to groups of nodes, and limit what a queue may hold of a group."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 from ....events.annotations import NODEGROUP_LIMITS
 from ....events.batch import ROOT_QUEUE, Queue
+from ....events.reasons import Cause, Reason
+from ....events.resources import Amounts
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import Task
 from ..fit import node_groups
 from ..fit.node_groups import GroupLimits
+from ..framework.job import Job
 from ..framework.plugin import Plugin, Reads
 from ..framework.verdicts import Refusal
 
@@ -22,6 +25,21 @@ class NodeGroup(Plugin):
         queue = self._queue(task)
         yield node_groups.refusal(self.session.capacity.table, self._ruling(queue), self.argument("strict"))
         yield from GroupLimits.of(self.session).refusals(queue, task.pod.shape)
+
+    def over_limit(self, job: Job, footprints: Sequence[Amounts], count: int) -> Reason | None:
+        task = next(iter(job.unplaced()))
+        queue = self._queue(task)
+        if not queue.annotations.get(NODEGROUP_LIMITS) or (ruling := self._ruling(queue)) is None:
+            return None
+        groups = node_groups.usable(ruling)
+        selected = {each.pod.shape.node_selector.get(node_groups.LABEL) for each in job.unplaced()}
+        if None not in selected:
+            groups &= selected
+        limits = GroupLimits.of(self.session)
+        if not groups or sum(limits.most_pods(queue, group, footprints) for group in groups) >= count:
+            return None
+        detail = f"it would pass the limit of queue {queue.name} in node group {' and '.join(sorted(groups))}"
+        return Reason(Cause.CAPABILITY, queue.name, detail=detail)
 
     def closed_by_holds(self, task: Task) -> Iterator[Mask]:
         queue = self._queue(task)

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from ....events.pods import Shape
 from ....projections.nodes import Mask, NodeTable
 from ....projections.tasks import Task
-from ..fit import node_affinity, spread, taints
+from ..fit import kubelets, node_affinity, spread, taints
 from ..fit.neighbours import Neighbours, ports_in_use
 from ..fit.pod_affinity import PodAffinity, closed_to
 from ..framework.plugin import Plugin, Reads
@@ -57,6 +57,8 @@ class Predicates(Plugin):
             found = (*found, *PodAffinity.of(session).refusals(pod))
         if shape.spread and self._on("PodTopologySpread"):
             found = (*found, *spread.refusals(table, Neighbours.of(session), pod))
+        if session.cache.nominees:
+            found = (*found, *kubelets.nominated(session.capacity, session.cache.nominees.values(), shape))
         return found
 
     def crowding_keys(self, task: Task) -> Iterable[str]:
@@ -74,7 +76,7 @@ class Predicates(Plugin):
         return {}
 
     def _by_node_alone(self, table: NodeTable, shape: Shape) -> tuple[Refusal, ...]:
-        found = list(taints.cordons(table, shape))
+        found = [*taints.cordons(table, shape), *kubelets.missing_features(table, shape)]
         if self._on("NodeAffinity"):
             found += node_affinity.refusals(table, shape)
         if self._on("TaintToleration"):

@@ -31,7 +31,7 @@ def test_a_bind_carries_the_cards_and_takes_the_lock_and_a_restart_remembers_bot
         events = kube.request("GET", "/api/v1/events?fieldSelector=involvedObject.name=broken")["items"]
         return [event["message"] for event in events if event["type"] == "Warning"]
 
-    assert "should have 6 fields" in eventually(warnings)[0]
+    assert "should have at least 5 fields" in eventually(warnings)[0]
 
     daemon.stop()
     kube.create(*member("second", 5000))

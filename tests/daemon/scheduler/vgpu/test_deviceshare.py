@@ -230,7 +230,7 @@ def test_nodes_that_share_nothing_each_say_why():
 @pytest.mark.parametrize(
     ("register", "cause"),
     [
-        ("a0,10,8000,NVIDIA-L4,true:", "record 1 should have 6 fields, and has 5"),
+        ("a0,10,8000,NVIDIA-L4:", "record 1 should have at least 5 fields, and has 4"),
         ("a0,10,-1,NVIDIA-L4,true,hami-core:", "memory '-1' is not a whole number of up to 12 digits"),
         (",10,8000,NVIDIA-L4,true,hami-core:", "record 1 has no usable UUID"),
         ("a0,10,8000,NVIDIA-L4,true,hami-core:" * 2, "it lists a card twice"),
