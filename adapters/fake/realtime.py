@@ -23,11 +23,15 @@ def _wall_clock() -> Millis:
 
 
 class RealTimeCluster:
-    """Plays a workload as its time comes. It is never exhausted, and keeps no history."""
+    """Plays a workload as its time comes. It is never exhausted, and keeps no history.
+
+    The workload goes on at the real pace even if the wall clock, which `now` gives, is set.
+    """
 
     def __init__(self, workload: Workload, flags: Flags) -> None:
         self.world = World(workload, flags, history=False)
         self._written = asyncio.Event()
+        self._began = _wall_clock(), time.monotonic()
 
     def relist(self) -> None:
         """Make the next poll list every kind afresh, and end a waiting one."""
@@ -35,13 +39,19 @@ class RealTimeCluster:
         self._written.set()
 
     def now(self) -> Millis:
-        return max(_wall_clock(), self.world.agenda.now)
+        return _wall_clock()
+
+    def _world_time(self) -> Millis:
+        instant, tick = self._began
+        return max(instant + int((time.monotonic() - tick) * SECOND), self.world.agenda.now)
 
     async def poll(self, until: Millis | None) -> Sequence[Observation]:
+        if until is not None:
+            until += self._world_time() - self.now()
         await asyncio.sleep(0)  # A busy scenario must not starve the daemon's other tasks.
         while True:
             self._written.clear()
-            self.world.advance(now := self.now())
+            self.world.advance(now := self._world_time())
             if (news := self.world.take_news()) or (until is not None and until <= now):
                 return news
             stops = [stop for stop in (until, self.world.next_due()) if stop is not None]
@@ -50,12 +60,12 @@ class RealTimeCluster:
                     await self._written.wait()
 
     def submit(self, commands: Sequence[Command]) -> None:
-        self.world.advance(self.now())
+        self.world.advance(self._world_time())
         self.world.submit(commands)
         self._written.set()
 
     def publish(self, statuses: Sequence[Status]) -> None:
-        self.world.advance(self.now())
+        self.world.advance(self._world_time())
         self.world.publish(statuses)
         self._written.set()
 

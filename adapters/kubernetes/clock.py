@@ -4,7 +4,7 @@ The API server stamps the objects whose ages the scheduler reads, so its clock i
 """
 
 import time
-from email.utils import mktime_tz, parsedate_tz
+from email.utils import parsedate_to_datetime
 from functools import lru_cache
 
 import structlog
@@ -48,5 +48,7 @@ def _machine_time() -> Millis:
 @lru_cache(maxsize=1)
 def _parse(date: str) -> Millis | None:
     """The middle of the second that the header names."""
-    parts = parsedate_tz(date)
-    return mktime_tz(parts) * SECOND + SECOND // 2 if parts else None
+    try:
+        return int(parsedate_to_datetime(date).timestamp()) * SECOND + SECOND // 2
+    except ValueError:
+        return None

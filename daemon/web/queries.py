@@ -1,4 +1,4 @@
-"""The server's end of the query process: one question at a time, a bounded line, and a deadline."""
+"""The server's end of the query process: one question at a time, a bounded queue, and a deadline."""
 
 import asyncio
 import sys
@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+import anyio
 import msgspec
 
 from .wire import HEAD, Question, Reply, Source
@@ -18,7 +19,7 @@ _WORKER = (sys.executable, "-P", "-m", f"{__package__}.worker")
 @dataclass(frozen=True, kw_only=True)
 class Limits:
     waiting: int = 16
-    """Questions in line behind the one that is being answered."""
+    """Questions that may wait behind the one that is being answered."""
     patience: float = 30
     """Seconds until the asker is told to come back. The work goes on, since it may be building the index."""
     hung_after: float = 900
@@ -27,13 +28,21 @@ class Limits:
     """Seconds without a question, after which the process is ended to free its memory."""
 
 
+@dataclass
+class _Request:
+    question: Question
+    answered: anyio.Event
+    reply: Reply | None = None
+    abandoned: bool = False
+
+
 class QueryProcess:
     """Started at the first question, and again whenever it has died or the log is another."""
 
     def __init__(self, source: Callable[[], Source], limits: Limits = Limits()) -> None:
         self._source = source
         self._limits = limits
-        self._line: asyncio.Queue[tuple[Question, asyncio.Future[Reply]]] = asyncio.Queue()
+        self._enqueue, self._queue = anyio.create_memory_object_stream[_Request](limits.waiting)
         self._process: Process | None = None
         self._reading: Source | None = None
 
@@ -42,39 +51,43 @@ class QueryProcess:
         return self._process.pid if self._process else None
 
     async def ask(self, question: Question) -> Reply:
-        limits = self._limits
-        if self._line.qsize() >= limits.waiting:
-            return Reply.error(429, f"{limits.waiting} queries are waiting already; try again shortly")
-        reply: asyncio.Future[Reply] = asyncio.get_running_loop().create_future()
-        self._line.put_nowait((question, reply))
+        """Return the answer, or an error if too many wait already or it takes too long."""
+        limits, request = self._limits, _Request(question, anyio.Event())
         try:
-            return await asyncio.wait_for(reply, limits.patience)
-        except TimeoutError:
-            cause = f"no answer within {limits.patience:g}s; a large log takes a while to index, so try again"
-            return Reply.error(504, cause)
+            self._enqueue.send_nowait(request)
+            with anyio.move_on_after(limits.patience):
+                await request.answered.wait()
+        except anyio.ClosedResourceError:
+            return Reply.error(503, "the server is stopping")
+        except anyio.WouldBlock:
+            return Reply.error(429, f"{limits.waiting} queries are waiting already; try again shortly")
+        finally:
+            request.abandoned = True
+        too_late = f"no answer within {limits.patience:g}s; a large log takes a while to index, so try again"
+        return request.reply or Reply.error(504, too_late)
 
     async def run(self) -> None:
-        """Answers what is asked, until it is cancelled."""
+        """Answer what is asked, until cancelled."""
         try:
             while True:
-                try:
-                    async with asyncio.timeout(self._limits.idle_after):
-                        question, reply = await self._line.get()
-                except TimeoutError:
+                with anyio.move_on_after(self._limits.idle_after) as idle:
+                    request = await self._queue.receive()
+                if idle.cancelled_caught:
                     await self._stop()
-                    continue
-                if not reply.cancelled():
-                    answer = await self._answer(question)
-                    if not reply.cancelled():
-                        reply.set_result(answer)
+                elif not request.abandoned:
+                    request.reply = await self._answer(request.question)
+                    request.answered.set()
         finally:
-            await self._stop()
+            self._enqueue.close()
+            self._queue.close()
+            with anyio.CancelScope(shield=True):
+                await self._stop()
 
     async def _answer(self, question: Question) -> Reply:
         if self._process and (self._process.returncode is not None or self._reading != self._source()):
             await self._stop()
         try:
-            async with asyncio.timeout(self._limits.hung_after):
+            with anyio.fail_after(self._limits.hung_after):
                 return await self._exchange(question)
         except (OSError, EOFError):
             await self._stop()

@@ -48,6 +48,23 @@ groups:
         labels: {severity: warning}
         annotations: {summary: "{{ $labels.instance }} is behind with its log."}
 
+      - alert: TephraSessionsSlow
+        expr: increase(tephra_slow_sessions_total[10m]) > 10
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "Sessions of {{ $labels.instance }} keep taking over a second."}
+
+      - alert: TephraRetentionFails
+        expr: tephra_log_retention_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "{{ $labels.instance }} cannot drop old history, so its store will fill."}
+
+      - alert: TephraClockStepped
+        expr: increase(tephra_clock_steps_total[30m]) > 0 or abs(tephra_clock_offset_seconds) > 60
+        labels: {severity: warning}
+        annotations: {summary: "The clock of {{ $labels.instance }} has stepped."}
+
       - alert: TephraHistoryLost
         expr: tephra_log_epoch > min_over_time((tephra_log_epoch > 0)[30m:1m])
         labels: {severity: warning}

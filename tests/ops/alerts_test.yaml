@@ -155,3 +155,29 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, queue_name: ml}
             exp_annotations: {summary: "A job in the queue ml has waited over six hours."}
+
+  - name: one slow session is quiet, and slow sessions, failing retention and a step of the clock are not
+    interval: 1m
+    input_series:
+      - {series: 'tephra_slow_sessions_total{instance="a"}', values: 0 1x10 5+5x30}
+      - {series: 'tephra_log_retention_up{instance="a"}', values: 1x5 0x35}
+      - {series: 'tephra_clock_steps_total{instance="a"}', values: 0x20 1x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: TephraSessionsSlow, exp_alerts: []}
+      - eval_time: 30m
+        alertname: TephraSessionsSlow
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "Sessions of a keep taking over a second."}
+      - {eval_time: 10m, alertname: TephraRetentionFails, exp_alerts: []}
+      - eval_time: 30m
+        alertname: TephraRetentionFails
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "a cannot drop old history, so its store will fill."}
+      - {eval_time: 10m, alertname: TephraClockStepped, exp_alerts: []}
+      - eval_time: 30m
+        alertname: TephraClockStepped
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: a}
+            exp_annotations: {summary: "The clock of a has stepped."}

@@ -3,7 +3,6 @@
 import asyncio
 import json
 import os
-import re
 import ssl
 import subprocess
 import urllib.request
@@ -18,16 +17,12 @@ from tephra.adapters.logs import open_log
 from tephra.events.errors import BadInput
 from tests.support.certificates import Authority
 from tests.support.logs import messages, persistently, read_all
+from tests.support.nats import server_version
 from tests.support.programs import require
 from tests.support.servers import Process, free_ports, program
 
 CONFIGURATION = Path(__file__).resolve().parents[2] / "ops" / "nats" / "nats.conf"
 PASSWORDS = {"tephra": "1-writes", "reader": "2-reads", "system": "3-administers"}
-
-
-def server_version():
-    said = subprocess.run([program("nats-server"), "--version"], capture_output=True, text=True).stdout
-    return tuple(map(int, re.search(r"(\d+)\.(\d+)", said).groups()))
 
 
 class Servers:

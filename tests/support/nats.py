@@ -2,10 +2,19 @@
 
 import http.client
 import json
+import re
+import subprocess
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from .servers import Process, free_ports
+import nats
+
+from .servers import Process, free_ports, program
+
+
+def server_version():
+    said = subprocess.run([program("nats-server"), "--version"], capture_output=True, text=True).stdout
+    return tuple(map(int, re.search(r"(\d+)\.(\d+)", said).groups()))
 
 
 class NatsServer:
@@ -42,6 +51,13 @@ class NatsServer:
     def address(self, cluster="test"):
         """The address of a log on this server."""
         return f"{self.url}/{cluster}"
+
+    async def create_stream(self, **settings):
+        """Make the stream of the log `test` beforehand, as an administrator might."""
+        config = {"name": "tephra-test", "subjects": ["tephra.test.*"], **settings}
+        async with await nats.connect(self.url) as client:
+            answer = await client.request("$JS.API.STREAM.CREATE.tephra-test", json.dumps(config).encode(), 10)
+        assert "error" not in json.loads(answer.data), answer.data
 
     def start(self, wait=True):
         self._process.start()

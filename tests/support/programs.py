@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from .nats import server_version
 from .servers import MissingProgram, program
 
 
@@ -13,6 +14,16 @@ def require(*names):
         for name in names:
             program(name)
     except MissingProgram as missing:
-        if os.environ.get("CI") == "true":
-            pytest.fail(str(missing), pytrace=False)
-        pytest.skip(f"NOT TESTED: {missing}")
+        _cannot_test(str(missing))
+
+
+def require_nats(*version):
+    require("nats-server")
+    if server_version() < version:
+        _cannot_test(f"nats-server is older than {'.'.join(map(str, version))}; ops/test builds one if it can")
+
+
+def _cannot_test(cause):
+    if os.environ.get("CI") == "true":
+        pytest.fail(cause, pytrace=False)
+    pytest.skip(f"NOT TESTED: {cause}")

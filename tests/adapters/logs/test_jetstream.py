@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 from contextlib import asynccontextmanager, suppress
+from math import inf
 
 import nats
 import nkeys
@@ -13,9 +14,13 @@ from tephra.adapters.logs import connection, open_log, redact
 from tephra.events.encoding import Encoder, Head, head_of, read_entries
 from tephra.events.errors import BadInput
 from tephra.events.events import Entry, Listed
-from tephra.events.log import DamagedLog, Fenced, LogUnavailable
+from tephra.events.log import DamagedLog, Fenced, LogFull, LogUnavailable
 from tests.support.certificates import Authority
+from tests.support.kube import eventually
 from tests.support.logs import messages, persistently, read_all, take
+from tests.support.nats import NatsServer
+from tests.support.programs import require_nats
+from tests.support.servers import free_ports
 
 
 @pytest.fixture
@@ -38,14 +43,15 @@ async def refusal(address, mode="write", **options):
 
 
 @asynccontextmanager
-async def relay(port, deaf):
-    """A way to the server that loses its answers while `deaf` is set."""
+async def relay(port, deaf, bytes_per_second=inf):
+    """A way to the server that carries so much, and loses its answers while `deaf` is set."""
 
     async def carry(reader, writer, lossy):
         with suppress(OSError):
             while data := await reader.read(65536):
                 if not (lossy and deaf.is_set()):
                     writer.write(data)
+                await asyncio.sleep(len(data) / bytes_per_second)
         writer.close()
 
     async def serve(from_client, to_client):
@@ -112,7 +118,7 @@ async def test_a_full_store_refuses_appends_and_drops_nothing(nats_server, impat
     reconfigure(nats_server, jetstream="max_file_store: 1MB")
     written = messages(1, 20, size=100_000)
     async with open_log(nats_server.address(), "write") as log:
-        with pytest.raises(LogUnavailable, match="resource"):
+        with pytest.raises(LogFull, match="resource"):
             await log.append(written)
         reconfigure(nats_server, jetstream="max_file_store: 100MB")
         await persistently(log.append, written)
@@ -147,15 +153,19 @@ async def test_a_deleted_message_is_reported_and_the_log_can_go_on(nats_server, 
     ("settings", "cause"),
     [
         ({"max_bytes": 10**7}, "max_bytes"),
-        ({"max_age": 600}, "max_age"),
+        ({"max_age": 600 * 10**9}, "max_age"),
         ({"max_msg_size": 1000}, "max_msg_size"),
         ({"no_ack": True}, "no_ack"),
+        ({"storage": "memory"}, "storage: memory"),
+        ({"first_seq": 100}, "first_seq"),
+        ({"subject_transform": {"src": "tephra.test.*", "dest": "other.{{wildcard(1)}}"}}, "subject_transform"),
+        ({"persist_mode": "async"}, "persist_mode"),
         ({"subjects": ["x"]}, "not a Tephra log"),
     ],
 )
 async def test_a_stream_unfit_for_a_log_is_refused(nats_server, settings, cause):
-    async with await nats.connect(nats_server.url) as client:
-        await client.jsm().add_stream(**{"name": "tephra-test", "subjects": ["tephra.test.*"], **settings})
+    require_nats(2, 12)
+    await nats_server.create_stream(**settings)
     assert cause in await refusal(nats_server.address())
 
 
@@ -218,6 +228,7 @@ async def test_tls_checks_both_sides(nats_server, tmp_path, impatient):
         ("nats://{}/a.b", "/<cluster>"),
         ("nats://{}/>", "/<cluster>"),
         ("nats://{}/a?token=s3cret", "/<cluster>"),
+        ("nats://{}/a?domain=x.%3E", "domain=NAME"),
         ("nats://u:s3cret@/a", "host:port"),
         ("nats://{}0000/a", "host:port"),
         ("nats://u:s3cret@{0},nats://u:s3cret@{0}/a", "several servers"),
@@ -271,3 +282,68 @@ async def test_a_credentials_file_logs_in(nats_server, tmp_path):
     async with open_log(nats_server.address(), "write", credentials=credentials) as log:
         await log.append(messages(1, 1))
         assert await read_all(log) == messages(1, 1)
+
+
+async def test_a_bare_nkey_logs_in(nats_server, tmp_path):
+    user = nkey(nkeys.PREFIX_BYTE_USER)
+    reconfigure(nats_server, f"authorization {{ users: [{{nkey: {user.public_key.decode()}}}] }}")
+    (tmp_path / "user.nk").write_bytes(user.seed + b"\r\n")
+
+    assert "Authorization" in await refusal(nats_server.address())
+    async with open_log(nats_server.address(), "write", credentials=tmp_path / "user.nk") as log:
+        assert await log.bounds() == (1, 0)
+
+
+async def test_a_server_that_wants_tls_first_is_named_and_can_be_used(nats_server, tmp_path, monkeypatch):
+    require_nats(2, 10)
+    authority = Authority(tmp_path)
+    certificate, key = authority.issue("nats")
+    reconfigure(nats_server, f'tls {{ cert_file: "{certificate}", key_file: "{key}", handshake_first: true }}')
+    address = f"tls://127.0.0.1:{nats_server.port}/test"
+
+    async with open_log(f"{address}?handshake_first=true", "write", ca=authority.certificate) as log:
+        assert await log.bounds() == (1, 0)
+    monkeypatch.setattr(connection, "_CONNECT_SECONDS", 0.2)
+    assert "?handshake_first=true" in await refusal(address, ca=authority.certificate)
+
+
+async def test_a_stream_in_another_domain_is_reached_through_a_leaf_node(nats_server, tmp_path):
+    (port,) = free_ports(1)
+    reconfigure(nats_server, f"leafnodes {{ listen: 127.0.0.1:{port} }}", "domain: hub")
+    remote = f'leafnodes {{ remotes: [{{url: "nats://127.0.0.1:{port}"}}] }}'
+    with NatsServer(tmp_path / "leaf", remote, "domain: edge") as leaf:
+        await asyncio.to_thread(eventually, lambda: leaf.monitor("/leafz")["leafnodes"])
+        async with open_log(f"{leaf.address()}?domain=hub", "write") as log:
+            await persistently(log.append, messages(1, 2))
+    async with open_log(nats_server.address(), "read") as log:
+        assert await read_all(log) == messages(1, 2)
+
+
+async def test_an_account_that_demands_a_size_gets_one_or_the_user_is_told(nats_server):
+    limits = "jetstream: {max_file: 10MB, max_bytes_required: true}"
+    reconfigure(nats_server, f"accounts {{ hosted {{ {limits}, users: [{{user: u, password: s3cret}}] }} }}")
+    address = f"nats://u:s3cret@127.0.0.1:{nats_server.port}/test"
+
+    assert "create the stream tephra-test first" in await refusal(address)
+    assert "--retain-bytes" in await refusal(address, max_bytes=10**9)
+    async with open_log(address, "write", max_bytes=10**6) as log:
+        with pytest.raises(LogFull):
+            await log.append(messages(1, 11, size=100_000))
+        assert await log.bounds() == (1, 9)
+
+
+async def test_large_messages_are_read_over_a_link_too_slow_for_a_whole_page(nats_server, impatient):
+    written = messages(1, 21) + messages(22, 53, size=50_000)
+    async with open_log(nats_server.address(), "write") as log:
+        await log.append(written)
+    async with (
+        relay(nats_server.port, asyncio.Event(), bytes_per_second=1_500_000) as address,
+        open_log(address, "read") as log,
+    ):
+        assert await read_all(log) == written
+
+
+async def test_a_new_stream_is_compressed(nats_server):
+    require_nats(2, 10)
+    async with open_log(nats_server.address(), "write"), await nats.connect(nats_server.url) as client:
+        assert (await client.jsm().stream_info("tephra-test")).config.compression == "s2"

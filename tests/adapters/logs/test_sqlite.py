@@ -1,6 +1,7 @@
 import asyncio
 import shutil
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 
@@ -10,8 +11,8 @@ from tephra.adapters.logs import open_log
 from tephra.adapters.logs.sqlite_file import _SCHEMA
 from tephra.events.encoding import Encoder, Head, read_entries
 from tephra.events.errors import BadInput
-from tephra.events.events import Entry, Listed
-from tephra.events.log import DamagedLog, LogUnavailable
+from tephra.events.events import Deleted, Entry, Listed
+from tephra.events.log import DamagedLog, LogFull
 from tests.support.logs import messages, read_all, take
 
 WRITER_THAT_DIES = """
@@ -23,6 +24,30 @@ async def main():
     async with open_log(sys.argv[1], "write") as log:
         for n in range(2, 101):
             await log.append([Message(n, "pod", b"a%d" % n)])
+        os._exit(0)
+
+asyncio.run(main())
+"""
+
+WRITER_THAT_FILLS_THE_DISK = """
+import asyncio, contextlib, os, sys
+from tephra.adapters.logs import open_log
+from tephra.events.log import LogFull, Message
+
+async def main():
+    async with open_log(sys.argv[1] + "/log.db", "write") as log:
+        _, last = await log.bounds()
+        await log.drop_before(last - 10)
+        with contextlib.suppress(LogFull):
+            for position in range(last + 1, last + 200):
+                await log.append([Message(position, "pod", os.urandom(100_000))])
+        with contextlib.suppress(OSError), open(sys.argv[1] + "/other", "ab", buffering=0) as other:
+            while True:
+                other.write(bytes(65536))
+        with contextlib.suppress(LogFull):
+            for position in range(position + 1, position + 200):
+                await log.append([Message(position, "pod", os.urandom(100_000))])
+        print(position - last, flush=True)
         os._exit(0)
 
 asyncio.run(main())
@@ -177,7 +202,7 @@ async def test_writing_resumes_when_a_full_disk_has_room_again(path):
         await log.append(messages(1, 2))
         await log._db.execute_fetchall("PRAGMA max_page_count = 20")
         large = messages(3, 9, size=50_000)
-        with pytest.raises(LogUnavailable, match="full"):
+        with pytest.raises(LogFull):
             await log.append(large)
         assert await log.bounds() == (1, 2)
         await log._db.execute_fetchall("PRAGMA max_page_count = 1000")
@@ -203,3 +228,76 @@ async def test_another_programs_ruined_database_is_not_set_aside(path):
     path.write_bytes(path.read_bytes()[:50_000])
     assert "cut short" in await refusal(path, "write")
     assert list(files_beside(path)) == [path.name]
+
+
+def history(count):
+    """Small messages of several kinds, as a daemon writes them."""
+    entries = [
+        Entry(
+            "node" if number % 700 == 0 else "pod",
+            number,
+            [Deleted("pod", f"ml/train-{number}-{n}", f"uid-{n}") for n in range(8)],
+        )
+        for number in range(1, count + 1)
+    ]
+    return Encoder(Head()).encode(entries)
+
+
+async def test_old_messages_are_compressed_and_are_still_read_found_and_dropped_one_by_one(path):
+    written = history(3000)
+    await write(path, written)
+    assert path.stat().st_size < sum(len(message.body) for message in written) / 4
+
+    async with open_log(path, "write") as log:
+        assert await read_all(log) == written
+        assert [await log.last_of("node", before) for before in (None, 2800, 1401, 700)] == [2800, 2100, 1400, None]
+        await log.append(written[1000:])  # A repeat is recognized within a block too.
+        await log.drop_before(1401)
+        assert await log.bounds() == (1401, 3000)
+        assert await read_all(log) == written[1400:]
+        assert await log.last_of("node", 2100) is None
+
+
+async def test_a_follower_misses_nothing_while_the_writer_compresses(path):
+    written = history(2000)
+    await write(path, written[:1])
+    async with open_log(path, "read") as reader, open_log(path, "write") as writer:
+        following = asyncio.create_task(take(reader.read(1, follow=True), len(written)))
+        for start in range(1, len(written), 50):
+            await writer.append(written[start : start + 50])
+        assert await following == written
+    with closing(sqlite3.connect(path)) as db:
+        assert db.execute("SELECT count(*) FROM blocks").fetchone() > (0,)
+
+
+async def test_a_damaged_block_is_reported_at_its_first_position(path):
+    await write(path, history(1000))
+    with closing(sqlite3.connect(path)) as db, db:
+        (first,) = db.execute("SELECT first FROM blocks ORDER BY last LIMIT 1, 1").fetchone()
+        db.execute("UPDATE blocks SET body = substr(body, 1, 500) WHERE first = ?", (first,))
+    async with open_log(path, "read") as log:
+        with pytest.raises(DamagedLog, match=f"position {first}: the compressed block"):
+            await take(read_entries(log), 1000)
+
+
+async def test_an_old_sqlite_is_refused_by_name(path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    assert "needs SQLite 3.35 or later, and this Python has 3.31.1" in await refusal(path, "write")
+    assert files_beside(path) == {}
+
+
+def test_history_can_be_dropped_from_a_disk_with_no_byte_free(tmp_path):
+    """The writer dies on a full file system of its own, and the next one drops history and writes on."""
+    on_a_small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-ec"]
+    mount = 'mount -t tmpfs -o size=64m none "$0"'
+    if not shutil.which("unshare") or subprocess.run([*on_a_small_disk, mount, tmp_path]).returncode:
+        pytest.skip("NOT TESTED: this machine lets no process mount a file system of its own")
+    twice = f'{mount}; "$1" -c "$2" "$0"; "$1" -c "$2" "$0"'
+    done = subprocess.run(
+        [*on_a_small_disk, twice, tmp_path, sys.executable, WRITER_THAT_FILLS_THE_DISK], capture_output=True, text=True
+    )
+
+    assert done.returncode == 0, done.stderr
+    before, after = map(int, done.stdout.split())
+    assert 200 <= before < 398
+    assert after >= 200
