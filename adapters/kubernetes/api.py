@@ -3,6 +3,7 @@
 import asyncio
 import os
 import ssl
+import time
 from collections.abc import AsyncGenerator, Callable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
@@ -11,6 +12,7 @@ import msgspec
 from yarl import URL
 
 from ..manifests import API_KINDS
+from . import clock
 from .credentials import Access, Credentials
 from .nesting import shallow
 from .throttle import Throttle
@@ -201,7 +203,8 @@ class Api:
     async def _send(
         self, access: Access, method: str, path: str, body: bytes | None, timeout: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
-        return await self._session.request(
+        sent = time.monotonic()
+        response = await self._session.request(
             method,
             URL(access.server + path, encoded=True),
             data=body,
@@ -212,6 +215,8 @@ class Api:
             timeout=timeout,
             allow_redirects=False,
         )
+        clock.compare(response.headers.get("Date"), time.monotonic() - sent)
+        return response
 
     async def _reply(self, access: Access, response: aiohttp.ClientResponse) -> Reply:
         reply = Reply(response.status, await response.read())

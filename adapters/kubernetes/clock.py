@@ -33,6 +33,8 @@ def compare(date: str | None, seconds: float) -> None:
         return
     difference = server_time - _machine_time()
     if abs(difference) <= _TOLERANCE:
+        if _correction:
+            structlog.get_logger().info("this machine's clock agrees with the API server's again")
         _correction = 0
     elif abs(difference - _correction) > _TOLERANCE:
         _correction = difference

@@ -85,6 +85,9 @@ class Metrics:
         add("tephra_log_lag_seconds", "How long that has been so", behind_for)
         if vitals.clock:
             add("tephra_clock_offset_seconds", "The log's time less the cluster's", vitals.clock.offset / SECOND)
+        if vitals.backend:
+            skew = round(time.time() - vitals.backend.now() / SECOND)
+            add("tephra_clock_skew_seconds", "This machine's time less the cluster's", skew)
         attempts = self._meters.preemption_attempts
         add(f"{self._meters.prefix}total_preemption_attempts", "Preemptions decided", attempts, "unknown")
         if isinstance(vitals.backend, Reporting):

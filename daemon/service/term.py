@@ -203,9 +203,10 @@ class Term:
         primary.lost = ""
 
     def _report_step(self, step: Millis) -> None:
+        seconds = round(step / SECOND)
         self._replica.meters.clock_steps.inc()
         log.warning(
             f"the clock stepped {'forward' if step > 0 else 'back'}; timers go on at the real pace",
-            by=format_duration(abs(step)),
-            seconds=round(step / SECOND),
+            by=format_duration(abs(seconds) * SECOND),
+            seconds=seconds,
         )

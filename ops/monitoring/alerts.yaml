@@ -61,9 +61,12 @@ groups:
         annotations: {summary: "{{ $labels.instance }} cannot drop old history, so its store will fill."}
 
       - alert: TephraClockStepped
-        expr: increase(tephra_clock_steps_total[30m]) > 0 or abs(tephra_clock_offset_seconds) > 60
+        expr: |
+          increase(tephra_clock_steps_total[30m]) > 0
+          or abs(tephra_clock_skew_seconds) > 60
+          or abs(tephra_clock_offset_seconds) > 60
         labels: {severity: warning}
-        annotations: {summary: "The clock of {{ $labels.instance }} has stepped."}
+        annotations: {summary: "The clock of {{ $labels.instance }} has stepped, or is wrong."}
 
       - alert: TephraHistoryLost
         expr: tephra_log_epoch > min_over_time((tephra_log_epoch > 0)[30m:1m])

@@ -1,14 +1,22 @@
 """The steady clock, and retention, when the cluster's clock steps."""
 
+import asyncio
+
 import pytest
 
+from tephra.adapters.fake import FakeCluster, parse_scenario
 from tephra.adapters.kubernetes import clock as cluster_clock
-from tephra.adapters.logs import MemoryLog
+from tephra.adapters.logs import MemoryLog, open_log
 from tephra.daemon.clock import TRUSTED_AFTER, SteadyClock
+from tephra.daemon.config import DEFAULT_POLICY
+from tephra.daemon.journal import Journal
+from tephra.daemon.loop import Loop
 from tephra.daemon.service.retention import Retention
-from tephra.events.encoding import Encoder, Head
+from tephra.events.encoding import Encoder, Head, read_entries
 from tephra.events.events import CLOCK, SNAPSHOT, WRITER, Announced, Entry, Snapshot
-from tephra.events.time import DAY, HOUR, SECOND, parse_instant
+from tephra.events.time import DAY, HOUR, MINUTE, SECOND, parse_instant
+from tests.support.cli import tephra
+from tests.support.world import as_yaml, node, pod
 
 START = 20_000 * DAY
 
@@ -58,6 +66,35 @@ def test_timers_run_on_a_log_that_ends_in_the_future_and_the_clocks_meet_again()
 
     machine.wait(100 * HOUR)
     assert machine.clock.now() == machine.wall()
+
+
+class SteppingCluster(FakeCluster):
+    """Its clock steps 40 days forward after five minutes, and stays there."""
+
+    def __init__(self, *manifests):
+        super().__init__(parse_scenario(as_yaml(*manifests), "test.yaml", None).workload)
+        self.uptime = super().now
+        self.steps_at = self.uptime() + 5 * MINUTE
+
+    def now(self):
+        return self.uptime() + (40 * DAY if self.uptime() >= self.steps_at else 0)
+
+    async def poll(self, until):
+        return await super().poll(until and until - self.now() + self.uptime())
+
+
+async def test_the_log_marks_a_jump_and_every_reader_passes_it(tmp_path):
+    cluster, path = (
+        SteppingCluster(node("a"), pod("short", replicas=20, every="1m", runtime="30s")),
+        tmp_path / "log.db",
+    )
+    async with open_log(path, "create") as log:
+        await Loop(cluster, Journal(log), DEFAULT_POLICY, clock=SteadyClock(cluster.now, cluster.uptime)).run()
+        jumps = [entry.at async for entry in read_entries(log) if entry.kind == CLOCK]
+
+    assert jumps == [cluster.steps_at + TRUSTED_AFTER + 40 * DAY]
+    for command in ("verify", "replay", "events", "jobs"):
+        assert (await asyncio.to_thread(tephra, command, path)).status == 0
 
 
 def test_the_api_servers_clock_outranks_the_machines(monkeypatch):

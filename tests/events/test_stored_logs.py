@@ -1,28 +1,42 @@
 """A log of each format, as it was stored, must open whole. Add fixtures; never regenerate one."""
 
+import asyncio
 import json
 import shutil
 import sqlite3
+import zlib
 from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import pytest
 
+from tephra.adapters.fake import FakeCluster, parse_scenario
+from tephra.adapters.logs import open_log
+from tephra.daemon.config import DEFAULT_POLICY
+from tephra.daemon.journal import Journal
+from tephra.daemon.loop import Loop
 from tephra.events.frames import FORMAT
 from tephra.events.packing import pack, unpack
 from tests.support.cli import tephra
+from tests.support.world import as_yaml, node, pod
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.fixture(params=range(1, FORMAT + 1), ids="format-{}".format)
+@pytest.fixture(params=[*(f"format-{number}" for number in range(1, FORMAT + 1)), "layout-2"])
 def log(request, tmp_path):
-    return shutil.copy(FIXTURES / f"format-{request.param}.db", tmp_path)
+    return shutil.copy(FIXTURES / f"{request.param}.db", tmp_path)
 
 
 def stored_batches(log):
+    """Read as the manual describes the file, with none of Tephra's code."""
     with closing(sqlite3.connect(log)) as database:
-        return [json.loads(body)["data"] for (body,) in database.execute("SELECT body FROM messages")]
+        rows = database.execute("SELECT * FROM messages").fetchall()
+        if database.execute("PRAGMA user_version").fetchone() == (2,):
+            for (block,) in database.execute("SELECT body FROM blocks"):
+                rows += msgspec.msgpack.decode(zlib.decompress(block))
+    return [json.loads(body)["data"] for _, _, body in rows]
 
 
 def leaves(value, path=()):
@@ -58,3 +72,15 @@ def test_it_can_be_asked_about(log):
 
     assert (answer.status, answer.err) == (0, "")
     assert "rack" in answer.out
+
+
+async def test_it_can_be_written_on(log):
+    before = stored_batches(log)
+    scenario = parse_scenario(as_yaml(node("a"), pod("short", replicas=150, every="1s", runtime="1s")), "new", None)
+    async with open_log(log, "write") as opened:
+        await Loop(FakeCluster(scenario.workload), Journal(opened), DEFAULT_POLICY).run()
+
+    after = stored_batches(log)
+    assert len(after) > len(before)
+    assert all(batch in after for batch in before)
+    assert (await asyncio.to_thread(tephra, "verify", log, "--output", "json")).json["intact"]

@@ -180,4 +180,4 @@ tests:
         alertname: TephraClockStepped
         exp_alerts:
           - exp_labels: {severity: warning, instance: a}
-            exp_annotations: {summary: "The clock of a has stepped."}
+            exp_annotations: {summary: "The clock of a has stepped, or is wrong."}

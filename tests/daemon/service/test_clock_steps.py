@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 from tephra.events.time import DAY, HOUR, SECOND
+from tests.support import world
 from tests.support.daemon import Daemon, replayed, run_tephra
 from tests.support.kube import claim, eventually, gang, node, storage_class
 
@@ -52,12 +53,13 @@ def test_timers_and_history_outlast_steps_either_way_and_a_restart(kube, control
         daemon = start()
         eventually(lambda: daemon.leads)
         set_clock(HOUR)
-        assert daemon.wait_for("stepped forward")["seconds"] == pytest.approx(3600, abs=5)
+        # It is seen as a step, or against the API server's next answer, whichever comes first.
+        assert daemon.wait_for("clock")["seconds"] == pytest.approx(3600, abs=5)
         kube.create(*gang("meanwhile", pods=1))
         eventually(kube.placements)
         set_clock(-HOUR)
         a_volume_times_out("after-steps")
-        assert daemon.metric("tephra_clock_steps_total") >= 2
+        assert daemon.metric("tephra_clock_skew_seconds") == pytest.approx(-3600, abs=5)
 
         daemon.kill()
         set_clock(40 * DAY)
@@ -71,3 +73,18 @@ def test_timers_and_history_outlast_steps_either_way_and_a_restart(kube, control
     events = [json.loads(line) for line in run_tephra("events", log, "--output", "json").stdout.splitlines()]
     assert events[0]["position"] == 1
     assert events[-1]["at"] / SECOND == pytest.approx(time.time(), abs=120)
+
+
+def test_a_step_of_the_only_clock_is_counted_and_scheduling_goes_on(play, set_clock, tmp_path):
+    daemon = play(
+        [world.node("a"), world.pod("short", replicas=999, every="0.1s", runtime="0.1s")],
+        environment={"PYTHONPATH": str(tmp_path)},
+    )
+    eventually(lambda: daemon.leads)
+    set_clock(40 * DAY)
+
+    assert daemon.wait_for("stepped forward")["by"] == "40d"
+    before = daemon.metric("tephra_commands_total", type="bind") or 0
+    eventually(lambda: (daemon.metric("tephra_commands_total", type="bind") or 0) > before)
+    assert daemon.metric("tephra_clock_steps_total") == 1
+    assert daemon.metric("tephra_clock_offset_seconds") == pytest.approx(-40 * DAY / SECOND, abs=5)

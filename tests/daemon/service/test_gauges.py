@@ -1,6 +1,9 @@
 """The oldest wait in a queue leaves out the time that a job ran."""
 
 from tephra.daemon.service.gauges import Waits, read_gauges
+from tephra.daemon.service.meters import SLOW_SESSION_SECONDS, Meters
+from tephra.events.events import Decided
+from tephra.projections.cache import Cache
 from tests.support.world import World, config, gang, job, node, plugin, priority_class
 
 
@@ -43,3 +46,10 @@ def test_a_job_that_never_ran_waits_from_its_creation_though_its_pods_came_later
 def test_the_further_pods_of_a_running_job_wait_from_their_creation():
     world = World(node("a", cpu=4), job("elastic", pods=2, min_available=1, cpu=3))
     assert oldest_waits(world, "1m", "2m") == [60, 120]
+
+
+def test_only_sessions_over_the_threshold_count_as_slow():
+    meters = Meters(shadow=False)
+    for seconds in (0.01, SLOW_SESSION_SECONDS, 3 * SLOW_SESSION_SECONDS):
+        meters.decided(Cache(), 0, Decided(engine="test"), seconds)
+    assert meters.registry.get_sample_value("tephra_slow_sessions_total") == 1
