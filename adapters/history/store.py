@@ -289,6 +289,12 @@ class HistoryStore:
             found += (_decode_share(value) for (value,) in self._db.execute(latest, (queue, at)))
         return found
 
+    def shares_between(self, queue: str, since: Millis, until: Millis) -> list[QueueShare]:
+        """Return how one queue stood at `since`, and each change before `until`."""
+        first = "coalesce((SELECT max(at) FROM shares WHERE queue = ?1 AND at <= ?2), ?2)"
+        query = f"SELECT value FROM shares WHERE queue = ?1 AND at >= {first} AND at < ?3 ORDER BY at"
+        return [_decode_share(value) for (value,) in self._db.execute(query, (queue, since, until))]
+
     def shares_reach(self) -> tuple[Millis, int]:
         """Return the time and the log position up to which shares are saved, or zeros."""
         row = self._db.execute("SELECT value FROM bookmark WHERE id = 2").fetchone()

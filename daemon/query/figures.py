@@ -1,12 +1,13 @@
 """From the scheduler's integers to the units of an answer, and to words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
+from ...events.cards import VGPU_CORES, VGPU_MEMORY, VGPU_NUMBER
 from ...events.quantity import UNIT, counts_bytes, format_amount, to_number
-from ...events.resources import PODS, Amounts
+from ...events.resources import CPU, MEMORY, PODS, Amounts
 from ...events.time import SECOND, Millis, format_duration
-from ...projections.usage import SHARED_GPU
+from ...projections.usage import SHARED_GPU, is_gpu
 from .answers import Fill, Numbers
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -46,6 +47,13 @@ def numbers(amounts: Amounts, *, pods: bool = False) -> Numbers:
 
 def scarce_first(resource: str) -> tuple[bool, str]:
     return ("/" not in resource and resource != SHARED_GPU, resource)
+
+
+def worth_showing(resources: Iterable[str]) -> list[str]:
+    """Return the resources to draw: GPUs, cpu, memory and then the rest. Shared cards stand for their parts."""
+    names = set(resources) - {"", PODS}
+    names -= {VGPU_NUMBER, VGPU_MEMORY, VGPU_CORES} if SHARED_GPU in names else set()
+    return sorted(names, key=lambda name: (not is_gpu(name), name not in (CPU, MEMORY), name))
 
 
 def format_number(resource: str, number: float) -> str:

@@ -11,6 +11,7 @@ from typing import TypeVar, get_args
 import structlog
 
 from ...adapters.history import Bookmark, Gap, HistoryStore, JobFilter, Outage, discard, index_path
+from ...events.batch import ROOT_QUEUE
 from ...events.errors import BadInput, suggest
 from ...events.events import UsageTotals
 from ...events.log import DamagedLog, EventLog
@@ -24,13 +25,16 @@ from .idle import idle_resources
 from .index import Index, Progress
 from .inquiry import Inquiry
 from .job_rows import endings, evicted_jobs, job_page
+from .node_map import NodeMap, node_map
 from .outages import unrecorded
+from .overview import Overview, overview
 from .questions import LINE, PAGE, NotFound, Questions
 from .queue_rows import QueueRows, beneath
 from .rewind import Rewind
 from .shares import record_shares
 from .subjects import search, storable
 from .times import names_whole_second, resolve_time
+from .trends import Trends, trends
 from .usage import Grouping
 
 _T = TypeVar("_T")
@@ -38,6 +42,8 @@ _T = TypeVar("_T")
 SMALL_LOG_BYTES = 1024 * 1024
 """A log below this is indexed in memory: that takes no time, and leaves nothing behind."""
 MOST_ROWS = 100_000
+_TREND_SECONDS = 1
+"""How long one question about trends reads on in the log, while other questions wait."""
 
 
 @contextmanager
@@ -158,6 +164,32 @@ class Query(Questions):
             return Idle(at=instant(scene.at), nodes=len(scene.cache.nodes.table), resources=idle_resources(scene))
 
         return await self._inquire(at, answer)
+
+    async def overview(self, at: str | None = None) -> Overview:
+        async def answer(inquiry: Inquiry) -> Overview:
+            return overview(await inquiry.scene())
+
+        return await self._inquire(at, answer)
+
+    async def nodes(self, at: str | None = None, *, resource: str = "", pool: str = "", rack: str = "") -> NodeMap:
+        async def answer(inquiry: Inquiry) -> NodeMap:
+            return node_map(await inquiry.scene(), resource, pool, rack)
+
+        return await self._inquire(at, answer)
+
+    async def trends(self, since: str | None = None, until: str | None = None, *, queue: str = "") -> Trends:
+        async def answer(index: Index) -> Trends:
+            mark, last, queues = index.mark, self._end(index.mark), index.store.queue_parents()
+            _check_not_empty(mark)
+            start, end = _period(since, until, mark.start, last)
+            asked = (mark.start if start is None else start, last if end is None else end)
+            start, end, _ = within_records(*asked, mark.start, last)
+            if queue and queue not in {*queues, ROOT_QUEUE, mark.state.default_queue}:
+                raise NotFound(f"the log has no queue {queue}{suggest(queue, queues)}")
+            await record_shares(index, self._rewind, _TREND_SECONDS)
+            return trends(index.store, mark, start, end, queue)
+
+        return await self._answer(answer)
 
     async def usage(
         self,

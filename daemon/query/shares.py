@@ -1,5 +1,7 @@
 """What each queue uses, deserves and borrows, now and over time. The scheduler alone says what a queue deserves."""
 
+import math
+import time
 from collections import Counter
 from collections.abc import Iterator
 
@@ -55,10 +57,11 @@ def capacity(cache: Cache) -> Resources:
     return cache.nodes.total | ({SHARED_GPU: cards * UNIT} if cards else {})
 
 
-async def record_shares(index: Index, rewind: Rewind) -> None:
+async def record_shares(index: Index, rewind: Rewind, most_seconds: float = math.inf) -> None:
     """Bring the index's table of shares up to the end of the log.
 
     This rebuilds the scheduler's state second by second, so it is done only when a question needs it.
+    After `most_seconds` of that it stops, and the next call goes on from there.
     """
     store, mark = index.store, index.mark
     reached, position = store.shares_reach()
@@ -70,7 +73,12 @@ async def record_shares(index: Index, rewind: Rewind) -> None:
     latest = {share.queue: share for share in store.shares_at(unsaved_since - 1)}
     rows: list[QueueShare] = []
     seen: tuple[Cache, int] | None = None
+    deadline: float | None = None
     async for cache, at in rewind.each_second(mark, since):
+        deadline = deadline or time.monotonic() + most_seconds
+        if at > since and time.monotonic() > deadline:
+            store.save_shares(rows, unsaved_since, (at, 0))
+            return
         if len(rows) >= _ROWS_PER_SAVE:
             store.save_shares(rows, unsaved_since, (at, 0))
             rows, unsaved_since = [], at

@@ -50,6 +50,9 @@ _ROUTES = {
     ),
     "queues": _Route("queues", ("at", "line")),
     "idle": _Route("idle", ("at",)),
+    "overview": _Route("overview", ("at",)),
+    "nodes": _Route("nodes", ("at", "resource", "pool", "rack")),
+    "trends": _Route("trends", ("since", "until", "queue")),
     "usage": _Route("usage", ("since", "until", "by", "queue", "namespace")),
 }
 

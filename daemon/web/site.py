@@ -53,8 +53,9 @@ def is_page(path: str) -> bool:
 
 def _page_routes() -> list[web.RouteDef]:
     return [
-        _file_route("/" if file.name == "index.html" else f"/page/{file.name}", file.read_bytes(), _TYPES[ending])
-        for file in (files(__package__) / "page").iterdir()
+        _file_route("/" if file.name == "index.html" else f"/{folder}/{file.name}", file.read_bytes(), _TYPES[ending])
+        for folder in ("page", "page/vendor")
+        for file in (files(__package__) / folder).iterdir()
         if (ending := file.name.rpartition(".")[2]) in _TYPES
     ]
 

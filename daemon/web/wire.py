@@ -28,7 +28,7 @@ class Source(msgspec.Struct, frozen=True):
 class Question(msgspec.Struct, frozen=True):
     method: str
     """Of `Questions`."""
-    arguments: dict[str, str | int] = {}
+    arguments: dict[str, str | int | bool] = {}
 
 
 class Reply(NamedTuple):

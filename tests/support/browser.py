@@ -10,7 +10,7 @@ from tests.support.kube import eventually
 from tests.support.servers import Process, free_ports, program
 
 PROGRAMS = ("chromium", "chromedriver")
-ENTER, TAB, HOME, RIGHT = "\ue007", "\ue004", "\ue011", "\ue014"
+ENTER, TAB, HOME, END, RIGHT, DOWN = "\ue007", "\ue004", "\ue011", "\ue010", "\ue014", "\ue015"
 
 _FLAGS = (
     "--headless",
@@ -88,6 +88,20 @@ class Browser:
         """Click the first link with these words."""
         self.shows(words, "a")
         self._call("POST", f"{self._element('partial link text', words)}/click")
+
+    def click(self, selector):
+        """In its middle."""
+        self._call("POST", f"{self._element('css selector', selector)}/click")
+
+    def back(self):
+        self._call("POST", "/back")
+
+    def reload(self):
+        self._call("POST", "/refresh")
+
+    def focused(self):
+        """What a screen reader would call the element that has the keyboard."""
+        return self.run("return document.activeElement.ariaLabel ?? document.activeElement.innerText")
 
     def type(self, selector, keys):
         self._call("POST", f"{self._element('css selector', selector)}/value", text=keys)

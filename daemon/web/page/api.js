@@ -3,6 +3,10 @@
 import { queryString } from "./route.js";
 
 const TOKEN = "tephra.token";
+// The server itself gives up on a query after 30 seconds, and says so.
+const PATIENCE = 40000;
+
+let underWay = new AbortController();
 
 export class Refusal extends Error {
   /** `status` is 0 when the server did not answer. */
@@ -25,12 +29,26 @@ export function setToken(token) {
   sessionStorage.setItem(TOKEN, String.fromCharCode(...new TextEncoder().encode(token)));
 }
 
-export async function get(name, params = {}) {
-  const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem(TOKEN)}` } : {};
-  const response = await fetch(`api/v1/${name}${queryString(params)}`, { headers }).catch(() => {
-    throw new Refusal(0, "the server does not answer");
+/** Gives up on every request that is under way. */
+export function abandon() {
+  underWay.abort();
+  underWay = new AbortController();
+}
+
+export async function get(name, params = {}, patience = PATIENCE) {
+  const signal = AbortSignal.any([underWay.signal, AbortSignal.timeout(patience)]);
+  const silence = () => new Refusal(0, "the server does not answer");
+  const response = await fetch(`api/v1/${name}${queryString(params)}`, { headers: headers(), signal }).catch(() => {
+    throw silence();
   });
   const body = await response.json().catch(() => null);
   if (response.ok && body) return body;
+  if (signal.aborted) throw silence();
   throw new Refusal(response.status, body?.error ?? `the server answered ${response.status}, without JSON`);
+}
+
+/** A token that no header can carry is left out, and the server then refuses it like any other wrong one. */
+function headers() {
+  const token = sessionStorage.getItem(TOKEN);
+  return token && !/[\x00-\x1f\x7f]/.test(token) ? { Authorization: `Bearer ${token}` } : {};
 }

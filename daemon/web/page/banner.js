@@ -14,12 +14,15 @@ const RECORDINGS = { simulated: "a simulation", shadow: "a shadow run", live: "a
 /** `log` is missing until it has been read, and `failure` is why it could not be this time. */
 export function showBanner({ status, log, failure }) {
   const problems = [failure?.message, ...(status?.problems ?? []), ...(log?.warnings ?? [])].filter(Boolean);
-  refill(byId("problems"), problems.map((problem) => h("p", problem)));
+  refill(
+    byId("problems"),
+    problems.map((problem) => h("p", problem)),
+  );
   refill(byId("banner"), status && [role(status, log, failure), health(status, log, problems)]);
 }
 
 function role(status, log, failure) {
-  if (failure?.status === 0) return badge("out of reach");
+  if (failure?.status === 0) return badge("no answer");
   const what = ROLES[status.role] ?? (log && `from ${RECORDINGS[log.role]}`);
   return [badge(status.role), h("span.quiet.wide", what, log && silence(log))];
 }

@@ -2,7 +2,7 @@
 
 import { byId } from "./dom.js";
 import { instant } from "./format.js";
-import { adjust, current } from "./route.js";
+import { adjust, current, go, isAbsolute, stamp, typedTime } from "./route.js";
 
 const MOST_STEPS = 1000;
 // Browsers refuse a page that changes its address too often.
@@ -11,6 +11,10 @@ const SLIDING_PAUSE = 120;
 const [form, slider, text, latest] = ["", "-slider", "-text", "-latest"].map((id) => byId(`clock${id}`));
 let scale = null;
 let sliding = null;
+/** The address that the slider last set. However far it then slides, Back undoes it in one step. */
+let slidTo = null;
+/** The day of the time that is shown, which a time of day is taken to be on. */
+let day = "";
 
 /** `shown` is the time of the answer on the page, if there is one. */
 export function showClock(log, shown) {
@@ -18,8 +22,9 @@ export function showClock(log, shown) {
   if (!log || sliding || slider.matches(":active")) return;
   const { at } = current().params;
   // Without an answer, as before a job was created, the slider must stay where it was put.
-  const time = shown ?? (/^\d{4}-.*Z$/.test(at) && Date.parse(at) ? at : log.end);
+  const time = shown ?? (isAbsolute(at) ? at : log.end);
   scale = scaleOf(log);
+  day = time.slice(0, 10);
   slider.max = scale.steps;
   slider.value = at ? Math.round((Date.parse(time) - scale.start) / scale.step) : scale.steps;
   slider.ariaValueText = instant(time);
@@ -46,14 +51,15 @@ slider.addEventListener("input", () => {
   sliding ??= setTimeout(() => {
     sliding = null;
     const atEnd = slider.valueAsNumber === scale.steps;
-    adjust({ at: atEnd ? "" : sliderTime().toISOString().replace(".000", "") });
+    (location.hash === slidTo ? adjust : go)({ at: atEnd ? "" : stamp(sliderTime()) });
+    slidTo = location.hash;
   }, SLIDING_PAUSE);
 });
 
 form.addEventListener("submit", (event) => {
   event.preventDefault();
-  adjust({ at: text.value.trim().replace(/^(\d{4}-\d\d-\d\d) /, "$1T") });
+  go({ at: typedTime(text.value).replace(/^\d\d:\d\d(:\d\d)?$/, `${day}T$&`) });
   slider.focus();
 });
 
-latest.addEventListener("click", () => adjust({ at: "" }));
+latest.addEventListener("click", () => go({ at: "" }));

@@ -5,14 +5,19 @@ import { amount, amounts, instant, number } from "./format.js";
 import { idleResources } from "./idle.js";
 import { badge, link, more, nodeLinks, prose, section, table, timeLink } from "./parts.js";
 import { line, queueChain } from "./queues.js";
+import { current } from "./route.js";
 
 export function evidence(answer) {
   const { at, queues } = answer;
   return [
     section("Eviction", answer.eviction && eviction(answer.eviction, at)),
     section("Reverted bind", answer.revert && revert(answer.revert, at)),
-    section("Room set aside", answer.setAside.map((room) => setAside(room, at))),
+    section(
+      "Room set aside",
+      answer.setAside.map((room) => setAside(room, at)),
+    ),
     section("Why nodes refuse", nodeGroups(answer.nodes)),
+    section("Whom it refuses", refusedJobs(answer.refuses)),
     section("Why nothing is evicted", answer.noEviction.map(noEviction)),
     section("Who holds the room", holders(answer.holders, at), answer.moreHolders && h("p", more(answer.moreHolders))),
     idleResources(answer.resources),
@@ -43,19 +48,32 @@ function revert({ text, at, node }, now) {
 }
 
 function setAside({ text, since, nodes }, now) {
-  return finding(
-    prose(text, now),
-    ["since", timeLink(since, now)],
-    ["on", nodeLinks(nodes.slice(0, 5), nodes.length)],
-  );
+  return finding(prose(text, now), ["since", timeLink(since, now)], ["on", nodeLinks(nodes)]);
 }
 
 function nodeGroups(groups) {
-  const cause = ({ refuses, why, numbers }) => [refuses ? why : h("span.fits", why), numbers && h("p.quiet", numbers)];
+  const cause = ({ refuses, why, numbers, nearest }) => [
+    refuses ? why : h("span.fits", why),
+    numbers && h("p.quiet", nearest && `${nearest}: `, numbers),
+  ];
   return table(groups, [
     ["Nodes", (group) => number(group.count), "number.used"],
     ["Cause", cause],
     ["Nearest first", (group) => nodeLinks(group.examples, group.count)],
+  ]);
+}
+
+function refusedJobs(groups) {
+  const node = current().path.split("/").at(-1);
+  const named = ({ jobs, count }) => [
+    jobs.map((job, index) => [index && ", ", link(job, { node })]),
+    " ",
+    more(count - jobs.length),
+  ];
+  return table(groups, [
+    ["Jobs", (group) => number(group.count), "number.used"],
+    ["Cause", ({ why, numbers }) => [why, numbers && h("p.quiet", numbers)]],
+    ["Which", named],
   ]);
 }
 
@@ -67,9 +85,9 @@ function holders(rows, now) {
   return table(rows, [
     ["Holder", (holder) => link(holder.subject), "name"],
     ["How", (holder) => badge(holder.how)],
-    ["Queue", (holder) => holder.queue && link(`queue/${holder.queue}`), "name.wide"],
+    ["Queue", (holder) => holder.queue && link(`queue/${holder.queue}`), "name"],
     ["Holds", (holder) => amounts(holder.amounts), "size"],
-    ["Nodes", (holder) => nodeLinks(holder.nodes), "wide"],
+    ["Nodes", (holder) => nodeLinks(holder.nodes)],
     ["Ends", (holder) => holder.ends && instant(holder.ends, now), "number"],
   ]);
 }

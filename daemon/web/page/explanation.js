@@ -1,26 +1,77 @@
 // One job, pod, claim, queue or node: the verdict, then the evidence, beside its timeline.
 
 import { get } from "./api.js";
+import { attempts } from "./attempts.js";
 import { h } from "./dom.js";
 import { evidence } from "./evidence.js";
 import { amount, amounts, duration, instant, number, resourceName } from "./format.js";
-import { badge, link, more, prose, section, table, tone } from "./parts.js";
+import { badge, field, link, more, prose, resourceTabs, section, table, tone } from "./parts.js";
 import { href } from "./route.js";
 import { timeline } from "./timeline.js";
+import { backlogChart, evictionChart, loadTrends, progress, spanTabs, useChart } from "./trends.js";
 
-export function load({ path, params: { at, uid } }) {
-  return get("explain", { subject: path, at, uid });
+export async function load({ path, params: { at, uid, all, node, span } }, log) {
+  const answer = await get("explain", { subject: path, at, uid, all, node });
+  const [kind, name] = answer.subject.split("/");
+  return { ...answer, trends: kind === "queue" && (await loadTrends(span, answer.at, log, name)) };
 }
 
-export function render(answer) {
+export function render(answer, { params }) {
   return [
     verdict(answer),
     h(
       "div.columns",
-      h("div", evidence(answer), section("Pods", pods(answer))),
+      h(
+        "div",
+        h("div", answer.trends && overTime(answer, params)),
+        h("div", section("Attempts", attempts(answer, expectedStart(answer)))),
+        h("div", fit(answer)),
+        evidence(answer),
+        section("Pods", pods(answer)),
+      ),
       h("div", section("Timeline", timeline(answer)), section("Others of this name", namesakes(answer))),
     ),
   ];
+}
+
+function overTime({ trends, at }, params) {
+  const resources = trends.resources.map(({ resource }) => resource);
+  const resource = resources.includes(params.resource) ? params.resource : resources[0];
+  return h(
+    "section",
+    h("div.controls", h("h2", "Over time"), resourceTabs(resource, resources), spanTabs(trends)),
+    h(
+      "div.panel",
+      progress(trends),
+      useChart(trends, at, resource, "deserved"),
+      backlogChart(trends, at),
+      trends.evictions.some(Boolean) && evictionChart(trends, at),
+    ),
+  );
+}
+
+/** Why this pod does not fit one node that the reader names. */
+function fit({ fit: answer, nodes, wait }) {
+  const suggestions = [...new Set(nodes.flatMap((group) => group.examples.slice(0, 20)))];
+  const refusal = ({ why, numbers }) => h("li", why, numbers && h("span.quiet", ` (${numbers})`));
+  return (
+    (wait || answer) &&
+    section(
+      "Why not on a certain node?",
+      h("div.controls.filters", field("node", "Node", { placeholder: "its name", suggestions })),
+      answer &&
+        h(
+          "div.fit",
+          answer.refusals.length > 1
+            ? [h("p", link(`node/${answer.node}`), " refuses it:"), h("ul", answer.refusals.map(refusal))]
+            : h("p", prose(answer.text)),
+        ),
+    )
+  );
+}
+
+function expectedStart({ job, setAside }) {
+  return job?.forecast?.start ?? setAside.find((room) => room.subject === job?.subject)?.expectedStart;
 }
 
 function verdict(answer) {
@@ -31,18 +82,27 @@ function verdict(answer) {
     h("h1", h("span.quiet", kind), h("span", name.join("/")), badge(answer.state)),
     h("p.reason", prose(answer.reason, answer.at)),
     answer.notes.map((note) => h("p", prose(note, answer.at))),
-    shown.length && h("dl.facts", shown.map(([term, value]) => h("div", h("dt", term), h("dd", value)))),
+    shown.length &&
+      h(
+        "dl.facts",
+        shown.map(([term, value]) => h("div", h("dt", term), h("dd", value))),
+      ),
   );
 }
 
-function facts({ subject, job, wait, setAside, placement, at }) {
-  const start = setAside.find((room) => room.subject === job?.subject)?.expectedStart;
+function facts(answer) {
+  const { subject, job, wait, placement, at } = answer;
+  const start = expectedStart(answer);
   const waiting = job?.subject === subject && job.state === "running" ? "Rest waiting" : "Waiting";
   return [
-    wait ? [waiting, duration(wait.seconds)] : job?.started && ["Waited", duration(job.waited)],
+    wait ? [waiting, duration(wait.seconds)] : job?.started && ["Waited", duration(job.totalWaited)],
+    job?.ran && ["Ran", duration(job.ran)],
+    job?.ended && ["Ended", instant(job.ended, at)],
+    job?.attempts > 1 && ["Attempts", number(job.attempts)],
     wait?.lack && [`Short of ${resourceName(wait.lack.resource)}`, lack(wait.lack)],
     wait?.need > 1 && ["Gang", `${number(wait.fit)} of ${number(wait.need)} pods`],
     wait?.place && ["In line", `${number(wait.place)} of ${number(wait.lineLength)}`],
+    wait?.nearest && ["Nearest miss", link(`node/${wait.nearest}`)],
     wait?.closestDomain && ["Closest domain", wait.closestDomain],
     start && ["Expected start", instant(start, at)],
     wait && ["More nodes", wait.moreNodesHelp ? "would help" : "would not help"],

@@ -1,7 +1,12 @@
 // Numbers, amounts and times, written as the terminal writes them.
 
 const BYTE_UNITS = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-const TIME_UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
+const TIME_UNITS = [
+  ["d", 86400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 
 export function number(value, digits = 2) {
   return value.toLocaleString("en-US", { maximumFractionDigits: digits });
@@ -15,16 +20,31 @@ export function percent(fraction) {
   return fraction > 0 && fraction < 0.01 ? "<1%" : `${Math.round(fraction * 100)}%`;
 }
 
-export function amount(resource, value, digits = 3) {
-  if (!/^(memory|storage|ephemeral-storage|hugepages-.*)$/.test(resource)) return number(value, digits);
-  const power = Math.max(0, BYTE_UNITS.findLastIndex((_, index) => value >= 1024 ** index));
-  return number(value / 1024 ** power) + BYTE_UNITS[power];
+export function countsBytes(resource) {
+  return /^(memory|storage|ephemeral-storage|hugepages-.*)$/.test(resource);
 }
 
-/** Devices first, since they are what is scarce. Every job takes a pod slot, so those come last. */
+export function amount(resource, value, digits = 3) {
+  if (!countsBytes(resource)) return number(value, digits);
+  const power = Math.max(
+    0,
+    BYTE_UNITS.findLastIndex((_, index) => value >= 1024 ** index),
+  );
+  return number(value / 1024 ** power, Math.min(digits, 2)) + BYTE_UNITS[power];
+}
+
+/** GPUs first, since they are what is scarce. Every job takes a pod slot, so those come last. */
 export function byInterest(one, other) {
-  const rank = (name) => (name.includes("/") ? 0 : ({ cpu: 1, memory: 2, pods: 4 }[name] ?? 3));
+  const rank = (name) => (/[/-]gpu$/.test(name) ? 0 : ({ cpu: 1, memory: 2, pods: 4 }[name] ?? 3));
   return rank(one) - rank(other) || one.localeCompare(other);
+}
+
+/** The resources that have an amount, the scarcest first. Shared cards stand for the three that Volcano counts them in. */
+export function interesting(numbers) {
+  const names = Object.keys(numbers).filter((name) => numbers[name] && name !== "pods");
+  return names
+    .filter((name) => !(names.includes("shared-gpu") && name.startsWith("volcano.sh/vgpu-")))
+    .sort(byInterest);
 }
 
 export function resourceName(resource) {
@@ -32,8 +52,7 @@ export function resourceName(resource) {
 }
 
 export function amounts(numbers) {
-  const names = Object.keys(numbers).filter((name) => numbers[name] && name !== "pods");
-  const parts = names.sort(byInterest).map((name) => `${amount(name, numbers[name])}\u00a0${resourceName(name)}`);
+  const parts = interesting(numbers).map((name) => `${amount(name, numbers[name])}\u00a0${resourceName(name)}`);
   return parts.join(", ");
 }
 

@@ -4,13 +4,14 @@ import { get } from "./api.js";
 import { h } from "./dom.js";
 import { amount, byInterest, counted, number, percent, resourceName } from "./format.js";
 import { empty, meter, nodeLinks, table } from "./parts.js";
+import { href } from "./route.js";
 
-export const title = "Idle capacity";
+export const title = "Idle";
 
 const SHADES = 8;
 const SPREAD = [
   ["Nodes", (part) => number(part.nodes), "number"],
-  ["Most on", (part) => nodeLinks(part.examples.map((node) => node.replace("node/", "")), part.nodes), "wide"],
+  ["Most on", (part) => nodeLinks(part.examples.map((node) => node.replace("node/", "")))],
 ];
 
 export function load({ params: { at } }) {
@@ -19,7 +20,11 @@ export function load({ params: { at } }) {
 
 export function render({ nodes, resources }) {
   return [
-    h("div.controls", h("h1", `Idle capacity on ${counted(nodes, "node")}`)),
+    h(
+      "div.controls",
+      h("h1", `Idle capacity on ${counted(nodes, "node")}`),
+      h("a", { href: href("nodes") }, "See it on the map →"),
+    ),
     resources.length ? idleResources(resources, SPREAD) : empty("There is no node at this time."),
   ];
 }
@@ -32,12 +37,13 @@ export function idleResources(resources, moreColumns = []) {
   return ordered.map((each) => idleResource(each, shade, moreColumns));
 }
 
-function idleResource({ resource, total, used, idle, parts }, shade, moreColumns) {
+function idleResource({ resource, total, used, idle, overcommitted, parts }, shade, moreColumns) {
   const of = (value) => amount(resource, value);
   const summary = ` ${of(idle)} of ${of(total)} idle, ${percent(total && used / total)} used`;
   return h(
     "section.idle",
     h("h2", resourceName(resource), h("span.quiet", summary)),
+    overcommitted && h("p.fault", `Pods hold a further ${of(overcommitted)} that their nodes no longer offer.`),
     meter(total, [["taken", used, "used"], ...parts.map((part) => [shade(part), part.amount, part.text])]),
     table(parts, [
       ["Why it is idle", (part) => [h(`i.key.${shade(part)}`), part.text], "cause"],

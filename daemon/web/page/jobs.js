@@ -1,32 +1,49 @@
-// The list of jobs, a page at a time.
+// The list of jobs, a page at a time, and the other objects that a search finds.
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { amounts, counted, duration, number } from "./format.js";
-import { badge, empty, link, table, tabs } from "./parts.js";
-import { hrefHere } from "./route.js";
+import { amounts, counted, duration, instant, number } from "./format.js";
+import { badge, empty, field, link, menu, nodeLinks, periodFields, table, tabs } from "./parts.js";
+import { href, hrefHere } from "./route.js";
 
 export const title = "Jobs";
 
 const PAGE = 50;
-const STATES = [["", "All"], ...["Waiting", "Running", "Finished", "Deleted"].map((each) => [each.toLowerCase(), each])];
-const FILTERS = ["search", "queue", "namespace"];
+const STATES = [
+  ["", "All"],
+  ...["Waiting", "Running", "Finished", "Deleted"].map((each) => [each.toLowerCase(), each]),
+];
+const OUTCOMES = [["", "any"], ...["succeeded", "failed", "deleted"].map((each) => [each, each])];
+const FILTERS = ["search", "queue", "namespace", "since", "until", "outcome", "evicted"];
 
-export function load({ params: { at, search, queue, namespace, state, offset } }) {
-  return get("jobs", { at, search, queue, namespace, state, offset, limit: PAGE });
+export async function load({ params }) {
+  const { at, state, offset, search } = params;
+  const filters = Object.fromEntries(FILTERS.map((name) => [name, params[name]]));
+  const page = await get("jobs", { at, state, offset, limit: PAGE, ...filters });
+  return { ...page, found: search ? (await get("search", { text: search, at })).matches : [] };
 }
 
 export function render(page, { params }) {
-  const filters = FILTERS.filter((name) => params[name]).map((name) => filter(name, params[name]));
+  const others = page.found.filter(({ kind, exact }) => kind !== "job" || (exact && !page.total));
+  const paged = page.total > page.jobs.length;
   return [
     h(
       "div.controls",
       h("h1", counted(page.total, `${params.state ?? ""} job`.trim())),
-      filters,
+      params.search && h("span.quiet", `matching “${params.search}”`),
       tabs("state", params.state ?? "", STATES),
     ),
-    jobTable(page.jobs) || empty("No job matches at this time."),
-    page.total > page.jobs.length && pager(page),
+    filters(page, params),
+    h(
+      "p.named",
+      others.length && [
+        h("span.quiet", "Also found:"),
+        others.map(({ subject }) => h("a", { href: href(subject) }, subject)),
+      ],
+    ),
+    h("div", paged && pager(page, "top")),
+    jobTable(page) || empty("No job matches at this time."),
+    paged && pager(page, "bottom"),
   ];
 }
 
@@ -36,31 +53,64 @@ export function jobLink(job) {
   return anchor;
 }
 
-function jobTable(jobs) {
+function filters(page, params) {
+  const cleared = Object.fromEntries([...FILTERS, "offset"].map((name) => [name, ""]));
+  return h(
+    "div.controls.filters",
+    field("namespace", "Namespace", { placeholder: "any", suggestions: page.namespaces }),
+    field("queue", "Queue", { placeholder: "any", suggestions: page.queues }),
+    periodFields(),
+    menu("outcome", "Outcome", OUTCOMES),
+    menu("evicted", "Evicted", [
+      ["", "or not"],
+      ["true", "at least once"],
+    ]),
+    FILTERS.some((name) => params[name]) && h("a", { href: hrefHere(cleared) }, "Clear filters"),
+  );
+}
+
+function jobTable({ jobs, at }) {
+  const open = (job) => job.state === "waiting" || job.state === "running";
   return table(jobs, [
     ["Job", jobLink, "name"],
-    ["State", (job) => badge(job.state)],
-    ["Queue", (job) => job.queue && link(`queue/${job.queue}`), "name.wide"],
-    ["Waited", (job) => duration(job.waited), "number.waited"],
-    ["Placed", (job) => `${job.placed}/${Math.max(job.minMember, job.placed + job.pending)}`, "number.wide"],
-    ["Size", (job) => amounts(job.state === "waiting" ? job.wanted : job.allocated), "size.wide"],
-    ["Why", (job) => job.reason, "prose"],
+    ["State", state, "state"],
+    ["Queue", (job) => job.queue && link(`queue/${job.queue}`), "name"],
+    ["In line", (job) => job.place && number(job.place), "number"],
+    ["Waited", (job) => duration(job.state === "waiting" ? job.waited : job.totalWaited), "number"],
+    ["Ran", (job) => job.ran && duration(job.ran), "number"],
+    ["Ended", (job) => job.ended && instant(job.ended, at), "number"],
+    [
+      "Pods",
+      (job) => (open(job) ? `${job.placed}/${Math.max(job.minMember, job.placed + job.pending)}` : job.pods),
+      "number",
+    ],
+    ["Size", (job) => amounts(job.size), "size"],
+    ["Why", why, "prose"],
   ]);
 }
 
-function filter(name, value) {
-  const properties = { href: hrefHere({ [name]: "", offset: "" }), title: "Remove this filter" };
-  return h("a.filter", properties, `${name}: ${value} ×`);
+function state(job) {
+  const evictions = job.evictions && h("p.fault.small", `${counted(job.evictions, "pod")} evicted`);
+  return [badge((job.state === "finished" && job.outcome) || job.state), evictions];
 }
 
-function pager({ offset, total, jobs }) {
-  const step = (label, to) => h("a", { href: hrefHere({ offset: to }) }, label);
+function why({ reason, notReady }) {
+  return [reason, notReady.length && h("p.fault", "Has pods on nodes that are not ready: ", nodeLinks(notReady))];
+}
+
+/** A new page is read from its top, so the keyboard goes on from the same link of the upper pager. */
+function pager({ offset, total, jobs }, where) {
   const last = offset + jobs.length;
+  const step = (name, label, to, possible) => {
+    const onclick = () => document.querySelector(`.pager.top .${name}`).focus({ preventScroll: true });
+    const properties = possible ? { href: hrefHere({ offset: to }), onclick } : { ariaDisabled: "true", tabIndex: -1 };
+    return h(`a.${name}`, properties, label);
+  };
   return h(
-    "nav.pager",
+    `nav.pager.${where}`,
     { ariaLabel: "Pages" },
-    offset > 0 && step("← Previous", Math.max(Math.min(offset, total) - PAGE, 0)),
-    jobs.length && h("span.quiet", `${number(offset + 1)} to ${number(last)} of ${number(total)}`),
-    last < total && step("Next →", last),
+    step("previous", "← Previous", Math.max(Math.min(offset, total) - PAGE, 0), offset > 0),
+    h("span.quiet", jobs.length && `${number(offset + 1)} to ${number(last)} of ${number(total)}`),
+    step("next", "Next →", last, last < total),
   );
 }

@@ -1,25 +1,30 @@
 // Keeps the page in step with its address and with the log.
 
-import { get } from "./api.js";
+import { abandon, get } from "./api.js";
 import { showBanner } from "./banner.js";
 import { showClock } from "./clock.js";
 import { byId, fill, h, refill, visible } from "./dom.js";
 import * as explanation from "./explanation.js";
 import * as idle from "./idle.js";
 import * as jobs from "./jobs.js";
+import * as nodes from "./nodes.js";
+import * as overview from "./overview.js";
 import { choices } from "./parts.js";
+import { takePlace } from "./place.js";
 import * as queues from "./queues.js";
-import { current, href } from "./route.js";
+import { adjust, current, href, isAbsolute, stamp } from "./route.js";
 import { showSearch } from "./search.js";
 import { tokenForm, trouble } from "./trouble.js";
 import * as usage from "./usage.js";
 
-// A view exports `load(route)`, `render(answer, route)` and, to be in the menu, `title`.
-const VIEWS = new Map(Object.entries({ jobs, queues, idle, usage }));
+// A view exports `load(route, log)`, `render(answer, route)` and, to be in the menu, `title`.
+const VIEWS = new Map(Object.entries({ overview, jobs, queues, nodes, idle, usage }));
 const REFRESH_EVERY = 5000;
 // An open page rests this many times as long as its last refresh took, to spare a large cluster's daemon.
 const REST = 4;
 const LONGEST_REST = 30000;
+// The status needs no query, so a server that takes this long over it is stuck.
+const STATUS_PATIENCE = 5000;
 
 const state = { status: null, log: null, failure: null };
 /** What is on the page. `logEnd` is where the log ended when it was asked for. */
@@ -27,41 +32,52 @@ let shown = {};
 let busy = false;
 let timer;
 
-/** One request at a time: whatever changes meanwhile is asked for afterwards, once. */
+/** One query at a time: whatever changes meanwhile is asked for afterwards, once. */
 async function update() {
+  showAddress();
   if (busy) return;
   busy = true;
   clearTimeout(timer);
+  const watchdog = setInterval(checkServer, REFRESH_EVERY);
   let address, began;
   while (address !== location.hash) {
     [address, began] = [location.hash, performance.now()];
     await updateOnce(address, current());
   }
+  clearInterval(watchdog);
   busy = false;
-  const rest = shown.retry ? 0 : Math.min(REST * (performance.now() - began), LONGEST_REST);
-  if (!shown.locked && !document.hidden) timer = setTimeout(update, Math.max(REFRESH_EVERY, rest));
+  document.body.ariaBusy = "false";
+  const rest = shown.retry || state.failure ? 0 : Math.min(REST * (performance.now() - began), LONGEST_REST);
+  const pause = shown.partial && !state.failure ? 0 : Math.max(REFRESH_EVERY, rest);
+  if (!shown.locked && !document.hidden) timer = setTimeout(update, pause);
+}
+
+/** What needs no answer follows the address at once. */
+function showAddress() {
+  const { path } = current();
+  refill(byId("nav"), choices([...VIEWS].map(([name, view]) => [view.title, href(name), name === path])));
+  document.body.ariaBusy = String(location.hash !== shown.address);
+  if (!shown.path && !shown.locked)
+    fill(byId("view"), h("p.empty", "Reading the log. A large one takes a while at first."));
+}
+
+/** Tells a slow query from a server that has stopped. */
+function checkServer() {
+  get("status", {}, STATUS_PATIENCE).catch((failure) => failure.status === 0 && abandon());
 }
 
 async function updateOnce(address, route) {
-  const moved = address !== shown.address;
-  document.body.ariaBusy = String(moved);
-  refill(byId("nav"), choices([...VIEWS].map(([path, view]) => [view.title, href(path), path === route.path])));
-  if (moved) showSearch(route);
-  if (!shown.path) fill(byId("view"), h("p.empty", "Reading the log. A large one takes a while at first."));
   await readState();
-  if (state.failure?.status === 401) {
-    askForToken();
-  } else {
-    if (moved || shown.retry || (!route.params.at && state.log?.end !== shown.logEnd)) await show(address, route);
-    showBanner(state);
-    if (address === location.hash) showClock(state.log, shown.at);
-  }
-  document.body.ariaBusy = "false";
+  if (state.failure?.status === 401) return askForToken();
+  const stale = !route.params.at && state.log?.end !== shown.logEnd;
+  if (address !== shown.address || shown.retry || shown.partial || stale) await show(address, route);
+  showBanner(state);
+  if (address === location.hash) showClock(state.log, shown.at);
 }
 
 async function readState() {
   try {
-    state.status = await get("status");
+    state.status = await get("status", {}, STATUS_PATIENCE);
     if (!state.log) showBanner(state);
     state.log = await get("log");
     state.failure = null;
@@ -72,12 +88,13 @@ async function readState() {
 
 async function show(address, route) {
   const view = VIEWS.get(route.path) ?? explanation;
-  const next = { address, path: route.path, logEnd: state.log?.end };
-  let content;
+  const next = { address, path: route.path, offset: route.params.offset, logEnd: state.log?.end };
+  let answer, content;
   try {
     if (state.failure) throw state.failure;
-    const answer = await view.load(route);
-    next.at = answer.at ?? answer.until;
+    answer = await view.load(route, state.log);
+    next.at = answer.at;
+    next.partial = answer.trends?.indexed < 1;
     content = view.render(answer, route);
   } catch (error) {
     // The last answer is better than none, and the banner says why it is not fresh.
@@ -88,9 +105,13 @@ async function show(address, route) {
     next.retry = error.passing || error === state.failure;
     content = trouble(error);
   }
-  if (address !== shown.address && byId("view").contains(getSelection().anchorNode)) getSelection().empty();
+  if (route.path !== current().path) return;
   if (route.path === shown.path) refill(byId("view"), content);
   else arrive(view.title ?? route.path, content);
+  if (address !== shown.address && address === location.hash) {
+    takePlace(next.path !== shown.path || next.offset !== shown.offset);
+    if (answer) pinTimes(route.params, answer);
+  }
   shown = next;
 }
 
@@ -98,7 +119,12 @@ function arrive(title, content) {
   document.title = `${visible(title)} · Tephra`;
   fill(byId("view"), content);
   if (document.activeElement === document.body && shown.path) byId("view").focus({ preventScroll: true });
-  scrollTo(0, 0);
+}
+
+/** `-5s` would be another moment for whoever is sent the link, so the address gets the moment that it meant. */
+function pinTimes(params, answer) {
+  const loose = ["at", "since", "until"].filter((name) => params[name] && !isAbsolute(params[name]) && answer[name]);
+  if (loose.length) adjust(Object.fromEntries(loose.map((name) => [name, stamp(answer[name])])));
 }
 
 function askForToken() {
@@ -108,6 +134,10 @@ function askForToken() {
   fill(byId("view"), tokenForm(update)).querySelector("input").focus();
 }
 
-addEventListener("hashchange", update);
+addEventListener("hashchange", () => {
+  showSearch();
+  update();
+});
 document.addEventListener("visibilitychange", () => shown.locked || update());
+showSearch();
 update();

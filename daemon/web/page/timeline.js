@@ -2,14 +2,17 @@
 
 import { h } from "./dom.js";
 import { counted, duration, instant, secondsBetween } from "./format.js";
-import { along, prose, timeLink, tone } from "./parts.js";
+import { along, more, prose, timeLink, tone } from "./parts.js";
 
 export function timeline({ timeline: moments, earlierMoments, at }) {
   if (!moments.length) return null;
   return [
     strip(moments, at),
-    earlierMoments && h("p.quiet", `${counted(earlierMoments, "earlier moment")}; go back in time to see them.`),
-    h("ol.timeline", moments.map((moment, index) => entry(moment, moments[index - 1], at))),
+    earlierMoments && h("p", more(earlierMoments, `Show ${counted(earlierMoments, "earlier moment")}`)),
+    h(
+      "ol.timeline",
+      moments.map((moment, index) => entry(moment, moments[index - 1], at)),
+    ),
   ];
 }
 

@@ -2,6 +2,8 @@ import asyncio
 
 import pytest
 
+from tests.support.browser import PROGRAMS, Browser
+from tests.support.programs import require
 from tests.support.ui import busy_morning, serving
 from tests.support.world import job
 
@@ -30,3 +32,16 @@ def guarded_url(log):
     token.write_text("sesame\n")
     with serving(log, "--token-file", token) as served:
         yield served
+
+
+@pytest.fixture(scope="package")
+def chromium(tmp_path_factory):
+    require(*PROGRAMS)
+    with Browser(tmp_path_factory.mktemp("chromium")) as started:
+        yield started
+
+
+@pytest.fixture
+def browser(chromium):
+    yield chromium
+    assert chromium.complaints() == []

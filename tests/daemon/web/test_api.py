@@ -41,7 +41,7 @@ def test_pages_hold_every_job_once(url):
         ("jobs?serch=x", 400, "did you mean search?"),
         ("jobs?search=" + "x" * 1025, 400, "longer than 1024"),
         ("idle?at=teatime", 400, "teatime"),
-        ("nodes", 404, "/api/v1/queues"),
+        ("racks", 404, "/api/v1/queues"),
     ],
     ids=lambda value: str(value)[:30],
 )

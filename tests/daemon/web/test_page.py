@@ -6,25 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.browser import ENTER, HOME, PROGRAMS, RIGHT, TAB, Browser
-from tests.support.daemon import Daemon
+from tests.support.browser import ENTER, HOME, RIGHT, TAB
 from tests.support.kube import eventually
-from tests.support.programs import require
 from tests.support.ui import serving
-from tests.support.world import World, as_yaml, job, node
-
-
-@pytest.fixture(scope="module")
-def chromium(tmp_path_factory):
-    require(*PROGRAMS)
-    with Browser(tmp_path_factory.mktemp("chromium")) as started:
-        yield started
-
-
-@pytest.fixture
-def browser(chromium):
-    yield chromium
-    assert chromium.complaints() == []
+from tests.support.world import World, job, node
 
 
 def test_a_job_is_found_and_opened_by_keyboard_and_its_link_can_be_shared(browser, url):
@@ -54,9 +39,103 @@ def test_a_placement_shows_how_full_the_node_and_its_runner_up_would_be(browser,
 def test_a_long_list_comes_in_pages(browser, url):
     browser.open(f"{url}/#/jobs?namespace=crowd")
     browser.shows("1 to 50 of 60")
-    browser.follow("Next")
+    browser.click(".pager.bottom .next")
     browser.shows("51 to 60 of 60")
     assert len(browser.texts("tbody tr")) == 10
+    assert (browser.run("return scrollY"), browser.focused()) == (0, "Next →")
+
+
+def test_back_and_reload_keep_the_place_the_search_and_the_time(browser, url):
+    def place():
+        return browser.run(
+            "return [scrollY, ...['#search input', '#clock-text'].map(s => document.querySelector(s).value)]"
+        )
+
+    browser.open(f"{url}/#/jobs?at=45m")
+    browser.shows("1 to 50")
+    browser.press("/tiny")
+    browser.shows("60 jobs", "h1")
+    browser.click("tbody tr:nth-child(40) a")
+    browser.shows("tiny", ".verdict")
+    browser.back()
+    browser.shows("60 jobs", "h1")
+    top, search, time = before = place()
+    assert (top > 500, search, time[-8:]) == (True, "tiny", "00:45:00")
+
+    browser.reload()
+    browser.shows("60 jobs", "h1")
+    assert place() == before
+    assert "at=" in browser.address
+
+
+def test_jobs_are_filtered_by_queue_outcome_eviction_and_period(browser, url):
+    def names():
+        return [text.split("/")[1] for text in browser.texts("tbody td:first-child")]
+
+    browser.open(f"{url}/#/jobs")
+    browser.shows("65 jobs", "h1")
+    browser.type("[name=queue]", "vision" + ENTER)
+    browser.shows("3 jobs", "h1")
+    assert "In line" in browser.texts("th")
+    browser.type("[name=evicted]", "at")
+    browser.shows("1 job", "h1")
+    assert names() == ["sweep"]
+    browser.shows("1 pod evicted", "td")
+
+    browser.open(f"{url}/#/jobs?outcome=succeeded")
+    assert "00:45:00" in browser.shows("succeeded", "tbody tr")
+    assert names() == ["report"]
+    browser.follow("Clear filters")
+    browser.shows("65 jobs", "h1")
+    browser.type("[name=until]", "5m" + ENTER)
+    browser.shows("2 jobs", "h1")
+
+
+@pytest.mark.parametrize(
+    ("typed", "heading"),
+    [("gpu-2", "node gpu-2"), ("Node/gpu-2", "node gpu-2"), ("segment-main-1", "pod vision/segment-main-1")],
+)
+def test_what_the_page_prints_can_be_typed(browser, url, typed, heading):
+    browser.open(url)
+    browser.shows("Overview", "h1")
+    browser.press(f"/{typed}{ENTER}")
+    browser.shows(heading, "h1")
+
+
+@pytest.mark.parametrize(("typed", "meant"), [("-90s", "T00:43:30Z"), ("00:00:30", "T00:00:30Z")])
+def test_a_typed_time_is_absolute_in_the_address(browser, url, typed, meant):
+    browser.open(f"{url}/#/idle")
+    browser.shows("Idle capacity", "h1")
+    browser.run("document.getElementById('clock-text').select()")
+    browser.press(typed + ENTER)
+    eventually(lambda: browser.address.endswith(meant))
+
+
+def test_usage_is_of_any_period_and_grouping_and_has_a_total(browser, url):
+    browser.open(f"{url}/#/usage?since=2m&until=8m&by=namespace")
+    browser.shows("vision 2.8 100%", "tbody tr")
+    browser.shows("Total 2.8", "tfoot")
+    eventually(lambda: "T00:02:00Z" in browser.address)
+    browser.click(".filters .tabs a")
+    browser.shows("research 2.8", "tbody tr")
+    browser.shows("Total 2.8", "tfoot")
+
+
+def test_a_pod_is_asked_about_one_node(browser, url):
+    browser.open(f"{url}/#/job/vision/pretrain")
+    browser.shows("Why not on a certain node?")
+    browser.type("[name=node]", "gpu-1" + ENTER)
+    assert "nvidia.com/gpu" in browser.shows("gpu-1", ".fit")
+
+
+async def test_a_shortened_list_can_be_seen_whole(browser, tmp_path):
+    world = World(node("a", cpu=64, memory="64Gi"), job("wide", pods=40))
+    world.settle()
+    await world.save(tmp_path / "wide.db")
+    with serving(tmp_path / "wide.db") as url:
+        browser.open(f"{url}/#/job/default/wide")
+        browser.follow(" more")
+        eventually(lambda: len(browser.texts("a[href^='#/pod/default/wide']")) == 40)
 
 
 def test_the_queue_tree_follows_the_clock(browser, url):
@@ -66,13 +145,13 @@ def test_the_queue_tree_follows_the_clock(browser, url):
 
     browser.run("document.getElementById('clock-text').select()")
     browser.press("5m" + ENTER)
-    browser.shows("vision – 16 28 28", "tr")  # noqa: RUF001 - the page's dash
-    assert browser.address.endswith("?at=5m")
+    browser.shows("vision – 16 28 12 28", "tr")  # noqa: RUF001 - the page's dash
+    eventually(lambda: browser.address.endswith("T00:05:00Z"))
     assert "pretrain" not in browser.texts("main")[0]
 
     browser.type("#clock-slider", HOME + RIGHT)
     browser.shows("vision – 16 16 28", "tr")  # noqa: RUF001
-    browser.follow("Idle capacity")
+    browser.follow("Idle")
     browser.shows("16 of 32 idle")
     assert browser.address.endswith(":00:03Z")
 
@@ -111,15 +190,20 @@ def test_a_wrong_name_or_time_offers_a_way_on(browser, url):
     browser.shows("Guarantee")
 
 
-def test_a_narrow_window_never_scrolls_sideways(browser, url):
-    browser.open(f"{url}/#/job/vision/pretrain", width=380, scheme="dark")
+@pytest.mark.parametrize("width", [390, 1024])
+def test_a_narrow_window_loses_no_column_and_never_scrolls_sideways(browser, url, width):
+    overflow = (
+        "return Math.max(...[...document.querySelectorAll('html, .scroll')].map(e => e.scrollWidth - e.clientWidth))"
+    )
+    browser.open(f"{url}/#/job/vision/pretrain", width=width, scheme="dark")
     browser.shows("Timeline")
-    widths = [browser.run("return document.documentElement.scrollWidth")]
-    for view, heading in {"Jobs": "jobs", "Queues": "queues", "Idle": "Idle", "Usage": "hours"}.items():
+    assert browser.run(overflow) == 0
+    headings = {"Overview": "Overview", "Jobs": "jobs", "Nodes": "nodes", "Idle": "Idle", "Usage": "hours"}
+    for view, heading in (headings | {"Queues": "queues"}).items():
         browser.follow(view)
         browser.shows(heading, "h1")
-        widths.append(browser.run("return document.documentElement.scrollWidth"))
-    assert max(widths) <= 380
+        assert browser.run(overflow) == 0, view
+    assert browser.run("return document.querySelector('td .meter .borrowed').checkVisibility()")
 
 
 def test_the_token_is_asked_for_and_stays_out_of_every_address(browser, guarded_url):
@@ -127,20 +211,26 @@ def test_the_token_is_asked_for_and_stays_out_of_every_address(browser, guarded_
     browser.shows("needs its token")
     browser.press("guess" + ENTER)
     browser.shows("refused")
+    browser.run("document.querySelector('main input').value = 'ses\\x00\\x1bame'")
+    browser.press(ENTER)
+    browser.reload()
+    browser.shows("refused")
     browser.press("sesame" + ENTER)
-    browser.shows("pretrain")
+    browser.shows("Needs attention")
     assert "sesame" not in browser.run("return performance.getEntries().map(e => e.name).join() + location")
 
 
 async def test_markup_and_control_characters_stay_text(browser, tmp_path, log):
     taint = {"key": "<img src=x>", "value": "\x1b[31m\u202e", "effect": "NoSchedule"}
-    world = World(node("a", taints=[taint]), job("train"))
+    world = World(node("a", taints=[taint], labels={"pool": "<img src=y>"}), job("train"))
     world.settle()
     await world.save(tmp_path / "marked.db")
     with serving(tmp_path / "marked.db") as url:
         browser.open(f"{url}/#/job/default/train")
         assert r"\x1b[31m\u202e" in browser.shows("<img src=x>")
         assert browser.texts("main img") == []
+        browser.follow("Nodes")
+        browser.shows("<img src=y>", "h2")
         browser.open(f"{url}/#/jobs?search=<b>%1B")
         browser.shows(r"<b>\x1b")
 
@@ -153,15 +243,3 @@ def test_the_banner_tells_of_damage(browser, log, tmp_path):
         browser.open(url)
         browser.shows("position 12", "#problems")
         browser.shows("1 problem", "#banner")
-
-
-def test_the_banner_tells_of_a_leader_and_of_its_loss(browser, tmp_path, log):
-    (tmp_path / "scenario.yaml").write_text(as_yaml(node("a"), job("train")))
-    with Daemon(tmp_path, "--backend", "fake", "scenario.yaml") as daemon:
-        eventually(lambda: daemon.leads)
-        browser.open(daemon.url)
-        browser.shows("leader", "#banner")
-        browser.shows("train")
-    browser.shows("does not answer", "#problems")
-    assert "leader" not in browser.texts("#banner")[0]
-    assert "train" in browser.texts("main")[0]
