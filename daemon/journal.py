@@ -60,6 +60,8 @@ class Journal:
         """What keeps a reader from the end of the log."""
         self.outage: LogUnavailable | None = None
         """Why the log is being waited for."""
+        self.writing = False
+        """Whether it has taken the log over."""
         self.snapshot_wanted = False
         """Set it to get a snapshot sooner than the volume of events asks for one."""
         self._log = log
@@ -70,6 +72,7 @@ class Journal:
         self._decoder = Decoder()
         self._encoder = Encoder(Head())
         self._staged: list[Message] = []
+        self._committing = asyncio.Lock()
         self._volume = 0
 
     async def catch_up(self) -> None:
@@ -96,9 +99,14 @@ class Journal:
 
     async def commit(self) -> None:
         """Store all that was recorded, waiting through any outage. Raises `Fenced`."""
-        if self._log is not None and self._staged:
-            await self._insist(partial(self._log.append, self._staged))
-            self.position, self._staged = self._staged[-1].position, []
+        if self._log is None or not self._staged:
+            return
+        async with self._committing:
+            # Another task may record more while these are on their way.
+            if messages := self._staged.copy():
+                await self._insist(partial(self._log.append, messages))
+                self.position = messages[-1].position
+                del self._staged[: len(messages)]
 
     @property
     def recorded(self) -> int:
@@ -142,6 +150,7 @@ class Journal:
         if lost:
             structlog.get_logger().warning("starting a new epoch", epoch=announced.epoch, cause=lost)
             await self.snapshot()  # The next reader starts here, past whatever was wrong.
+        self.writing = True
 
     async def _read_to_end(self, log: EventLog) -> None:
         while True:

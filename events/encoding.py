@@ -1,10 +1,11 @@
 """Entries to hash-chained messages and back. `docs/log-format.md` describes the bytes."""
 
 from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import suppress
 
 import msgspec
 
-from .events import SNAPSHOT, Entry, Event
+from .events import SNAPSHOT, USAGE, Entry, Event, UsageTotals
 from .frames import FORMAT, UNREADABLE, Frame, digest_of, seal, unseal
 from .log import MAX_MESSAGE_BYTES, DamagedLog, EventLog, Message, Overtaken, UnknownFormat
 from .packing import pack, unpack
@@ -160,8 +161,22 @@ async def _explained(log: EventLog, gap: DamagedLog) -> DamagedLog:
 
 async def latest_snapshot(log: EventLog, before: int | None = None) -> int | None:
     """Where the last snapshot begins that was stored to its end, wholly below `before`."""
+    return await _latest_entry(log, SNAPSHOT, before)
+
+
+async def latest_usage_totals(log: EventLog) -> UsageTotals | None:
+    """Return the log's last daily totals that can be read, if it has any."""
+    position = None
+    while position := await _latest_entry(log, USAGE, position):
+        with suppress(DamagedLog):
+            async for entry in read_entries(log, position):
+                return next(event for event in entry.events if isinstance(event, UsageTotals))
+    return None
+
+
+async def _latest_entry(log: EventLog, kind: str, before: int | None) -> int | None:
     first, _ = await log.bounds()
-    while (position := await log.last_of(SNAPSHOT, before)) is not None:
+    while (position := await log.last_of(kind, before)) is not None:
         frame = await _intact_frame(log, position)
         before = position - frame.part if frame else position
         if frame and not frame.more and before >= first:

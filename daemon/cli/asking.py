@@ -13,7 +13,7 @@ from ..query.answers import LogInfo
 from ..query.figures import span
 from ..query.questions import Questions
 from ..query.times import TIME_HELP
-from .options import LogAccess
+from .options import LogAccess, is_daemon_url
 from .terminal import progress_bar, warn
 
 _T = TypeVar("_T")
@@ -21,21 +21,11 @@ _T = TypeVar("_T")
 NOTHING = "-"
 LONG_QUIET = 60
 """Seconds without an entry that are worth a remark."""
-Source: TypeAlias = Annotated[
-    str,
-    typer.Argument(
-        metavar="LOG", help="A log file, nats://host:port/CLUSTER, or the daemon's URL.", show_default=False
-    ),
-]
 At: TypeAlias = Annotated[str | None, typer.Option("--at", metavar="TIME", help=f"As it stood at {TIME_HELP}.")]
 Since: TypeAlias = Annotated[str | None, typer.Option("--since", metavar="TIME", help=f"From {TIME_HELP}.")]
 Until: TypeAlias = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Up to such a time.")]
 Queue: TypeAlias = Annotated[str, typer.Option("--queue", metavar="NAME", help="This queue and those beneath it.")]
 Namespace: TypeAlias = Annotated[str, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace.")]
-TokenFile: TypeAlias = Annotated[
-    str | None,
-    typer.Option("--token-file", metavar="FILE", help="The token that a URL asks for; or set $TEPHRA_TOKEN."),
-]
 _FLAGS = ("at", "since", "until", "limit", "offset", "line", "by", "node")
 
 
@@ -57,7 +47,7 @@ def ask(
 @asynccontextmanager
 async def _opened(source: str, token_file: str | None, access: LogAccess) -> AsyncIterator[Questions]:
     """Each way is imported only if it is taken: both are slow to load."""
-    if source.startswith(("http://", "https://")):
+    if is_daemon_url(source):
         from ..query.remote import open_remote
         from .run_settings import read_token
 

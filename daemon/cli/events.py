@@ -1,15 +1,16 @@
 """`tephra events`."""
 
 import asyncio
-from collections.abc import AsyncIterator, Collection, Iterator
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, get_args
 
 import msgspec
 import typer
 
 from ...events.batch import Group
 from ...events.cluster import Node
+from ...events.commands import Command
 from ...events.encoding import read_entries, snapshot_before
 from ...events.errors import BadInput, suggest
 from ...events.events import (
@@ -17,6 +18,7 @@ from ...events.events import (
     OUTCOME,
     SESSION,
     SNAPSHOT,
+    USAGE,
     WRITER,
     Announced,
     Answered,
@@ -29,6 +31,7 @@ from ...events.events import (
     Listed,
     SetAside,
     Snapshot,
+    UsageTotals,
 )
 from ...events.log import DamagedLog, EventLog, Overtaken
 from ...events.objects import KINDS, AnyObject
@@ -40,10 +43,11 @@ from ...events.wording import describe, describe_command
 from ..query.times import TIME_HELP
 from .event_filter import ObjectFilter
 from .moments import instant_in, warn_if_outside
-from .options import Format, LogAccess, LogAddress, Output, with_log_access
-from .terminal import flush, print_json, say, warn
+from .options import Format, LogAccess, Output, Source, TokenFile, with_log_access
+from .terminal import counted, flush, print_json, say, warn
 
-_KINDS = (*KINDS, SESSION, OUTCOME, CONFIG, WRITER, SNAPSHOT)
+_COMMANDS = tuple(command.type for command in get_args(Command))
+_KINDS = (*KINDS, SESSION, OUTCOME, CONFIG, WRITER, SNAPSHOT, USAGE, *_COMMANDS)
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,7 @@ class _Selection:
 
 @with_log_access
 def events(
-    log: LogAddress,
+    log: Source,
     subject: Annotated[
         str | None,
         typer.Option(
@@ -73,6 +77,7 @@ def events(
     since: Annotated[str | None, typer.Option(metavar="TIME", help=f"From {TIME_HELP}.")] = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Up to and including this time.")] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new events until Ctrl-C.")] = False,
+    token_file: TokenFile = None,
     output: Output = Format.TEXT,
     *,
     access: LogAccess,
@@ -86,6 +91,7 @@ def events(
 
     Examples:
       tephra events run.db --object job/default/train
+      tephra events http://127.0.0.1:8080 --kind evict --since 2025-06-24 --until 2025-06-25
       tephra events run.db --kind session --since -10m --follow
     """
     wanted = _known_kinds(kinds or [])
@@ -93,7 +99,7 @@ def events(
     show = _print_as_json if output is Format.JSON else _print_as_text
 
     async def print_all() -> None:
-        async with access.open(log) as opened:
+        async with access.read(log, token_file) as opened:
             start = None if since is None else await instant_in(opened, since, "--since")
             end = None if until is None else await instant_in(opened, until, "--until")
             if not follow:
@@ -124,11 +130,22 @@ async def _select(log: EventLog, selection: _Selection, follow: bool) -> AsyncIt
             found = found[:1]
         if selection.subject:
             found = [kept for event in found if (kept := selection.subject.keep(event)) is not None]
-        recent = selection.since is None or entry.at >= selection.since
-        if recent and (not selection.kinds or entry.kind in selection.kinds):
+        if selection.kinds and entry.kind not in selection.kinds:
+            found = list(_commands_among(found, selection.kinds))
+        if found and (selection.since is None or entry.at >= selection.since):
             yield msgspec.structs.replace(entry, events=found)
     if selection.subject:
         selection.subject.check_found()
+
+
+def _commands_among(events: Iterable[Event], kinds: Collection[str]) -> Iterator[Event]:
+    """Yield the part of each session that has commands of these kinds, and each refusal of such a command."""
+    for event in events:
+        if isinstance(event, Decided):
+            if commands := tuple(command for command in event.commands if command.type in kinds):
+                yield msgspec.structs.replace(event, commands=commands, marks=())
+        elif isinstance(event, Answered) and event.type in kinds and event.result == "refused":
+            yield event
 
 
 async def _read(log: EventLog, selection: _Selection, follow: bool) -> AsyncIterator[tuple[Entry, bool]]:
@@ -189,6 +206,8 @@ def _line(event: Event) -> str:
             return f"{event.type} {event.uid} {event.result}" + (f": {event.detail}" if event.detail else "")
         case Announced():
             return f"{event.writer} took over, epoch {event.epoch}" + (f": {event.cause}" if event.cause else "")
+        case UsageTotals():
+            return f"the usage totals of {counted(len(event.days), 'day')}"
     return f"the whole state, epoch {event.epoch}" if isinstance(event, Snapshot) else ""
 
 

@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from ..query.questions import FORMS
-from .asking import At, Source, TokenFile, ask
+from .asking import At, ask
 from .explanation import print_explanation
-from .options import Format, LogAccess, Output, with_log_access
+from .options import Format, LogAccess, Output, Source, TokenFile, with_log_access
 from .terminal import print_json
 
 

@@ -9,20 +9,21 @@ import typer
 from ...adapters.logs import is_url, open_log, redact
 from ..collector import rare_collections
 from ..export import Exported, export_log
-from .options import Format, LogAccess, LogAddress, Output, with_log_access
+from .options import Format, LogAccess, Output, Source, TokenFile, with_log_access
 from .stretch import From, To, window_of
 from .terminal import Failed, counted, flush, print_json, say
 
 
 @with_log_access
 def export(
-    log: LogAddress,
+    log: Source,
     target: Annotated[str, typer.Argument(metavar="NEW_LOG", help="A file or a NATS stream that does not exist yet.")],
     start: From = None,
     end: To = None,
     anonymize: Annotated[
         bool, typer.Option("--anonymize", help="Replace every name, label, image and message.")
     ] = False,
+    token_file: TokenFile = None,
     output: Output = Format.TEXT,
     *,
     access: LogAccess,
@@ -36,10 +37,11 @@ def export(
 
     Examples:
       tephra export nats://nats:4222/prod prod.db
+      tephra export http://127.0.0.1:8080 tuesday.db --from 2025-06-24 --to 2025-06-25
       tephra export tephra.db report.db --from -2h --anonymize
     """
     with rare_collections():
-        exported = asyncio.run(_export(access, log, target, start, end, anonymize))
+        exported = asyncio.run(_export(access, log, token_file, target, start, end, anonymize))
     if output is Format.JSON:
         print_json({"events": exported.events} | ({"diverged": len(exported.unfaithful)} if anonymize else {}))
     else:
@@ -58,11 +60,17 @@ def _discard(path: str) -> None:
 
 
 async def _export(
-    access: LogAccess, log: str, target: str, start: str | None, end: str | None, anonymize: bool
+    access: LogAccess,
+    log: str,
+    token_file: str | None,
+    target: str,
+    start: str | None,
+    end: str | None,
+    anonymize: bool,
 ) -> Exported:
     created = False
     try:
-        async with access.open(log) as source:
+        async with access.read(log, token_file) as source:
             window = await window_of(source, log, start, end)
             # Opened bare, so that damage in the source is not laid at the target's door.
             async with open_log(target, "create", durable=False, **vars(access)) as copy:

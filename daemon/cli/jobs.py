@@ -7,8 +7,8 @@ import typer
 from ..query.answers import JobPage, JobRow, JobState, LogInfo, Outcome
 from ..query.figures import format_numbers, some_of, span
 from ..query.questions import PAGE, JobOptions
-from .asking import NOTHING, At, Namespace, Queue, Since, Source, TokenFile, Until, ask, clock, when
-from .options import Format, LogAccess, Output, with_log_access
+from .asking import NOTHING, At, Namespace, Queue, Since, Until, ask, clock, when
+from .options import Format, LogAccess, Output, Source, TokenFile, with_log_access
 from .terminal import counted, print_json, print_table, say
 
 _OPTIONAL = ("ran", "ended", "outcome", "evicted", "not ready")

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -27,6 +27,16 @@ Output: TypeAlias = Annotated[Format, typer.Option("--output", "-o", help="JSON 
 LogAddress: TypeAlias = Annotated[
     str, typer.Argument(metavar="LOG", help="A log file, or nats://host:port/CLUSTER.", show_default=False)
 ]
+Source: TypeAlias = Annotated[
+    str,
+    typer.Argument(
+        metavar="LOG", help="A log file, nats://host:port/CLUSTER, or the daemon's URL.", show_default=False
+    ),
+]
+TokenFile: TypeAlias = Annotated[
+    str | None,
+    typer.Option("--token-file", metavar="FILE", help="The token that a URL asks for; or set $TEPHRA_TOKEN."),
+]
 SchedulerConf: TypeAlias = Annotated[
     str | None,
     typer.Option(
@@ -44,6 +54,10 @@ def duration(written: str | None, flag: str) -> Millis | None:
         raise BadInput(str(error), flag) from None
 
 
+def is_daemon_url(source: str) -> bool:
+    return source.startswith(("http://", "https://"))
+
+
 class DamageFound(Failed):
     def __init__(self, address: str, damage: DamagedLog) -> None:
         super().__init__(f"{redact(address)}: the log is damaged at {damage}")
@@ -59,11 +73,18 @@ class LogAccess:
     certificate: Path | None = None
     key: Path | None = None
 
+    def open(self, address: str, mode: Mode = "read", durable: bool = True) -> AbstractAsyncContextManager[EventLog]:
+        """Open a file or a stream. Whatever goes wrong with the log is told with its address."""
+        return self._naming(address, open_log(address, mode, durable=durable, **vars(self)))
+
+    def read(self, source: str, token_file: str | None) -> AbstractAsyncContextManager[EventLog]:
+        """Open a file, a stream, or the log behind a daemon's URL, for reading."""
+        return self._naming(source, _remote_log(source, token_file)) if is_daemon_url(source) else self.open(source)
+
     @asynccontextmanager
-    async def open(self, address: str, mode: Mode = "read", durable: bool = True) -> AsyncIterator[EventLog]:
-        """Whatever goes wrong with the log is told with its address."""
+    async def _naming(self, address: str, opening: AbstractAsyncContextManager[EventLog]) -> AsyncIterator[EventLog]:
         try:
-            async with open_log(address, mode, durable=durable, **vars(self)) as log:
+            async with opening as log:
                 yield log
         except (UnknownFormat, LogUnavailable) as error:
             raise BadInput(str(error), redact(address)) from None
@@ -73,6 +94,16 @@ class LogAccess:
             raise DamageFound(address, error) from None
         except Ruined as error:
             raise DamageFound(address, DamagedLog(1, error.cause)) from None
+
+
+@asynccontextmanager
+async def _remote_log(url: str, token_file: str | None) -> AsyncIterator[EventLog]:
+    # Imported late, so that commands on a file do not pay for loading the HTTP client.
+    from ..query.remote import RemoteLog, open_remote
+    from .run_settings import read_token
+
+    async with open_remote(url, read_token(token_file)) as remote:
+        yield RemoteLog(remote)
 
 
 NATS_OPTIONS = {

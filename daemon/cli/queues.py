@@ -8,8 +8,8 @@ import typer
 from ..query.answers import Idle, QueueRow, QueueTree
 from ..query.figures import counted, format_number, format_numbers, span
 from ..query.questions import Questions
-from .asking import NOTHING, At, Source, TokenFile, ask, when
-from .options import Format, LogAccess, Output, with_log_access
+from .asking import NOTHING, At, ask, when
+from .options import Format, LogAccess, Output, Source, TokenFile, with_log_access
 from .terminal import print_json, print_table, say
 
 _AMOUNTS = ("guarantee", "deserved", "used", "borrowed", "limit", "wanted")

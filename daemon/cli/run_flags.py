@@ -201,6 +201,14 @@ class DaemonCommand(TyperCommand):
         self.flag("log-fallback-after", "DURATION", "how long is long (30s)", parse_duration, default=after)
         self.flag("retain-for", "DURATION", "history to keep (30d); 0 for all", parse_duration, default=age)
         self.flag("retain-bytes", "SIZE", "the log's size (4Gi); 0 for no limit", _size, default=size)
+        labels = LogSettings.usage_labels
+        self.flag(
+            "usage-labels",
+            "KEYS",
+            f"pod labels to bill by after retention ({','.join(labels)})",
+            _names,
+            default=labels,
+        )
         for name, text in NATS_OPTIONS.items():
             self.flag(f"nats-{name}", "FILE", text, Path, default=os.environ.get(f"TEPHRA_NATS_{name.upper()}") or None)
         self.flag("nats-replicas", "N", "of a new stream (3, or 1 on a lone server)", _count)

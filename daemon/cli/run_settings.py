@@ -83,6 +83,7 @@ def _log(given: SimpleNamespace) -> LogSettings:
         fallback_after=given.log_fallback_after,
         retain_for=given.retain_for,
         retain_bytes=given.retain_bytes,
+        usage_labels=tuple(given.usage_labels),
     )
 
 

@@ -12,8 +12,8 @@ from ...projections.usage import gpus_in, is_gpu
 from ..query.answers import LogInfo, Usage, UsageGroup
 from ..query.figures import span
 from ..query.questions import GROUPINGS
-from .asking import LONG_QUIET, Namespace, Queue, Since, Source, TokenFile, Until, ask, clock
-from .options import LogAccess, with_log_access
+from .asking import LONG_QUIET, Namespace, Queue, Since, Until, ask, clock
+from .options import LogAccess, Source, TokenFile, with_log_access
 from .terminal import harmless, print_json, print_table, say, warn, write
 
 _GIB = 1024**3

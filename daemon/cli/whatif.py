@@ -14,7 +14,7 @@ from ...events.workload import Step
 from ..collector import rare_collections
 from ..whatif import Change, Record, read_record, what_if
 from .configuration import policy_of_file, policy_of_text
-from .options import Format, LogAccess, LogAddress, Output, SchedulerConf, duration, with_log_access
+from .options import Format, LogAccess, Output, SchedulerConf, Source, TokenFile, duration, with_log_access
 from .stretch import From, To, elapsed, window_of
 from .terminal import Failed, counted, print_json, print_table, progress_bar, say, warn
 
@@ -25,7 +25,7 @@ _MOST_CLONES = 100_000
 
 @with_log_access
 def whatif(
-    log: LogAddress,
+    log: Source,
     scheduler_conf: SchedulerConf = None,
     apply: Annotated[
         list[str] | None,
@@ -44,6 +44,7 @@ def whatif(
             help="How long to play past the record's end. By default until the pods that it saw start have.",
         ),
     ] = None,
+    token_file: TokenFile = None,
     output: Output = Format.TEXT,
     *,
     access: LogAccess,
@@ -62,7 +63,7 @@ def whatif(
     change = _change(scheduler_conf, apply or [], remove_node or [], clone_node or [])
 
     async def run() -> dict[str, Any]:
-        async with access.open(log) as opened:
+        async with access.read(log, token_file) as opened:
             record = await read_record(opened, await window_of(opened, log, start, end))
         return await _play(record, change, None if extra is None else record.window.end + extra)
 

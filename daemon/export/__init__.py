@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ...events.encoding import Decoder, Encoder, Head, read_messages
-from ...events.events import OUTCOME, SNAPSHOT, Entry
+from ...events.events import OUTCOME, SNAPSHOT, USAGE, Entry
 from ...events.log import DamagedLog, EventLog
 from ...projections.snapshot import take_snapshot
 from ..journal import opening_state
@@ -66,13 +66,16 @@ async def _copy(source: EventLog, target: EventLog, window: Window) -> Exported:
 
 
 async def _entries(log: EventLog, window: Window) -> AsyncIterator[Entry]:
-    """Those of the window, after a snapshot of what came before it, and up to its very end."""
+    """Those of the window, after a snapshot of what came before it, and up to its very end.
+
+    Usage totals are left out, as they tell of other times.
+    """
     opened, reached = window.start == window.origin, window.start
     async for cache, entry in window.walk(log):
         if not opened:
             yield replace(take_snapshot(cache), at=window.start)
         opened = True
-        if entry:
+        if entry and entry.kind != USAGE:
             reached = entry.at
             yield entry
     if reached < window.end:

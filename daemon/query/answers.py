@@ -8,6 +8,8 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from ...events.log import Message
+
 Numbers: TypeAlias = dict[str, float]
 """By resource."""
 JobState: TypeAlias = Literal["waiting", "running", "finished", "deleted"]
@@ -36,6 +38,21 @@ class LogInfo(Answer, kw_only=True):
     bytes: int
     warnings: list[str] = []
     """Damage and lost history."""
+
+
+class LogExtent(Answer, kw_only=True):
+    """The positions that a log keeps, and its size."""
+
+    first: int
+    last: int
+    bytes: int
+    last_of_kind: int | None = None
+
+
+class LogMessages(Answer, kw_only=True):
+    """Messages as they are stored, with their bodies in base64. There are none only at the log's end."""
+
+    messages: list[Message]
 
 
 class JobRow(Answer, kw_only=True):

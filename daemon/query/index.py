@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ...adapters.history import Bookmark, Gap, HistoryStore, Overtaken
-from ...events.encoding import Head, latest_snapshot
-from ...events.events import SNAPSHOT, USAGE, UsageTotals
+from ...events.encoding import Head, latest_snapshot, latest_usage_totals
+from ...events.events import SNAPSHOT, UsageTotals
 from ...events.frames import digest_of
 from ...events.log import DamagedLog, EventLog, UnknownFormat
 from ...projections.history.fold import History
@@ -52,11 +52,7 @@ class Index:
 
     async def usage_totals(self) -> UsageTotals:
         """Return the log's latest daily totals, which are empty if it has none."""
-        mark = self.mark
-        if mark.usage_totals >= max(mark.first, 1):
-            async for read in read_after(self._log, Head(mark.usage_totals - 1), mark.position, opening=True):
-                return next(event for event in read.entry.events if isinstance(event, UsageTotals))
-        return UsageTotals()
+        return await latest_usage_totals(self._log) or UsageTotals()
 
     async def _check(self, first: int, last: int) -> bool:
         known, stored = self.mark, self.store.bookmark()
@@ -111,8 +107,6 @@ class Index:
                 opening = None
             if entry.kind == SNAPSHOT:
                 mark.snapshots.append((read.begins, entry.at))
-            elif entry.kind == USAGE:
-                mark.usage_totals = read.begins
             else:
                 history.fold(entry)
                 note_outage(mark, entry)

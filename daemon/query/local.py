@@ -17,7 +17,20 @@ from ...events.events import UsageTotals
 from ...events.log import DamagedLog, EventLog
 from ...events.time import SECOND, Millis, format_instant
 from ..collector import rare_collections
-from .answers import Explanation, Idle, JobPage, JobState, Liveness, LogInfo, Outcome, QueueTree, Search, Usage
+from .answers import (
+    Explanation,
+    Idle,
+    JobPage,
+    JobState,
+    Liveness,
+    LogExtent,
+    LogInfo,
+    LogMessages,
+    Outcome,
+    QueueTree,
+    Search,
+    Usage,
+)
 from .billing import Records, within_records
 from .explain import explain
 from .figures import instant, lasting
@@ -44,6 +57,7 @@ SMALL_LOG_BYTES = 1024 * 1024
 MOST_ROWS = 100_000
 _TREND_SECONDS = 1
 """How long one question about trends reads on in the log, while other questions wait."""
+_PAGE_BYTES = 4 * 1024**2
 
 
 @contextmanager
@@ -223,6 +237,24 @@ class Query(Questions):
             return records.daily_totals(index.mark.end, tuple(filter(None, labels.split(","))))
 
         return await self._answer(answer)
+
+    async def extent(self, kind: str = "", before: int | None = None) -> LogExtent:
+        """Return the log's bounds and, with `kind`, the last message of that kind below `before`."""
+        if kind and not (kind.isascii() and kind.replace("-", "").isalnum()):
+            raise BadInput(f"{kind!r} is no kind of message", "kind")
+        first, last = await self._log.bounds()
+        last_of_kind = await self._log.last_of(kind, before) if kind else None
+        return LogExtent(first=first, last=last, bytes=await self._log.size(), last_of_kind=last_of_kind)
+
+    async def messages(self, start: int = 1, limit: int = PAGE) -> LogMessages:
+        """Return up to `limit` stored messages from `start` on, and fewer once they fill a few megabytes."""
+        found, size = LogMessages(messages=[]), 0
+        async for message in self._log.read(max(start, 1)):
+            found.messages.append(message)
+            size += len(message.body)
+            if len(found.messages) >= limit or size >= _PAGE_BYTES:
+                break
+        return found
 
     async def _records(self, index: Index) -> Records:
         _check_not_empty(index.mark)

@@ -11,8 +11,10 @@ from ...adapters.logs import OutOfReach, is_url, open_log, redact
 from ...events.errors import BadInput
 from ...events.log import DamagedLog, EventLog, Fenced, LogFull, LogUnavailable
 from ..journal import Journal
+from ..web.wire import Source, nats_files
 from .retention import DropRefused, Retention
 from .settings import LogSettings
+from .usage_totals import TotalsKeeper
 from .vitals import Vitals
 
 PROBE_SECONDS = 0.5
@@ -111,7 +113,10 @@ class ManagedLog:
     async def retain(self, journal: Journal) -> NoReturn:
         """Keep the log within its limits for as long as this journal writes it, and report when that fails."""
         log, vitals = await self.open(), self._vitals
-        retention = Retention(log, self._settings.retain_for, self._settings.retain_bytes)
+        settings = self._settings
+        source = Source(self._address, nats_files(settings), live=True)
+        totals = TotalsKeeper(log, journal, source, settings.usage_labels)
+        retention = Retention(log, settings.retain_for, settings.retain_bytes, totals.before_drop)
         pause = _RETAIN_SECONDS
         while True:
             try:
@@ -119,6 +124,7 @@ class ManagedLog:
                 journal.snapshot_wanted = await retention.enforce()
                 if isinstance(journal.outage, LogFull):
                     await retention.make_room(journal.position)
+                await totals.save()
                 vitals.retention_problem, pause = "", _RETAIN_SECONDS
             except DropRefused as refusal:
                 if str(refusal) != vitals.retention_problem:

@@ -1,6 +1,7 @@
 """Dropping the oldest history, always up to the beginning of a snapshot, so that what is kept replays."""
 
 from collections import deque
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -27,14 +28,23 @@ class _Cut(NamedTuple):
     at: Millis
 
 
+async def _always(position: int) -> bool:
+    return True
+
+
 class Retention:
     """A limit of 0 is none. The latest snapshot and all after it are kept, unless the store is full.
 
     It reads no clock. History is as old as the log has run since, which leaves out the gap before each new writer
     and each jump of the log's time, because a wrong clock can make those any length.
+
+    `may_drop` is asked before each drop, with the position at which the log would then begin.
     """
 
-    def __init__(self, log: EventLog, age: Millis, size: int) -> None:
+    def __init__(
+        self, log: EventLog, age: Millis, size: int, may_drop: Callable[[int], Awaitable[bool]] = _always
+    ) -> None:
+        self._may_drop = may_drop
         self._log = log
         self._age = age
         self._size = size
@@ -55,7 +65,9 @@ class Retention:
         while len(cuts) > 1 and (
             self._awaits_snapshot or 0 < self._size < size or 0 < self._age < self._age_of(cuts[1])
         ):
-            before, size = size, await self._drop_before(cuts[1].position)
+            if not await self._may_drop(cuts[1].position):
+                break
+            before, size = await self._log.size(), await self._drop_before(cuts[1].position)
             cuts.popleft()
             self._size_at_last_cut -= before - size
             self._awaits_snapshot = False
@@ -71,7 +83,8 @@ class Retention:
 
         Such a store cannot take the snapshot that would let the same history go, so the snapshot comes afterwards.
         """
-        if self._cuts and self._cuts[-1].position < position and 0 < self._size < await self._log.size():
+        overfull = self._cuts and self._cuts[-1].position < position and 0 < self._size < await self._log.size()
+        if overfull and await self._may_drop(position):
             self._size_at_last_cut = await self._drop_before(position)
             self._cuts = deque([_Cut(position, self._end.at)])
             self._awaits_snapshot = True

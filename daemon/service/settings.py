@@ -55,6 +55,8 @@ class LogSettings:
     retain_for: Millis = 30 * DAY
     retain_bytes: int = 4 * 1024**3
     """For both limits, 0 means none."""
+    usage_labels: tuple[str, ...] = ("team", "project", "cost-center")
+    """The pod labels by which usage can still be added up after its history is dropped."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,7 @@ from .wire import Question, Reply
 
 PREFIX = "/api/v1/"
 
-_LARGEST = {"offset": 10**9, "limit": 1000, "line": 1000}
+_LARGEST = {"offset": 10**9, "limit": 1000, "line": 1000, "start": 2**53, "before": 2**53}
 """The parameters that are numbers."""
 _SWITCHES = {"all": "whole", "evicted": "evicted"}
 """The parameters that are true or false, each with the name that its question has for it."""
@@ -42,6 +42,8 @@ class _Route(NamedTuple):
 
 _ROUTES = {
     "log": _Route("info"),
+    "log/extent": _Route("extent", ("kind", "before")),
+    "log/messages": _Route("messages", ("start", "limit")),
     "explain": _Route("explain", ("subject", "at", "uid", "node", "all"), required=("subject",)),
     "search": _Route("search", ("text", "at"), required=("text",)),
     "jobs": _Route(

@@ -18,7 +18,7 @@ from .evictions import latest_eviction, latest_loss
 from .placement import placement_of
 from .pod import pod_rows, pod_state
 from .reverts import latest_revert
-from .timeline import life_steps, pod_steps, told, write_timeline
+from .timeline import Step, life_steps, pod_steps, told, write_timeline
 from .verdicts import causes, last_reason
 from .waiting import Waiting
 
@@ -45,7 +45,10 @@ async def explain_job(inquiry: Inquiry, group: Life, answer: Explanation) -> Non
     if answer.state in ("waiting", "running"):
         answer.eviction = latest_loss(past, pods, answer.eviction)
     answer.reason = " ".join([verdict, *causes(answer)])
-    steps = [step for life in history.groups for step in life_steps(past, life, f" in queue {life.queue}")]
+    created, *_ = life_steps(past, history.groups[0], f" in queue {history.groups[0].queue}")
+    restarts = (Step(life.seen, life.position, "created", "restarted by its controller") for life in history.groups[1:])
+    _, *deleted = life_steps(past, group, "")
+    steps = [created, *restarts, *deleted]
     write_timeline(past, answer, [*steps, *told(past, past.facts(subject, positions)), *pod_steps(past, pods)], group)
 
 

@@ -86,7 +86,7 @@ def _steps_of(past: Past, pod: Life) -> Iterator[Step]:
 
     yield Step(pod.seen, pod.position, "created", _beginning(pod))
     if pod.bound is not None and pod.bound >= pod.seen:
-        yield Step(pod.bound, LAST, "bound", "bound to")
+        yield Step(pod.bound, pod.placed_by_session or LAST, "bound", "bound to")
     if pod.started is not None and pod.started - (pod.bound or 0) >= SECOND and pod.started > pod.seen:
         yield Step(pod.started, LAST + 1, "started", words(pod.started, "started"))
     if pod.ended is not None and pod.outcome:

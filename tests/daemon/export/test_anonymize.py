@@ -23,8 +23,20 @@ from tephra.daemon.window import Window
 from tephra.events.annotations import KEPT
 from tephra.events.base import Value
 from tephra.events.encoding import Encoder, Head
-from tephra.events.events import OUTCOME, SESSION, WRITER, Announced, Answered, Entry, Event, SetAside
+from tephra.events.events import (
+    OUTCOME,
+    SESSION,
+    USAGE,
+    WRITER,
+    Announced,
+    Answered,
+    Entry,
+    Event,
+    SetAside,
+    UsageTotals,
+)
 from tephra.events.policy import Flags
+from tephra.events.usage import Charge, UsageDay
 from tests.support.cli import tephra as command
 from tests.support.recordings import FILES, play
 from tests.support.world import World, claim, config, gang, job, manifest, node, plugin, pod, queue, storage_class, task
@@ -153,6 +165,7 @@ async def test_nothing_secret_is_left_in_the_bytes():
     messages = [
         Entry("pod", now, [SetAside("pod", "secret-ns/secret-bad", "secret-uid", "secret cause")]),
         Entry(OUTCOME, now, [Answered("bind", "secret-uid", "refused", "secret webhook says no")]),
+        Entry(USAGE, now, [UsageTotals((UsageDay(since=0, until=1, charges=[Charge(queue="secret", namespace="")]),))]),
         Entry(WRITER, now, [Announced(writer="secret-host", epoch=2, cause="secret path")]),
     ]
     log = MemoryLog(Encoder(Head()).encode([*world.entries, *messages]))
@@ -197,7 +210,8 @@ def test_every_field_that_holds_text_has_a_rule():
     found, waiting = set(), [inspect.type_info(Event)]
     while waiting:
         for each in leaves(waiting.pop()):
-            if isinstance(each, inspect.StructType) and each.cls not in found:
+            # Usage totals are left out of an anonymized copy.
+            if isinstance(each, inspect.StructType) and each.cls not in (*found, UsageTotals):
                 found.add(each.cls)
                 waiting += (field.type for field in each.fields)
 

@@ -14,7 +14,7 @@ from tests.support.cli import tephra
 from tests.support.ui import serving
 from tests.support.world import World, job, node, queue
 
-MANUAL = Path(__file__).parents[3] / "docs" / "debugging.md"
+DOCS = Path(__file__).parents[3] / "docs"
 FORMULA, ESCAPE = "=cmd()", "[red]\x1b[2J"
 
 
@@ -47,6 +47,10 @@ def log(tmp_path_factory):
         ("queues --at noon", "--at: 'noon' is not a timestamp"),
         ("jobs --queue defualt", "did you mean default?"),
         ("jobs --limit -1", "--limit: must be from 0"),
+        ("usage --since 2030-01-01", "--since: the period is outside the log"),
+        ("usage --by colour", "--by: 'colour' is not one of queue, namespace"),
+        ("explain job/sum --node a", "--node: only a pod or a job that waits"),
+        ("explain job/odd-0 --node b", "no node b"),
         ("usage --since 20m --until 10m", "is after until"),
     ],
 )
@@ -90,11 +94,26 @@ def test_a_url_answers_as_the_file_does_and_asks_for_its_token(log, tmp_path, mo
         "queues",
         "queues --idle",
         "usage -o json",
+        "usage --by label:team,model --queue default",
+        "jobs --outcome succeeded --since 10m --until 30m",
+        "jobs --evicted",
+        "explain odd-1 --node a --all",
+        "events --kind bind --since 0s",
+        "events --object job/sum",
+        "whatif --clone-node a",
     )
     with serving(log, "--token-file", token) as url:
         assert "give --token-file or TEPHRA_TOKEN" in tephra("jobs", url).err
         for command, *rest in map(str.split, questions):
             assert tephra(command, url, *rest, "--token-file", token) == tephra(command, log, *rest)
+        for source, copy in ((url, "there.db"), (log, "here.db")):
+            assert tephra("export", source, tmp_path / copy, "--token-file", token).status == 0
+    assert tephra("events", tmp_path / "there.db") == tephra("events", log)
+
+
+def test_events_are_picked_by_the_kind_of_command(log):
+    [line] = tephra("events", log, "--kind", "bind,evict").out.splitlines()
+    assert line.endswith("bind default/sum-main-0 to a")
 
 
 def test_a_url_where_nothing_listens_says_so_without_its_login():
@@ -114,13 +133,15 @@ async def test_a_log_on_nats_answers_as_a_file_does(nats_server):
             assert await there.explain("job/odd-3", "10m") == await here.explain("job/odd-3", "10m")
 
 
-def test_the_manuals_commands_print_what_it_shows(tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["debugging.md", "billing.md"])
+def test_the_manuals_commands_print_what_it_shows(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("COLUMNS", "100")
-    text = MANUAL.read_text()
-    (tmp_path / "patient.conf").write_text(re.search(r"```yaml\n(.*?)```", text, re.S)[1])
+    text = (DOCS / page).read_text()
+    if configuration := re.search(r"```yaml\n(.*?)```", text, re.S):
+        (tmp_path / "patient.conf").write_text(configuration[1])
     shown = re.findall(r"^\$ tephra (.*)\n((?:(?!\$ |```).*\n)*)", text, re.M)
-    assert len(shown) >= 5
+    assert len(shown) >= 3
     for command, expected in shown:
         result = tephra(*shlex.split(command))
         pattern = re.escape(expected).replace(re.escape("...\n"), "(?:.*\n)*")
