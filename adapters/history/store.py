@@ -69,8 +69,6 @@ class Bookmark(msgspec.Struct, kw_only=True):
     end: Millis = 0
     snapshots: list[tuple[int, Millis]] = []
     """Where each begins, and its time."""
-    usage_totals: int = 0
-    """Where the latest daily totals begin, or 0."""
     gaps: list[Gap] = []
     outages: list[Outage] = []
     state: FoldState = msgspec.field(default_factory=FoldState)
