@@ -20,7 +20,7 @@ from .tasks import State, Task
 from .waits import job_reason, task_reason
 
 GRACE: Millis = 10 * SECOND
-"""How long a job may lack its group or some of its pods before anyone is told. Each new pod renews it."""
+"""How long a job may lack its group, pods or volumes before anyone is told. Each new pod renews it."""
 
 _CONDITION_REASONS = {Cause.RELEASING: "Schedulable", Cause.VOLUMES: "Schedulable", Cause.BACKING_OFF: "SchedulerError"}
 _UNWRITTEN = (Cause.NO_GROUP, Cause.MISSING_PODS)
@@ -95,7 +95,7 @@ class StatusBoard:
             if status != shown.group:
                 shown.group = status
                 yield status
-        if not (in_grace and _awaits_controller(job)):
+        if job.counts[State.HELD] or not (in_grace and _awaits_controller(job)):
             yield from _pod_statuses(cache, job, shown)
 
     def _queue_statuses(self, cache: Cache) -> list[QueueStatus]:
@@ -136,11 +136,11 @@ def _grace_end(job: JobRecord, shown: _Shown, now: Millis) -> Millis | None:
     if job.phase == "Unknown":
         if _shown_phase(job, shown) == "Unknown" or (reason and reason.cause not in _PASSING):
             return None
-    elif not _awaits_controller(job):
+    elif not (_awaits_controller(job) or job.counts[State.HELD]):
         return None
     if shown.grace_ends is None:
         # The log knows when the wait began, so a restart does not hide a lasting one.
-        return (job.marks.noted_at if reason and job.phase != "Unknown" else now) + GRACE
+        return (job.marks.noted_at if _awaits_controller(job) and job.phase != "Unknown" else now) + GRACE
     growing = len(job.tasks) > shown.pod_count and shown.grace_ends > now
     return now + GRACE if growing else shown.grace_ends
 

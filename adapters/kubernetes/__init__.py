@@ -1,4 +1,12 @@
-"""The backend for a real cluster. Devices apart, it uses no verb beyond those that Volcano's chart grants."""
+"""The backend for a real cluster. Devices apart, it uses no verb beyond those that Volcano's chart grants.
+
+`backend` puts the parts together:
+
+- `kubeconfig`, `auth_plugins` and `credentials` log in, and `api` speaks HTTP.
+- `listing` and `watch` follow each kind, into `news` for the loop and into a `mirror` for later writes.
+- `dispatch` carries out commands. `publisher` and `outbox` write statuses and Events behind them.
+- `pods`, `groups`, `queues` and `volumes` hold the writes to each kind.
+"""
 
 from .backend import KubernetesBackend, Stats, open_backend
 from .permissions import Permission, needed_permissions

@@ -25,7 +25,7 @@ _RENEW_AFTER = 0.8
 
 
 @dataclass(frozen=True, repr=False)
-class Proof:
+class Identity:
     """What shows who we are, and for how many seconds it is good. Files are read again each minute."""
 
     authorization: str = ""
@@ -45,7 +45,7 @@ class _ExecCredential(msgspec.Struct):
     status: _Status
 
 
-async def run_exec_plugin(profile: Profile, plugin: Exec) -> Proof:
+async def run_exec_plugin(profile: Profile, plugin: Exec) -> Identity:
     """Run it as kubectl does: it shares our stderr and our terminal, so it can ask the user to log in."""
 
     def failure(cause: str) -> BadInput:
@@ -76,7 +76,7 @@ async def run_exec_plugin(profile: Profile, plugin: Exec) -> Proof:
     if not (status.token or status.client_certificate_data):
         raise failure("it gave neither a token nor a certificate")
     expiry = status.expiration_timestamp
-    return Proof(
+    return Identity(
         f"Bearer {status.token}" if status.token else "",
         status.client_certificate_data.encode(),
         status.client_key_data.encode(),

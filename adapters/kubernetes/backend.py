@@ -23,7 +23,7 @@ from . import clock, pods, volumes
 from .api import Api, Json, Refused, Retry, section
 from .credentials import Credentials
 from .devices import Claims
-from .dispatch import Dispatcher, Errand
+from .dispatch import Dispatcher, OpenCommand
 from .groups import Groups
 from .lease import KubernetesLease
 from .listing import list_kind
@@ -116,7 +116,7 @@ class KubernetesBackend:
             if self._shadow:
                 self._news.add(Answered(command.type, command.uid, "skipped"))
             else:
-                self._publisher.make_way_for(command)
+                self._publisher.withdraw_before(command)
                 self._dispatcher.submit(command, inherited=inherited)
 
     def publish(self, statuses: Sequence[Status]) -> None:
@@ -173,19 +173,19 @@ class KubernetesBackend:
             if "versions" not in (await self._api.get("/api")).json():
                 raise Refused("it does not answer as Kubernetes does")
 
-        await self._insist(discover, "cannot use the API server")
+        await self._one_off(discover, "cannot use the API server")
 
     async def missing_permissions(self, needed: Iterable[Permission]) -> list[Permission]:
         return [
             permission
             for permission in needed
-            if not await self._insist(partial(is_allowed, self._api, permission), "cannot check permissions")
+            if not await self._one_off(partial(is_allowed, self._api, permission), "cannot check permissions")
         ]
 
     async def list_once(self, kinds: Iterable[str] = WATCHED_KINDS) -> list[Listing]:
         """Read the cluster as it stands, without watching it or writing anything."""
         return [
-            (await self._insist(partial(list_kind, self._api, kind, self._tuning), f"cannot list {kind}"))[0]
+            (await self._one_off(partial(list_kind, self._api, kind, self._tuning), f"cannot list {kind}"))[0]
             for kind in kinds
         ]
 
@@ -197,11 +197,11 @@ class KubernetesBackend:
             reply = await self._api.get(f"/api/v1/namespaces/{namespace}/configmaps/{name}")
             return None if reply.status in (403, 404) else section(reply.json(), "data")
 
-        return await self._insist(read, f"cannot read ConfigMap {key}")
+        return await self._one_off(read, f"cannot read ConfigMap {key}")
 
     async def read_containers(self, pod: str) -> list[Json]:
         """The containers of `namespace/name` as its spec has them. This needs only the right to list pods."""
-        found = await self._insist(partial(self._api.find, "pod", pod), f"cannot read pod {pod}")
+        found = await self._one_off(partial(self._api.find, "pod", pod), f"cannot read pod {pod}")
         return list(found["spec"]["containers"]) if found else []
 
     async def drain(self, seconds: float) -> bool:
@@ -229,8 +229,8 @@ class KubernetesBackend:
     def _unfinished(self) -> bool:
         return self._dispatcher.open > 0 or any(self._outbox.queued().values())
 
-    async def _insist(self, request: Callable[[], Awaitable[_Result]], failure_means: str) -> _Result:
-        """For a person who is waiting: a few quick tries, then one line."""
+    async def _one_off(self, request: Callable[[], Awaitable[_Result]], failure_means: str) -> _Result:
+        """Make a request for a person who is waiting: try a few times, and then raise `BadInput` with the cause."""
         attempts = 0
         while True:
             try:
@@ -258,10 +258,10 @@ class KubernetesBackend:
                 for watcher in self._watchers.values():
                     watches.start_soon(watcher.run)
 
-    async def _attempt(self, errand: Errand) -> None:
-        match command := errand.command:
+    async def _attempt(self, pending: OpenCommand) -> None:
+        match command := pending.command:
             case Bind():
-                await pods.bind(self._api, command, errand)
+                await pods.bind(self._api, command, pending)
             case Admit():
                 await self._groups.admit(command)
             case BindVolumes():

@@ -19,7 +19,7 @@ import structlog
 from yarl import URL
 
 from ...events.errors import BadInput
-from .auth_plugins import Proof, ask_auth_provider, run_exec_plugin
+from .auth_plugins import Identity, ask_auth_provider, run_exec_plugin
 from .kubeconfig import Profile, User, find_profile, read_file, read_material
 
 log = structlog.get_logger()
@@ -82,15 +82,15 @@ class Credentials:
 async def _access(profile: Profile) -> Access:
     cluster, user = profile.cluster, profile.user
     server = _parse_server(cluster.server)
-    proof = await _proof(profile)
+    identity = await _identity(profile)
     headers = _impersonation(user)
-    if proof.authorization and (server.scheme == "https" or _is_loopback(server.host or "")):
-        headers.append(("Authorization", proof.authorization))
+    if identity.authorization and (server.scheme == "https" or _is_loopback(server.host or "")):
+        headers.append(("Authorization", identity.authorization))
     if not all(value.isprintable() for _, value in headers):
         raise BadInput("a token or user name holds a control character", str(profile.user_source))
     authority = read_material(cluster.certificate_authority_data, cluster.certificate_authority, profile.cluster_source)
     try:
-        tls = _tls(authority, proof.certificate, proof.key, verify=not cluster.insecure_skip_tls_verify)
+        tls = _tls(authority, identity.certificate, identity.key, verify=not cluster.insecure_skip_tls_verify)
     except (ssl.SSLError, ValueError):
         cause = "the certificate authority, client certificate or key is not valid PEM, or they do not match"
         raise BadInput(cause, str(profile.user_source)) from None
@@ -100,7 +100,7 @@ async def _access(profile: Profile) -> Access:
         tls_name=cluster.tls_server_name if cluster.tls_server_name and server.scheme == "https" else None,
         proxy=_proxy(cluster.proxy_url, server),
         headers=tuple(headers),
-        renew_at=time.monotonic() + proof.good_for,
+        renew_at=time.monotonic() + identity.good_for,
     )
 
 
@@ -118,22 +118,22 @@ def _parse_server(written: str) -> URL:
     raise BadInput("the API server's address must look like https://HOST:PORT")
 
 
-def _stored_proof(profile: Profile) -> Proof:
+def _stored_identity(profile: Profile) -> Identity:
     user, source = profile.user, profile.user_source
     token = read_file(source.parent / user.token_file).decode("latin-1") if user.token_file else user.token
     authorization = f"Bearer {token.strip()}" if token else ""
     if user.username and not token:
         authorization = "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-    return Proof(
+    return Identity(
         authorization,
         read_material(user.client_certificate_data, user.client_certificate, source),
         read_material(user.client_key_data, user.client_key, source),
     )
 
 
-async def _proof(profile: Profile) -> Proof:
+async def _identity(profile: Profile) -> Identity:
     """As in kubectl, an exec plugin is run only if the kubeconfig itself holds no credential."""
-    user, stored = profile.user, _stored_proof(profile)
+    user, stored = profile.user, _stored_identity(profile)
     if user.auth_provider:
         return replace(stored, authorization=await ask_auth_provider(profile, user.auth_provider.name))
     if user.exec and not (stored.authorization or stored.certificate):

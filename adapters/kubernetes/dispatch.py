@@ -15,11 +15,11 @@ from .tuning import Tuning
 
 log = structlog.get_logger()
 
-_COMPLAINT_INTERVAL = 10
+_WARNING_INTERVAL = 10
 
 
 @dataclass(slots=True)
-class Errand:
+class OpenCommand:
     """A command, and what its attempts so far have left behind."""
 
     command: Command
@@ -28,7 +28,8 @@ class Errand:
     """Until then, an attempt that got no answer may still land."""
     node_lock: str = ""
     """The value that we wrote in the node's lock."""
-    follower: "Errand | None" = None
+    follower: "OpenCommand | None" = None
+    """The next command for the same UID, which waits for this one's outcome."""
 
     @property
     def in_doubt(self) -> bool:
@@ -40,9 +41,9 @@ class Dispatcher:
 
     def __init__(
         self,
-        attempt: Callable[[Errand], Awaitable[None]],
+        attempt: Callable[[OpenCommand], Awaitable[None]],
         answer: Callable[[Command, Answered], None],
-        on_lull: Callable[[], None],
+        on_idle: Callable[[], None],
         tuning: Tuning,
     ) -> None:
         self.open = 0
@@ -52,21 +53,21 @@ class Dispatcher:
         self.retries = 0
         self._attempt = attempt
         self._answer = answer
-        self._on_lull = on_lull
+        self._on_idle = on_idle
         self._tuning = tuning
-        self._ready: asyncio.Queue[Errand] = asyncio.Queue()
-        self._last_for_uid: dict[str, Errand] = {}
-        self._next_complaint = 0.0
+        self._ready: asyncio.Queue[OpenCommand] = asyncio.Queue()
+        self._last_for_uid: dict[str, OpenCommand] = {}
+        self._next_warning = 0.0
 
     def submit(self, command: Command, *, inherited: bool = False) -> None:
-        """`inherited`: an earlier process may have sent it, and that attempt may still land."""
-        errand = Errand(command, in_doubt_until=monotonic() + self._tuning.doubt if inherited else 0)
+        """Queue a command. If it is `inherited`, an earlier process may have sent it, and that may still land."""
+        pending = OpenCommand(command, in_doubt_until=monotonic() + self._tuning.doubt if inherited else 0)
         self.open += 1
         if ahead := self._last_for_uid.get(command.uid):
-            ahead.follower = errand
+            ahead.follower = pending
         else:
-            self._line_up(errand)
-        self._last_for_uid[command.uid] = errand
+            self._enqueue(pending)
+        self._last_for_uid[command.uid] = pending
 
     async def run(self) -> None:
         """Carry out commands until cancelled."""
@@ -79,51 +80,51 @@ class Dispatcher:
             rest = await self._try(await self._ready.get())
             self.active -= 1
             if not self.active:
-                self._on_lull()
+                self._on_idle()
             if rest:
                 await anyio.sleep(rest)
 
-    async def _try(self, errand: Errand) -> float:
+    async def _try(self, pending: OpenCommand) -> float:
         """Returns how long the server should be left alone."""
-        command = errand.command
+        command = pending.command
         try:
-            await self._attempt(errand)
+            await self._attempt(pending)
         except Retry as failure:
-            self._postpone(errand, failure)
+            self._postpone(pending, failure)
             return failure.after
         except Refused as refusal:
-            if refusal.for_good or not errand.in_doubt:
-                self._finish(errand, Answered(command.type, command.uid, "refused", str(refusal)))
+            if refusal.for_good or not pending.in_doubt:
+                self._finish(pending, Answered(command.type, command.uid, "refused", str(refusal)))
             else:
-                self._postpone(errand, Retry(f"{refusal}, but an earlier attempt may still land"))
+                self._postpone(pending, Retry(f"{refusal}, but an earlier attempt may still land"))
         else:
-            self._finish(errand, Answered(command.type, command.uid))
+            self._finish(pending, Answered(command.type, command.uid))
         return 0
 
-    def _line_up(self, errand: Errand) -> None:
+    def _enqueue(self, pending: OpenCommand) -> None:
         self.active += 1
-        self._ready.put_nowait(errand)
+        self._ready.put_nowait(pending)
 
-    def _postpone(self, errand: Errand, failure: Retry) -> None:
+    def _postpone(self, pending: OpenCommand, failure: Retry) -> None:
         now = monotonic()
         if failure.unsure:
-            errand.in_doubt_until = now + self._tuning.doubt
-        if errand.failures >= 2 and now >= self._next_complaint:
-            self._next_complaint = now + _COMPLAINT_INTERVAL
-            log.warning("commands are being retried", type=errand.command.type, cause=str(failure), open=self.open)
-        delay = max(failure.after, self._tuning.backoff(errand.failures))
-        errand.failures += 1
+            pending.in_doubt_until = now + self._tuning.doubt
+        if pending.failures >= 2 and now >= self._next_warning:
+            self._next_warning = now + _WARNING_INTERVAL
+            log.warning("commands are being retried", type=pending.command.type, cause=str(failure), open=self.open)
+        delay = max(failure.after, self._tuning.backoff(pending.failures))
+        pending.failures += 1
         self.retries += 1
-        self._tasks.start_soon(self._retry_after, delay, errand)
+        self._tasks.start_soon(self._retry_after, delay, pending)
 
-    async def _retry_after(self, seconds: float, errand: Errand) -> None:
+    async def _retry_after(self, seconds: float, pending: OpenCommand) -> None:
         await anyio.sleep(seconds)
-        self._line_up(errand)
+        self._enqueue(pending)
 
-    def _finish(self, errand: Errand, outcome: Answered) -> None:
+    def _finish(self, pending: OpenCommand, outcome: Answered) -> None:
         self.open -= 1
-        self._answer(errand.command, outcome)
-        if errand.follower:
-            self._line_up(errand.follower)
+        self._answer(pending.command, outcome)
+        if pending.follower:
+            self._enqueue(pending.follower)
         else:
-            del self._last_for_uid[errand.command.uid]
+            del self._last_for_uid[pending.command.uid]

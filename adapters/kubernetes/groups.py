@@ -8,7 +8,7 @@ from ...events.commands import Admit
 from ...events.status import GroupStatus, Notice
 from . import clock
 from .api import Api, Json, Refused, Retry, object_path, section
-from .mirror import Originals, PodFacts
+from .mirror import ObjectMirror, PodMirror
 
 _STARTED = ("Running", "Unknown", "Completed")
 
@@ -16,14 +16,14 @@ _STARTED = ("Running", "Unknown", "Completed")
 class Groups:
     """Writes to one group take turns, so an older status cannot land on top of a newer admission."""
 
-    def __init__(self, api: Api, originals: Originals, pods: PodFacts) -> None:
+    def __init__(self, api: Api, mirror: ObjectMirror, pods: PodMirror) -> None:
         self._api = api
-        self._originals = originals
+        self._originals = mirror
         self._pods = pods
-        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def admit(self, command: Admit) -> None:
-        async with self._turns.setdefault(command.uid, asyncio.Lock()):
+        async with self._locks.setdefault(command.uid, asyncio.Lock()):
             group = self._originals.latest(command.uid)
             if group is None:
                 raise Refused("the PodGroup is gone", for_good=True)
@@ -51,7 +51,7 @@ class Groups:
 
     async def show(self, status: GroupStatus) -> Notice | None:
         """Returns the Event that is due if the condition changed."""
-        async with self._turns.setdefault(status.uid, asyncio.Lock()):
+        async with self._locks.setdefault(status.uid, asyncio.Lock()):
             group = self._originals.latest(status.uid)
             if group is None:
                 return None

@@ -12,7 +12,7 @@ from ...events.objects import REQUIRED_KINDS, AnyObject
 from ...events.storage import Attachment
 from ..manifests import API_KINDS, Unreadable, decode
 from .api import Api, Refused, Reply, Retry, collection_path
-from .mirror import Sighting
+from .mirror import Observed
 from .nesting import shallow
 from .tuning import Tuning
 
@@ -58,7 +58,7 @@ def may_go_without(kind: str) -> bool:
 
 
 async def list_kind(
-    api: Api, kind: str, tuning: Tuning, saw: Callable[[Sighting], None] = lambda _: None
+    api: Api, kind: str, tuning: Tuning, saw: Callable[[Observed], None] = lambda _: None
 ) -> tuple[Listing, str]:
     """A consistent read of a kind, and its resource version. Raises `Retry` or `Refused`.
 
@@ -75,17 +75,17 @@ async def list_kind(
         raise
 
 
-def read_object(kind: str, raw: bytes) -> tuple[Sighting, AnyObject | SetAside]:
+def read_object(kind: str, raw: bytes) -> tuple[Observed, AnyObject | SetAside]:
     """One object of a list or a watch: for the mirror, and for the log."""
     try:
         slim, version = decode(kind, raw)
     except Unreadable as error:
-        sighting = Sighting(error.key, error.uid, error.resource_version, raw, None)
-        return sighting, SetAside(kind, error.key, error.uid, str(error))
-    return Sighting(slim.key, slim.uid, version, raw, slim), slim
+        observed = Observed(error.key, error.uid, error.resource_version, raw, None)
+        return observed, SetAside(kind, error.key, error.uid, str(error))
+    return Observed(slim.key, slim.uid, version, raw, slim), slim
 
 
-async def _list_pages(api: Api, kind: str, tuning: Tuning, saw: Callable[[Sighting], None]) -> tuple[Listing, str]:
+async def _list_pages(api: Api, kind: str, tuning: Tuning, saw: Callable[[Observed], None]) -> tuple[Listing, str]:
     objects: list[AnyObject] = []
     unreadable: list[SetAside] = []
     # Naming no version is what makes the list consistent, and paged.
@@ -98,8 +98,8 @@ async def _list_pages(api: Api, kind: str, tuning: Tuning, saw: Callable[[Sighti
             continue
         page = _page_of(reply.accepted())
         for raw in page.items or ():
-            sighting, item = read_object(kind, shallow(bytes(raw)))
-            saw(sighting)
+            observed, item = read_object(kind, shallow(bytes(raw)))
+            saw(observed)
             if isinstance(item, SetAside):
                 unreadable.append(item)
             else:

@@ -1,4 +1,4 @@
-"""The little that writers must know of the cluster beyond slim objects. None of it enters the log."""
+"""What writes must know of the cluster beyond slim objects. The watches keep it, and none of it enters the log."""
 
 import sys
 from collections import Counter
@@ -14,11 +14,11 @@ from ...events.objects import AnyObject
 from ...events.pods import Pod
 from .api import Api, Json, Refused, Retry
 
-_WATCH_PATIENCE = 5
+_WATCH_WAIT = 5
 """Seconds to wait for a newer version after a conflict. A webhook may answer 409 when there is none."""
 
 
-class Sighting(NamedTuple):
+class Observed(NamedTuple):
     """One version of one object. `object` is None if it could not be read."""
 
     key: str
@@ -29,11 +29,11 @@ class Sighting(NamedTuple):
 
 
 class Mirror:
-    """Follows one kind's watch. This one keeps nothing."""
+    """Is told of each object of one kind that a list or a watch shows or removes. The base class keeps nothing."""
 
     listed = False
 
-    def saw(self, sighting: Sighting) -> None:
+    def saw(self, observed: Observed) -> None:
         pass
 
     def forget(self, uid: str) -> None:
@@ -53,7 +53,7 @@ class _Copy:
     outdated_until: float = 0
 
 
-class Originals(Mirror):
+class ObjectMirror(Mirror):
     """Whole objects, for kinds that can be neither patched nor fetched but must be sent back entire."""
 
     def __init__(self) -> None:
@@ -61,11 +61,11 @@ class Originals(Mirror):
         """Called after an object has changed or gone."""
         self._copies: dict[str, _Copy] = {}
 
-    def saw(self, sighting: Sighting) -> None:
-        held = self._copies.get(sighting.uid)
-        if not (held and held.ahead_of_watch and _precedes(sighting.version, held.version)):
-            self._copies[sighting.uid] = _Copy(sighting.version, _compact(msgspec.json.decode(sighting.raw)))
-            self.on_change(sighting.uid)
+    def saw(self, observed: Observed) -> None:
+        held = self._copies.get(observed.uid)
+        if not (held and held.ahead_of_watch and _precedes(observed.version, held.version)):
+            self._copies[observed.uid] = _Copy(observed.version, _compact(msgspec.json.decode(observed.raw)))
+            self.on_change(observed.uid)
 
     def forget(self, uid: str) -> None:
         self._copies.pop(uid, None)
@@ -86,7 +86,7 @@ class Originals(Mirror):
         reply = await api.write("PUT", path, edited)
         held = self._copies.get(uid)
         if reply.status == 409 and held and held.version == sent:
-            held.outdated_until = monotonic() + _WATCH_PATIENCE
+            held.outdated_until = monotonic() + _WATCH_WAIT
         stored = reply.json()
         version = stored["metadata"]["resourceVersion"]
         if held and _precedes(held.version, version):
@@ -99,15 +99,15 @@ def _compact(whole: Json) -> bytes:
     return bytes(memoryview(msgspec.json.encode(whole)))  # The copy sheds the encoder's spare room.
 
 
-class Verdict(NamedTuple):
-    """What a waiting pod shows of the scheduler's last word on it."""
+class PodCondition(NamedTuple):
+    """A waiting pod's `PodScheduled=False` condition, with its nominated node."""
 
     reason: str = ""
     message: str = ""
     nominated_node: str = ""
 
     @classmethod
-    def of(cls, status: Json) -> "Verdict":
+    def of(cls, status: Json) -> "PodCondition":
         nominated = status.get("nominatedNodeName", "")
         for condition in status.get("conditions") or ():
             if condition.get("type") == "PodScheduled" and condition.get("status") == "False":
@@ -122,44 +122,44 @@ class _StatusOnly(msgspec.Struct):
 _decode_status = msgspec.json.Decoder(_StatusOnly).decode
 
 
-class PodFacts(Mirror):
-    """A digest of each waiting pod's verdict, and how many pods of each group have a node."""
+class PodMirror(Mirror):
+    """A digest of each waiting pod's condition, and how many pods of each group have a node."""
 
     def __init__(self) -> None:
         self.placed: Counter[str] = Counter()
         self._group_of_placed: dict[str, str] = {}
-        self._verdicts: dict[str, tuple[str, int]] = {}
+        self._conditions: dict[str, tuple[str, int]] = {}
 
-    def saw(self, sighting: Sighting) -> None:
-        pod = sighting.object
+    def saw(self, observed: Observed) -> None:
+        pod = observed.object
         if not isinstance(pod, Pod):
             return
         if pod.node:
-            self._verdicts.pop(pod.uid, None)
+            self._conditions.pop(pod.uid, None)
             if pod.group and pod.uid not in self._group_of_placed:
                 group = self._group_of_placed[pod.uid] = sys.intern(f"{pod.namespace}/{pod.group}")
                 self.placed[group] += 1
-        elif pod.uid in self._verdicts or b'"PodScheduled"' in sighting.raw:
-            self._note(pod.uid, sighting.version, Verdict.of(_decode_status(sighting.raw).status))
+        elif pod.uid in self._conditions or b'"PodScheduled"' in observed.raw:
+            self._note(pod.uid, observed.version, PodCondition.of(_decode_status(observed.raw).status))
 
     def forget(self, uid: str) -> None:
-        self._verdicts.pop(uid, None)
+        self._conditions.pop(uid, None)
         if group := self._group_of_placed.pop(uid, None):
             self.placed[group] -= 1
             if not self.placed[group]:
                 del self.placed[group]
 
-    def shows(self, uid: str, verdict: Verdict) -> bool:
-        return uid in self._verdicts and self._verdicts[uid][1] == hash(verdict)
+    def shows(self, uid: str, condition: PodCondition) -> bool:
+        return uid in self._conditions and self._conditions[uid][1] == hash(condition)
 
-    def wrote(self, uid: str, version: str, verdict: Verdict) -> None:
+    def wrote(self, uid: str, version: str, condition: PodCondition) -> None:
         """Get ahead of the watch. Only a pod that it has shown is noted, as only those are forgotten."""
-        if uid in self._verdicts:
-            self._note(uid, version, verdict)
+        if uid in self._conditions:
+            self._note(uid, version, condition)
 
-    def _note(self, uid: str, version: str, verdict: Verdict) -> None:
-        if uid not in self._verdicts or not _precedes(version, self._verdicts[uid][0]):
-            self._verdicts[uid] = (version, hash(verdict))
+    def _note(self, uid: str, version: str, condition: PodCondition) -> None:
+        if uid not in self._conditions or not _precedes(version, self._conditions[uid][0]):
+            self._conditions[uid] = (version, hash(condition))
 
 
 class UnallocatedClaims(Mirror):
@@ -168,12 +168,12 @@ class UnallocatedClaims(Mirror):
     def __init__(self) -> None:
         self._raw: dict[str, bytes] = {}
 
-    def saw(self, sighting: Sighting) -> None:
-        claim = sighting.object
+    def saw(self, observed: Observed) -> None:
+        claim = observed.object
         if isinstance(claim, ResourceClaim) and not (claim.allocation or claim.terminating):
-            self._raw[claim.uid] = sighting.raw
+            self._raw[claim.uid] = observed.raw
         else:
-            self.forget(sighting.uid)
+            self.forget(observed.uid)
 
     def forget(self, uid: str) -> None:
         self._raw.pop(uid, None)
@@ -190,8 +190,8 @@ class ClassConfigs(Mirror):
     def __init__(self) -> None:
         self._configs: dict[str, tuple[str, list[Json]]] = {}
 
-    def saw(self, sighting: Sighting) -> None:
-        self._configs[sighting.key] = sighting.uid, _config_of(msgspec.json.decode(sighting.raw))
+    def saw(self, observed: Observed) -> None:
+        self._configs[observed.key] = observed.uid, _config_of(msgspec.json.decode(observed.raw))
 
     def forget(self, uid: str) -> None:
         self._configs = {name: entry for name, entry in self._configs.items() if entry[0] != uid}
@@ -210,9 +210,9 @@ def _config_of(device_class: Json) -> list[Json]:
 
 @dataclass(frozen=True)
 class Mirrors:
-    pods: PodFacts = field(default_factory=PodFacts)
-    groups: Originals = field(default_factory=Originals)
-    queues: Originals = field(default_factory=Originals)
+    pods: PodMirror = field(default_factory=PodMirror)
+    groups: ObjectMirror = field(default_factory=ObjectMirror)
+    queues: ObjectMirror = field(default_factory=ObjectMirror)
     claims: UnallocatedClaims = field(default_factory=UnallocatedClaims)
     classes: ClassConfigs = field(default_factory=ClassConfigs)
 

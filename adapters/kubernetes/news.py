@@ -9,7 +9,10 @@ from ...events.events import Answered
 
 
 class News:
-    """Watches wait for room before they read on. Answers need none: the commands in flight bound them."""
+    """A bounded buffer of observations.
+
+    A watch waits while it is full. Answers are always taken, since the commands in flight bound their number.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit

@@ -16,7 +16,7 @@ from .tuning import Tuning
 log = structlog.get_logger()
 
 _Item = TypeVar("_Item")
-_COMPLAINT_INTERVAL = 10
+_WARNING_INTERVAL = 10
 _LONGEST_URGENT_STREAK = 50
 
 
@@ -86,7 +86,7 @@ class Outbox:
         self._woken = asyncio.Event()
         self._next_trickle = 0.0
         self._urgent_streak = 0
-        self._next_complaint: dict[str, float] = {}
+        self._next_warning: dict[str, float] = {}
 
     def lane(self, name: str, write: Callable[[_Item], Awaitable[None]], *, urgent: bool = False) -> Lane[_Item]:
         lane = Lane(name, write, self)
@@ -105,8 +105,8 @@ class Outbox:
 
     def drop(self, name: str, cause: str, count: int = 1) -> None:
         self.dropped[name] += count
-        if monotonic() >= self._next_complaint.get(name, 0):
-            self._next_complaint[name] = monotonic() + _COMPLAINT_INTERVAL
+        if monotonic() >= self._next_warning.get(name, 0):
+            self._next_warning[name] = monotonic() + _WARNING_INTERVAL
             log.warning("writes dropped", what=name, cause=cause, dropped_so_far=self.dropped[name])
 
     async def run(self) -> None:

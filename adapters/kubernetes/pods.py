@@ -8,22 +8,22 @@ from ...events.status import Notice, PodStatus
 from ...events.time import MINUTE, parse_instant
 from . import clock
 from .api import Api, Json, Refused, Retry, object_path
-from .dispatch import Errand
-from .mirror import PodFacts, Verdict
+from .dispatch import OpenCommand
+from .mirror import PodCondition, PodMirror
 
 _LOCK_LIFETIME = 5 * MINUTE
 
 
-async def bind(api: Api, command: Bind, errand: Errand) -> None:
+async def bind(api: Api, command: Bind, pending: OpenCommand) -> None:
     try:
-        if (errand.in_doubt_until or command.lock_node) and await _is_bound(api, command):
+        if (pending.in_doubt_until or command.lock_node) and await _is_bound(api, command):
             return
         if command.lock_node:
-            await _lock_node(api, command.node, errand)
+            await _lock_node(api, command.node, pending)
         await _post_binding(api, command)
     except Refused as refusal:
-        if errand.node_lock and (refusal.for_good or not errand.in_doubt):
-            await _unlock_node(api, command.node, errand)
+        if pending.node_lock and (refusal.for_good or not pending.in_doubt):
+            await _unlock_node(api, command.node, pending)
         raise
 
 
@@ -56,29 +56,29 @@ async def _is_bound(api: Api, command: Bind) -> bool:
     return False
 
 
-async def _lock_node(api: Api, name: str, errand: Errand) -> None:
+async def _lock_node(api: Api, name: str, pending: OpenCommand) -> None:
     node = await api.read("node", name)
     if node is None:
         raise Refused(f"node {name} is gone")
     annotations = node["metadata"].setdefault("annotations", {})
     if held := annotations.get(CARD_LOCK):
-        if held == errand.node_lock:
+        if held == pending.node_lock:
             return
         with suppress(ValueError):  # A lock that is not a time would never run out, so it is replaced.
             if clock.now() - parse_instant(held) <= _LOCK_LIFETIME:
                 raise Refused(f"node {name} is locked for another pod's GPUs")
-    annotations[CARD_LOCK] = errand.node_lock = clock.timestamp()
+    annotations[CARD_LOCK] = pending.node_lock = clock.timestamp()
     reply = await api.write("PUT", object_path("node", name), node)
     if not reply.ok:
-        errand.node_lock = ""  # A rival's lock from the same second must not pass for ours.
+        pending.node_lock = ""  # A rival's lock from the same second must not pass for ours.
     reply.accepted()
 
 
-async def _unlock_node(api: Api, name: str, errand: Errand) -> None:
+async def _unlock_node(api: Api, name: str, pending: OpenCommand) -> None:
     """The device plugin unlocks only after serving a pod, and this one will never reach it."""
     with suppress(Refused):
         node = await api.read("node", name)
-        if node and node["metadata"].get("annotations", {}).pop(CARD_LOCK, None) == errand.node_lock:
+        if node and node["metadata"].get("annotations", {}).pop(CARD_LOCK, None) == pending.node_lock:
             (await api.write("PUT", object_path("node", name), node)).accepted()
 
 
@@ -97,24 +97,25 @@ async def evict(api: Api, command: Evict) -> None:
         reply.accepted()
 
 
-def verdict_in(status: PodStatus) -> Verdict:
-    return Verdict(status.reason, status.message, status.nominated_node)
+def condition_of(status: PodStatus) -> PodCondition:
+    return PodCondition(status.reason, status.message, status.nominated_node)
 
 
-async def show_verdict(api: Api, facts: PodFacts, status: PodStatus) -> Notice | None:
+async def show_condition(api: Api, mirror: PodMirror, status: PodStatus) -> Notice | None:
     """Returns the Event that is due if the condition changed. The pod's version fences off a racing bind."""
-    wanted = verdict_in(status)
+    wanted = condition_of(status)
     pod = await api.read("pod", status.key, status.uid)
     if pod is None or pod["spec"].get("nodeName"):
         return None
-    shown = Verdict.of(pod.setdefault("status", {}))
+    shown = PodCondition.of(pod.setdefault("status", {}))
     if shown == wanted:
         return None
     _set_condition(pod, "PodScheduled", "False", status.reason, status.message)
     pod["status"]["nominatedNodeName"] = status.nominated_node
     stored = (await api.write("PUT", f"{object_path('pod', status.key)}/status", pod)).json()
-    facts.wrote(status.uid, stored["metadata"]["resourceVersion"], wanted)
-    if (shown.reason, shown.message) == (status.reason, status.message):
+    mirror.wrote(status.uid, stored["metadata"]["resourceVersion"], wanted)
+    # A Schedulable pod has its node, and waits only for a volume or for terminating pods. Nothing has failed.
+    if status.reason == "Schedulable" or (shown.reason, shown.message) == (status.reason, status.message):
         return None
     return Notice(
         kind="pod", key=status.key, uid=status.uid, reason="FailedScheduling", message=status.message, warning=True

@@ -18,7 +18,7 @@ from .api import Api
 from .groups import Groups, condition_notice
 from .mirror import Mirrors
 from .outbox import Lane, Outbox
-from .pods import show_verdict, verdict_in
+from .pods import condition_of, show_condition
 from .queues import create_queue, show_allocated
 
 
@@ -50,7 +50,7 @@ class Publisher:
     def publish(self, status: Status) -> None:
         match status:
             case PodStatus():
-                if status.uid in self._pods or not self._mirrors.pods.shows(status.uid, verdict_in(status)):
+                if status.uid in self._pods or not self._mirrors.pods.shows(status.uid, condition_of(status)):
                     self._pods.put(status.uid, status)
             case GroupStatus():
                 self._publish_group(status)
@@ -60,7 +60,7 @@ class Publisher:
             case Notice():
                 self._record(self._notices, status)
 
-    def make_way_for(self, command: Command) -> None:
+    def withdraw_before(self, command: Command) -> None:
         """Take back what was queued before this command and would contradict it."""
         if isinstance(command, Bind):
             self._pods.withdraw(command.uid)
@@ -115,7 +115,7 @@ class Publisher:
             self._record(self._notices, notice)
 
     async def _show_pod(self, status: PodStatus) -> None:
-        if notice := await show_verdict(self._api, self._mirrors.pods, status):
+        if notice := await show_condition(self._api, self._mirrors.pods, status):
             self._record(self._pod_events, notice)
 
     def _record(self, lane: Lane[_Occurrence], notice: Notice) -> None:

@@ -6,7 +6,7 @@ from ...events.resources import CPU, MEMORY, Resources
 from ...events.status import QueueStatus
 from ..manifests import API_KINDS
 from .api import Api, Json, collection_path, object_path, section
-from .mirror import Originals
+from .mirror import ObjectMirror
 
 
 async def create_queue(api: Api, name: str) -> None:
@@ -27,13 +27,13 @@ def _shows_allocated(queue: Json, status: QueueStatus) -> bool:
     return bool(shown) and _amounts(shown) == {name: n for name, n in status.allocated.items() if n}
 
 
-async def show_allocated(api: Api, originals: Originals, status: QueueStatus) -> None:
-    queue = originals.latest(status.uid)
+async def show_allocated(api: Api, mirror: ObjectMirror, status: QueueStatus) -> None:
+    queue = mirror.latest(status.uid)
     if queue is None or _shows_allocated(queue, status):
         return
     amounts = {name: to_quantity(name, n) for name, n in {CPU: 0, MEMORY: 0, **status.allocated}.items()}
     queue["status"] = section(queue, "status") | {"allocated": amounts}
-    await originals.put(api, f"{object_path('queue', status.key)}/status", queue)
+    await mirror.put(api, f"{object_path('queue', status.key)}/status", queue)
 
 
 def _amounts(quantities: Json) -> Resources | None:

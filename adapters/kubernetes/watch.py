@@ -18,7 +18,7 @@ from ...events.objects import AnyObject
 from ..manifests import API_KINDS
 from .api import Api, Disconnected, Refused, Retry, collection_path
 from .listing import list_kind, may_go_without, read_object
-from .mirror import Mirror, Sighting
+from .mirror import Mirror, Observed
 from .nesting import shallow
 from .news import News
 from .tuning import Tuning
@@ -160,14 +160,14 @@ class Watcher:
             self._recovered()
         self._on_listed(listing)
 
-    def _saw_in_list(self, sighting: Sighting) -> None:
-        self._digests.setdefault(sighting.uid, 0)  # So that it is forgotten even if this list breaks off.
-        self._saw(sighting)
+    def _saw_in_list(self, observed: Observed) -> None:
+        self._digests.setdefault(observed.uid, 0)  # So that it is forgotten even if this list breaks off.
+        self._saw(observed)
 
-    def _saw(self, sighting: Sighting) -> None:
-        self._mirror.saw(sighting)
-        if sighting.object:
-            self._needs.note(sighting.object)
+    def _saw(self, observed: Observed) -> None:
+        self._mirror.saw(observed)
+        if observed.object:
+            self._needs.note(observed.object)
 
     async def _watch(self) -> None:
         lifetime = random.randint(self._tuning.watch_lifetime, 2 * self._tuning.watch_lifetime)
@@ -197,15 +197,15 @@ class Watcher:
             if event.type == "DELETED":
                 self._deleted(metadata)
 
-    def _changed(self, sighting: Sighting, item: AnyObject | SetAside) -> None:
+    def _changed(self, observed: Observed, item: AnyObject | SetAside) -> None:
         self.health.events += 1
-        self._version = sighting.version or self._version
-        self._saw(sighting)
+        self._version = observed.version or self._version
+        self._saw(observed)
         digest = _digest(item)
-        if self._digests.get(sighting.uid) == digest:
+        if self._digests.get(observed.uid) == digest:
             self.health.unchanged += 1
             return
-        self._digests[sighting.uid] = digest
+        self._digests[observed.uid] = digest
         self._news.add(item if isinstance(item, SetAside) else Changed(item))
 
     def _deleted(self, metadata: _Metadata) -> None:

@@ -143,3 +143,12 @@ def test_keys_of_min_resources_that_no_node_can_have_do_not_block_admission():
     world = World(node("a"), group("g", minResources=minimum), pod("p", group="g"))
     world.settle()
     assert world.placed("g") == ["a"]
+
+
+def test_a_group_is_not_unschedulable_while_its_volume_is_promptly_provisioned():
+    disk = [storage_class("quick", provision_time="5s"), claim("data", storage_class="quick")]
+    world = World(node("a"), disk, gang("g", pods=1, claims=["data"]))
+    statuses = watched(world)
+    world.run_to("1m")
+    assert world.placed("g") == ["a"]
+    assert [each.reason for each in complaints(statuses)] == ["Schedulable"]
