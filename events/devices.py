@@ -16,6 +16,9 @@ MOST_DEVICES = 32
 MOST_CONSUMERS = 256
 """The API server's limits for one claim."""
 
+DRA = "DRA resource claims"
+"""What Tephra is said to lack where the cluster does not serve these kinds, or its role may not read them."""
+
 CLASS_RESOURCE = "deviceclass.resource.kubernetes.io/"
 """Followed by a class's name, it is an extended resource that the class serves."""
 
@@ -212,3 +215,21 @@ class PodResourceClaim(Value, frozen=True):
 def is_extended_resource(resource: str) -> bool:
     """Whether a DeviceClass could serve this resource."""
     return resource.startswith(CLASS_RESOURCE) or ("/" in resource and "kubernetes.io/" not in resource)
+
+
+def count_key(device_class: str) -> str:
+    """The resource under which queues count a class's devices."""
+    return f"deviceclass/{device_class}"
+
+
+def capacity_key(device_class: str, capacity: str) -> str:
+    """The resource under which queues count one capacity of a class's devices, such as their memory."""
+    return f"{capacity}.deviceclass/{device_class}"
+
+
+def is_count_key(resource: str) -> bool:
+    return resource.startswith("deviceclass/")
+
+
+def is_device_key(resource: str) -> bool:
+    return is_count_key(resource) or ".deviceclass/" in resource

@@ -97,6 +97,8 @@ class Shape(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=
     cards: tuple[CardRequest, ...] = ()
     node_features: tuple[str, ...] = ()
     """What a node's kubelet must declare to run the pod."""
+    devices: str = ""
+    """Never logged. The cache sets it for a pod that has to do with DRA, to the same for pods that ask alike."""
     unsupported: tuple[str, ...] = ()
     """Features that the pod needs and Tephra cannot evaluate, such as `DRA resource claims`."""
 

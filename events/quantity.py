@@ -26,7 +26,7 @@ def counts_bytes(resource: str) -> bool:
     name = resource.removeprefix("requests.").removeprefix("limits.")
     return (
         name in ("memory", "storage", "ephemeral-storage")
-        or name.startswith("hugepages-")
+        or name.startswith(("hugepages-", "memory.deviceclass/"))
         or name.endswith("/requests.storage")
     )
 

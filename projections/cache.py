@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ..events.batch import Group
 from ..events.cluster import Node
-from ..events.commands import Admit, Bind, Command, Evict, RevertVolumes
+from ..events.commands import Admit, Bind, ClaimCommand, Command, Evict, ReleaseClaim, ReserveClaim, RevertVolumes
 from ..events.events import (
     SNAPSHOT,
     Announced,
@@ -33,6 +33,7 @@ from ..events.time import Millis
 from .cards import Cards
 from .demand import DemandMix
 from .disruptions import Maintenance, Recoveries, is_sound
+from .dra.devices import Devices
 from .indexes import Indexes
 from .inflight import InFlight
 from .jobs import LONE, JobRecord
@@ -42,6 +43,8 @@ from .run_times import RunTimes
 from .tasks import ON_NODE, State, Task, task_of
 
 _O = TypeVar("_O", bound=AnyObject)
+_AWAITED = (RevertVolumes.type, ReserveClaim.type, ReleaseClaim.type)
+"""The commands whose success lets a session go on."""
 
 
 class Cache:
@@ -77,6 +80,7 @@ class Cache:
         self.queues = Queues()
         self.indexes = Indexes()
         self.cards = Cards()
+        self.devices = Devices(self.objects, self.inflight)
         self.demand = DemandMix()
         self.run_times = RunTimes()
         self.recoveries = Recoveries()
@@ -98,7 +102,7 @@ class Cache:
         if entry.kind != SNAPSHOT:
             for event in entry.events:
                 self.fold(event)
-        elif isinstance(head := entry.events[0], Snapshot) and head.memory.run_times is None:
+        elif any(isinstance(head, Snapshot) and head.memory.run_times is None for head in entry.events[:1]):
             self._unlearn()
         return self.settle()
 
@@ -144,11 +148,12 @@ class Cache:
                 and not self.jobs[new.key].skipped
             )
         if isinstance(event, Answered):
-            return event.result == "done" and event.type != RevertVolumes.type
+            return event.result == "done" and event.type not in _AWAITED
         return isinstance(event, Decided) and not event.commands
 
     def settle(self) -> Sequence[JobRecord]:
         """Bring the phase and the queue's totals up to date for each job that was touched."""
+        self._settle_devices()
         touched = list(self._touched.values())
         self._touched.clear()
         if self.recoveries.by_job:
@@ -173,6 +178,15 @@ class Cache:
                 self.marked.discard(job.key)
             self.queues.update(job)
         return touched
+
+    def _settle_devices(self) -> None:
+        for uid in sorted(self.devices.settle(self.tasks, self.listed, self.absent)):
+            old = self.tasks[uid]
+            if (new := self.devices.see_task(replace(old, pod=self.of(Pod)[old.pod.key]))) != old:
+                self._swap(old, new)
+                self.tasks[uid] = new
+        for name in self.devices.stale_nodes():
+            self._place_node(name, self.of(Node)[name])
 
     def _settle_phase(self, job: JobRecord) -> None:
         uid = job.group.uid if job.group else ""
@@ -219,6 +233,7 @@ class Cache:
             self.inflight.forget(old.uid)
             if isinstance(old, Pod):
                 self._swap(self.tasks.pop(old.uid, None), None)
+                self.devices.forget_task(old.uid)
         if isinstance(new, Pod):
             self.inflight.see_pod(new)
             self._track(new, changed=True)
@@ -232,6 +247,7 @@ class Cache:
     def _put_other(self, kind: str, key: str, old: AnyObject | None, new: AnyObject | None) -> None:
         self.versions[kind] += 1
         self.indexes.observe(old, new)
+        self.devices.see_object(old, new)
         if kind == Node.kind:
             self._place_node(key, cast(Node | None, new))
         elif isinstance(old, Claim) and isinstance(new, Claim):
@@ -248,14 +264,14 @@ class Cache:
             keys = {task.job for task in load.tasks.values() if task.job}
             self.run_times.lose_node(keys)
             self.recoveries.lose_node(name, map(self._job, sorted(keys)), self.now)
-        self.nodes.put(name, node)
+        self.nodes.put(name, node and self.devices.offering(node))
         self.maintenance.observe(name, node)
         self.cards.observe(name, node)
 
     def _track(self, pod: Pod, changed: bool = False) -> None:
         inflight, uid = self.inflight, pod.uid
         task = task_of(pod, self._job_key(pod), inflight.assumed(uid), inflight.setbacks.get(uid))
-        old = self.tasks.get(uid)
+        old, task = self.tasks.get(uid), self.devices.see_task(task)
         if old is None and task.job:
             self.demand.see(pod)
         self._swap(old, task)
@@ -319,8 +335,10 @@ class Cache:
         """Follow a change in what is assumed of a command's object, and return the object's job."""
         if isinstance(command, Admit):
             return self._job(command.job).key
+        if isinstance(command, ClaimCommand):
+            return ""
         if task := self.tasks.get(command.uid):
-            self._track(task.pod)
+            self._track(self.devices.written(task.pod))
             return task.job
         self.inflight.forget(command.uid)
         return ""

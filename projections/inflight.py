@@ -8,7 +8,7 @@ from collections import deque
 
 from msgspec.structs import replace
 
-from ..events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertVolumes
+from ..events.commands import Admit, Bind, BindVolumes, ClaimCommand, Command, Evict, RevertVolumes
 from ..events.events import Answered
 from ..events.memory import Issued, Setback
 from ..events.pods import Pod
@@ -28,6 +28,8 @@ class InFlight:
         """The latest command for each UID."""
         self.setbacks: dict[str, Setback] = {}
         self.evictions: deque[Millis] = deque()
+        self.touched_claims: set[str] = set()
+        """The ResourceClaims whose writes have moved on since the devices' projection last looked, by UID."""
         self._holds: dict[str, BindVolumes] = {}
 
     def unanswered(self) -> list[Command]:
@@ -52,6 +54,7 @@ class InFlight:
     def restore(self, issued: Issued) -> None:
         command = issued.command
         self.issued[command.uid] = issued
+        self._touch(command)
         if isinstance(command, BindVolumes):
             self._holds[command.uid] = command
         elif self._holds:
@@ -63,6 +66,7 @@ class InFlight:
         if issued is None or issued.answered or issued.command.type != answer.type:
             return None
         command = issued.command
+        self._touch(command)
         if answer.result == "skipped" or isinstance(command, RevertVolumes):
             self._drop(answer.uid)
             return command
@@ -107,8 +111,13 @@ class InFlight:
         self.setbacks.pop(uid, None)
 
     def _drop(self, uid: str) -> None:
-        self.issued.pop(uid, None)
+        if issued := self.issued.pop(uid, None):
+            self._touch(issued.command)
         self._holds.pop(uid, None)
+
+    def _touch(self, command: Command) -> None:
+        if isinstance(command, ClaimCommand):
+            self.touched_claims.add(command.uid)
 
     def _set_back(self, uid: str, retry_at: Millis, detail: str, node: str) -> Setback:
         earlier = self.setbacks.get(uid) or Setback(uid=uid, attempts=0, retry_at=0)

@@ -1,14 +1,16 @@
 """A task is a pod as the scheduler sees it: what the watch shows, with commands in flight assumed."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from enum import IntEnum
 from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 
 from ..events.annotations import EXPECTED_RUNTIME, TASK_PRIORITY
 from ..events.batch import Group
 from ..events.commands import Bind, BindVolumes, Command, Evict, VolumeChoice
+from ..events.devices import Allocation
 from ..events.memory import Setback
 from ..events.pods import Pod
 from ..events.resources import Amounts
@@ -35,6 +37,15 @@ ON_NODE = ALLOCATED | {State.RELEASING}
 EVICTABLE = frozenset({State.BOUND, State.RUNNING})
 
 
+class Grant(NamedTuple):
+    """The devices that a task gets through one of its claims."""
+
+    claim: str
+    allocation: Allocation
+    extended: Mapping[str, str] = {}
+    """If the claim is yet to be created: the class that serves each of the pod's extended resources."""
+
+
 class Task(msgspec.Struct, frozen=True, gc=False):
     pod: Pod
     job: str
@@ -46,6 +57,8 @@ class Task(msgspec.Struct, frozen=True, gc=False):
     """What its Binding carries, until the pod itself shows it."""
     lock_node: bool = False
     setback: Setback | None = None
+    devices: tuple[Grant, ...] = ()
+    """Only while the session that placed it lasts. Afterwards its claims have them."""
 
     @property
     def charge(self) -> Amounts:
@@ -65,7 +78,7 @@ class Task(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def best_effort(self) -> bool:
-        return not (self.pod.shape.requests or self.pod.claims)
+        return not (self.pod.shape.requests or self.pod.claims or self.pod.resource_claims)
 
     @property
     def stand_in(self) -> bool:

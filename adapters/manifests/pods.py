@@ -12,10 +12,9 @@ from .wire import pods as wire
 
 def slim_pod(pod: wire.Pod) -> Pod:
     metadata, spec = pod.metadata, pod.spec
-    resource_claims = _resource_claims(pod) if spec.resource_claims else ()
     return Pod(
         **parts.identity(metadata, namespaced=True),
-        shape=shape_of(pod, tuple(filter(None, map(disk_of, spec.volumes))), bool(resource_claims)),
+        shape=shape_of(pod, tuple(filter(None, map(disk_of, spec.volumes)))),
         labels=parts.shared_mapping(metadata.labels),
         annotations=parts.kept_annotations("pod", metadata.annotations),
         group=parts.shared(metadata.annotations.get(GROUP_NAME, "")),
@@ -27,7 +26,7 @@ def slim_pod(pod: wire.Pod) -> Pod:
         phase=pod.status.phase,
         scheduled=_scheduled(pod.status) if spec.node_name else None,
         terminating=metadata.deletion_timestamp is not None,
-        resource_claims=resource_claims,
+        resource_claims=_resource_claims(pod) if spec.resource_claims else (),
         nominated_node="" if spec.node_name or GROUP_NAME in metadata.annotations else pod.status.nominated_node_name,
         extended_claim=pod.status.extended_resource_claim_status.resource_claim_name,
     )

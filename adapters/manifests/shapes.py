@@ -17,7 +17,6 @@ from .wire.common import LabelSelector, Wire
 
 DEFAULT_SCHEDULER = "default-scheduler"
 RESTART_ALL = wire.RestartRule("RestartAllContainers")
-DRA = "DRA resource claims"
 
 
 class _Template(Wire, frozen=True):
@@ -33,7 +32,7 @@ _ENCODER = msgspec.msgpack.Encoder()
 _DECODER = msgspec.msgpack.Decoder(_Template)
 
 
-def shape_of(pod: wire.Pod, disks: tuple[InlineVolume, ...], uses_devices: bool) -> Shape:
+def shape_of(pod: wire.Pod, disks: tuple[InlineVolume, ...]) -> Shape:
     spec, status, labels = pod.spec, pod.status, pod.metadata.labels
     template = _Template(
         replace(
@@ -41,7 +40,7 @@ def shape_of(pod: wire.Pod, disks: tuple[InlineVolume, ...], uses_devices: bool)
             volumes=(),
             scheduling_gates=(),
             node_name="",
-            resource_claims=(wire.PodResourceClaim(),) * uses_devices,
+            resource_claims=(),
         ),
         wire.PodStatus(
             container_statuses=status.container_statuses,
@@ -95,7 +94,6 @@ def _shape(encoded_template: bytes) -> Shape:
         inline_volumes=template.disks,
         cards=card_requests(spec),
         node_features=tuple(_node_features(spec)),
-        unsupported=(DRA,) if spec.resource_claims else (),
     )
     return interned(shape)
 

@@ -152,6 +152,7 @@ RULES: dict[type, dict[str, Rule]] = {
         "node_selector": _labels,
         "images": _pod_images,
         "node_features": _ours,
+        "devices": _ours,
         "unsupported": _ours,
     },
     PodTerm: {"topology_key": _LABEL_KEY, "namespaces": _as("namespace")},

@@ -38,7 +38,7 @@ def _untimed(stage: str, name: str) -> AbstractContextManager[object]:
 def decide(cache: Cache, now: Millis, tracer: Tracer | None = None, stopwatch: Stopwatch = _untimed) -> Decided:
     """What to do now. The same cache and time give the same decision, and the cache is left as it was."""
     waiting = cache.marked or any(load.waiting for load in cache.queues.loads.values())
-    if not waiting and "shuffle" not in cache.policy.actions:
+    if not (waiting or "shuffle" in cache.policy.actions or any(kind.has_work(cache) for kind in KINDS)):
         return _NOTHING
     with stopwatch("open", ""):
         session = Session(cache, now, PLUGINS, KINDS, tracer, lambda name: stopwatch("plugin", name))
@@ -63,6 +63,7 @@ def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
             if not is_full(session):
                 with stopwatch("action", action.name):
                     action.run()
+        binding.finish(session)
     marks = Reasons.of(session).changed_marks()
     return Decided(engine=ENGINE, commands=tuple(session.commands), marks=marks, wake=session.wake)
 

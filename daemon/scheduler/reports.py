@@ -7,8 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from ...events.batch import Queue
-from ...events.events import Changed, Configured
-from ...events.objects import AnyObject
+from ...events.events import Changed, Configured, Listed
+from ...events.objects import KINDS, AnyObject
 from ...events.pods import Pod
 from ...events.policy import Policy
 from ...events.reasons import NodeCount
@@ -90,6 +90,8 @@ def fits(objects: Sequence[AnyObject], policy: Policy) -> Iterator[Fit]:
     cache.fold(Configured(replace(policy, flags=flags)))
     for each in objects:
         cache.fold(Changed(each))
+    for kind in KINDS:
+        cache.fold(Listed(kind))
     cache.settle()
     session = open_session(cache, cache.now)
     pending = (task for task in cache.tasks.values() if task.state is State.PENDING)

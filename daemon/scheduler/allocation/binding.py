@@ -144,3 +144,10 @@ def unpin(session: Session, job: Job) -> None:
         pinned = stranded(cache, task)
         if pinned and task.pod.uid not in cache.inflight.issued and not backing_off(cache, task.setback, session.now):
             _revert(session, job, [(pinned, "node-gone")])
+
+
+def finish(session: Session) -> None:
+    """Add the writes of each kind of resource that the session has had to do with."""
+    for kind in KINDS:
+        if kind in session.views or kind.has_work(session.cache):
+            session.statement.issue(list(kind.of(session).commands()))

@@ -1,6 +1,7 @@
 """The tree of queues, and what is wrong with any of them."""
 
 from ....events.batch import ROOT_QUEUE, Queue
+from ....events.devices import is_count_key
 from ....events.quantity import format_amount
 from ....events.reasons import Cause, Reason
 from ....events.resources import CPU, MEMORY, Amounts, Resources, accumulate
@@ -49,8 +50,12 @@ class QueueState:
 
 
 def listed(amounts: Amounts) -> Resources:
-    """The entries that count as written: Volcano cannot tell a cpu or memory of 0 from none."""
-    return {name: amount for name, amount in sorted(amounts.items()) if amount or name not in (CPU, MEMORY)}
+    """The entries that count as written: Volcano cannot tell a cpu, memory or count of devices of 0 from none."""
+    return {name: amount for name, amount in sorted(amounts.items()) if amount or not _zero_is_none(name)}
+
+
+def _zero_is_none(resource: str) -> bool:
+    return resource in (CPU, MEMORY) or is_count_key(resource)
 
 
 class QueueTree:

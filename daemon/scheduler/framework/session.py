@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias
 
-from ....events.commands import RevertCause
+from ....events.commands import Command, RevertCause
 from ....events.pods import Pod
 from ....events.policy import PluginConfig
 from ....events.time import Millis
@@ -147,6 +147,15 @@ class Resource(View):
     def pre_bind(self, task: Task, row: int) -> Literal["ready", "waiting"] | RevertCause:
         """How that stands for a task that holds its node. A cause means that it can no longer succeed."""
         return "ready"
+
+    @classmethod
+    def has_work(cls, cache: Cache) -> bool:
+        """Whether it may have `commands` although no pod is placed."""
+        return False
+
+    def commands(self) -> Iterable[Command]:
+        """What it has to write, asked once when all else is decided."""
+        return ()
 
 
 class Tracer(Protocol):

@@ -35,6 +35,7 @@ class SessionState:
         self.evicted: dict[str, Task] = {}
         self.freed: Resources = {}
         """By those evictions."""
+        self.is_looking_ahead = False
         self.moves: list[Move] = []
         """Each task that came to a node (+1) or left it (-1). It only grows: undoing adds the opposite move."""
 
@@ -87,9 +88,11 @@ class SessionState:
         Pods are evicted only in here. Afterwards they are back in sight, for they still hold their ports.
         """
         self.moves += ((task, -1) for task in self._leaving())
+        self.is_looking_ahead = True
         try:
             yield
         finally:
+            self.is_looking_ahead = False
             self.moves += ((task, +1) for task in self._leaving())
 
     def _leaving(self) -> list[Task]:

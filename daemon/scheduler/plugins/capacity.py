@@ -19,7 +19,7 @@ class Capacity(Shares):
     filters_gang_actions = True
     defaults = {
         "ancestorReclaimLevel": 0,
-        # Pods with DRA claims are never placed, so there is nothing for these to count.
+        # Volcano's files may have these. Devices always count here.
         "capacity.DynamicResourceAllocationEnable": False,
         "capacity.DRAConsumableCapacityEnable": False,
     }

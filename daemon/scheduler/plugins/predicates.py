@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from ....events.pods import Shape
-from ....projections.nodes import Mask, NodeTable
+from ....projections.nodes import Ints, Mask, NodeTable
 from ....projections.tasks import Task
 from ..fit import kubelets, node_affinity, spread, taints
 from ..fit.neighbours import Neighbours, ports_in_use
 from ..fit.pod_affinity import PodAffinity, closed_to
 from ..framework.plugin import Plugin, Reads
 from ..framework.verdicts import Refusal
+from ..resources.dra import resource as dra
 from ..resources.volumes.resource import BIND_TIMEOUT
 
 
@@ -27,10 +28,10 @@ class Predicates(Plugin):
         "predicate.VolumeZoneEnable": True,
         "predicate.PodTopologySpreadEnable": True,
         "predicate.VolumeBindingEnable": True,
+        dra.ENABLE: True,
         BIND_TIMEOUT: 600,
         # Volcano's files may have these. They change nothing here.
         "predicate.CacheEnable": False,
-        "predicate.DynamicResourceAllocationEnable": False,
         "predicate.ProportionalEnable": False,
         "predicate.resources": "",
         "predicate.resources.*": 0.0,
@@ -60,6 +61,13 @@ class Predicates(Plugin):
         if session.cache.nominees:
             found = (*found, *kubelets.nominated(session.capacity, session.cache.nominees.values(), shape))
         return found
+
+    def has_scores(self, task: Task) -> bool:
+        return dra.Devices.concerns(task.pod) and dra.Devices.of(self.session).has_alternatives(task)
+
+    def scores(self, task: Task, rows: Ints) -> Iterator[tuple[str, Ints]]:
+        if self.has_scores(task) and (scores := dra.Devices.of(self.session).scores(task, rows)) is not None:
+            yield "device alternatives", scores
 
     def crowding_keys(self, task: Task) -> Iterable[str]:
         return PodAffinity.of(self.session).keys_against(task.pod) if self._on("PodAffinity") else ()

@@ -118,7 +118,7 @@ def test_each_container_with_a_vgpu_limit_wants_cards():
 
 
 def test_dra_claims_are_declared_unsupported():
-    assert pod(resourceClaims=[{"name": "gpu"}]).shape.unsupported == ("DRA resource claims",)
+    assert pod(resourceClaims=[{"name": "gpu"}]).resource_claims[0].name == "gpu"
 
 
 def test_label_keys_are_merged_into_the_selector_once():

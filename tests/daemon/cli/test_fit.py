@@ -47,7 +47,7 @@ def test_a_gated_pod_and_one_with_resource_claims_fit_nowhere():
     gated = pod("new", schedulingGates=[{"name": "example.com/quota"}])
     assert fit(node("a"), gated)["rejected"] == {"a": ["ruled out by the scheduling gate example.com/quota"]}
     claiming = pod("new", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}])
-    assert fit(node("a"), claiming)["rejected"] == {"a": ["ruled out as DRA resource claims are not supported"]}
+    assert fit(node("a"), claiming)["rejected"] == {"a": ["ruled out as its resource claim gpu does not exist"]}
 
 
 def test_a_terminating_pod_still_holds_its_room():

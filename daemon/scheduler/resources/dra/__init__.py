@@ -1,0 +1,1 @@
+"""Devices that pods claim through Dynamic Resource Allocation. `projections/dra/` keeps their account."""

@@ -1,0 +1,87 @@
+"""The commands that write claims, and how a pod that holds its node stands with them."""
+
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from .....events.commands import ReleaseClaim, ReserveClaim, RevertCause
+from .....events.devices import Allocation, Consumer, ResourceClaim
+from .....events.pods import Pod
+from .....events.time import MINUTE
+from .....projections.dra.claims import EXTENDED, Claims
+from .....projections.tasks import Grant, Task
+from ...framework.session import Session
+
+WATCH_PATIENCE = MINUTE
+"""How long a write that was made may stay unseen, before it is taken to have been undone by someone else."""
+
+
+def reservations(claims: Claims, placed: Iterable[Task]) -> dict[str, ReserveClaim]:
+    """One command for each claim of these tasks, by its key."""
+    users: dict[str, list[tuple[Task, Grant]]] = {}
+    for task in placed:
+        for grant in task.devices:
+            users.setdefault(grant.claim, []).append((task, grant))
+    commands = {}
+    for key, ((first, grant), *others) in users.items():
+        claim = claims.assumed.get(key)
+        commands[key] = ReserveClaim(
+            uid=claim.uid if claim else key,
+            namespace=first.pod.namespace,
+            claim=claim.name if claim else "",
+            consumers=tuple(_consumer(task.pod) for task, _ in ((first, grant), *others)),
+            allocation=grant.allocation,
+            node=first.node,
+            allocates=claim is None or claim.allocation is None,
+            extended=dict(grant.extended),
+        )
+    return commands
+
+
+def releases(session: Session, claims: Claims, reserved: Iterable[str]) -> Iterator[ReleaseClaim]:
+    """Whatever left a claim with a pod that has no node, a revert or a lost log, this gives its devices back."""
+    inflight = session.cache.inflight
+    for key in sorted(claims.unused - claims.writes.keys() - set(reserved)):
+        claim = claims.assumed[key]
+        setback = inflight.setbacks.get(claim.uid)
+        if setback is None or session.has_come(setback.retry_at):
+            idle = sorted((task.pod for task in claims.idle_consumers(key)), key=lambda pod: pod.name)
+            consumers, allocation = tuple(map(_consumer, idle)), claim.allocation or Allocation()
+            yield ReleaseClaim(
+                uid=claim.uid, namespace=claim.namespace, claim=claim.name, consumers=consumers, allocation=allocation
+            )
+    for key in sorted(claims.unseen):
+        write, users = claims.writes[key], claims.users.get(key, {})
+        awaited = any(each.uid in users and users[each.uid].node for each in write.consumers)
+        if not awaited and session.has_come(inflight.issued[write.uid].at + WATCH_PATIENCE):
+            yield ReleaseClaim(
+                uid=write.uid,
+                namespace=write.namespace,
+                claim=write.claim,
+                consumers=write.consumers,
+                allocation=write.allocation,
+            )
+
+
+def _consumer(pod: Pod) -> Consumer:
+    return Consumer(pod.name, pod.uid)
+
+
+def progress(claims: Claims, key: str, pod: Pod) -> Literal["ready", "waiting"] | RevertCause:
+    """How one claim of a pod that holds its node stands."""
+    write, claim = claims.writes.get(key), claims.stored(key)
+    if isinstance(write, ReserveClaim) and any(each.uid == pod.uid for each in write.consumers):
+        return "waiting" if claim or key.endswith(EXTENDED) else "devices-lost"
+    if not (claim and claim.allocation and claim.reserved_for(pod.uid)):
+        return "devices-lost"
+    # The API server lets a second scheduler give a device away again.
+    if any(claims.usage.whole[each.id] > 1 for each in claim.allocation.devices if not each.admin):
+        return "devices-lost"
+    return _attachment(claim, claim.allocation)
+
+
+def _attachment(claim: ResourceClaim, allocation: Allocation) -> Literal["ready", "waiting", "devices-failed"]:
+    met = {(each.driver, each.pool, each.device, name) for each in claim.statuses for name in each.conditions}
+    if any((*each.id, name) in met for each in allocation.devices for name in each.failure_conditions):
+        return "devices-failed"
+    ready = all((*each.id, name) in met for each in allocation.devices for name in each.conditions)
+    return "ready" if ready else "waiting"
