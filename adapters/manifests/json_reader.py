@@ -93,7 +93,7 @@ class _Reader:
         line, top = self._line, self._decoded(_SPLIT, text)
         if isinstance(top, list):
             yield from (self._value(item, {}) for item in top)
-        elif "items" in top and memoryview(top["items"])[:1] == b"[":
+        elif "items" in top and memoryview(top["items"])[0] == ord("["):
             items = self._decoded(_SPLIT, top.pop("items"))
             header = self._checked(msgspec.json.encode(top))
             yield from (self._value(item, header) for item in items)

@@ -51,13 +51,19 @@ def skipped_configurations(scenario_paths: Iterable[str]) -> list[str]:
     ]
 
 
+def is_bare_configuration(path: str) -> bool:
+    """Whether this is a file with a scheduler configuration that no ConfigMap is wrapped around."""
+    return not is_folder(path) and any(map(_is_bare, parse_documents(read_text(path), path)))
+
+
+def _is_bare(document: Document) -> bool:
+    return "actions" in document.body and "kind" not in document.body
+
+
 def _vendors_files(folder: str) -> list[str]:
     """A mounted ConfigMap has a file for each key, so a vendor's is named like `default-scheduler.conf`."""
     return files_named("*scheduler*.conf", folder)
 
 
 def _has_configuration(file: str) -> bool:
-    return any(
-        holds_configuration(each) or ("actions" in each.body and "kind" not in each.body)
-        for each in parse_documents(read_text(file), file)
-    )
+    return any(holds_configuration(each) or _is_bare(each) for each in parse_documents(read_text(file), file))

@@ -18,6 +18,8 @@ _LOGIN = re.compile(r"(?<=://)\S*@")
 _LOGIN_WITHOUT_SCHEME = re.compile(r"""(?<![^\s'"])[^\s'":]*:[^\s'"]*@(?=[^\s/@]+/)""")
 _UNLIMITED_WIDTH = 10_000
 _SECONDS_BEFORE_PROGRESS = 1.0
+_SECONDS_A_FRAME = 0.1
+_SECONDS_A_LINE = 30.0
 
 
 class Failed(Exception):
@@ -98,24 +100,38 @@ def _writing() -> Iterator[None]:
 
 @contextmanager
 def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int, str], None]]:
-    """Gives a function to call with how much is done and a caption. Only a long run in a terminal shows it."""
+    """Give a function to call with how much is done and a caption.
+
+    Only a long run shows it: as a bar in a terminal, and elsewhere as a line now and then.
+    """
     if not sys.stderr.isatty():
-        yield lambda _done, _caption: None
+        yield _at_intervals(lambda _done, caption: complain(f"{title} {caption}"), _SECONDS_A_LINE, _SECONDS_A_LINE)
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = (TextColumn(title), BarColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn())
-    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False)
+    # Without a thread to refresh it, as `whatif` forks while it shows.
+    bar = Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False)
     task = bar.add_task("", total=total)
-    due = time.monotonic() + _SECONDS_BEFORE_PROGRESS
 
-    def advance(done: int, caption: str) -> None:
-        if time.monotonic() >= due:
-            bar.update(task, completed=done, description=caption)
-            bar.start()
+    def show(done: int, caption: str) -> None:
+        bar.start()
+        bar.update(task, completed=done, description=caption, refresh=True)
 
     try:
-        yield advance
+        yield _at_intervals(show, _SECONDS_BEFORE_PROGRESS, _SECONDS_A_FRAME)
     finally:
         bar.stop()
+
+
+def _at_intervals(show: Callable[[int, str], None], first: float, interval: float) -> Callable[[int, str], None]:
+    due = time.monotonic() + first
+
+    def advance(done: int, caption: str) -> None:
+        nonlocal due
+        if (now := time.monotonic()) >= due:
+            due = now + interval
+            show(done, caption)
+
+    return advance

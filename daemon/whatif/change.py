@@ -15,6 +15,12 @@ from ...events.storage import CSINode
 from ...events.time import Millis
 from ...events.workload import Apply, Configure, Delete, Part, Script, Step, Workload
 
+MOST_CLONES = 100_000
+
+
+def clone_prefix(node: str) -> str:
+    return f"{node}-clone-"
+
 
 @dataclass(frozen=True)
 class Change:
@@ -29,9 +35,23 @@ class Change:
     def __bool__(self) -> bool:
         return bool(self.policy or self.steps or self.removed_nodes or self.cloned_nodes)
 
-    def made_to(self, workload: Workload, schedulers: Sequence[str]) -> Workload:
-        """Raises `BadInput` for a node that the record does not have."""
-        added = [*self.steps, *self._removals(workload), *self._clones(workload)]
+    def then(self, other: "Change") -> "Change":
+        """Return both changes together. Where they differ on a configuration, an object or a count, `other` wins."""
+        steps = [step for step in self.steps if not (other.policy and isinstance(step, Configure))]
+        return Change(
+            other.policy or self.policy,
+            (*steps, *other.steps),
+            (*self.removed_nodes, *other.removed_nodes),
+            self.cloned_nodes | other.cloned_nodes,
+        )
+
+    def applied_to(self, workload: Workload, schedulers: Sequence[str]) -> Workload:
+        """Return the changed workload. Raises `BadInput` for a node that neither the record nor the steps have."""
+        added = [
+            *self.steps,
+            *self._removals(workload),
+            *self._clones(replace(workload, steps=(*workload.steps, *self.steps))),
+        ]
         overruled: dict[tuple[str, str], Millis] = {}
         for step in added:
             if subject := _subject(step):
@@ -53,14 +73,14 @@ class Change:
         return replace(workload, steps=(*steps, *added))
 
     def _removals(self, workload: Workload) -> Iterator[Delete]:
-        names = _node_names(workload)
+        names = node_names(workload)
         for pattern in self.removed_nodes:
             if not (matching := [name for name in names if fnmatchcase(name, pattern)]):
                 raise BadInput(f"no node in the log matches {pattern!r}{suggest(pattern, names)}", "--remove-node")
             yield from (Delete(kind=Node.kind, key=name) for name in matching)
 
     def _clones(self, workload: Workload) -> Iterator[Apply]:
-        names = _node_names(workload)
+        names = node_names(workload)
         for name, count in self.cloned_nodes.items():
             if name not in names:
                 raise BadInput(f"the log has no node {name!r}{suggest(name, names)}", "--clone-node")
@@ -70,7 +90,7 @@ class Change:
                 versions = [step.object for step in applied if _subject(step) == (kind, name)]
                 usable = [each for each in versions if not isinstance(each, Node) or _usable(each)] or versions
                 for number in range(count if versions else 0):
-                    clone = replace(usable[-1], name=f"{name}-clone-{number}", uid="", created=0)
+                    clone = replace(usable[-1], name=f"{clone_prefix(name)}{number}", uid="", created=0)
                     if isinstance(clone, Node):
                         clone = replace(clone, labels=clone.labels | {HOSTNAME: clone.name})
                     yield Apply(object=clone)
@@ -86,7 +106,7 @@ def _subject(step: Step) -> tuple[str, str] | None:
     return (step.kind, step.key) if isinstance(step, Delete) else None
 
 
-def _node_names(workload: Workload) -> list[str]:
+def node_names(workload: Workload) -> list[str]:
     subjects = filter(None, map(_subject, workload.steps))
     return sorted({key for kind, key in subjects if kind == Node.kind})
 

@@ -1,27 +1,69 @@
 """Two runs side by side, ready to be written as JSON. Times are in seconds."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
 
 from ...events.time import SECOND, Millis
 from .chronicle import Chronicle
 from .estimates import ASSUMPTIONS, Estimates
-from .measures import Measures, QueueMeasures, Wait
+from .measures import SIZES, JobId, Load, Measures, Wait, percentile
 
 _EXAMPLES = 5
+NEVER_PLACED = "(never placed)"
 
 
-def queues(recorded: Measures, whatif: Measures) -> dict[str, Any]:
+@dataclass
+class _Row:
+    waits: list[Wait] = field(default_factory=list)
+    load: Load = field(default_factory=Load)
+
+
+_Rows: TypeAlias = defaultdict[tuple[str, str], _Row]
+"""By the table's name and the row's."""
+
+
+def compare(recorded: Measures, whatif: Measures) -> dict[str, Any]:
+    """Return both runs' figures for the cluster and by queue, pool and job size, and the jobs that moved."""
+    # A job stands in the same row in both runs, so that a row compares like with like.
+    waits = [*whatif.waits.items(), *recorded.waits.items()]
+    pools = {job: wait.pool for job, wait in waits if wait.pool}
+    sizes = whatif.sizes | recorded.sizes | {job: wait.size for job, wait in waits}
+    runs = {"recorded": recorded, "whatif": whatif}
+    rows = {run: _rows(measures, pools, sizes) for run, measures in runs.items()}
+    totals = {run: sum(measures.capacity.values(), Counter[str]()) for run, measures in runs.items()}
+
+    def pair(table: str, name: str) -> dict[str, Any]:
+        capacity = {run: runs[run].capacity.get(name, Counter()) for run in runs} if table == "pools" else totals
+        return {run: _figures(rows[run][table, name], capacity[run]) for run in runs}
+
+    names = sorted({*rows["recorded"], *rows["whatif"]})
     return {
-        name: {
-            "recorded": _queue(recorded.queues.get(name, QueueMeasures())),
-            "whatif": _queue(whatif.queues.get(name, QueueMeasures())),
-        }
-        for name in sorted({*recorded.queues, *whatif.queues})
+        "cluster": pair("cluster", ""),
+        "queues": {name: pair(table, name) for table, name in names if table == "queues"},
+        "pools": {name: pair(table, name) for table, name in names if table == "pools"},
+        "sizes": {name: pair("sizes", name) for name in SIZES if ("sizes", name) in names},
+        "jobs": _moved_jobs(recorded, whatif),
     }
 
 
-def moved_jobs(recorded: Measures, whatif: Measures) -> list[dict[str, Any]]:
+def _rows(measures: Measures, pools: Mapping[JobId, str], sizes: Mapping[JobId, str]) -> _Rows:
+    rows: _Rows = defaultdict(_Row, {("pools", pool): _Row() for pool in measures.capacity})
+
+    def rows_of(job: JobId, queue: str, pool: str) -> list[_Row]:
+        return [rows[key] for key in (("cluster", ""), ("queues", queue), ("pools", pool), ("sizes", sizes[job]))]
+
+    for job, wait in measures.waits.items():
+        for row in rows_of(job, wait.queue, pools.get(job, NEVER_PLACED)):
+            row.waits.append(wait)
+    for key, load in measures.loads.items():
+        for row in rows_of(*key):
+            row.load.add(load)
+    return rows
+
+
+def _moved_jobs(recorded: Measures, whatif: Measures) -> list[dict[str, Any]]:
     """The jobs that start at another time, or in one run only, by how far they moved."""
     pairs = [(wait, whatif.waits[job]) for job, wait in recorded.waits.items() if job in whatif.waits]
     moved = [(one, other) for one, other in pairs if _moved(one, other)]
@@ -87,19 +129,17 @@ def _evictions(chronicle: Chronicle) -> list[tuple[str, Millis]]:
     return sorted((life.first.key, life.stopping or 0) for life in chronicle.pods if life.evicted)
 
 
-def _queue(measures: QueueMeasures) -> dict[str, Any]:
+def _figures(row: _Row, capacity: Counter[str]) -> dict[str, Any]:
+    waits, held = row.waits, sorted(row.load.held.items())
     return {
-        "jobs": len(measures.waits),
-        "notStarted": _not_started(measures.waits),
-        "medianWait": _seconds(measures.percentile(50)),
-        "p95Wait": _seconds(measures.percentile(95)),
-        "evictions": measures.evictions,
-        "utilisation": {resource: round(part, 4) for resource, part in measures.utilisation.items()},
+        "jobs": len(waits),
+        "notStarted": sum(not wait.started for wait in waits),
+        "meanWait": _seconds(sum(wait.duration for wait in waits) // len(waits) if waits else None),
+        "medianWait": _seconds(percentile(waits, 50)),
+        "p95Wait": _seconds(percentile(waits, 95)),
+        "evictions": row.load.evictions,
+        "utilisation": {name: round(amount / capacity[name], 4) for name, amount in held if capacity[name]},
     }
-
-
-def _not_started(waits: Iterable[Wait]) -> int:
-    return sum(not wait.started for wait in waits)
 
 
 def _wait(wait: Wait) -> dict[str, Any]:

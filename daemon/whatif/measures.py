@@ -1,14 +1,35 @@
 """Waits, evictions and utilisation, measured the same way for the record and for a what-if."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from ...events.cluster import Node
-from ...events.resources import PODS
+from ...events.errors import BadInput, suggest
+from ...events.quantity import UNIT
+from ...events.resources import PODS, Resources, is_quota_key
 from ...events.time import Millis
+from ...projections.usage import gpus_in
 from .chronicle import Chronicle
+from .lives import GroupLife, PodLife
+
+JobId: TypeAlias = tuple[str, str]
+"""A job's name and UID, which a rerun keeps."""
+
+POOL_LABELS = (
+    "volcano.sh/nodegroup-name",
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "pool",
+    "nvidia.com/gpu.product",
+    "node.kubernetes.io/instance-type",
+)
+NO_POOL = "(no pool)"
+SIZES = ("1 pod", "2-8 pods", "9-64 pods", "over 64 pods", "1 GPU", "2-8 GPUs", "9-64 GPUs", "over 64 GPUs")
+"""Of a job's minimum. A job is measured in pods only if it asks for no GPU."""
 
 
 class Wait(NamedTuple):
@@ -18,83 +39,119 @@ class Wait(NamedTuple):
     queue: str
     duration: Millis
     started: bool
+    size: str
+    pool: str | None
+    """That of the first of its pods to be bound, if any was."""
 
 
 @dataclass
-class QueueMeasures:
-    waits: list[Wait] = field(default_factory=list)
-    evictions: int = 0
-    utilisation: dict[str, float] = field(default_factory=dict)
-    """By resource, the part of all the nodes' time that the queue's pods held."""
+class Load:
+    """What some pods did to the nodes."""
 
-    def percentile(self, percent: int) -> Millis | None:
-        """By nearest rank. A job that never started counts with what it had waited."""
-        durations = sorted(wait.duration for wait in self.waits)
-        return durations[-(-len(durations) * percent // 100) - 1] if durations else None
+    evictions: int = 0
+    held: Counter[str] = field(default_factory=Counter)
+    """By resource, the amounts that the pods requested, times the milliseconds for which they ran."""
+
+    def add(self, other: "Load") -> None:
+        self.evictions += other.evictions
+        self.held.update(other.held)
+
+
+def percentile(waits: Iterable[Wait], percent: int) -> Millis | None:
+    """Return the wait of that nearest rank. A job that never started counts with what it had waited."""
+    durations = sorted(wait.duration for wait in waits)
+    return durations[-(-len(durations) * percent // 100) - 1] if durations else None
+
+
+def pool_label_of(chronicle: Chronicle, asked: str | None) -> str:
+    """Return the label that was asked for, or else the usual one that most nodes have. Raises BadInput."""
+    nodes_with = Counter(key for life in chronicle.lives(Node) for key in life.last.labels)
+    if asked and asked not in nodes_with:
+        raise BadInput(f"no node in the log has the label {asked!r}{suggest(asked, nodes_with)}", "--pool-label")
+    return asked or max(POOL_LABELS, key=nodes_with.__getitem__)
 
 
 class Measures:
-    """Utilisation counts up to `end`, so that runs of different lengths compare."""
+    """The figures of one run. Use of the nodes counts only up to `end`, so that runs of different lengths compare."""
 
-    def __init__(self, chronicle: Chronicle, end: Millis) -> None:
+    def __init__(self, chronicle: Chronicle, end: Millis, pool_label: str = "") -> None:
         self._chronicle = chronicle
         self._end = end
-        self.waits: dict[tuple[str, str], Wait] = dict(self._waits())
-        """By a job's name and UID, which a rerun keeps. Jobs that ran before the chronicle began have none."""
-        self.queues: dict[str, QueueMeasures] = {}
-        for wait in self.waits.values():
-            self._queue(wait.queue).waits.append(wait)
+        self._pools = {life.last.name: life.last.labels.get(pool_label, NO_POOL) for life in chronicle.lives(Node)}
+        self.waits: dict[JobId, Wait] = dict(self._waits())
+        """Jobs that ran before the chronicle began have none."""
+        self.sizes: dict[JobId, str] = {}
+        self.loads: defaultdict[tuple[JobId, str, str], Load] = defaultdict(Load)
+        """By job, queue and pool."""
+        self.capacity: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """By pool and resource, what the nodes could allocate, times the milliseconds for which they could."""
         self._add_up_pods()
+        self._add_up_nodes()
 
-    def _queue(self, name: str) -> QueueMeasures:
-        return self.queues.setdefault(name, QueueMeasures())
-
-    def _waits(self) -> Iterator[tuple[tuple[str, str], Wait]]:
+    def _waits(self) -> Iterator[tuple[JobId, Wait]]:
         chronicle, known = self._chronicle, set()
         for life in chronicle.groups:
-            group = life.first
-            identity = life.name, group.owner.uid if group.owner and life.name != group.key else group.uid
-            if identity not in known and not life.ran_before:
-                yield identity, self._wait(life.name, chronicle.queue_of(life), life.arrived, life.started, life.gone)
-            known.add(identity)
+            if (job := _id_of(life)) not in known and not life.ran_before:
+                waited, queue = self._waited(life, life.started), chronicle.queue_of(life)
+                yield job, Wait(life.name, queue, waited, life.started is not None, _size(life), self._pool(life.pods))
+            known.add(job)
         for alone in chronicle.pods:
             pod = alone.first
             if chronicle.is_lone_job(alone) and not (alone.opening and pod.node):
-                queue = chronicle.queue_of(None)
-                yield (pod.key, pod.uid), self._wait(pod.key, queue, alone.arrived, alone.bound, alone.gone)
+                waited, queue = self._waited(alone, alone.bound), chronicle.queue_of(None)
+                wait = Wait(pod.key, queue, waited, alone.bound is not None, _size(alone), self._pool([alone]))
+                yield _id_of(alone), wait
 
-    def _wait(self, job: str, queue: str, arrived: Millis, started: Millis | None, gone: Millis | None) -> Wait:
-        until = next(at for at in (started, gone, self._chronicle.end) if at is not None)
-        return Wait(job, queue, max(0, until - arrived), started is not None)
+    def _waited(self, life: GroupLife | PodLife, started: Millis | None) -> Millis:
+        until = next(at for at in (started, life.gone, self._chronicle.end) if at is not None)
+        return max(0, until - life.arrived)
+
+    def _pool(self, pods: Sequence[PodLife]) -> str | None:
+        first = min(((life.bound, life.last.node) for life in pods if life.bound is not None), default=None)
+        return self._pools.get(first[1], NO_POOL) if first else None
 
     def _add_up_pods(self) -> None:
-        held: dict[str, Counter[str]] = {}
         for life in self._chronicle.pods:
             if life.bound is None or not (life.group or self._chronicle.is_lone_job(life)):
                 continue
-            queue = self._chronicle.queue_of(life.group)
-            self._queue(queue).evictions += life.evicted
+            if (job := _id_of(life.group or life)) not in self.sizes:
+                self.sizes[job] = _size(life.group or life)
+            load = self.loads[job, self._chronicle.queue_of(life.group), self._pools.get(life.last.node, NO_POOL)]
+            load.evictions += life.evicted
             time = self._within(life.bound, life.gone if life.ended is None else life.ended)
-            total = held.setdefault(queue, Counter())
             for resource, amount in life.last.shape.requests.items():
-                total[resource] += amount * time
-        capacity = self._capacity()
-        for queue, total in held.items():
-            self._queue(queue).utilisation = {
-                resource: amount / capacity[resource]
-                for resource, amount in sorted(total.items())
-                if capacity[resource] and resource != PODS
-            }
+                if resource != PODS:
+                    load.held[resource] += amount * time
 
-    def _capacity(self) -> Counter[str]:
-        total: Counter[str] = Counter()
+    def _add_up_nodes(self) -> None:
         for life in self._chronicle.lives(Node):
             ends: Sequence[Millis | None] = [*(at for at, _ in life.versions[1:]), life.gone]
             for (at, node), until in zip(life.versions, ends, strict=True):
-                time = self._within(at, until)
-                for resource, amount in node.allocatable.items():
-                    total[resource] += amount * time
-        return total
+                if time := self._within(at, until):
+                    for resource, amount in node.allocatable.items():
+                        self.capacity[self._pools[node.name]][resource] += amount * time
 
     def _within(self, since: Millis, until: Millis | None) -> Millis:
         return max(0, min(until or self._end, self._end) - max(since, self._chronicle.start))
+
+
+def _id_of(life: GroupLife | PodLife) -> JobId:
+    if isinstance(life, PodLife):
+        return life.first.key, life.first.uid
+    group = life.first
+    return life.name, group.owner.uid if group.owner and life.name != group.key else group.uid
+
+
+def _size(life: GroupLife | PodLife) -> str:
+    """A job that was never admitted may have no pods, and then only its minResources tells its size."""
+    if isinstance(life, PodLife):
+        pods, gpus = 1, _gpus(life.first.shape.requests)
+    else:
+        pods = max(life.first.min_member, 1)
+        of_pods = sum(_gpus(each.first.shape.requests) for each in life.pods[:pods])
+        gpus = max(of_pods, _gpus(life.first.min_resources or {}))
+    return SIZES[4 * bool(gpus) + sum((gpus or pods) > bound for bound in (1, 8, 64))]
+
+
+def _gpus(amounts: Resources) -> int:
+    return gpus_in({name: amount for name, amount in amounts.items() if not is_quota_key(name)}) // UNIT

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tephra.daemon.whatif import Change, read_record, what_if
+from tephra.daemon.whatif import Change, Experiment, read_record
 from tephra.daemon.window import Window
 from tests.support.recordings import FILES, play, write
 from tests.support.world import claim, config, expect, job, node, pod, priority_class, storage_class, task
@@ -56,7 +56,7 @@ LIVES = {
 
 
 async def rerun(log, start=None):
-    return await what_if(await read_record(log, await Window.of(log, start)), Change())
+    return Experiment(await read_record(log, await Window.of(log, start))).run(Change())
 
 
 async def check_unchanged(path):
