@@ -48,7 +48,7 @@ class Life(msgspec.Struct, gc=False):
     """When a pod of the group last succeeded."""
     known_as: str = ""
     """A group's name without what its controller generated."""
-    last_told: str = ""
+    last_state: str = ""
     """What the latest fact about it said, so that the next is recorded only if it differs."""
     room: str = ""
     """Whether room is reserved or kept for a job."""

@@ -12,7 +12,7 @@ _MOST_INDEXES = 16
 
 
 def index_path(address: str) -> Path | None:
-    """The file for this log's index, or None if there is no folder to write in."""
+    """Return the file for this log's index, or None if there is no folder to write in."""
     identity = redact(address) if is_url(address) else str(Path(address).resolve())
     name = hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]
     try:

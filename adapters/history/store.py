@@ -12,7 +12,7 @@ from msgspec.structs import astuple
 from ...events.history import Changes, Fact, FoldState, Life, QueueShare
 from ...events.time import Millis
 
-VERSION = 4
+VERSION = 5
 """Part of the file's name. It rises with any change to these tables, or to what the fold puts in them."""
 
 _TABLES = f"""
@@ -39,7 +39,7 @@ _decode_share = msgspec.json.Decoder(QueueShare).decode
 
 
 class Gap(msgspec.Struct):
-    """Damage. Nothing is known from `since` until the snapshot at `until`, if there is one."""
+    """A damaged stretch of the log. Nothing is known from `since` until the snapshot at `until`, if there is one."""
 
     position: int
     cause: str
@@ -68,7 +68,7 @@ class Bookmark(msgspec.Struct, kw_only=True):
     """The last message's hash, which stands for the whole chain."""
     end: Millis = 0
     snapshots: list[tuple[int, Millis]] = []
-    """Where each begins, and its time."""
+    """The position at which each snapshot begins, and its time."""
     gaps: list[Gap] = []
     outages: list[Outage] = []
     state: FoldState = msgspec.field(default_factory=FoldState)
@@ -109,7 +109,7 @@ class JobFilter(NamedTuple):
 
 
 class HistoryStore:
-    """Any method may raise `sqlite3.Error`; the file is then to be thrown away."""
+    """Reads and writes the index. Any method may raise `sqlite3.Error`, and the file must then be discarded."""
 
     def __init__(self, path: Path | None) -> None:
         self._db = sqlite3.connect(path or ":memory:", _LOCK_TIMEOUT_SECONDS, isolation_level=None)
@@ -133,13 +133,13 @@ class HistoryStore:
             raise sqlite3.DatabaseError(str(error)) from None
 
     def save(self, changes: Changes, bookmark: Bookmark, after: str) -> None:
-        """`after` is the digest of the bookmark that the changes follow."""
+        """Store the changes and the new bookmark. Raises `Overtaken` unless the stored one has the digest `after`."""
         with self._writing(bookmark, after) as db:
             db.executemany(_PUT_LIFE, map(astuple, changes.lives))
             db.executemany(_PUT_FACT, changes.facts)
 
     def add_lookups(self) -> None:
-        """Left until the rows are in: sorting once is much quicker than inserting in order."""
+        """Create the SQL indexes. It is left until the rows are in, as sorting once is much quicker."""
         for lookup in _LOOKUPS:
             self._db.execute(f"CREATE INDEX IF NOT EXISTS {lookup}")
 

@@ -18,7 +18,7 @@ def instant(at: Millis) -> datetime:
 
 
 def instant_by(when: Millis | None, at: Millis) -> datetime | None:
-    """Nothing that lies after the time asked about is told."""
+    """Return the instant if it has come by `at`, as an answer tells nothing of later times."""
     return instant(when) if when is not None and when <= at else None
 
 
@@ -31,7 +31,7 @@ def seconds(duration: Millis) -> float:
 
 
 def lasting(duration: Millis) -> str:
-    """To the second, unless it is short."""
+    """Write a duration to the second, or exactly if it is short."""
     return format_duration(max(duration, 0) if duration < 10 * SECOND else duration - duration % SECOND)
 
 
@@ -73,12 +73,12 @@ def counted(count: int, noun: str) -> str:
 
 
 def some_of(names: Sequence[str], total: int | None = None, most: int = 3) -> str:
-    """As in `a, b, c and 12 more`."""
+    """Write the first few names, as in `a, b, c and 12 more`."""
     shown = names[:most]
     rest = (len(names) if total is None else total) - len(shown)
     return ", ".join(shown) + (f" and {rest:,} more" if rest > 0 else "")
 
 
 def waits_for(why: str) -> str:
-    """What follows `waits` or `Waiting 5m`, without saying so twice."""
+    """Return what follows `waits` or `Waiting 5m`, without saying so twice."""
     return why.removeprefix("waiting") if why.startswith("waiting for") else f": {why}"

@@ -1,4 +1,4 @@
-"""Who has the room: on some nodes, in a queue, or set aside."""
+"""Which jobs hold resources: on some nodes, in a queue, or by a reservation or nomination."""
 
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
@@ -22,12 +22,12 @@ _HOW: dict[State, _How] = {State.RELEASING: "terminating", State.HELD: "held for
 
 
 def holders_on(scene: Scene, tasks: Iterable[Task], resource: str) -> Holders:
-    """With a resource, only those that hold some of it, and only that."""
+    """Return the jobs of these tasks, largest first. With a resource, count only that one."""
     return _largest(scene, _by_holder(tasks, resource), {}, resource)
 
 
 def holders_in(scene: Scene, queue: QueueState | None, resource: str, *, promised: bool) -> Holders:
-    """In a queue and those beneath it, or in all. Admission counts what is `promised` too."""
+    """Return the holders in a queue's subtree, or in all queues. With `promised`, admitted jobs count too."""
     cache, queues = scene.cache, scene.session.ledger.queues
     records = [r for r in cache.jobs.values() if queue is None or queue in queues[r.queue].lineage]
     tasks = (t for r in records if r.allocated for t in r.tasks.values() if t.state in ALLOCATED)

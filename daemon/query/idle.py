@@ -181,7 +181,7 @@ class _Divider:
         held = [(t.node, t.pod.shape.footprint) for r in marked for t in r.tasks.values() if t.state is State.HELD]
         plans = ((r, r.marks.nomination) for r in marked if r.marks.nomination)
         kept = [(each.node, requests_of(r, each)) for r, plan in plans for each in plan.placements]
-        holds = scene.rehearsal.session.holds
+        holds = scene.dry_run.session.holds
         reserved = [(table.names[row], amounts) for hold in holds for row, amounts in hold.nodes.items()]
         releasing = np.pad(table.releasing, ((0, 1), (0, 0)))
         # The node table counts a held pod as using its node.

@@ -11,27 +11,24 @@ from .past import Past
 from .questions import NotFound
 from .rewind import Rewind
 from .scene import Scene
-from .shares import record_shares
 
 
 class Inquiry:
+    """Gives an answer its two sources: the history up to the time asked about, and the cluster as it was then."""
+
     def __init__(self, log: EventLog, index: Index, rewind: Rewind, at: Millis, whole: bool = False) -> None:
         self.at = at
         self.past = Past(index.store, at, index.mark.outages, whole)
         self.mark: Bookmark = index.mark
         self._log = log
-        self._index = index
         self._rewind = rewind
 
     async def scene(self) -> Scene:
         """Return the cluster at that time. The scene is valid until the next call of any method."""
         return Scene(await self._rewind.to(self.mark, self.at), self.past)
 
-    async def record_shares(self) -> None:
-        """Make `past.store.shares_at` good for any time in the log. Earlier scenes are then no longer valid."""
-        await record_shares(self._index, self._rewind)
-
     async def scene_with(self, life: Life) -> Scene:
+        """Return the scene, or raise `NotFound` if the scheduler did not know this object then."""
         scene = await self.scene()
         known = scene.cache.objects[life.kind].get(life.key)
         if known is None or known.uid != life.uid:
@@ -40,7 +37,7 @@ class Inquiry:
         return scene
 
     async def session_at(self, position: int) -> tuple[Cache, Millis] | None:
-        """The cache that a recorded session saw, and its time. None if it is yet to come, or the log has dropped it."""
+        """Return the cache that a recorded session saw, and its time; or None if it is dropped or yet to come."""
         if position <= self.mark.first:
             return None
         message = await anext(self._log.read(position), None)

@@ -110,7 +110,7 @@ def job_row(scene: Scene, record: JobRecord, place: int | None) -> JobRow:
     state, created, subject = state_of(record), scene.created(record), scene.subject(record.key)
     _, namespace, name = subject.split("/", 2)
     started, (ended, outcome) = scene.started(record), _ending(scene, record)
-    reason = scene.rehearsal.reason(record) if record.waits or state == "waiting" else None
+    reason = scene.dry_run.reason(record) if record.waits or state == "waiting" else None
     waited = scene.at - scene.waiting_since(record) if state == "waiting" else (started or created) - created
     row = JobRow(
         subject=subject,

@@ -24,10 +24,13 @@ ALWAYS = range(LAST)
 
 
 def during(life: Life) -> range:
+    """Return the positions of the log at which this object existed."""
     return range(life.position, LAST if life.gone_position is None else life.gone_position + 1)
 
 
 class Past:
+    """Reads the history index as of one time, so that nothing later is told."""
+
     def __init__(self, store: HistoryStore, at: Millis, outages: Sequence[Outage], whole: bool = False) -> None:
         self.store = store
         self.at = at
@@ -39,18 +42,18 @@ class Past:
         return LAST if self._whole else usual
 
     def outage_hiding(self, life: Life, noticed: Millis | None) -> Outage | None:
-        """The outage in which a change happened, if the log has it only from the list that followed."""
+        """Return the outage in which a change happened, if the log has it only from the list that followed."""
         if noticed is None:
             return None
         return next((each for each in self._outages if each.since < noticed <= each.listed.get(life.kind, LAST)), None)
 
     def unseen(self, life: Life, noticed: Millis | None) -> str:
-        """When such a change happened, in words; nothing for one that was recorded as it came."""
+        """Say when a change happened that an outage hid. It is empty for one that was recorded as it came."""
         outage = self.outage_hiding(life, noticed)
         return while_unrecorded(outage, noticed) if outage and noticed is not None else ""
 
     def outage_in(self, life: Life) -> Outage | None:
-        """The latest one that hides part of a life."""
+        """Return the latest outage that hides part of an object's life."""
         end = min(self.at, life.gone or self.at)
         return next((each for each in reversed(self._outages) if life.created < each.until <= end), None)
 
@@ -75,8 +78,8 @@ class Past:
     def job_name(self, key: str) -> str:
         return self.job_subject(key).partition("/")[2]
 
-    def passers(self, queue: str, since: Millis, job: str) -> list[str]:
-        """The other jobs of a queue that were admitted past stuck ones since then."""
+    def admitted_past(self, queue: str, since: Millis, job: str) -> list[str]:
+        """Return the other jobs of a queue that were admitted past stuck ones since then."""
         facts = self.store.facts(f"queue/{queue}", ALWAYS, self.at, MOST_FACTS, "admitted")
         admitted = (msgspec.json.decode(f.detail, type=Admit) for f in facts if f.at >= since and not f.shadow)
         return [each.job for each in admitted if each.how == "past-stuck" and each.job != job]

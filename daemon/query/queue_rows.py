@@ -118,7 +118,7 @@ class QueueRows:
 
 
 def beneath(queue: QueueState) -> Iterator[QueueState]:
-    """The queue, and all under it, each parent before its children."""
+    """Yield the queue and all beneath it, each parent before its children."""
     stack = [queue]
     while stack:
         yield (queue := stack.pop())

@@ -16,7 +16,7 @@ class Read(NamedTuple):
 
 
 async def read_after(log: EventLog, head: Head, last: int, *, opening: bool = False) -> AsyncIterator[Read]:
-    """The complete entries after `head`, up to position `last`. Raises `DamagedLog`.
+    """Yield the complete entries after `head`, up to position `last`. Raises `DamagedLog`.
 
     A snapshot is checked and comes without its events, unless it is the `opening` one, which is read whole.
     The head of an opening has no digest.

@@ -17,11 +17,13 @@ from ..scheduler.decide import open_session
 from ..scheduler.framework.session import Session
 from .answers import JobState
 from .attempts import JobHistory
+from .dry_run import DryRun
 from .past import Past
-from .rehearsal import Rehearsal
 
 
 class Scene:
+    """Joins the scheduler's cache at one time with the history up to then."""
+
     def __init__(self, cache: Cache, past: Past) -> None:
         self.cache = cache
         self.past = past
@@ -34,11 +36,11 @@ class Scene:
         return open_session(self.cache, self.at)
 
     @cached_property
-    def rehearsal(self) -> Rehearsal:
-        return Rehearsal(self.cache, self.at)
+    def dry_run(self) -> DryRun:
+        return DryRun(self.cache, self.at)
 
     def subject(self, key: str) -> str:
-        """A job, by the name that it was submitted under."""
+        """Return the subject of a job, with the name that it was submitted under."""
         group = self.cache.of(Group).get(key)
         return f"job/{group.namespace}/{job_name(group)}" if group else subject_of(Group.kind, key)
 
@@ -93,14 +95,14 @@ class Scene:
         return sorted(name for name in names if name in nodes and not nodes[name].ready)
 
     def sample(self, record: JobRecord) -> Task:
-        """The pod that a waiting job would place first, or a stand-in while it has none."""
+        """Return the pod that a waiting job would place first, or a stand-in while it has none."""
         if not record.pending:
             return self.session.job(record.key).stand_in()
         return min(record.pending.values(), key=self.session.tiers.task_rank)
 
 
 def is_job(record: JobRecord) -> bool:
-    """False for the pods that a deleted group has left behind."""
+    """Whether this is a job, and not just the pods that a deleted group has left behind."""
     return record.group is not None or record.waits
 
 

@@ -11,7 +11,7 @@ from ...events.quantity import UNIT
 from ...events.resources import Amounts, Resources, accumulate
 from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
-from ...projections.cards import slices_of
+from ...projections.cards import CardTable, slices_of
 from ...projections.tasks import ALLOCATED
 from ...projections.usage import SHARED_GPU, borrowed, slice_amounts
 from ..scheduler.decide import open_session
@@ -40,13 +40,21 @@ def shared_gpus(session: Session) -> dict[str, Resources]:
     """Return how much of the shared cards each queue uses, with the queues beneath it, and the `CLUSTER` in all."""
     cache, found = session.cache, dict[str, Resources]()
     table = cache.cards.table(cache.nodes.table)
+    for job, amount in table.passing("shared GPUs by job", lambda: _shared_by_job(table)).items():
+        lineage = session.ledger.queues[cache.jobs[job].queue].lineage if job else []
+        for name in (CLUSTER, *(queue.name for queue in lineage)):
+            accumulate(found.setdefault(name, {}), {SHARED_GPU: amount})
+    return found
+
+
+def _shared_by_job(table: CardTable) -> Counter[str]:
+    """Pods that count for no queue, such as terminating ones, are under the empty key."""
+    found: Counter[str] = Counter()
     for row in (~table.bare).nonzero()[0]:
         for task in table.nodes.loads[row].tasks.values():
-            part = {SHARED_GPU: slice_amounts(slices_of(task), table.cards[row]).get(SHARED_GPU, 0)}
-            counted = task.job and task.state in ALLOCATED
-            lineage = session.ledger.queues[cache.jobs[task.job].queue].lineage if counted else []
-            for name in (CLUSTER, *(queue.name for queue in lineage)):
-                accumulate(found.setdefault(name, {}), part)
+            if slices := slices_of(task):
+                job = task.job if task.state in ALLOCATED else ""
+                found[job] += slice_amounts(slices, table.cards[row]).get(SHARED_GPU, 0)
     return found
 
 

@@ -76,7 +76,7 @@ def _lives_called(store: HistoryStore, kind: str, key: str) -> list[Life]:
 
 
 def storable(text: str) -> str:
-    """An argument that is not UTF-8 reaches Python as halves of surrogate pairs, which SQLite refuses."""
+    """Replace the halves of surrogate pairs that an argument has if it is not UTF-8, as SQLite refuses them."""
     return text.encode(errors="replace").decode()
 
 
@@ -107,7 +107,7 @@ def _exactly(at: Millis) -> str:
 
 
 def _jobs_called(store: HistoryStore, key: str) -> list[Life]:
-    """By the group's name or its owner's; else by a pod's or its owner's. A pod stands in for a missing group."""
+    """Find jobs by a group's name or its owner's, and failing that by a pod's. A pod stands in for its group."""
     if groups := {life.id: life for life in store.named("group", key) + store.owned_by("group", key)}:
         return [groups[each] for each in sorted(groups)]
     pods = store.owned_by("pod", key) or store.named("pod", key) or store.pods_of(key)

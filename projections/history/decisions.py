@@ -20,7 +20,7 @@ class Decisions:
         if isinstance(command, Admit):
             job = self._lives.by_key[Group.kind].get(command.job)
             unusual = [f"queue/{job.queue}"] if job and command.how not in ("vote", "unchecked") else []
-            self._tell("admitted", command, f"job/{command.job}", *unusual)
+            self._note_command("admitted", command, f"job/{command.job}", *unusual)
             return
         pod, shadow = self._lives.by_uid.get(command.uid), self._state.shadow
         if pod is None:
@@ -34,23 +34,23 @@ class Decisions:
             pod.evicted = None if shadow else self._rows.at
             subjects += [subject_of(Group.kind, command.for_job)] if command.for_job else []
             subjects += (f"queue/{name}" for name in (pod.queue, command.for_queue) if name)
-            self._tell("evicted", command, *dict.fromkeys(subjects))
+            self._note_command("evicted", command, *dict.fromkeys(subjects))
         elif isinstance(command, RevertVolumes):
             pod.placed_by_session = 0
-            self._tell("reverted", command, *subjects, *(f"claim/{claim.key}" for claim in command.claims))
+            self._note_command("reverted", command, *subjects, *(f"claim/{claim.key}" for claim in command.claims))
 
     def _place(self, pod: Life, command: Bind | BindVolumes) -> None:
         # A pod that held its node got it in the session that made the hold.
         if isinstance(command, BindVolumes) or not pod.placed_by_session or self._state.shadow:
             pod.placed_by_session = self._rows.position
         if job := self._lives.by_key[Group.kind].get(pod.job):
-            job.last_told = job.room = ""
+            job.last_state = job.room = ""
             self._rows.save(job)
         subjects = [f"pod/{pod.key}", *([f"job/{pod.job}"] if pod.job else [])]
         if isinstance(command, BindVolumes):
-            self._tell("held", command, *subjects, *(f"claim/{v.claim.key}" for v in command.volumes))
+            self._note_command("held", command, *subjects, *(f"claim/{v.claim.key}" for v in command.volumes))
         elif self._state.shadow:
-            self._tell("bound", command, *subjects)
+            self._note_command("bound", command, *subjects)
 
     def see_refusal(self, answer: Answered) -> None:
         life = self._lives.by_uid.get(answer.uid)
@@ -70,7 +70,7 @@ class Decisions:
         kind = Pod.kind if marks.job.endswith(LONE) else Group.kind
         life = self._lives.by_key[kind].get(marks.job.removesuffix(LONE))
         state, room = "|".join(marks.reason.kind) if marks.reason else "", room_state(marks)
-        if marks.reason and (life is None or state != life.last_told):
+        if marks.reason and (life is None or state != life.last_state):
             self._rows.note(subject, "waiting", as_json(marks.reason))
         if life is None:
             return
@@ -78,10 +78,10 @@ class Decisions:
             lapsed = "its reservation lapses, having gained nothing for too long"
             ended = lapsed if marks.lapsed_at == self._rows.at else "the room set aside for it is released"
             self._rows.note(subject, "kept" if marks.nomination else "reserved", room or ended)
-        life.last_told, life.room = state, room
+        life.last_state, life.room = state, room
         self._rows.save(life)
 
-    def _tell(self, kind: FactKind, command: Command, *subjects: str) -> None:
+    def _note_command(self, kind: FactKind, command: Command, *subjects: str) -> None:
         detail = as_json(command)
         for subject in subjects:
             self._rows.note(subject, kind, detail, self._state.shadow)

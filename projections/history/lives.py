@@ -65,12 +65,12 @@ class Lives:
         elif type(new) is Group:
             self._see_group(life, new)
         elif type(new) is Claim:
-            self._restate(life, claim_state(new))
+            self._note_state(life, claim_state(new))
             life.bound = self._rows.at if new.bound and life.bound is None else life.bound
         elif type(new) is Node:
             self._see_node(life, new)
         elif type(new) is Queue:
-            self._restate(life, queue_state(new))
+            self._note_state(life, queue_state(new))
             life.queue = new.parent
 
     def _begin(self, new: Object, lives: dict[str, Life]) -> Life:
@@ -138,7 +138,7 @@ class Lives:
             life.model = node.model or next((card.model for card in cards if card.uuid in given), UNKNOWN_MODEL)
 
     def _see_node(self, life: Life, node: Node) -> None:
-        self._restate(life, node_state(node))
+        self._note_state(life, node_state(node))
         life.content, life.model = as_json(node.allocatable), model_of(node.labels)
         life.cards = node.annotations.get(CARD_REGISTER, life.cards)
         for pod_life, pod in self._before_node.pop(node.name, ()):
@@ -146,7 +146,7 @@ class Lives:
             self._rows.save(pod_life)
 
     def _join(self, life: Life, pod: Pod) -> None:
-        """A pod may get its group only after its node, when another scheduler bound it."""
+        """Put a pod into its group. One that another scheduler bound may get its group only after its node."""
         life.job = f"{pod.namespace}/{pod.group}"
         if life.node and life.ended is None and not life.queue:
             self._occupy(life)
@@ -166,7 +166,7 @@ class Lives:
             self._before_group.setdefault(pod.job, {})[pod.id] = pod
 
     def _end(self, pod: Life, outcome: str) -> None:
-        """The pod stops using its node. Without an outcome, it was deleted before it had one."""
+        """Record that a pod stops using its node. Without an outcome, it was deleted before it had one."""
         if pod.ended is not None:
             return
         pod.ended, pod.outcome = self._rows.at, outcome
@@ -176,7 +176,7 @@ class Lives:
             self._leave(group, pod)
 
     def _leave(self, group: Life, pod: Life) -> None:
-        """A job has ended when its last pod finishes, or is cleared away soon after another has finished."""
+        """Take a pod off its group. The job ends if its last pod finishes, or goes soon after another has."""
         at = self._rows.at
         # A kubelet reports a pod that is told to stop as Failed or Succeeded, which says nothing of its work.
         told_to_stop = pod.evicted is not None or (pod.leaving is not None and pod.leaving < at)
@@ -203,15 +203,15 @@ class Lives:
                 self._occupy(pod)
                 self._rows.save(pod)
 
-    def _restate(self, life: Life, state: str) -> None:
-        if state != life.last_told:
-            life.last_told = state
+    def _note_state(self, life: Life, state: str) -> None:
+        if state != life.last_state:
+            life.last_state = state
             self._rows.note(subject_of(life.kind, life.key), "changed", state)
 
     def delete(self, life: Life) -> None:
         if life.kind == Pod.kind:
             self._end(life, "")
-        life.gone, life.gone_position, life.last_told = self._rows.at, self._rows.position, ""
+        life.gone, life.gone_position, life.last_state = self._rows.at, self._rows.position, ""
         self._rows.save(life)
         del self.by_key[life.kind][life.key], self.by_uid[life.uid]
 

@@ -19,13 +19,13 @@ NOT_READY = "NotReady"
 
 
 def job_name(group: Group) -> str:
-    """Controllers put their own UID into the name of a group that they make; people know the owner's."""
+    """Return the name that people know a job by: its owner's, where the group's name holds the owner's UID."""
     owner = group.owner
     return owner.name if owner and owner.uid and group.name.endswith(owner.uid) else group.name
 
 
 def reason_in_words(reason: Reason, name_of: Callable[[str], str]) -> str:
-    """`name_of` gives, for a job's key, the name that people know it by."""
+    """Describe a reason. `name_of` turns a job's key into the name that people know it by."""
     return describe(replace(reason, holder=name_of(reason.holder)) if reason.holder else reason)
 
 

@@ -6,11 +6,11 @@ from ..inquiry import Inquiry
 from ..questions import NotFound
 from ..subjects import find, resolve_subject
 from .claim import explain_claim
-from .fit import fit_on
 from .job import explain_job
 from .node import explain_node
 from .pod import explain_pod
-from .queue import explain_queue, tell_of_queue
+from .queue import describe_queue, explain_queue
+from .waiting import fit_on
 
 _MOST_NAMESAKES = 20
 _EXPLAINERS = {
@@ -32,7 +32,7 @@ async def explain(inquiry: Inquiry, subject: str, uid: str | None, node: str) ->
         # The default queue needs no object, and jobs may name a queue that does not exist.
         if kind != "queue" or uid or key not in (scene := await inquiry.scene()).session.ledger.queues:
             raise
-        tell_of_queue(scene, key, answer)
+        describe_queue(scene, key, answer)
         return answer
     answer.subject, answer.uid = f"{life.kind}/{life.key}", life.uid
     nearest = sorted(namesakes, key=lambda each: abs(each.id - life.id))[: inquiry.past.most(_MOST_NAMESAKES)]

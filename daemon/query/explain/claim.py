@@ -9,9 +9,9 @@ from ..figures import lasting
 from ..inquiry import Inquiry
 from ..past import during
 from ..scene import Scene
-from .existence import scene_unless_gone
 from .pod import pod_rows
 from .reverts import latest_revert
+from .timeline import scene_unless_gone
 
 
 async def explain_claim(inquiry: Inquiry, life: Life, answer: Explanation) -> None:

@@ -14,7 +14,7 @@ from ..past import MOST_FACTS, Past
 
 
 def latest_eviction(past: Past, subject: str, positions: range, victims: set[str] | None = None) -> Eviction | None:
-    """Tephra's latest that took effect, of any pod or of one with these UIDs."""
+    """Return Tephra's latest eviction that took effect, of any pod or of one with these UIDs."""
     for fact in reversed(past.store.facts(subject, positions, past.at, MOST_FACTS, "evicted")):
         command = msgspec.json.decode(fact.detail, type=Evict)
         if fact.shadow or (victims is not None and command.uid not in victims):
@@ -26,8 +26,8 @@ def latest_eviction(past: Past, subject: str, positions: range, victims: set[str
 
 
 def _eviction(past: Past, at: Millis, command: Evict, pods: int) -> Eviction:
-    gainer = past.job_subject(command.for_job) if command.for_job else ""
-    purpose = f" for {gainer} of queue {command.for_queue}" if gainer else ""
+    beneficiary = past.job_subject(command.for_job) if command.for_job else ""
+    purpose = f" for {beneficiary} of queue {command.for_queue}" if beneficiary else ""
     others = f", and {counted(pods - 1, 'more pod')} of its job," if pods > 1 else ""
     return Eviction(
         subject=f"pod/{command.pod}",
@@ -37,7 +37,7 @@ def _eviction(past: Past, at: Millis, command: Evict, pods: int) -> Eviction:
         pods=pods,
         action=command.action,
         rule=command.rule,
-        for_job=gainer,
+        for_job=beneficiary,
         for_queue=command.for_queue,
         text=f"Tephra's {command.action} evicted pod/{command.pod} from {command.node}{others} at "
         f"{format_instant(at)}{purpose} (rule: {command.rule})",
@@ -45,7 +45,7 @@ def _eviction(past: Past, at: Millis, command: Evict, pods: int) -> Eviction:
 
 
 def latest_loss(past: Past, pods: Sequence[Life], eviction: Eviction | None) -> Eviction | None:
-    """What last cost a job pods: `eviction`, which is Tephra's latest, or a removal.
+    """Return what last cost a job pods: `eviction`, which is Tephra's latest, or a removal.
 
     A controller may answer the loss of one pod by deleting the others, so the first of such a series is told.
     """
@@ -61,7 +61,7 @@ def latest_loss(past: Past, pods: Sequence[Life], eviction: Eviction | None) -> 
 
 
 def removal(past: Past, pod: Life) -> Eviction | None:
-    """The end of a pod that was taken off its node, and not by Tephra."""
+    """Describe the end of a pod that someone other than Tephra took off its node, or return None."""
     left = _removed_at(past, pod)
     if left is None:
         return None
@@ -73,7 +73,7 @@ def removal(past: Past, pod: Life) -> Eviction | None:
 
 
 def _removed_at(past: Past, pod: Life) -> Millis | None:
-    """Not for a pod that went in an outage: it may have finished, or Tephra may have evicted it."""
+    """Return when a pod was removed. Of one that went in an outage that is unknown, as it may have finished."""
     left = pod.leaving if pod.leaving is not None else pod.gone
     if left is None or left > past.at or not has_come(pod.bound, left) or has_come(pod.evicted, past.at):
         return None

@@ -16,10 +16,9 @@ from ..queue_rows import QueueRows
 from ..scene import Scene
 from .evictions import latest_eviction, latest_loss
 from .placement import placement_of
-from .pod import pod_rows, pod_state
+from .pod import causes, last_reason, pod_rows, pod_state
 from .reverts import latest_revert
-from .timeline import Step, life_steps, pod_steps, told, write_timeline
-from .verdicts import causes, last_reason
+from .timeline import Step, fact_steps, life_steps, pod_steps, write_timeline
 from .waiting import Waiting
 
 
@@ -49,13 +48,15 @@ async def explain_job(inquiry: Inquiry, group: Life, answer: Explanation) -> Non
     restarts = (Step(life.seen, life.position, "created", "restarted by its controller") for life in history.groups[1:])
     _, *deleted = life_steps(past, group, "")
     steps = [created, *restarts, *deleted]
-    write_timeline(past, answer, [*steps, *told(past, past.facts(subject, positions)), *pod_steps(past, pods)], group)
+    write_timeline(
+        past, answer, [*steps, *fact_steps(past, past.facts(subject, positions)), *pod_steps(past, pods)], group
+    )
 
 
 def _present_job(scene: Scene, history: JobHistory, pods: list[Life], answer: Explanation) -> str:
     record, at = scene.cache.jobs[history.group.key], scene.at
     since = scene.waiting_since(record)
-    why = Waiting(scene, record).tell(answer, since) if record.waits or record.counts[State.HELD] else ""
+    why = Waiting(scene, record).describe(answer, since) if record.waits or record.counts[State.HELD] else ""
     (row,), answer.queues = job_rows(scene, [record]), QueueRows(scene).lineage(record.queue)
     answer.job, answer.state = row, row.state
     unready = f" Node {some_of(row.not_ready)} is not ready, so its pods there may have stopped." * bool(row.not_ready)

@@ -7,16 +7,15 @@ from ....projections.history.words import node_state
 from ...scheduler.framework.nodes import NodeChoice
 from ..answers import Explanation, RefusedJobs
 from ..figures import counted, format_number, some_of, used_of_total
-from ..fullness import attach_slots
 from ..holders import all_set_aside, holders_on
 from ..idle import idle_resources, waiting_pods
 from ..inquiry import Inquiry
+from ..node_use import attach_slots
 from ..past import during
 from ..scene import Scene
 from .evictions import latest_eviction
-from .existence import scene_unless_gone
 from .pod import pod_rows
-from .timeline import MOST_MOMENTS, pod_steps
+from .timeline import MOST_MOMENTS, pod_steps, scene_unless_gone
 
 _MOST_CAUSES, _MOST_JOBS = 3, 5
 
@@ -61,7 +60,7 @@ def _refused_jobs(scene: Scene, row: int) -> list[RefusedJobs]:
     groups: dict[str, RefusedJobs] = {}
     counted_jobs: set[str] = set()
     for kind in waiting_pods(scene, scene.cache.jobs.values()):
-        refusal = next((r for r in NodeChoice.of(scene.rehearsal.session).refusals(kind.sample) if r.nodes[row]), None)
+        refusal = next((r for r in NodeChoice.of(scene.dry_run.session).refusals(kind.sample) if r.nodes[row]), None)
         keys = [record.key for record in kind.jobs if record.key not in counted_jobs]
         if refusal and keys:
             figures = refusal.numbers(row) if refusal.numbers else ""

@@ -7,24 +7,24 @@ from ....projections.cache import Cache
 from ...scheduler.framework.session import Session
 from ...scheduler.framework.verdicts import POINT
 from ..answers import Fill, Placement, Score
+from ..dry_run import DryRun, Scored, Trace
 from ..figures import instant, used_of_total
 from ..inquiry import Inquiry
-from ..rehearsal import Notebook, Rehearsal, Scored
 
 _BALANCE_VOLUMES = "balancedresource.volumes"
 
 
 async def placement_of(inquiry: Inquiry, pod: Life) -> Placement | None:
-    """None unless Tephra chose the pod's node by then, in a session that the log still has."""
+    """Say how a pod's node was chosen, or return None unless the log has a session that had done so by then."""
     session = await inquiry.session_at(pod.placed_by_session)
     return _chosen_again(pod, *session) if session else None
 
 
 def _chosen_again(pod: Life, before: Cache, at: Millis) -> Placement:
-    """`before` is the cache that the session saw."""
-    notebook = Notebook(pod_uid=pod.uid)
-    rehearsal = Rehearsal(before, at, notebook)
-    node = next((c.node for c in rehearsal.commands if c.uid == pod.uid and isinstance(c, Bind | BindVolumes)), "")
+    """Run the session again on the cache that it saw, which is `before`, and compare the nodes' scores."""
+    trace = Trace(pod_uid=pod.uid)
+    dry_run = DryRun(before, at, trace)
+    node = next((c.node for c in dry_run.commands if c.uid == pod.uid and isinstance(c, Bind | BindVolumes)), "")
     shadow = before.policy.flags.shadow
     placement = Placement(subject=f"pod/{pod.key}", at=instant(at), node=node or pod.node, fitting=0, text="")
     task = before.tasks.get(pod.uid)
@@ -33,9 +33,9 @@ def _chosen_again(pod: Life, before: Cache, at: Millis) -> Placement:
         placement.node, placement.text = (pod.node, "that session comes out otherwise in this version of Tephra")
     elif kept and any(seat.pod_uid == pod.uid and seat.node == node for seat in kept.placements):
         placement.text = f"{node} had the room that evictions freed for it, so no nodes were scored"
-    elif scored := notebook.scored.get(node):
+    elif scored := trace.scored.get(node):
         _compare(placement, scored, before.nodes.table.names)
-        placement.text += _about_slots(placement, rehearsal.session)
+        placement.text += _about_slots(placement, dry_run.session)
     else:
         placement.text = f"{node} was chosen for its whole gang, and not by this pod's scores"
     if shadow:
@@ -70,7 +70,7 @@ def _compare(placement: Placement, scored: Scored, names: list[str]) -> None:
 
 
 def _about_slots(placement: Placement, session: Session) -> str:
-    """No score is named after attach slots, so nothing else shows whether they had a say."""
+    """Say whether attach slots counted. No score is named after them, so nothing else shows that."""
     own, rival = _fullest_slots(placement.node_fills), _fullest_slots(placement.runner_up_fills)
     if not placement.runner_up or not (own or rival):
         return ""

@@ -1,7 +1,8 @@
 """Why a pod waits, or what became of it."""
 
 from ....events.history import Life
-from ....events.time import Millis, format_instant
+from ....events.reasons import Reason
+from ....events.time import SECOND, Millis, format_instant
 from ....projections.history.words import NOT_READY
 from ....projections.tasks import State
 from ..answers import Explanation, PodRow
@@ -15,8 +16,7 @@ from ..scene import Scene
 from .evictions import latest_eviction, removal
 from .placement import placement_of
 from .reverts import latest_revert
-from .timeline import pod_steps, told, write_timeline
-from .verdicts import causes, last_reason
+from .timeline import fact_steps, pod_steps, write_timeline
 from .waiting import Waiting
 
 MOST_PODS = 20
@@ -47,7 +47,11 @@ async def explain_pod(inquiry: Inquiry, pod: Life, answer: Explanation) -> None:
     # The reason that stood when the pod came is its first.
     before = [fact for fact in shared if fact.position < pod.position][-1:]
     shared = before + [fact for fact in shared if fact.position >= pod.position]
-    steps = [*told(past, shared), *told(past, past.facts(subject, during(pod))), *pod_steps(past, [pod], named=False)]
+    steps = [
+        *fact_steps(past, shared),
+        *fact_steps(past, past.facts(subject, during(pod))),
+        *pod_steps(past, [pod], named=False),
+    ]
     write_timeline(past, answer, steps, pod)
 
 
@@ -66,7 +70,7 @@ def _waiting_pod(scene: Scene, pod: Life, answer: Explanation) -> str:
         answer.state = "bound"
         return f"Being bound to {task.node} after waiting {waited}; the API server has yet to show it."
     record = scene.cache.jobs[task.job]
-    why = Waiting(scene, record, task).tell(answer, pod.created)
+    why = Waiting(scene, record, task).describe(answer, pod.created)
     (answer.job,), answer.queues = job_rows(scene, [record]), QueueRows(scene).lineage(record.queue)
     return f"Waiting {waited}{waits_for(why)}."
 
@@ -89,8 +93,8 @@ def _settled_pod(past: Past, pod: Life, answer: Explanation) -> str:
     end = min(each for each in (pod.evicted, pod.leaving, pod.ended, at) if each is not None)
     ran = f"{lasting(end - pod.bound)} on {pod.node}"
     if (eviction := answer.eviction) and state == "evicted":
-        gainer = f" for {eviction.for_job} of queue {eviction.for_queue}" if eviction.for_job else ""
-        return f"Evicted by Tephra's {eviction.action}{gainer} at {format_instant(end)}, after {ran}."
+        beneficiary = f" for {eviction.for_job} of queue {eviction.for_queue}" if eviction.for_job else ""
+        return f"Evicted by Tephra's {eviction.action}{beneficiary} at {format_instant(end)}, after {ran}."
     foreign = state == "failed" or (eviction and not eviction.by_tephra)
     return f"{state.title()} at {format_instant(end)}, after {ran}{'; Tephra did not evict it' if foreign else ''}."
 
@@ -117,3 +121,29 @@ def pod_rows(past: Past, answer: Explanation, pods: list[Life]) -> None:
     rows.sort(key=lambda row: _TROUBLE_FIRST.index(row.state))
     answer.pods = rows[: past.most(MOST_PODS)]
     answer.more_pods = len(rows) - len(answer.pods)
+
+
+def causes(answer: Explanation) -> list[str]:
+    """Return the sentences on an earlier eviction, revert or placement that belong in the verdict."""
+    found = []
+    eviction, revert = answer.eviction, answer.revert
+    if eviction and eviction.by_tephra and answer.state != "evicted":
+        who = "A pod of it was" if eviction.pods == 1 else f"{eviction.pods:,} of its pods were"
+        who = "An earlier pod of this name was" if answer.subject.startswith("pod/") else who
+        beneficiary = f" for {eviction.for_job}" if eviction.for_job else ""
+        found.append(f"{who} evicted by {eviction.action}{beneficiary}.")
+    elif eviction and not eviction.by_tephra and eviction.subject != answer.subject:
+        found.append(f"It lost {eviction.subject} at {eviction.at:%Y-%m-%dT%H:%M:%SZ}: {eviction.cause}.")
+    if revert:
+        limit = lasting(round(revert.limit * SECOND))
+        why = f"at the {limit} limit" if revert.cause == "timeout" else f"({revert.cause.replace('-', ' ')})"
+        taken = f", and {revert.taken_by[0]} took the room" if revert.taken_by else ""
+        found.append(f"Its volume bind on {revert.node} was reverted {why}{taken}.")
+    if answer.placement and answer.placement.runner_up and answer.state in ("running", "bound"):
+        found.append(f"{answer.placement.text[0].upper()}{answer.placement.text[1:]}.")
+    return found
+
+
+def last_reason(past: Past, subject: str, before: int) -> str:
+    found = past.latest(subject, range(before), "waiting", Reason)
+    return f" At the last it waited{waits_for(past.describe(found[1]))}." if found else ""

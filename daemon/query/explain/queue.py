@@ -10,16 +10,16 @@ from ..questions import LINE
 from ..queue_rows import QueueRows
 from ..scene import Scene
 from .evictions import latest_eviction
-from .existence import scene_unless_gone
+from .timeline import scene_unless_gone
 
 
 async def explain_queue(inquiry: Inquiry, life: Life, answer: Explanation) -> None:
     answer.eviction = latest_eviction(inquiry.past, answer.subject, during(life))
     if scene := await scene_unless_gone(inquiry, life, answer):
-        tell_of_queue(scene, life.key, answer)
+        describe_queue(scene, life.key, answer)
 
 
-def tell_of_queue(scene: Scene, name: str, answer: Explanation) -> None:
+def describe_queue(scene: Scene, name: str, answer: Explanation) -> None:
     answer.queues = QueueRows(scene).lineage(name, scene.past.most(LINE))
     row, queue = answer.queues[0], scene.session.ledger.queues[name]
     answer.state = row.state.lower() if queue.sound else "broken"

@@ -9,11 +9,13 @@ import msgspec
 from ....events.commands import Command
 from ....events.history import SCHEDULER, Fact, Life
 from ....events.reasons import Reason
-from ....events.time import MINUTE, SECOND, Millis
+from ....events.time import MINUTE, SECOND, Millis, format_instant
 from ....projections.history.words import command_in_words
 from ..answers import Explanation, Moment
-from ..figures import counted, instant, some_of, waits_for
+from ..figures import counted, has_come, instant, lasting, some_of, waits_for
+from ..inquiry import Inquiry
 from ..past import LAST, Past, during
+from ..scene import Scene
 
 MOST_MOMENTS = 50
 _decode_command = msgspec.json.Decoder(Command).decode
@@ -29,15 +31,29 @@ class Step(NamedTuple):
 
 
 def write_timeline(past: Past, answer: Explanation, steps: Iterable[Step], life: Life) -> None:
-    """With what happened to the scheduler itself meanwhile."""
-    everything = [*steps, *told(past, past.facts(SCHEDULER, during(life)))]
+    """Put the latest steps into the answer, in order, with what happened to the scheduler itself meanwhile."""
+    everything = [*steps, *fact_steps(past, past.facts(SCHEDULER, during(life)))]
     ordered = sorted((step for step in everything if step.at <= past.at), key=lambda step: step[:2])
     answer.timeline = [Moment(at=instant(s.at), kind=s.kind, text=s.text) for s in ordered[-past.most(MOST_MOMENTS) :]]
     answer.earlier_moments = len(ordered) - len(answer.timeline)
 
 
-def told(past: Past, facts: Sequence[Fact]) -> Iterator[Step]:
-    """What one session did to several pods is one step."""
+async def scene_unless_gone(inquiry: Inquiry, life: Life, answer: Explanation, *more: Step) -> Scene | None:
+    """Write the timeline of a queue, a node or a claim, and return the scene. If it is gone, say so instead."""
+    past = inquiry.past
+    facts = past.facts(answer.subject, during(life))
+    how = f": {facts.pop(0).detail}" if facts and facts[0].position == life.position else ""
+    write_timeline(past, answer, [*life_steps(past, life, how), *fact_steps(past, facts), *more], life)
+    if life.gone is None or not has_come(life.gone, inquiry.at):
+        return await inquiry.scene_with(life)
+    answer.state = "deleted"
+    deleted = f"Deleted at {format_instant(life.gone)}, {lasting(life.gone - life.created)} after it was made."
+    answer.reason = f"Vanished {unseen}." if (unseen := past.unseen(life, life.gone)) else deleted
+    return None
+
+
+def fact_steps(past: Past, facts: Sequence[Fact]) -> Iterator[Step]:
+    """Yield a step for each fact. What one session did to several pods is one step."""
     for (position, kind), alike in groupby(facts, key=lambda fact: (fact.position, fact.kind)):
         first, *rest = alike
         more = f"; and {len(rest):,} more like it" if rest else ""
@@ -54,7 +70,7 @@ def _words(past: Past, fact: Fact) -> str:
 
 
 def life_steps(past: Past, life: Life, how: str) -> Iterator[Step]:
-    """The beginning and the end of anything but a pod."""
+    """Yield the creation and any deletion of an object that is not a pod."""
     yield Step(life.seen, life.position - 1, "created", f"{_beginning(life)}{how}")
     if life.gone is not None:
         unseen = past.unseen(life, life.gone)
@@ -66,7 +82,7 @@ def _beginning(life: Life) -> str:
 
 
 def pod_steps(past: Past, pods: Sequence[Life], *, named: bool = True) -> Iterator[Step]:
-    """Pods that do the same within a second are told together."""
+    """Yield what happened to these pods. Those that do the same within a second share a step."""
     alike: dict[tuple[int, str, str], list[tuple[Step, Life]]] = {}
     for pod in pods:
         for step in _steps_of(past, pod):

@@ -3,6 +3,8 @@
 from msgspec.structs import replace
 
 from ....events.commands import Admit, Bind, BindVolumes
+from ....events.errors import BadInput, suggest
+from ....events.history import Life
 from ....events.quantity import format_amount, to_number
 from ....events.reasons import Cause, Reason, Shortfall
 from ....events.time import Millis, format_duration, format_instant
@@ -11,15 +13,17 @@ from ....projections.jobs import JobRecord
 from ....projections.tasks import State, Task
 from ....projections.waits import hindrance, task_reason
 from ...scheduler.framework.action import reserve_after
+from ...scheduler.framework.nodes import NodeChoice
 from ...scheduler.framework.reasons import places_in_line
-from ..answers import Explanation, Lack, Wait
+from ..answers import Explanation, Lack, NodeFit, Objection, Wait
+from ..dry_run import DryRun, Trace, leader_of
 from ..figures import counted, instant, lasting, seconds, some_of
 from ..holders import all_set_aside, holders_in, holders_on
 from ..job_rows import WOULD_START
+from ..questions import NotFound
 from ..refusals import Refused, refused
-from ..rehearsal import Notebook, Rehearsal, leader_of
 from ..scene import Scene
-from .sparing import why_no_eviction
+from .no_eviction import why_no_eviction
 
 _EXAMPLES = 5
 _LIMITS = (Cause.CAPABILITY, Cause.SHARE, Cause.OVERCOMMIT)
@@ -27,13 +31,15 @@ _ROOM = (Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED)
 
 
 class Waiting:
+    """Runs a session with a trace on one job, and turns what it saw into the parts of an explanation."""
+
     def __init__(self, scene: Scene, record: JobRecord, task: Task | None = None) -> None:
         self._scene, self._record, self._task = scene, record, task
         self._watched = (record.key, leader_of(scene.cache, record.key))
-        self._notebook = Notebook(self._watched)
-        scene.rehearsal = Rehearsal(scene.cache, scene.at, self._notebook)
+        self._trace = Trace(self._watched)
+        scene.dry_run = DryRun(scene.cache, scene.at, self._trace)
 
-    def tell(self, answer: Explanation, since: Millis) -> str:
+    def describe(self, answer: Explanation, since: Millis) -> str:
         """Fill in the answer's parts, and return what it waits for, in words."""
         scene, reason = self._scene, self._reason()
         text = scene.describe(reason) if reason else self._why_no_reason()
@@ -45,7 +51,7 @@ class Waiting:
         concerned = (self._record.key, reason.holder)
         answer.set_aside = [room for record, room in all_set_aside(scene) if record.key in concerned]
         if reason.cause in _LIMITS + _ROOM:
-            self._tell_of_room(answer, answer.wait, reason)
+            self._describe_resources(answer, answer.wait, reason)
         if reason.cause is not Cause.NO_NODES or not answer.wait.nearest_numbers:
             return text
         about_nodes = scene.describe(replace(reason, shortfall=None))
@@ -58,7 +64,7 @@ class Waiting:
         if task and task.state is State.HELD:
             return task_reason(scene.cache, task)
         own = hindrance(scene.cache, task, scene.at) if task else None
-        return own or scene.rehearsal.reason(self._record)
+        return own or scene.dry_run.reason(self._record)
 
     def _why_no_reason(self) -> str:
         scene, record = self._scene, self._record
@@ -66,7 +72,7 @@ class Waiting:
             return "the scheduler has just taken over, and is still listing the cluster"
         if record.skipped:
             return WOULD_START
-        for command in scene.rehearsal.commands:
+        for command in scene.dry_run.commands:
             if isinstance(command, Admit) and command.job == record.key:
                 return "the next session admits it"
             if isinstance(command, Bind | BindVolumes) and command.uid in record.tasks:
@@ -89,7 +95,7 @@ class Waiting:
             wait.more_nodes_help = reason.more_nodes_help
         return wait
 
-    def _tell_of_room(self, answer: Explanation, wait: Wait, reason: Reason) -> None:
+    def _describe_resources(self, answer: Explanation, wait: Wait, reason: Reason) -> None:
         scene, record = self._scene, self._record
         nodes = self._refused()
         # A job with neither pods nor minResources has no size to try.
@@ -106,23 +112,23 @@ class Waiting:
         else:
             holders = holders_on(scene, self._tasks_on(nodes), nodes.scarce)
         answer.holders, answer.more_holders = holders
-        if reason.cause is not Cause.RESERVED and (answer.holders or self._notebook.no_eviction):
-            said = self._notebook.no_eviction
+        if reason.cause is not Cause.RESERVED and (answer.holders or self._trace.no_eviction):
+            said = self._trace.no_eviction
             answer.no_eviction = why_no_eviction(scene, record, nodes.task, said, answer.holders)
         too_large = self._why_too_large(reason, nodes.task)
         wait.more_nodes_help &= not too_large
         hopeless = too_large or self._why_too_few_nodes(reason, nodes)
-        answer.notes += filter(None, [hopeless, self._admission(), "" if hopeless else self._patience()])
+        answer.notes += filter(None, [hopeless, self._admission(), "" if hopeless else self._when_it_may_reserve()])
 
     def _refused(self) -> Refused:
-        """As the session saw it with the gang's first pods seated, unless another pod is asked about."""
-        task, witnessed = self._task, self._notebook.refused
-        seen = next((witnessed[key] for key in self._watched if key in witnessed), None)
+        """Return the nodes' refusals with the gang's first pods placed, unless another pod is asked about."""
+        task, traced = self._task, self._trace.refused
+        seen = next((traced[key] for key in self._watched if key in traced), None)
         if seen and (
             task is None or task is seen.task or (task.signature == seen.task.signature and not task.pod.claims)
         ):
             return seen
-        return refused(self._scene.rehearsal.session, task or self._scene.sample(self._record))
+        return refused(self._scene.dry_run.session, task or self._scene.sample(self._record))
 
     def _why_too_large(self, reason: Reason, task: Task) -> str:
         short, table = reason.shortfall, self._scene.cache.nodes.table
@@ -154,14 +160,14 @@ class Waiting:
         if record.marks.stuck and record.min_resources and "enqueue" in session.policy.actions:
             if session.switches.pass_stuck_jobs:
                 past = self._scene.past
-                passers = past.passers(record.queue, record.admitted_at or 0, record.key)
-                names = some_of([past.job_subject(key) for key in passers[:3]], len(passers))
-                so_far = f": so far {names}" if passers else ""
+                admitted_past = past.admitted_past(record.queue, record.admitted_at or 0, record.key)
+                names = some_of([past.job_subject(key) for key in admitted_past[:3]], len(admitted_past))
+                so_far = f": so far {names}" if admitted_past else ""
                 return f"It is admitted but stuck, so jobs that fit the free room are admitted past it{so_far}."
             return "It is admitted but stuck, and its minResources keeps later jobs out (pass-stuck-jobs is off)."
         return ""
 
-    def _patience(self) -> str:
+    def _when_it_may_reserve(self) -> str:
         record, after = self._record, reserve_after(self._scene.session)
         marks = record.marks
         if marks.reservation or marks.nomination or record.ready_count >= max(record.min_member, 1):
@@ -178,3 +184,26 @@ class Waiting:
 def _lack(short: Shortfall) -> Lack:
     wanted, free, limit = (to_number(short.resource, n) for n in (short.wanted, max(short.free, 0), short.limit))
     return Lack(resource=short.resource, wanted=wanted, free=free, limit=limit)
+
+
+def fit_on(scene: Scene, life: Life, node: str) -> NodeFit:
+    """Judge a pod, or the next pod of a job, against the node as it stands. Raises `BadInput` if none waits."""
+    table, task = scene.cache.nodes.table, _waiting_task(scene, life)
+    if node not in table.rows:
+        raise NotFound(f"the scheduler has no node {node} at that time{suggest(node, table.names)}")
+    row = table.rows[node]
+    refusals = (refusal for refusal in NodeChoice.of(scene.session).refusals(task) if refusal.nodes[row])
+    objections = [Objection(why=each.why, numbers=each.numbers(row) if each.numbers else "") for each in refusals]
+    pod = "A pod of the job's size" if task.stand_in else f"pod/{task.pod.key}"
+    causes = "; ".join(each.why + f" ({each.numbers})" * bool(each.numbers) for each in objections)
+    text = f"{pod} does not fit node {node}: {causes}." if objections else f"{pod} fits node {node} by itself."
+    return NodeFit(node=node, fits=not objections, refusals=objections, text=text)
+
+
+def _waiting_task(scene: Scene, life: Life) -> Task:
+    task, record = scene.cache.tasks.get(life.uid), scene.cache.jobs.get(life.key)
+    if task and task.job and task.state is State.PENDING:
+        return task
+    if life.kind == "group" and record and record.waits:
+        return scene.sample(record)
+    raise BadInput("only a pod or a job that waits for Tephra at that time can be tried on a node", "node")

@@ -15,7 +15,7 @@ from .figures import scarce_first
 
 
 def fills_with(session: Session, task: Task, row: int) -> list[Fill]:
-    """Cpu, memory, whatever else the task asks for, and the slots of its drivers, with the task on the node."""
+    """Return how full the node would be with the task on it: in cpu, memory, its other requests and attach slots."""
     table, requests = session.capacity.table, task.pod.shape.requests
     fills = []
     for resource in sorted({CPU, MEMORY, *requests} & set(table.lines), key=scarce_first):
@@ -31,7 +31,7 @@ def fills_with(session: Session, task: Task, row: int) -> list[Fill]:
 
 
 def attach_slots(cache: Cache, node: str, tasks: Iterable[Task]) -> list[Fill]:
-    """With these tasks on the node, for each driver that has a limit there."""
+    """Return the attach slots that these tasks use, for each driver that has a limit on the node."""
     drivers = cache.of(CSINode).get(node)
     used = Counter(disk.driver for disk in cache.indexes.storage.disks_on(node, tasks, cache.objects))
     return [
@@ -42,7 +42,7 @@ def attach_slots(cache: Cache, node: str, tasks: Iterable[Task]) -> list[Fill]:
 
 
 def _mounting(session: Session, node: str) -> list[Task]:
-    """The tasks on a node, after what the session has placed and evicted so far."""
+    """Return the tasks with volumes on a node, after what the session has placed and evicted so far."""
     tasks = dict(session.cache.indexes.storage.mounting[node])
     there = Counter(tasks.keys())
     for task, sign in session.moves:

@@ -19,7 +19,7 @@ from ..scheduler.framework.session import Session, Tracer
 from ..scheduler.registry import PLUGINS
 from ..scheduler.resources import KINDS
 from .answers import Fill
-from .fullness import fills_with
+from .node_use import fills_with
 from .refusals import Refused, refused
 
 
@@ -32,7 +32,7 @@ class Scored(NamedTuple):
     finalists: list[int]
     """The chosen node and the runner-up, if there is one, as indexes into `rows`."""
     fills: list[list[Fill]]
-    """Of each finalist."""
+    """How full each finalist would be with the task on it."""
 
 
 def _scored(session: Session, task: Task, rows: Ints, chosen: int) -> Scored:
@@ -43,32 +43,32 @@ def _scored(session: Session, task: Task, rows: Ints, chosen: int) -> Scored:
     return Scored(rows, scores, totals, finalists, [fills_with(session, task, int(rows[i])) for i in finalists])
 
 
-class _CandidJob(Job):
-    """The record keeps the first reason of a kind, whose numbers grow old. This keeps the latest too."""
+class _FreshReasonJob(Job):
+    """A job that keeps its latest reason. The record has only the first of each kind, whose numbers grow old."""
 
-    said: Reason | None = None
+    latest_reason: Reason | None = None
 
     def wait(self, reason: Reason | None, *, stuck: bool = False) -> None:
-        self.said = reason
+        self.latest_reason = reason
         super().wait(reason, stuck=stuck)
 
 
-class _CandidSession(Session):
+class _FreshReasonSession(Session):
     def job(self, key: str) -> Job:
         if key not in self.jobs:
             plain = super().job(key)
-            self.jobs[key] = _CandidJob(plain.record, plain.queue, plain.priority)
+            self.jobs[key] = _FreshReasonJob(plain.record, plain.queue, plain.priority)
         return self.jobs[key]
 
 
-class Notebook(Tracer):
-    """Watches some jobs, and one pod."""
+class Trace(Tracer):
+    """Notes why a session refuses some jobs, and how it scores the nodes for one pod."""
 
     def __init__(self, jobs: tuple[str, ...] = (), pod_uid: str = "") -> None:
         self._jobs = jobs
         self._pod_uid = pod_uid
         self.scored: dict[str, Scored] = {}
-        """By the node that was chosen."""
+        """The scores are kept under the node that was chosen."""
         self.refused: dict[str, Refused] = {}
         self.no_eviction: dict[str, str] = {}
 
@@ -85,14 +85,15 @@ class Notebook(Tracer):
             self.no_eviction[action] = why
 
 
-class Rehearsal:
-    """`session` stands as the run left it."""
+class DryRun:
+    """Runs a session whose commands go nowhere. `session` is left as the run ended."""
 
-    def __init__(self, cache: Cache, now: Millis, notebook: Notebook | None = None) -> None:
-        self.session: Session = _CandidSession(cache, now, PLUGINS, KINDS, notebook)
+    def __init__(self, cache: Cache, now: Millis, trace: Trace | None = None) -> None:
+        self.session: Session = _FreshReasonSession(cache, now, PLUGINS, KINDS, trace)
         self.commands: tuple[Command, ...] = run(self.session).commands if cache.complete else ()
 
     def reason(self, record: JobRecord) -> Reason | None:
+        """Return why a job waits, with the numbers of this run."""
         cache, jobs = self.session.cache, self.session.jobs
         if record.counts[State.HELD]:
             return job_reason(cache, record)
@@ -102,12 +103,12 @@ class Rehearsal:
             return None
         # A follower is handed its leader's reason as that is recorded, with old numbers.
         follows = leader and leader.marks.reason and leader.marks.reason.kind == standing.kind
-        speaker = leader if follows else own
-        return speaker.said or standing if isinstance(speaker, _CandidJob) else standing
+        tried = leader if follows else own
+        return tried.latest_reason or standing if isinstance(tried, _FreshReasonJob) else standing
 
 
 def leader_of(cache: Cache, key: str) -> str:
-    """Of jobs that differ only in age, a session tries the oldest."""
+    """Return the job that a session tries in this one's place: the oldest of those that differ only in age."""
     account = cache.queues.accounts[key]
     if account.waiting is None:
         return key

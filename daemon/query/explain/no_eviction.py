@@ -18,7 +18,7 @@ _NO_ACTION = "neither preempt nor reclaim is among the configured actions"
 def why_no_eviction(
     scene: Scene, record: JobRecord, task: Task, said: dict[str, str], holders: Sequence[Holder]
 ) -> list[NoEviction]:
-    """`said` is what the actions themselves gave as their reasons."""
+    """Say for each evicting action why it spares the holders. `said` has the reasons that the actions gave."""
     session = scene.session
     actions = [ACTIONS[name](session) for name in dict.fromkeys(session.policy.actions)]
     evicting = [action for action in actions if isinstance(action, EvictingAction)]
