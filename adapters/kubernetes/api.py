@@ -15,13 +15,12 @@ from ..manifests import API_KINDS
 from . import clock
 from .credentials import Access, Credentials
 from .nesting import shallow
-from .throttle import Throttle
 
 Json: TypeAlias = dict[str, Any]
 
 _HEADERS = {"User-Agent": "tephra", "Accept": "application/json", "Content-Type": "application/json"}
 _TRANSIENT = frozenset({401, 408, 429})
-_UNWELL = frozenset({401, 404, 429, 502, 503})
+_OUTAGE = frozenset({401, 404, 429, 502, 503})
 _LONGEST_PAUSE = 60
 _OUTAGE_PAUSE = 0.25
 _LEASE_RECHECK = 0.05
@@ -113,6 +112,23 @@ def object_path(kind: str, key: str) -> str:
     return f"{collection_path(kind, namespace)}/{name}"
 
 
+class Throttle:
+    """A token bucket. A `qps` of zero or less means no limit."""
+
+    def __init__(self, qps: float, burst: int) -> None:
+        self._interval = 1 / qps if qps > 0 else 0.0
+        self._credit = self._interval * max(burst - 1, 0)
+        self._next_turn = 0.0
+
+    async def wait_turn(self) -> None:
+        """First come, first served. Within the burst this does not even yield."""
+        now = time.monotonic()
+        turn = max(self._next_turn, now - self._credit)
+        self._next_turn = turn + self._interval
+        if turn > now:
+            await asyncio.sleep(turn - now)
+
+
 class Api:
     """One pool of connections. Paths are sent as given, so callers escape what needs it.
 
@@ -124,7 +140,7 @@ class Api:
         self._credentials = credentials
         self._throttle = throttle
         self._timeout = aiohttp.ClientTimeout(total=timeout)
-        self._give_up = f"?timeout={timeout:g}s"  # So that the server abandons a write when we do.
+        self._timeout_query = f"?timeout={timeout:g}s"  # So that the server abandons a write when we do.
         self._read_only = read_only
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
@@ -153,7 +169,7 @@ class Api:
         await self._throttle.wait_turn()
         while not self.may_write():  # noqa: ASYNC110 - a lease lapses by the clock, with no event
             await asyncio.sleep(_LEASE_RECHECK)
-        return await self._exchange(method, path + self._give_up, msgspec.json.encode(body), self._timeout)
+        return await self._exchange(method, path + self._timeout_query, msgspec.json.encode(body), self._timeout)
 
     async def read(self, kind: str, key: str, uid: str = "") -> Json | None:
         """An object's latest version, or None if it is gone or a namesake has taken its place."""
@@ -224,7 +240,7 @@ class Api:
         if reply.status < 500 and reply.status not in _TRANSIENT and not doubtful:
             return reply
         asked = response.headers.get("Retry-After", "")
-        usual = _OUTAGE_PAUSE if reply.status in _UNWELL else 0
+        usual = _OUTAGE_PAUSE if reply.status in _OUTAGE else 0
         after = min(int(asked), _LONGEST_PAUSE) if asked.isdecimal() else usual
         if reply.status == 401:
             await self._credentials.renew(access)

@@ -20,7 +20,7 @@ from ...events.status import Status
 from ...events.time import Millis
 from ..manifests import WATCHED_KINDS
 from . import clock, pods, volumes
-from .api import Api, Json, Refused, Retry, section
+from .api import Api, Json, Refused, Retry, Throttle, section
 from .credentials import Credentials
 from .devices import Claims
 from .dispatch import Dispatcher, OpenCommand
@@ -32,7 +32,6 @@ from .news import News
 from .outbox import Outbox
 from .permissions import Permission, is_allowed
 from .publisher import Publisher
-from .throttle import Throttle
 from .tuning import Tuning
 from .watch import Needs, Watcher, WatchHealth
 
