@@ -12,17 +12,18 @@ from ...events.cluster import Node
 from ...events.log import EventLog, Fenced
 from ...events.pods import Pod
 from ...events.policy import Policy
-from ...events.time import HOUR, MINUTE, SECOND, Millis
+from ...events.time import DAY, HOUR, MINUTE, SECOND, Millis
 from ...events.workload import Workload
 from ...projections.cache import Cache
 from ..collector import rare_collections
-from .aftermath import lack_of_progress, may_yet_bind, replay_failures
+from .aftermath import cache_failures, log_failures
 from .faults import Crash, Fault
 from .replica import Replica
 from .stage import Stage
 
 _LONGEST_TAKEOVER: Millis = 15 * SECOND
 _LONGEST_ABSENCE: Millis = MINUTE
+_CLOCK_STEPS: tuple[Millis, ...] = (30 * SECOND, HOUR, 40 * DAY)
 _FAULTS_AFTER_LAST_STEP: Millis = 2 * MINUTE
 _PATIENCE: Millis = 2 * HOUR
 """How long the scheduler's wakes may go on changing nothing before the run counts as over."""
@@ -51,8 +52,7 @@ async def run_chaos(
     with rare_collections():
         cache = await director.play()
         if not stage.referee.violations:
-            stage.referee.judge_gangs(partial(may_yet_bind, cache, stage.now))
-            for violation in [*lack_of_progress(stage, cache), *[each async for each in replay_failures(stage)]]:
+            for violation in [*cache_failures(stage, cache), *[each async for each in log_failures(stage)]]:
                 stage.referee.note(violation)
     if log is not None:
         await log.append(stage.log.messages)
@@ -100,6 +100,7 @@ class _Director:
         replica = stage.dice.choice(ready)
         if replica.link.polling:
             self._make_things_vanish()
+            self._upset_the_clock()
         try:
             replica.steps.send(None)
         except (Crash, Fenced) as end:
@@ -111,7 +112,7 @@ class _Director:
             where = traceback.extract_tb(error.__traceback__)[-1]
             stage.referee.note(f"the scheduler raised {error!r} in {where.name}, line {where.lineno}")
         else:
-            if replica.journal.position == len(stage.log.messages):
+            if stage.log.messages and replica.journal.position == stage.log.messages[-1].position:
                 self._cache = replica.journal.cache
         return True
 
@@ -119,10 +120,10 @@ class _Director:
         """Move the clock to whatever is due next, or say that the run is over."""
         stage, world = self._stage, self._stage.world
         calm = stage.next_timer() is None and all(each.link.polling for each in self._replicas)
-        if calm:
-            stage.referee.judge_gangs(partial(may_yet_bind, self._cache, stage.now))
         dues = [world.next_due(), stage.next_timer(), *(each.due for each in self._replicas)]
         due = min((each for each in dues if each is not None), default=None)
+        if calm:
+            stage.referee.judge_calm(min((each for each in (due, self._end) if each is not None), default=None))
         if calm and self._end is not None and (due is None or due > self._end):
             world.advance(self._end)
             return False
@@ -149,6 +150,15 @@ class _Director:
             node = dice.choice(list(nodes.values()))
             world.delete(Node.kind, node.name)
             stage.after(dice.delay(_LONGEST_ABSENCE), partial(self._bring_back, node))
+
+    def _upset_the_clock(self) -> None:
+        """Most steps are taken back soon, and some last."""
+        stage, dice = self._stage, self._stage.dice
+        if dice.fires(Fault.CLOCK_STEP):
+            step = dice.choice(_CLOCK_STEPS) * dice.choice((1, -1))
+            stage.step_clock(step)
+            if dice.random() < 0.7:
+                stage.after(dice.delay(_LONGEST_ABSENCE), partial(stage.step_clock, -step))
 
     def _bring_back(self, node: Node) -> None:
         world = self._stage.world

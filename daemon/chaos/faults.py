@@ -7,7 +7,9 @@ from ...events.time import SECOND, Millis
 from ...events.workload import Workload
 
 LONGEST_LAG: Millis = 5 * SECOND
-"""A running replica's view is never further behind than twice this: one lag, and the gap before a relist."""
+LONGEST_404: Millis = 10 * SECOND
+LONGEST_BLINDNESS: Millis = LONGEST_404 + 2 * LONGEST_LAG
+"""A running replica's view is never further behind than this: the 404s, the gap before a relist, and its lag."""
 
 
 class Fault(StrEnum):
@@ -24,6 +26,9 @@ class Fault(StrEnum):
     TIMED_OUT_COMMAND = "timed-out-command"
     WATCH_LAG = "watch-lag"
     RELIST = "relist"
+    PROXY_404 = "proxy-404"
+    CLOCK_STEP = "clock-step"
+    RETENTION = "retention"
     NODE_VANISHES = "node-vanishes"
     POD_VANISHES = "pod-vanishes"
 
@@ -36,6 +41,9 @@ _ODDS = {
     Fault.TIMED_OUT_COMMAND: 0.15,
     Fault.REPEATED_ACK: 0.1,
     Fault.WATCH_LAG: 0.25,
+    Fault.PROXY_404: 0.01,
+    Fault.CLOCK_STEP: 0.01,
+    Fault.RETENTION: 0.01,
 }
 _USUAL_LIMIT = 5
 _LIMITS = {Fault.WATCH_LAG: 200, Fault.TIMED_OUT_COMMAND: 50, Fault.REPEATED_ACK: 50, Fault.REFUSED_COMMAND: 20}

@@ -11,7 +11,7 @@ from ...events.events import Answered, Changed, Configured
 from ...events.objects import KINDS
 from ...events.status import Status
 from ...events.time import SECOND, Millis
-from .faults import LONGEST_LAG, Crash, Fault
+from .faults import LONGEST_404, LONGEST_LAG, Crash, Fault
 from .referee import Order
 from .stage import Stage
 
@@ -31,6 +31,8 @@ class Link:
         self.position = 0
         """The last message of the log that this replica knows to be stored."""
         self.polling = False
+        self.polled_at: Millis | None = None
+        """When the last poll returned, in true time."""
         self._stage = stage
         self._dice = stage.dice
         self._closed = False
@@ -40,6 +42,8 @@ class Link:
         self._broken: set[str] = set()
         self._orders: dict[str, deque[Order]] = {}
         self._watching = False
+        self._routed_at: Millis = 0
+        """When the proxy in front of the API server has a route again."""
 
     @property
     def due(self) -> Millis | None:
@@ -47,7 +51,7 @@ class Link:
         return self._stage.now if self._news else self._until
 
     def now(self) -> Millis:
-        return self._stage.now
+        return self._stage.now + self._stage.clock_error
 
     async def poll(self, until: Millis | None) -> Sequence[Observation]:
         if not self._watching:
@@ -57,9 +61,13 @@ class Link:
             self._news.append(Configured(self._stage.policy))
             for kind in KINDS:
                 self._list(kind)
-        self.polling, self._until = True, until
+        elif not self._broken and self._dice.fires(Fault.PROXY_404):
+            self._lose_route()
+        # A real backend turns the time into a wait, which a later step of the clock does not change.
+        self.polling, self._until = True, None if until is None else until - self._stage.clock_error
         await suspend()
         news, self._news, self.polling = self._news, [], False
+        self.polled_at = self._stage.now
         if any(isinstance(item, Answered) for item in news) and self._dice.fires(Fault.CRASH_BEFORE_OUTCOME):
             raise Crash
         return news
@@ -78,6 +86,7 @@ class Link:
             raise Crash
 
     def publish(self, statuses: Sequence[Status]) -> None:
+        self._stage.referee.see_statuses(statuses, self.position)
         self._stage.world.publish(statuses)
 
     def close(self) -> None:
@@ -85,6 +94,14 @@ class Link:
         self._closed = True
         if self._watching:
             self._stage.audience.remove(self._hear)
+
+    def _lose_route(self) -> None:
+        """A proxy answers 404 to everything. A backend does not believe it, tries again, and lists each kind anew."""
+        outage = self._dice.delay(LONGEST_404)
+        self._routed_at = self._stage.now + outage
+        self._broken.update(KINDS)
+        for kind in KINDS:
+            self._stage.after(outage + self._dice.delay(LONGEST_LAG), partial(self._list, kind))
 
     def _send(self, order: Order) -> None:
         if not self._dice.fires(Fault.TIMED_OUT_COMMAND):
@@ -101,6 +118,9 @@ class Link:
 
     def _finish(self, order: Order) -> None:
         if self._closed:
+            return
+        if (wait := self._routed_at - self._stage.now) > 0:
+            self._stage.after(wait, partial(self._finish, order))
             return
         answer = self._stage.execute(order)
         self._news += [answer, answer] if self._dice.fires(Fault.REPEATED_ACK) else [answer]

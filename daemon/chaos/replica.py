@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 
 from ...events.log import LogUnavailable, Message
 from ...events.time import SECOND, Millis
+from ..clock import SteadyClock
 from ..journal import Journal
 from ..loop import Loop
 from .faults import Crash, Fault
@@ -43,13 +44,15 @@ class Replica:
             stage.log_back_at = stage.now + dice.delay(_LONGEST_OUTAGE)
         self._check_reachable()
         if len(messages) > 1 and dice.fires(Fault.CRASH_MID_APPEND):
-            await self._log.append(messages[: dice.randrange(1, len(messages))])
+            await self._store(messages[: dice.randrange(1, len(messages))])
             raise Crash
         if dice.fires(Fault.LOST_ACK):
-            await self._log.append(messages[: dice.randint(1, len(messages))])
+            await self._store(messages[: dice.randint(1, len(messages))])
             raise LogUnavailable("no answer")
-        await self._log.append(messages)
+        await self._store(messages)
         self.link.position = messages[-1].position
+        if dice.fires(Fault.RETENTION):
+            self.journal.snapshot_wanted = await stage.retain(size=await self._log.size() // dice.randint(2, 8))
         await self._chance(Fault.CRASH_AFTER_APPEND)
 
     def read(self, start: int, follow: bool = False) -> AsyncIterator[Message]:
@@ -64,10 +67,15 @@ class Replica:
     async def size(self) -> int:
         return await self._log.size()
 
+    async def _store(self, messages: Sequence[Message]) -> None:
+        await self._log.append(messages)
+        self._stage.referee.read(messages, self.link.polled_at)
+
     async def _live(self, name: str, standby: Millis) -> None:
         await self.journal.catch_up()
         await self._sleep(standby)
-        await Loop(self.link, self.journal, self._stage.policy, writer=name).run()
+        clock = SteadyClock(self.link.now, elapsed=lambda: self._stage.now)
+        await Loop(self.link, self.journal, self._stage.policy, writer=name, clock=clock).run()
 
     async def _chance(self, crash: Fault) -> None:
         dice = self._stage.dice

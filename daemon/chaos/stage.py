@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from msgspec.structs import replace
+from structlog.testing import capture_logs
 
 from ...adapters.fake import FakeCluster
 from ...adapters.logs import MemoryLog
@@ -14,6 +15,7 @@ from ...events.events import Answered, Configured
 from ...events.policy import Policy
 from ...events.time import Millis
 from ...events.workload import Workload
+from ..service.retention import Retention
 from .faults import Dice, Fault
 from .referee import Order, Referee
 
@@ -26,15 +28,20 @@ class Stage:
         self.dice = Dice(seed, workload)
         self.policy = policy
         """What a replica that starts now would read."""
-        self.referee = Referee(self.world, self.log, policy)
+        self.referee = Referee(self.world, policy)
         self.audience: list[Callable[[Sequence[Observation]], None]] = []
         self.log_back_at: Millis = 0
+        self.clock_error: Millis = 0
+        """How far the clock that replicas read is ahead of true time."""
         self._timers: list[tuple[Millis, int, Callable[[], None]]] = []
         self._serial = count()
 
     @property
     def now(self) -> Millis:
         return self.cluster.now()
+
+    def step_clock(self, by: Millis) -> None:
+        self.clock_error += by
 
     def after(self, delay: Millis, action: Callable[[], None]) -> None:
         heapq.heappush(self._timers, (self.now + delay, next(self._serial), action))
@@ -55,9 +62,13 @@ class Stage:
             for item in news:
                 if isinstance(item, Configured):
                     self.policy = replace(item.policy, flags=self.policy.flags)
-                    self.referee.note_policy(self.policy)
             for listener in self.audience:
                 listener(news)
+
+    async def retain(self, age: Millis = 0, size: int = 0) -> bool:
+        """Enforce these limits on the log as the daemon does. Returns whether retention asks for a snapshot."""
+        with capture_logs():
+            return await Retention(self.log, age, size).enforce()
 
     def execute(self, order: Order) -> Answered:
         """A refusal is final, for whichever replica sends the command and however often."""

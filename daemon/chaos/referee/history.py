@@ -1,0 +1,58 @@
+"""What the log has said of each job, and so which jobs may wait or have room held for them."""
+
+from collections import Counter
+
+from ....events.commands import Bind, Command, Evict, RevertVolumes
+from ....events.time import MINUTE, SECOND, Millis
+from .gangs import shortfall
+from .model import Cluster, Job
+
+_LONGEST_BACKOFF: Millis = 5 * MINUTE
+_RESERVE_AFTER: Millis = 15 * MINUTE
+
+
+class History:
+    """Times are the log's."""
+
+    def __init__(self) -> None:
+        self.refusals: Counter[str] = Counter()
+        """By UID: how many commands were refused or reverted."""
+        self.refused_binds: dict[str, Bind] = {}
+        self.claimants: set[str] = set()
+        """The jobs for which pods were evicted."""
+        self.evictions: list[Millis] = []
+        self._retry_at: dict[str, Millis] = {}
+
+    def note_command(self, command: Command, now: Millis) -> None:
+        if isinstance(command, Evict):
+            self.evictions.append(now)
+        elif isinstance(command, RevertVolumes):
+            self.refusals[command.uid] += 1
+            self._retry_at[command.uid] = command.retry_at
+
+    def note_refusal(self, command: Command, now: Millis) -> None:
+        self._retry_at[command.uid] = now + min(SECOND << self.refusals[command.uid], _LONGEST_BACKOFF)
+        self.refusals[command.uid] += 1
+        if isinstance(command, Bind):
+            self.refused_binds[command.uid] = command
+
+    def is_backing_off(self, job: Job, now: Millis) -> bool:
+        return any(self._retry_at.get(each.uid, 0) > now for each in (job.group, *job.pods))
+
+    def end_back_offs(self) -> None:
+        """Call it if the scheduler will never wake again, since it then waits for none of them."""
+        self._retry_at.clear()
+
+    def may_hold_room(self, cluster: Cluster, job: Job) -> bool:
+        """Whether any rule lets the scheduler keep idle room for this job."""
+        group, waiting = job.group, job.waiting
+        lacks_minimum = shortfall(group, job.members) is not None
+        if not waiting and not lacks_minimum:
+            return bool(job.unused_minimum)  # Such as a driver, whose executors are still to come.
+        if job.key in self.claimants or any(pod.uid in self.refusals for pod in waiting):
+            return True
+        lost_members = lacks_minimum and (bool(job.members) or any(pod.created > group.created for pod in waiting))
+        pods_are_due = group.phase != "Pending" and len(job.pods) < group.min_member
+        after = cluster.configuration.policy.action_arguments.get("allocate", {}).get("reserve-after", _RESERVE_AFTER)
+        may_reserve = after is not None and cluster.now - group.created >= after
+        return lost_members or pods_are_due or may_reserve
