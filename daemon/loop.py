@@ -27,6 +27,8 @@ STALE_AFTER: Millis = 15 * SECOND
 """Commands that took longer to store are for a cluster that may have changed, and are decided afresh."""
 ABANDONED_AFTER: Millis = 15 * MINUTE
 """The same for commands that a writer left open: another scheduler may have had the cluster since."""
+LAST_LANDING: Millis = MINUTE
+"""How long a request may still take effect after its sender has stopped: the API server's own time limit."""
 
 
 class Loop:
@@ -60,6 +62,8 @@ class Loop:
         self._revision_seen: int | None = None
         self._board: StatusBoard | None = None
         self._touched: dict[str, JobRecord] = {}
+        self._abandoned: dict[str, Command] = {}
+        self._refuse_at: Millis | None = None
 
     @property
     def cache(self) -> Cache:
@@ -110,8 +114,8 @@ class Loop:
             self._progress(now)
 
     def _next_turn(self) -> Millis | None:
-        """When a session or a status is due even if there is no news."""
-        due = (self._wake, self._board.due if self._board else None)
+        """When a session, a status or a refusal is due even if there is no news."""
+        due = (self._wake, self._refuse_at, self._board.due if self._board else None)
         return min((at for at in due if at is not None), default=None)
 
     def _inherit(self) -> Sequence[Command]:
@@ -122,10 +126,17 @@ class Loop:
         if left_open and (cache.policy.flags.shadow or self._policy.flags.shadow):
             self._answer(left_open, cache.now, "skipped")
         elif abandoned := [c for c in left_open if cache.now - issued[c.uid].at > ABANDONED_AFTER]:
-            self._answer(abandoned, cache.now, "refused", "left open by a scheduler that stopped long ago")
+            # They may only look old because the clock has stepped, so their room is kept while they could still land.
+            self._abandoned, self._refuse_at = {c.uid: c for c in abandoned}, cache.now + LAST_LANDING
         if cache.policy != self._policy:
             self._record(Entry(CONFIG, cache.now, [Configured(self._policy)]))
-        return cache.inflight.unanswered()
+        return [command for command in cache.inflight.unanswered() if command.uid not in self._abandoned]
+
+    def _refuse_abandoned(self, now: Millis) -> None:
+        still_open = [c for c in self.cache.inflight.unanswered() if self._abandoned.get(c.uid) == c]
+        self._abandoned, self._refuse_at = {}, None
+        if still_open:
+            self._answer(still_open, now, "refused", "left open by a scheduler that stopped long ago")
 
     def _think(self, news: Sequence[Observation], now: Millis) -> tuple[Sequence[Command], Sequence[Status]]:
         """Record the news and what follows from it. Returns what to do once that is durable."""
@@ -133,6 +144,8 @@ class Loop:
         entries = entries_for(cache, news, now)
         for entry in entries:
             self._record(entry)
+        if self._refuse_at is not None and self._refuse_at <= now:
+            self._refuse_abandoned(now)
         woken = self._wake is not None and self._wake <= now
         if not cache.complete or not (entries or woken or self._board):
             return (), ()

@@ -7,7 +7,7 @@ from tephra.adapters.fake import FakeCluster, parse_scenario
 from tephra.adapters.logs import MemoryLog
 from tephra.daemon.config import DEFAULT_POLICY
 from tephra.daemon.journal import Journal
-from tephra.daemon.loop import ABANDONED_AFTER, STALE_AFTER, Loop
+from tephra.daemon.loop import ABANDONED_AFTER, LAST_LANDING, STALE_AFTER, Loop
 from tephra.daemon.replay import replay
 from tephra.daemon.service.retention import Retention
 from tephra.events.encoding import Encoder, Head, latest_snapshot, read_entries
@@ -110,9 +110,13 @@ async def test_a_new_leader_finishes_open_commands_unless_they_are_long_abandone
 
     cluster.deaf = False
     cluster.skip(absence)
+    took_over = cluster.now()
     await lead(cluster, log)
     assert cluster.bound() == ["train-0", "train-1"]
     assert any(answer.result == "refused" for answer in await events(log, Answered)) == refused
+    # A clock that is ahead makes fresh commands look abandoned, and those may yet land.
+    refusals = [entry.at async for entry in read_entries(log) if "long ago" in str(entry.events)]
+    assert refusals == [took_over + LAST_LANDING] * refused
 
 
 async def test_a_deposed_leader_sends_nothing():
