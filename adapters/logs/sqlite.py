@@ -97,7 +97,8 @@ class SqliteLog(StoredLog):
             await asyncio.wait([self._compression])
         if self._mode == "write":
             self._reserve.release()
-        elif self._mode == "create" and self._blocks_seen:
+        elif self._mode == "create" and self._compression:
+            await self._compress()
             # Compression leaves free pages, which can be much of a small file.
             with suppress(LogUnavailable):
                 if await self._run(_IS_SPARSE):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import structlog
 
 from ...events.encoding import latest_snapshot
-from ...events.events import CLOCK, WRITER
-from ...events.frames import unseal
+from ...events.events import CLOCK, SNAPSHOT, WRITER
+from ...events.frames import Frame, unseal
 from ...events.log import DamagedLog, EventLog, LogUnavailable
 from ...events.time import Millis
 
@@ -55,7 +55,7 @@ class Retention:
         self._end = _Cut(0, 0)
         self._size_at_last_cut = 0
         self._awaits_snapshot = False
-        """`make_room` has dropped the snapshot that the log began with."""
+        """The log begins neither at position 1 nor with a snapshot, so it cannot be replayed from its beginning."""
 
     async def enforce(self) -> bool:
         """Drop what is past a limit, and return whether a new snapshot is needed to go on. Raises `DropRefused`."""
@@ -110,7 +110,9 @@ class Retention:
         if last == self._end.position:
             return
         if not self._cuts:
-            self._cuts.append(_Cut(first, await self._time_at(first) or 0))
+            opening = await self._frame_at(first)
+            self._cuts.append(_Cut(first, opening.at if opening else 0))
+            self._awaits_snapshot = bool(first > 1 and opening and (opening.kind != SNAPSHOT or opening.part))
         found: list[_Cut] = []
         start = await latest_snapshot(self._log)
         while start and start > self._cuts[-1].position:
@@ -135,7 +137,11 @@ class Retention:
 
     async def _time_at(self, position: int) -> Millis | None:
         """When the message was recorded, or None if it is damaged."""
+        frame = await self._frame_at(position)
+        return frame.at if frame else None
+
+    async def _frame_at(self, position: int) -> Frame | None:
         with suppress(DamagedLog):
             async for message in self._log.read(position):
-                return unseal(message)[0].at
+                return unseal(message)[0]
         return None

@@ -211,6 +211,21 @@ async def test_retention_keeps_at_least_the_age_asked_for():
     assert (result.sessions >= 20, result.diverged) == (True, 0)
 
 
+async def test_a_full_store_gives_up_what_no_snapshot_covers_and_its_next_leader_mends_the_beginning():
+    log = MemoryLog()
+    journal = (await lead(Cluster(*STREAM), log)).journal
+    retention = Retention(log, age=0, size=1000)
+    await retention.enforce()
+    await retention.make_room(journal.position)
+    assert await log.bounds() == (journal.position, journal.position)
+
+    successor = Retention(log, age=0, size=0)
+    assert await successor.enforce()
+    await journal.snapshot()
+    assert not await successor.enforce()
+    assert {message.kind for message in log.messages} == {"snapshot"}
+
+
 async def test_retention_drops_nothing_that_no_snapshot_covers_and_asks_for_one():
     cluster, log = Cluster(*STREAM), MemoryLog()
     loop = await lead(cluster, log)
