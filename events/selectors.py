@@ -11,6 +11,17 @@ Operator: TypeAlias = Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
+POOL_LABELS = (
+    "volcano.sh/nodegroup-name",
+    "karpenter.sh/nodepool",
+    "eks.amazonaws.com/nodegroup",
+    "cloud.google.com/gke-nodepool",
+    "kubernetes.azure.com/agentpool",
+    "pool",
+    "nvidia.com/gpu.product",
+    "node.kubernetes.io/instance-type",
+)
+"""The labels by which clusters usually name a pool of like nodes, the most telling first."""
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 

@@ -142,7 +142,7 @@ def _allowed(budget: Budget, tally: _Tally) -> int:
 
 
 def _scaled(bound: int | str, total: int) -> int:
-    """A count, or a percentage of the total rounded up."""
+    """Return a count, or a percentage of the total rounded up."""
     if isinstance(bound, str) and bound.endswith("%"):
         return -(-int(bound[:-1]) * total // 100)
     return int(bound)

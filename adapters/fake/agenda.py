@@ -35,7 +35,7 @@ class Agenda:
         return at, self._serial
 
     def cancel(self, ticket: Ticket | None) -> None:
-        """Harmless for a timer that has fired."""
+        """Cancel a timer. This is harmless if it has fired already."""
         if ticket and (timer := self._timers.get(ticket[0], {}).pop(ticket[1], None)):
             self.promising -= timer[2]
 

@@ -9,7 +9,7 @@ from ...events.errors import BadInput, suggest
 from ...events.time import Millis, parse_duration
 from ...events.workload import Behaviour
 from ..manifests import Document, as_int, as_text
-from ..manifests.unreadable import FieldPath
+from ..manifests.lenient import FieldPath
 
 T = TypeVar("T")
 
@@ -27,7 +27,7 @@ _ALL = (*TIMING, *OF_PODS, *OF_VOLUMES)
 
 
 def find(value: Any, *path: str | int) -> Any:
-    """What a manifest has at a path, or None."""
+    """Return what a manifest has at a path, or None."""
     try:
         for step in path:
             value = value[step]
@@ -45,7 +45,7 @@ def mentions(value: object, text: str) -> bool:
 
 
 def numbered(value: Any, number: str) -> Any:
-    """A copy of a manifest with its number in place of every `$(i)`."""
+    """Return a copy of a manifest with its number in place of every `$(i)`."""
     if isinstance(value, dict):
         return {key.replace(COPY_NUMBER, number): numbered(item, number) for key, item in value.items()}
     if isinstance(value, list):

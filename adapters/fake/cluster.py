@@ -36,7 +36,7 @@ class FakeCluster:
 
     @property
     def notices(self) -> Sequence[Notice]:
-        """The latest that were published."""
+        """Return the latest that were published."""
         return self.world.requests.notices
 
     def extend(self, until: Millis | None) -> None:

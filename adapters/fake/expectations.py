@@ -50,7 +50,7 @@ class Expectation:
 
 
 def judge(expectation: Expectation, report: Mapping[str, Any]) -> list[str]:
-    """One line for each way in which the report falls short."""
+    """Return one line for each way in which the report falls short."""
     failures = []
     for check in expectation.checks:
         found = _matching(check, report)

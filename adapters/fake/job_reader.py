@@ -1,6 +1,7 @@
 """Reads a Volcano Job, with the defaults that Volcano's webhook and controller give it."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, to_builtins
@@ -16,7 +17,7 @@ from ...events.workload import USUAL, Job, Rule, Task
 from ..manifests import Document, lenient, parts
 from ..manifests.wire.batch import NetworkTopology
 from ..manifests.wire.common import ApiObject, Count, Int32, Wire
-from .annotations import OF_PODS, Annotations, find, mentions
+from .annotations import OF_PODS, Annotations, find
 from .objects import ObjectReader, read_wire
 from .tasks import JOB_NAME, PARTITION
 
@@ -185,13 +186,20 @@ def _written_requests(
     The result is None where neither would make a difference.
     """
     spec = manifest["spec"]
-    if not (mentions(spec, "limits") or "runtimeClassName" in spec):
+    containers = {key: spec.get(key) or () for key in ("containers", "initContainers")}
+    holders = (spec, *chain.from_iterable(containers.values()))
+    if "runtimeClassName" not in spec and not any(map(_has_limit_without_request, holders)):
         return None
-    bare = _without_limits(spec)
-    for key in ("containers", "initContainers"):
-        bare[key] = [_without_limits(container) for container in spec.get(key) or ()]
+    bare = _without_limits(spec) | {
+        key: [_without_limits(one) for one in each if one] for key, each in containers.items()
+    }
     pod: Pod = reader.slim(Pod.kind, document, manifest | {"spec": bare}, *path)
     return pod.shape.requests
+
+
+def _has_limit_without_request(holder: object) -> bool:
+    limits = find(holder, "resources", "limits") or ()
+    return any(find(holder, "resources", "requests", name) is None for name in limits)
 
 
 def _without_limits(holder: dict[str, Any]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from ...events.storage import Claim, StorageClass
 from ...events.time import Millis
 from ...events.workload import USUAL, Behaviour
 from ..manifests import Document, Unreadable, as_int, as_text, lenient, misspelt, parts, slim
-from ..manifests.unreadable import FieldPath
+from ..manifests.lenient import FieldPath
 from ..manifests.wire import pods as pods_wire
 from ..manifests.wire.common import ApiObject, Quantities, Wire
 from .admission import SYSTEM_PRIORITIES
@@ -182,7 +182,7 @@ class ObjectReader:
 
 
 def _with_node_defaults(node: Node) -> Node:
-    """All but the hostname label, which waits for a copy's name."""
+    """Add the defaults of a node, except for the hostname label, which must wait for a copy's name."""
     tainted = node.ready or any((each.key, each.effect) == astuple(NOT_READY)[:2] for each in node.taints)
     return replace(
         node,

@@ -55,7 +55,7 @@ def has_finished(body: dict[str, Any]) -> bool:
 
 
 def read_pod_set(kind: PodSetKind, document: Document, at: Millis, reader: ObjectReader) -> PodSet:
-    """Raises BadInput."""
+    """Read one controller of that kind, which is applied at `at`. Raises BadInput."""
     controller = read_wire(_Controller, document)
     spec, identity = controller.spec, parts.identity(controller.metadata, namespaced=True)
     is_job = kind == "Job"

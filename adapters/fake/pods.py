@@ -37,7 +37,7 @@ class PodRun:
 
 
 def renamed(pod: Pod, name: str, uid: str = "", created: int = 0) -> Pod:
-    """A copy of a template. Ephemeral claims are named after their pod."""
+    """Return a copy of a template. Ephemeral claims are named after their pod."""
     claims = pod.claims
     if claims and any(claim.ephemeral for claim in claims):
         claims = tuple(
@@ -102,7 +102,7 @@ class Pods:
         self._set_timer(run)
 
     def delete(self, run: PodRun) -> None:
-        """A pod with nothing to stop is gone at once."""
+        """Tell a pod to stop. One that has no node, or has ended, is gone at once."""
         pod = run.pod
         if pod.terminating:
             return

@@ -52,7 +52,7 @@ class Ledger:
             self._commands.append(_CommandRecord(self._agenda.now, command_type, pod, node))
 
     def note_job(self, key: str, queue: str, phase: str, outcome: str = "") -> None:
-        """How to show a job for as long as it has no group."""
+        """Say how the report is to show a job for as long as it has no group."""
         if self._history:
             self._groupless_jobs[key] = queue, phase, outcome
 
@@ -118,7 +118,7 @@ class Ledger:
 
 
 def job_key(group: Group) -> str:
-    """The name that people know a group by: that of the Job or pod for which it was made, else its own."""
+    """Return the name that people know a group by: that of the Job or pod for which it was made, else its own."""
     owner = group.owner
     if owner and group.name in (f"{owner.name}-{owner.uid}", bare_group_name(owner)):
         return f"{group.namespace}/{owner.name}"

@@ -67,12 +67,12 @@ class Scenario:
 
 
 def load_scenario(paths: Sequence[str], read_policy: ReadPolicy, start: Millis = EPOCH) -> Scenario:
-    """Raises BadInput."""
+    """Read the manifests of these files and folders. Raises BadInput."""
     return _Loader(read_documents(paths), read_policy).scenario(start)
 
 
 def parse_scenario(text: str, file: str, read_policy: ReadPolicy, start: Millis = EPOCH) -> Scenario:
-    """Raises BadInput."""
+    """Read the manifests of a text, which errors place in `file`. Raises BadInput."""
     return _Loader(parse_documents(text, file), read_policy).scenario(start)
 
 
@@ -207,7 +207,7 @@ class _Loader:
             yield _copy(step, f"{name}-{number}", step.at + number * every), delete_at
 
     def _make_copies(self) -> None:
-        """Only once all are counted, so that too many are refused at once. They keep their document's place."""
+        """Make the copies, each in its document's place. All are counted first, so too many are refused at once."""
         singles, self.steps, taken = self.steps, [], 0
         for place, document, copies in self._unmade:
             self.steps += singles[taken:place]

@@ -26,7 +26,7 @@ class Store:
         self._uid_count = 0
 
     def table(self, cls: type[T]) -> dict[str, T]:
-        """The live objects of a kind by key. Write only through `put` and `remove`."""
+        """Return the live objects of a kind by key. Write only through `put` and `remove`."""
         return self.tables[cls.kind]
 
     def watch(self, cls: type[T], watcher: Callable[[T | None, T | None], None]) -> None:
@@ -34,7 +34,7 @@ class Store:
         self._watchers[cls.kind].append(watcher)
 
     def new_uid(self, given: str = "") -> str:
-        """The given UID, the first time that it is asked for. Otherwise one that nothing else has."""
+        """Return the given UID the first time that it is asked for, and otherwise one that nothing else has."""
         if given and not self._spent.get(given):
             self._spent[given] = True
             return given
@@ -75,7 +75,7 @@ class Store:
                 watcher(old, None)
 
     def take_changes(self) -> list[Observation]:
-        """The last change to each object since the previous call."""
+        """Return the last change to each object since the previous call."""
         changes: list[Observation] = list(self._unseen.values())
         self._unseen.clear()
         return changes

@@ -77,7 +77,7 @@ class TaskRun:
         self.resize(self.spec)
 
     def create_missing(self, template: Pod, now: Millis, most: int | None = None) -> list[int]:
-        """Returns the numbers of the new pods. One whose name is taken waits for it."""
+        """Create the missing pods, and return their numbers. One whose name is taken waits for it."""
         missing, self._missing = sorted(self._missing), []
         size = self.spec.partition_size
         created: list[int] = []
@@ -140,7 +140,7 @@ def made_by(made: Pod | Group, job: Owner) -> bool:
 
 
 def min_resources(tasks: list[tuple[Task, Pod]], min_available: int) -> Resources:
-    """The sum of the `min_available` pods that Volcano counts. Each task comes with its admitted template."""
+    """Return the sum of the `min_available` pods that Volcano counts. Each task comes with its admitted template."""
     ranked = sorted(tasks, key=lambda pair: -(pair[1].shape.priority or 0))
     usages = [(task, quota_usage(pod.shape, task.counted)) for task, pod in ranked]
     if min_available < sum(task.min_available for task, _ in ranked):

@@ -205,7 +205,7 @@ class Volumes:
 
 
 def _reach(node: Node | None, storage_class: StorageClass) -> tuple[NodeTerm, ...] | None:
-    """Where a new volume can be used."""
+    """Return where a new volume can be used."""
     if not node:
         return tuple(map(NodeTerm, storage_class.allowed_topologies)) or None
     label = ZONE if ZONE in node.labels else HOSTNAME

@@ -3,9 +3,8 @@
 from .documents import Document, parse_documents, read_documents
 from .files import read_text
 from .kinds import API_KINDS, WATCHED_KINDS, ApiKind, kind_of
-from .lenient import as_bool, as_int, as_text
+from .lenient import Unreadable, as_bool, as_int, as_text
 from .slimming import decode, misspelt, slim
-from .unreadable import Unreadable
 from .unslimming import to_manifest
 
 __all__ = [

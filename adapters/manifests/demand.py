@@ -87,7 +87,7 @@ class Demand:
         return self._resized(wanted, {name: granted.get(name, amount) for name, amount in wanted.items()})
 
     def _peak(self, amounts_of: Callable[[wire.Container], _Thousandths]) -> _Thousandths:
-        """The most that is in use at once: init containers run one by one, and sidecars stay on."""
+        """Return the most that is in use at once: init containers run one by one, and sidecars stay on."""
         peak: _Thousandths = {}
         sidecars: _Thousandths = {}
         for container in self._spec.init_containers:
@@ -116,7 +116,7 @@ class Demand:
 
 
 def card_requests(spec: wire.PodSpec) -> tuple[CardRequest, ...]:
-    """One for each container that has a limit on shared GPUs."""
+    """Return a request for each container that has a limit on shared GPUs."""
     wishes = (
         {
             field: parse_amount(resource, container.resources.limits[resource]) // UNIT
@@ -145,7 +145,7 @@ def _pod_level(quantities: Quantities) -> _Thousandths:
 
 
 def _sum(first: _Thousandths, second: _Thousandths) -> _Thousandths:
-    """Keeps zeros, unlike `plus`: a container that asks for 0 is assumed to use nothing."""
+    """Add, and unlike `plus` keep zeros: a container that asks for 0 is assumed to use nothing."""
     return {name: first.get(name, 0) + second.get(name, 0) for name in first | second}
 
 

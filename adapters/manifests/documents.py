@@ -7,9 +7,8 @@ from typing import Any
 from ...events.errors import BadInput
 from .files import SUFFIXES, display_name, files_in, is_folder, read_text
 from .json_reader import is_json, read_json
-from .lenient import describe
+from .lenient import FieldPath, describe
 from .syntax import Outline, Parsed
-from .unreadable import FieldPath
 from .yaml_reader import read_yaml
 
 
@@ -27,11 +26,11 @@ class Document:
     _prefix: FieldPath = field(default=(), repr=False, compare=False)
 
     def line(self, *path: str | int) -> int:
-        """The line of the deepest field on the path that exists."""
+        """Return the line of the deepest field on the path that exists."""
         return self._find(path)[0]
 
     def embedded(self, *path: str) -> tuple[str, int]:
-        """The file and first line by which to report on the text at a path.
+        """Return the file and first line by which to report on the text at a path.
 
         The lines of a quoted string are not the file's, so they are counted after the place of its key.
         """
@@ -56,7 +55,7 @@ class Document:
 
 
 def read_documents(paths: Sequence[str]) -> Iterator[Document]:
-    """The objects of files, of folders, and of standard input for `-`. Raises BadInput."""
+    """Yield the objects of files, of folders, and of standard input for `-`. Raises BadInput."""
     for path in paths:
         found = False
         for file in files_in(path) if is_folder(path) else [path]:
@@ -70,7 +69,7 @@ def read_documents(paths: Sequence[str]) -> Iterator[Document]:
 
 
 def parse_documents(text: str, file: str, first_line: int = 1) -> Iterator[Document]:
-    """The objects, if any, of YAML or JSON text that starts on that line of the file. Raises BadInput."""
+    """Yield the objects, if any, of YAML or JSON text that starts on that line of the file. Raises BadInput."""
     # Each of several files that were joined with `cat` may begin with a byte-order mark.
     return _documents(text.removeprefix("\ufeff").replace("\n\ufeff", "\n").encode(), file, first_line)
 

@@ -23,7 +23,7 @@ def is_folder(path: str) -> bool:
 
 
 def files_in(folder: str) -> list[str]:
-    """The manifests under a folder, by name."""
+    """Return the manifests under a folder, by name."""
     return [path for path in files_named("*", folder) if Path(path).suffix.lower() in SUFFIXES]
 
 

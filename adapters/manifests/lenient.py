@@ -13,10 +13,10 @@ from typing import Any, TypeAlias, TypeVar, cast
 from msgspec import inspect as schema
 
 from ...events.errors import suggest
-from .unreadable import FieldPath, Unreadable
 from .wire.common import Wire
 
 W = TypeVar("W", bound=Wire)
+FieldPath: TypeAlias = tuple[str | int, ...]
 _Reader: TypeAlias = Callable[[Any], Any]
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(("false", "no", "off", "n"), False)
@@ -24,8 +24,24 @@ _WHOLE_NUMBER = re.compile(r"([+-]?[0-9]{1,30})(?:\.0*)?(?:[eE]\+?([0-9]{1,2}))?
 _PERCENTAGE = re.compile(r"[0-9]{1,3}%")
 
 
+class Unreadable(Exception):
+    """A field of a manifest is wrong. `key`, `uid` and `resource_version` are empty where unknown."""
+
+    def __init__(self, cause: str, path: FieldPath = ()) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.path = path
+        self.key = ""
+        self.uid = ""
+        self.resource_version = ""
+
+    def __str__(self) -> str:
+        field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.path)
+        return f"{field.removeprefix('.')}: {self.cause}" if field else self.cause
+
+
 def as_text(value: object) -> str:
-    """A scalar as it was written. Raises ValueError, like its two siblings."""
+    """Return a scalar as it was written. Raises ValueError, like its two siblings."""
     if isinstance(value, str):
         return value
     if isinstance(value, bool):
@@ -38,7 +54,7 @@ def as_text(value: object) -> str:
 
 
 def as_int(value: object) -> int:
-    """A whole number, quoted or not. Leading zeros do not make it octal."""
+    """Return a whole number, quoted or not. Leading zeros do not make it octal."""
     match = _WHOLE_NUMBER.fullmatch(str(value).strip()) if isinstance(value, str | int | float) else None
     if not match:
         raise ValueError(f"expected a whole number, found {describe(value)}")
@@ -46,7 +62,7 @@ def as_int(value: object) -> int:
 
 
 def as_bool(value: object) -> bool:
-    """True or false in any of YAML's spellings, quoted or not."""
+    """Return true or false in any of YAML's spellings, quoted or not."""
     truth = _BOOLEANS.get(str(value).lower()) if isinstance(value, str | bool) else None
     if truth is None:
         raise ValueError(f"expected true or false, found {describe(value)}")
@@ -54,7 +70,7 @@ def as_bool(value: object) -> bool:
 
 
 def describe(value: object) -> str:
-    """A value for an error message. What a mapping or list holds may be secret, so it is left out."""
+    """Return a value for an error message. What a mapping or list holds may be secret, so it is left out."""
     if isinstance(value, dict):
         return "a mapping"
     if isinstance(value, list | tuple):
@@ -63,7 +79,7 @@ def describe(value: object) -> str:
 
 
 def read(struct: type[W], manifest: object) -> W:
-    """Raises Unreadable."""
+    """Return the manifest as that wire struct. Raises Unreadable."""
     try:
         wire: W = _reader_of(struct)(manifest)
     except ValueError as error:
@@ -72,8 +88,8 @@ def read(struct: type[W], manifest: object) -> W:
 
 
 def near_misses(struct: type[Wire], manifest: object) -> Iterator[tuple[FieldPath, str]]:
-    """The unknown keys that are very near an absent one, or a level too high, each with what was meant."""
-    return _near_misses(_schema_of(struct), manifest, ())
+    """Yield the unknown keys that are very near an absent one, or a level too high, each with what was meant."""
+    return _near_misses(struct, manifest, ())
 
 
 @cache
@@ -197,21 +213,33 @@ def _count_or_percentage(value: object) -> int | str:
     return _within(as_int(value), 0, 2**31 - 1)
 
 
-def _near_misses(expected: schema.Type, value: object, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
-    match expected, value:
-        case schema.UnionType(types=(first, *_)), _:
-            yield from _near_misses(first, value, path)
-        case schema.VarTupleType(item_type=item_type), list(items):
-            for index, item in enumerate(items):
-                yield from _near_misses(item_type, item, (*path, index))
-        case schema.StructType(cls=struct, fields=fields), dict(mapping):
-            known = {field.encode_name: field.type for field in fields}
-            absent = tuple(key for key in known if key not in mapping)
-            for key, item in mapping.items():
-                if key in known:
-                    yield from _near_misses(known[key], item, (*path, key))
-                elif meant := _nearest(str(key), absent) or _one_level_down(struct, str(key), item):
-                    yield (*path, key), meant
+def _near_misses(struct: type[Wire], value: object, path: FieldPath) -> Iterator[tuple[FieldPath, str]]:
+    if not isinstance(value, dict):
+        return
+    known = _inner_structs(struct)
+    for key, item in value.items():
+        if key not in known:
+            absent = tuple(name for name in known if name not in value)
+            if meant := _nearest(str(key), absent) or _one_level_down(struct, str(key), item):
+                yield (*path, key), meant
+        elif (inner := known[key]) and isinstance(item, list):
+            for index, element in enumerate(item):
+                yield from _near_misses(inner, element, (*path, key, index))
+        elif inner:
+            yield from _near_misses(inner, item, (*path, key))
+
+
+@cache
+def _inner_structs(struct: type[Wire]) -> dict[str, Any]:
+    """Return each key of a struct, with the struct that it holds, alone or in a list, or else None."""
+
+    def held(expected: schema.Type) -> Any:
+        match expected:
+            case schema.UnionType(types=(inner, *_)) | schema.VarTupleType(item_type=inner):
+                return held(inner)
+        return expected.cls if isinstance(expected, schema.StructType) else None
+
+    return {field.encode_name: held(field.type) for field in cast(schema.StructType, _schema_of(struct)).fields}
 
 
 def _one_level_down(struct: Any, key: str, value: object) -> str | None:
@@ -221,7 +249,7 @@ def _one_level_down(struct: Any, key: str, value: object) -> str | None:
 
 @cache
 def _grandchildren(struct: type[Wire]) -> dict[str, str]:
-    """The keys of the structs that a struct always holds, each with the first of those that has it."""
+    """Return the keys of the structs that a struct always holds, each with the first of those that has it."""
     return {
         inner.encode_name: field.encode_name
         for field in reversed(cast(schema.StructType, _schema_of(struct)).fields)
@@ -232,7 +260,7 @@ def _grandchildren(struct: type[Wire]) -> dict[str, str]:
 
 @lru_cache(maxsize=4096)
 def _nearest(key: str, known: tuple[str, ...]) -> str | None:
-    """Stricter than `suggest`, as most unknown keys are sound fields that we have no use for."""
+    """Return the key that was probably meant. This is stricter than `suggest`, as most unknown keys are sound."""
     folded = key[:100].casefold()
     by_folded = {name.casefold(): name for name in known}
     close = difflib.get_close_matches(folded, by_folded, n=1, cutoff=0.86)

@@ -24,12 +24,12 @@ class Identity(TypedDict):
 
 @lru_cache(maxsize=2**15)
 def shared(text: str) -> str:
-    """One copy of a string that many objects repeat. Unlike `sys.intern`, it forgets."""
+    """Return one copy of a string that many objects repeat. Unlike `sys.intern`, it forgets."""
     return text
 
 
 def shared_mapping(mapping: Mapping[str, str]) -> dict[str, str]:
-    """One copy, in order of key, of labels or annotations that many objects repeat."""
+    """Return one copy, in order of key, of labels or annotations that many objects repeat."""
     return _shared_mapping(tuple(mapping.items()))
 
 
@@ -64,7 +64,7 @@ def kept_annotations(kind: str, annotations: Mapping[str, str]) -> dict[str, str
 
 
 def amounts(quantities: wire.Quantities) -> Resources:
-    """In order of name, with explicit zeros."""
+    """Parse quantities into amounts, in order of name. Explicit zeros are kept."""
     return {shared(name): parse_amount(name, written) for name, written in sorted(quantities.items())}
 
 

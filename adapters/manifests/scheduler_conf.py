@@ -31,7 +31,7 @@ def holds_configuration(document: Document) -> bool:
 
 
 def configuration_file(path: str) -> str:
-    """The path itself, or the one file under a folder that holds a configuration. Raises BadInput."""
+    """Return the path itself, or the one file under a folder that holds a configuration. Raises BadInput."""
     if not is_folder(path):
         return path
     found = [*files_named(KEY, path), *filter(_has_configuration, files_in(path))] or _vendors_files(path)
@@ -43,7 +43,7 @@ def configuration_file(path: str) -> str:
 
 
 def skipped_configurations(scenario_paths: Iterable[str]) -> list[str]:
-    """A warning for each bare configuration in a scenario's folders, of which only the manifests are read."""
+    """Return a warning for each bare configuration in a scenario's folders, where only manifests are read."""
     return [
         f"{file}: this is no manifest, and is skipped; to use it, give it as --scheduler-conf"
         for folder in filter(is_folder, scenario_paths)

@@ -56,7 +56,7 @@ def shape_of(pod: wire.Pod, disks: tuple[InlineVolume, ...]) -> Shape:
 
 
 def _label_keys(spec: wire.PodSpec) -> Iterator[str]:
-    """The keys of the pod's own labels that its selectors take values from."""
+    """Yield the keys of the pod's own labels that its selectors take values from."""
     for constraint in spec.topology_spread_constraints:
         yield from constraint.match_label_keys
     if spec.affinity:
@@ -128,7 +128,7 @@ def _spread(constraint: wire.SpreadConstraint, labels: Labels) -> Spread:
 def _merged(
     written: LabelSelector | None, labels: Labels, same: tuple[str, ...], different: tuple[str, ...] = ()
 ) -> Selector | None:
-    """The selector with the pod's own values added, unless the API server did so at the pod's creation."""
+    """Return the selector with the pod's own values added, unless the API server did so at the pod's creation."""
     selector = parts.selector(written)
     if selector is None:
         return None
@@ -153,5 +153,5 @@ def _node_features(spec: wire.PodSpec) -> Iterator[str]:
 
 
 def _tagged(image: str) -> str:
-    """As nodes list it: a colon before the last slash is a registry's port, not a tag."""
+    """Return an image's name as nodes list it. A colon before the last slash is a registry's port, not a tag."""
     return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"

@@ -10,8 +10,8 @@ import msgspec
 from ...events.objects import AnyObject
 from . import lenient
 from .kinds import API_KINDS
+from .lenient import FieldPath, Unreadable
 from .parts import DEFAULT_NAMESPACE
-from .unreadable import FieldPath, Unreadable
 from .wire.common import ApiObject
 
 _HOLDS_ROOM = {"resources", "allocatedResources", "overhead", "nodeName"}
@@ -56,7 +56,7 @@ def decode(kind: str, raw: bytes | msgspec.Raw) -> tuple[AnyObject, str]:
 
 
 def misspelt(kind: str, manifest: dict[str, Any]) -> Iterator[tuple[FieldPath, str]]:
-    """The path of each unknown key that is very near one we read, and the key it probably stands for."""
+    """Yield the path of each unknown key that is very near one we read, and the key it probably stands for."""
     return lenient.near_misses(API_KINDS[kind].form.wire, manifest)
 
 

@@ -11,7 +11,7 @@ from .kinds import API_KINDS
 
 
 def to_manifest(obj: AnyObject) -> dict[str, Any]:
-    """A manifest that `slim` reads as an equal object, for anything that `slim` or `decode` gave.
+    """Return a manifest that `slim` reads as an equal object, for anything that `slim` or `decode` gave.
 
     It is for scenarios. What slimming dropped is gone, so an API server may refuse it.
     """

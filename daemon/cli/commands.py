@@ -11,7 +11,7 @@ from typing import Any
 import typer
 from typer.core import TyperArgument, TyperCommand, TyperGroup
 
-from ...events.errors import BadInput, suggest
+from ...events.errors import BadInput, require_utf8, suggest
 from .terminal import say
 
 COMMANDS = {
@@ -34,6 +34,9 @@ COMMANDS = {
     "verify": "Check a log's hash chain",
     "export": "Copy a log, or a window of it",
 }
+
+_PATHS = ("FILE", "LOG", "CHANGE")
+"""The metavars of the arguments that may name a file."""
 
 _OVERVIEW = """\
 Usage: tephra COMMAND [ARGS]...
@@ -111,6 +114,16 @@ def show_version() -> None:
 
 class _PlainCommand(TyperCommand):
     """Shows an argument as its metavar is written, without Typer's braces and Python's types."""
+
+    def invoke(self, ctx: Any) -> Any:
+        """Refuse an argument that is not UTF-8, unless it is a path, so that no command need expect one."""
+        for each in self.params:
+            value = ctx.params.get(each.name)
+            if not any(word in (each.metavar or "") for word in _PATHS):
+                for text in value if isinstance(value, list | tuple) else [value]:
+                    if isinstance(text, str):
+                        require_utf8(text, ctx.command_path)
+        return super().invoke(ctx)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return ["[OPTIONS]", *(name for name, _ in self._arguments())]

@@ -45,7 +45,7 @@ from .questions import LINE, PAGE, NotFound, Questions
 from .queue_rows import QueueRows, beneath
 from .rewind import Rewind
 from .shares import record_shares
-from .subjects import search, storable
+from .subjects import search
 from .times import names_whole_second, resolve_time
 from .trends import Trends, trends
 from .usage import Grouping
@@ -111,7 +111,7 @@ class Query(Questions):
     async def explain(
         self, subject: str, at: str | None = None, uid: str | None = None, *, node: str = "", whole: bool = False
     ) -> Explanation:
-        node = storable(node).removeprefix("node/")
+        node = node.removeprefix("node/")
         return await self._inquire(at, lambda inquiry: explain(inquiry, subject, uid, node), whole)
 
     async def search(self, text: str, at: str | None = None) -> Search:
@@ -139,7 +139,6 @@ class Query(Questions):
         _check_choice("outcome", outcome or "failed", get_args(Outcome))
         _check_count("offset", offset, 2**31)
         _check_count("limit", limit, MOST_ROWS)
-        search, queue, namespace = map(storable, (search, queue, namespace))
 
         async def answer(inquiry: Inquiry) -> JobPage:
             scene, mark = await inquiry.scene(), inquiry.mark
@@ -214,7 +213,7 @@ class Query(Questions):
         queue: str = "",
         namespace: str = "",
     ) -> Usage:
-        grouping = Grouping.parse(storable(by))
+        grouping = Grouping.parse(by)
 
         async def answer(index: Index) -> Usage:
             records, mark = await self._records(index), index.mark

@@ -10,7 +10,7 @@ from ...events.batch import HyperNode
 from ...events.cluster import Node
 from ...events.errors import BadInput, suggest
 from ...events.quantity import to_number
-from ...events.selectors import HOSTNAME, ZONE
+from ...events.selectors import HOSTNAME, POOL_LABELS, ZONE
 from ...projections.nodes import Ints
 from ..scheduler.topology.tree import Tree
 from .answers import Answer
@@ -18,18 +18,8 @@ from .figures import instant, worth_showing
 from .idle import IdleDivision, divide_idle
 from .scene import Scene
 
-POOL_LABELS = (
-    "volcano.sh/nodegroup-name",
-    "karpenter.sh/nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "pool",
-    "nvidia.com/gpu.product",
-    "node.kubernetes.io/instance-type",
-)
 RACK_LABELS = ("topology.kubernetes.io/rack", "rack", ZONE)
-"""Unless a label is asked for, the one of each list that most nodes have is used, and of equals the first."""
+"""Unless a label is asked for, the one of these, or of `POOL_LABELS`, that most nodes have is used."""
 
 _RESERVED = ("held-for-volumes", "kept", "reserved")
 _OFFLINE = ("not-ready", "cordoned")

@@ -37,7 +37,7 @@ def resolve_subject(past: Past, subject: str) -> tuple[str, str]:
 
     The kind or the namespace may be left out where the rest is unique. The namespace `default` is tried first.
     """
-    kind, key = _split(storable(subject))
+    kind, key = _split(subject)
     parts = key.split("/")
     if not all(parts) or len(parts) > (1 if kind in _CLUSTER_WIDE else 2):
         raise BadInput(f"{subject!r} names no object; write {FORMS}")
@@ -55,7 +55,7 @@ def resolve_subject(past: Past, subject: str) -> tuple[str, str]:
 
 def search(past: Past, text: str) -> list[Match]:
     """Return the objects whose names contain the text: those that it names exactly first, and jobs before pods."""
-    kind, name = _split(storable(text).strip().lower())
+    kind, name = _split(text.strip().lower())
     matches = [
         Match(subject=f"{word}/{key}", kind=word, exact=f"/{key}".lower().endswith(f"/{name}"))
         for each in ([kind] if kind else ("group", "queue", "node", "claim", "pod"))
@@ -73,11 +73,6 @@ def _split(subject: str) -> tuple[str, str]:
 
 def _lives_called(store: HistoryStore, kind: str, key: str) -> list[Life]:
     return _jobs_called(store, key) if kind == "group" else store.named(kind, key)
-
-
-def storable(text: str) -> str:
-    """Replace the halves of surrogate pairs that an argument has if it is not UTF-8, as SQLite refuses them."""
-    return text.encode(errors="replace").decode()
 
 
 def find(store: HistoryStore, kind: str, key: str, at: Millis, uid: str | None) -> Found:

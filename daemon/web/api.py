@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from ...events.errors import BadInput, suggest
+from ...events.errors import BadInput, require_utf8, suggest
 from .queries import QueryProcess
 from .wire import Question, Reply
 
@@ -77,6 +77,7 @@ async def errors_as_json(request: web.Request, handler: Handler) -> web.StreamRe
     if not request.path.startswith("/api/"):
         return await handler(request)
     try:
+        require_utf8(request.raw_path, "the URL")
         return await handler(request)
     except BadInput as error:
         return _response(Reply.error(400, error))
@@ -112,7 +113,7 @@ def _value(name: str, text: str) -> str | int:
             raise BadInput(f"{text!r} is not true or false", name)
         return text == "true"
     if name not in _LARGEST:
-        return text.encode(errors="replace").decode()
+        return text
     if not (text.isascii() and text.isdigit() and int(text) <= _LARGEST[name]):
         raise BadInput(f"{text!r} is not a whole number up to {_LARGEST[name]}", name)
     return int(text)

@@ -4,6 +4,7 @@ The server writes lines of JSON: a `Source`, and then one `Question` at a time.
 Each reply is a `HEAD` and the body of the HTTP response, which the server passes on unread.
 """
 
+import json
 import struct
 from typing import NamedTuple
 
@@ -37,7 +38,8 @@ class Reply(NamedTuple):
 
     @classmethod
     def error(cls, status: int, cause: object) -> "Reply":
-        return cls(status, msgspec.json.encode({"error": str(cause).encode(errors="replace").decode()}))
+        # Questions are checked on input, but a cause may hold the name of a log file, which need not be UTF-8.
+        return cls(status, json.dumps({"error": str(cause)}).encode())
 
 
 def nats_files(settings: object) -> dict[str, str]:

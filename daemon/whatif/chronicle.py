@@ -69,15 +69,15 @@ class Chronicle:
         return life.group is None and life.lone and self.ours(life.first)
 
     def queue_of(self, group: GroupLife | None) -> str:
-        """Without a group, that of a lone pod."""
+        """Return a group's queue. With None, return the queue of a pod that has no group."""
         return (group.last.queue if group else "") or self.flags.default_queue
 
     def lives(self, kind: type[_O]) -> Iterator[Life[_O]]:
-        """Of a kind other than pods and groups."""
+        """Yield the lives of the objects of one kind, which must be neither pods nor groups."""
         return (life for life in self.others if life.first.kind == kind.kind)  # type: ignore[misc]
 
     def schedulers(self) -> Counter[str]:
-        """How many pods name each scheduler."""
+        """Return how many pods name each scheduler."""
         return Counter(life.first.shape.scheduler for life in self.pods)
 
     def evicted_by_others(self) -> Iterator[PodLife]:

@@ -64,7 +64,7 @@ def _rows(measures: Measures, pools: Mapping[JobId, str], sizes: Mapping[JobId, 
 
 
 def _moved_jobs(recorded: Measures, whatif: Measures) -> list[dict[str, Any]]:
-    """The jobs that start at another time, or in one run only, by how far they moved."""
+    """Return the jobs that start at another time, or in one run only, by how far they moved."""
     pairs = [(wait, whatif.waits[job]) for job, wait in recorded.waits.items() if job in whatif.waits]
     moved = [(one, other) for one, other in pairs if _moved(one, other)]
     moved.sort(key=lambda pair: (-abs(pair[1].duration - pair[0].duration), pair[0].job))
@@ -81,7 +81,7 @@ def _moved_jobs(recorded: Measures, whatif: Measures) -> list[dict[str, Any]]:
 
 
 def fidelity(recorded: Chronicle, rerun: Chronicle) -> dict[str, Any]:
-    """How far a rerun with nothing changed is from the record: any smaller difference means nothing."""
+    """Return how far a rerun with nothing changed is from the record: any smaller difference means nothing."""
     before, after = Measures(recorded, recorded.end), Measures(rerun, recorded.end)
     pairs = [(wait, after.waits.get(job)) for job, wait in before.waits.items()]
     errors = sorted(abs(one.duration - other.duration) for one, other in pairs if other)
@@ -114,7 +114,7 @@ def _moved(one: Wait, other: Wait) -> bool:
 
 
 def _binds(chronicle: Chronicle) -> set[tuple[str, int, str, Millis]]:
-    """For each of our pods: its name, how many of that name were bound before it, its node and its time."""
+    """Return each bind of our pods as the pod's name, how many of that name came before, the node and the time."""
     binds, counts = set(), dict[str, int]()
     for life in chronicle.pods:
         placed_before = life.first.node and life.seen == chronicle.start

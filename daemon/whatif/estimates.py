@@ -53,7 +53,7 @@ class Durations:
             durations.sort()
 
     def runtime(self, life: PodLife, beyond: Millis) -> Millis | None:
-        """For a pod that is known to need longer than `beyond`."""
+        """Estimate the run time of a pod that is known to need longer than `beyond`. None means that it never ends."""
         assumption, runtime = "runtime-of-like", _median_beyond(self._runtimes, life, beyond)
         if runtime is None:
             assumption = "runtime-declared"
@@ -69,7 +69,7 @@ class Durations:
 
 
 def _likenesses(life: PodLife) -> tuple[Hashable, Hashable]:
-    """The same template in the same job, then in the same queue."""
+    """Return the keys of the pods most like this one: those of its template in its job, and then in its queue."""
     pod, group = life.first, life.group
     return (pod.shape.key, pod.role, group), (pod.shape.key, pod.role, group.last.queue if group else None, "")
 

@@ -112,5 +112,5 @@ class PodLife(Life[Pod]):
 
     @property
     def over(self) -> Millis | None:
-        """When it had nothing more to do."""
+        """Return when it had nothing more to do."""
         return min((at for at in (self.ended, self.stopping, self.gone) if at is not None), default=None)

@@ -9,6 +9,7 @@ from ...events.cluster import Node
 from ...events.errors import BadInput, suggest
 from ...events.quantity import UNIT
 from ...events.resources import PODS, Resources, is_quota_key
+from ...events.selectors import POOL_LABELS
 from ...events.time import Millis
 from ...projections.usage import gpus_in
 from .chronicle import Chronicle
@@ -17,16 +18,6 @@ from .lives import GroupLife, PodLife
 JobId: TypeAlias = tuple[str, str]
 """A job's name and UID, which a rerun keeps."""
 
-POOL_LABELS = (
-    "volcano.sh/nodegroup-name",
-    "karpenter.sh/nodepool",
-    "eks.amazonaws.com/nodegroup",
-    "cloud.google.com/gke-nodepool",
-    "kubernetes.azure.com/agentpool",
-    "pool",
-    "nvidia.com/gpu.product",
-    "node.kubernetes.io/instance-type",
-)
 NO_POOL = "(no pool)"
 SIZES = ("1 pod", "2-8 pods", "9-64 pods", "over 64 pods", "1 GPU", "2-8 GPUs", "9-64 GPUs", "over 64 GPUs")
 """Of a job's minimum. A job is measured in pods only if it asks for no GPU."""

@@ -36,7 +36,7 @@ class Casting:
         self._felled = felled
 
     def parts(self, lives: Sequence[PodLife]) -> Iterator[Part]:
-        """In the order in which they first appeared."""
+        """Return the job's pods in the order in which they first appeared."""
         tries: list[list[PodLife]] = []
         latest: dict[str, list[PodLife]] = {}
         for life in lives:
@@ -171,7 +171,7 @@ def _pause(lost: PodLife, successor: PodLife, managed: bool) -> Millis:
 
 
 def _spec(pod: Pod, group: str, with_node: bool) -> Pod:
-    """The pod without what its kubelet, and unless `with_node` its scheduler, have added."""
+    """Return the pod without what its kubelet, and unless `with_node` its scheduler, have added."""
     pod = replace(pod, group=group, phase="Pending", scheduled=None, terminating=False)
     if with_node:
         return pod

@@ -23,7 +23,7 @@ class Record:
 
 
 async def read_record(log: EventLog, window: Window, look: Callable[[Cache, Entry], None] | None = None) -> Record:
-    """The chronicle begins once every kind has been listed. `look` sees each entry before it is folded."""
+    """Read a window, from when every kind has been listed. `look` sees each entry before it is folded."""
     opening = chronicle = previous = None
     async for cache, entry in window.walk(log):
         if chronicle and previous:

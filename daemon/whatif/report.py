@@ -44,7 +44,7 @@ def report_of(chronicle: Chronicle, cache: Cache, origin: Millis) -> Report:
 
 
 def _reasons(cache: Cache, now: Millis) -> dict[str, str]:
-    """What each waiting pod and group shows, by UID."""
+    """Return what each waiting pod and group shows, by UID."""
     reasons = {}
     for status in StatusBoard().update(cache, cache.jobs.values(), now):
         if isinstance(status, PodStatus):

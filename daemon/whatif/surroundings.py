@@ -45,7 +45,7 @@ def _behaviour(life: Life[AnyObject], provisioning: Provisioning) -> Behaviour:
 
 
 def _wish(version: AnyObject) -> AnyObject:
-    """The object without what schedulers and controllers write."""
+    """Return the object without what schedulers and controllers write."""
     match version:
         case Node() if CARD_LOCK in version.annotations:
             return replace(version, annotations={k: v for k, v in version.annotations.items() if k != CARD_LOCK})

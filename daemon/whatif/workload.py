@@ -84,7 +84,7 @@ class _Builder:
                 yield step
 
     def _jobs(self) -> list[list[GroupLife]]:
-        """Each group, with those that took its place when an eviction restarted its Job."""
+        """Return each group, with those that took its place when an eviction restarted its Job."""
         jobs: list[list[GroupLife]] = []
         fallen: dict[tuple[str, Owner | None], list[GroupLife]] = {}
         for life in self._chronicle.groups:
@@ -194,7 +194,7 @@ def _leaves(life: GroupLife, arrived: Millis) -> Cue | None:
 
 
 def _seats(group: Group, size: int) -> list[tuple[str, int]]:
-    """A role and a number for each of the pods that make up the group's minimum."""
+    """Return a role and a number for each of the pods that make up the group's minimum."""
     seats = [(role, n) for role, count in group.min_roles.items() for n in range(min(count, size))][:size]
     role = seats[-1][0] if seats else next(iter(group.min_roles), "main")
     taken = sum(each == role for each, _ in seats)

@@ -28,7 +28,7 @@ class _Share(NamedTuple):
 
 
 def write_containers(shape: Shape) -> tuple[tuple[wire.Container, ...], tuple[wire.Container, ...]]:
-    """The containers, and an init container where they alone cannot come to the pod's requests."""
+    """Return the containers, and an init container where they alone cannot come to the pod's requests."""
     shares = [_Share({}, {}) for _ in range(_containers_needed(shape))]
     init = _Share({}, {})
     for name in sorted({*shape.requests, *shape.limits, *_ASSUMED}.difference(CARD_RESOURCES.values())):
@@ -47,7 +47,7 @@ def write_containers(shape: Shape) -> tuple[tuple[wire.Container, ...], tuple[wi
 
 
 def _silent(name: str, shape: Shape) -> tuple[int, int]:
-    """How many containers must leave the resource out for `implied` to result, and what the first then asks."""
+    """Return how many containers must leave the resource out for `implied` to result, and what the first then asks."""
     request, implied = shape.requests.get(name, 0), shape.implied.get(name, 0)
     if not implied:
         return 0, request

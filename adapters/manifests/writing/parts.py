@@ -33,7 +33,7 @@ def metadata(
 
 
 def given(annotations: Mapping[str, str]) -> dict[str, str]:
-    """Those that have a value."""
+    """Return the entries that have a value."""
     return {key: value for key, value in annotations.items() if value}
 
 

@@ -13,7 +13,7 @@ from . import parts
 
 
 def disk_source(disk: InlineVolume) -> dict[str, Any]:
-    """The field of a DiskSource that names this disk."""
+    """Return the field of a DiskSource that names this disk."""
     if migration := MIGRATIONS.get(disk.in_tree_plugin):
         return {migration.source: migration.disk(disk.handle)}
     return {"csi": wire.CsiDisk(disk.driver, disk.handle)} if disk.driver else {}

@@ -39,7 +39,7 @@ def log(tmp_path_factory):
     [
         ("explain job/sun", "the log has no job default/sun; did you mean job/default/sum?"),
         ("explain nothing", "'nothing' names no object; write pod/NS/NAME"),
-        ("explain node/\udcff", "the log has no node ?"),
+        ("explain node/\udcff", "is not UTF-8 text"),
         ("explain node/a/b", "names no object"),
         ("explain job/sum --uid nobody", "has the UID nobody"),
         ("explain node/a --at 9d", "--at: 9d is outside the log, which runs from 2026-01-01T00:00:00Z to 2026-"),
