@@ -5,6 +5,7 @@ from typing import TypeAlias
 from .base import Value
 from .batch import GroupPhase
 from .resources import Resources
+from .time import Millis
 
 
 class PodStatus(Value, frozen=True, kw_only=True):
@@ -32,6 +33,16 @@ class GroupStatus(Value, frozen=True, kw_only=True):
     """The message of the `Unschedulable` condition, while there is one."""
 
 
+class GroupForecast(Value, frozen=True, kw_only=True):
+    """When a waiting PodGroup is expected to start. With no `start` and not `never`, nothing is known."""
+
+    key: str
+    uid: str
+    start: Millis | None = None
+    latest: Millis | None = None
+    never: bool = False
+
+
 class QueueStatus(Value, frozen=True, kw_only=True):
     key: str
     uid: str
@@ -49,4 +60,4 @@ class Notice(Value, frozen=True, kw_only=True):
     warning: bool = False
 
 
-Status: TypeAlias = PodStatus | GroupStatus | QueueStatus | Notice
+Status: TypeAlias = PodStatus | GroupStatus | GroupForecast | QueueStatus | Notice

@@ -71,18 +71,32 @@ def _tagged(image: str) -> str:
 
 
 @lru_cache(maxsize=MOST_LIKENESSES)
-def _circles(job: Likeness) -> tuple[Likeness, ...]:
-    """The sets of jobs that this one belongs to, from those most like it to those least like it."""
+def _like_jobs(job: Likeness) -> tuple[Likeness, ...]:
+    """The sets of jobs that this one is predicted from, the closest first.
+
+    Whoever declares another time expects another run, so a job that declares one learns from no such job.
+    """
     namespace, family, images, pods, resources = job.namespace, job.family, job.images, job.pods, job.resources
-    circles = [job] if images else []
     if job.declared is not None:
-        circles.append(Likeness(namespace, family, declared=job.declared))
-    circles += (Likeness(namespace, family, pods=pods, resources=resources), Likeness(namespace, family))
-    if images:
-        circles.append(Likeness(namespace, images=images, pods=pods, resources=resources))
-        circles.append(Likeness(namespace, images=images))
-        circles.append(Likeness(images=images, pods=pods, resources=resources))
-    return tuple(circles)
+        by_name = Likeness(namespace, family, declared=job.declared)
+        by_image = Likeness(namespace, images=images, declared=job.declared)
+        return (job, by_name, by_image, replace(job, declared=None)) if images else (by_name,)
+    by_names = (Likeness(namespace, family, pods=pods, resources=resources), Likeness(namespace, family))
+    by_images = (
+        Likeness(namespace, images=images, pods=pods, resources=resources),
+        Likeness(namespace, images=images),
+        Likeness(images=images, pods=pods, resources=resources),
+    )
+    return (job, *by_names, *by_images) if images else by_names
+
+
+@lru_cache(maxsize=MOST_LIKENESSES)
+def _memberships(job: Likeness) -> tuple[Likeness, ...]:
+    """The sets of jobs that this one's run counts in."""
+    undeclared = replace(job, declared=None)
+    if job == undeclared:
+        return _like_jobs(job)
+    return tuple(like for like in (*_like_jobs(job), *_like_jobs(undeclared)) if like != undeclared or not job.images)
 
 
 class RunTimes:
@@ -171,7 +185,7 @@ class RunTimes:
         self._changed()
 
     def _known(self, job: Likeness) -> Iterator[tuple[Likeness, deque[int]]]:
-        return ((like, past) for like in _circles(job) if (past := self._past.get(like)))
+        return ((like, past) for like in _like_jobs(job) if (past := self._past.get(like)))
 
     def _predict(self, job: Likeness, elapsed: Millis) -> Prediction | None:
         declared = job.declared
@@ -190,7 +204,7 @@ class RunTimes:
 
     def _learn(self, job: Likeness, length: Millis) -> None:
         seconds = max(-(-length // SECOND), 1)
-        for like in _circles(job):
+        for like in _memberships(job):
             past = self._past[like] = self._past.pop(like, deque(maxlen=RUNS_KEPT))
             past.appendleft(seconds)
         while len(self._past) > MOST_LIKENESSES:

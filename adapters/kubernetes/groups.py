@@ -5,12 +5,14 @@ import uuid
 from weakref import WeakValueDictionary
 
 from ...events.commands import Admit
-from ...events.status import GroupStatus, Notice
+from ...events.status import GroupForecast, GroupStatus, Notice
+from ...events.time import format_instant
 from . import clock
 from .api import Api, Json, Refused, Retry, object_path, section
 from .mirror import ObjectMirror, PodMirror
 
 _STARTED = ("Running", "Unknown", "Completed")
+_EXPECTED_START, _LATEST_START = "tephra.sh/expected-start", "tephra.sh/latest-start"
 
 
 class Groups:
@@ -64,11 +66,31 @@ class Groups:
             before = [each for each in listed if isinstance(each, dict)] if isinstance(listed, list) else []
             if (conditions := _conditions_for(status, before)) != before:
                 changes["conditions"] = conditions
-            if changes:
+            forecast_removed = status.scheduled and _annotate(group, {})
+            if changes or forecast_removed:
                 group["status"] = shown | changes
                 await self._originals.put(self._api, object_path("group", status.key), group)
             is_news = (status.waiting or status.scheduled) and conditions[-1] not in before
             return condition_notice(status) if is_news else None
+
+    async def show_forecast(self, forecast: GroupForecast) -> None:
+        times = {_EXPECTED_START: forecast.start, _LATEST_START: forecast.latest}
+        wanted = {key: format_instant(at) for key, at in times.items() if at is not None}
+        async with self._turns.setdefault(forecast.uid, asyncio.Lock()):
+            group = self._originals.latest(forecast.uid)
+            if group is None or section(group, "status").get("phase") in ("Running", "Completed"):
+                return
+            if _annotate(group, {_EXPECTED_START: "never"} if forecast.never else wanted):
+                await self._originals.put(self._api, object_path("group", forecast.key), group)
+
+
+def _annotate(group: Json, forecast: dict[str, str]) -> bool:
+    """Make these the group's forecast annotations. False if they are already."""
+    shown = section(group["metadata"], "annotations")
+    wanted = {key: value for key, value in shown.items() if key not in (_EXPECTED_START, _LATEST_START)} | forecast
+    if wanted != shown:
+        group["metadata"]["annotations"] = wanted
+    return wanted != shown
 
 
 def condition_notice(status: GroupStatus) -> Notice:

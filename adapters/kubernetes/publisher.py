@@ -11,7 +11,7 @@ from ...events.backend import Listing
 from ...events.batch import ROOT_QUEUE
 from ...events.commands import Admit, Bind, Command
 from ...events.policy import Flags
-from ...events.status import GroupStatus, Notice, PodStatus, QueueStatus, Status
+from ...events.status import GroupForecast, GroupStatus, Notice, PodStatus, QueueStatus, Status
 from ...events.time import format_instant
 from ..manifests import API_KINDS
 from .api import Api
@@ -37,6 +37,7 @@ class Publisher:
         self._new_queues = outbox.lane("new-queues", partial(create_queue, api), urgent=True)
         self._phases = outbox.lane("group-phases", self._show_group, urgent=True)
         self._group_details = outbox.lane("group-statuses", self._show_group)
+        self._forecasts = outbox.lane("group-forecasts", groups.show_forecast)
         self._queues = outbox.lane("queue-statuses", partial(show_allocated, api, mirrors.queues))
         self._pods = outbox.lane("pod-conditions", self._show_pod)
         # Apart, so that an eviction's Event never waits behind those of a whole backlog.
@@ -54,6 +55,8 @@ class Publisher:
                     self._pods.put(status.uid, status)
             case GroupStatus():
                 self._publish_group(status)
+            case GroupForecast():
+                self._forecasts.put(status.uid, status)
             case QueueStatus():
                 self._allocations[status.uid] = status
                 self._queues.put(status.uid, status)

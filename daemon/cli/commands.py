@@ -24,6 +24,7 @@ COMMANDS = {
     "run": "Schedule a cluster",
     "explain": "Say why a pod, job, claim, queue or node is as it is",
     "jobs": "List a log's jobs, and why they wait",
+    "forecast": "Say when waiting jobs will start",
     "queues": "List a log's queues and their shares",
     "usage": "Add up what each queue used",
     "whatif": "Play a log's workload again under a change",

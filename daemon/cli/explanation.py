@@ -27,6 +27,8 @@ def print_explanation(answer: Explanation, info: LogInfo, everything: bool = Fal
         ("Revert", [answer.revert.text] if answer.revert else []),
         ("Eviction", [answer.eviction.text] if answer.eviction else []),
         ("Job", _job(answer)),
+        ("Forecast", [answer.job.forecast.text] if answer.job and answer.job.forecast else []),
+        ("Run time", [answer.run_time.text] if answer.run_time else []),
         ("Attempts", _capped(_attempts(answer), rows) if everything or answer.state != "waiting" else []),
         ("Queue", _queues(answer)),
         ("Line", _line(answer, rows)),

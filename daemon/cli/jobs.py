@@ -1,17 +1,18 @@
 """`tephra jobs`."""
 
+from datetime import datetime
 from typing import Annotated
 
 import typer
 
-from ..query.answers import JobPage, JobRow, JobState, LogInfo, Outcome
+from ..query.answers import JobForecast, JobPage, JobRow, JobState, LogInfo, Outcome
 from ..query.figures import format_numbers, some_of, span
 from ..query.questions import PAGE, JobOptions
 from .asking import NOTHING, At, Namespace, Queue, Since, Until, ask, clock, when
 from .options import Format, LogAccess, Output, Source, TokenFile, with_log_access
 from .terminal import counted, print_json, print_table, say
 
-_OPTIONAL = ("ran", "ended", "outcome", "evicted", "not ready")
+_OPTIONAL = ("starts in", "ran", "ended", "outcome", "evicted", "not ready")
 """Columns that are left out where no job has a value."""
 
 
@@ -54,7 +55,7 @@ def jobs(
 
 def _print_page(page: JobPage, info: LogInfo) -> None:
     say(f"{counted(page.total, 'job')} at {when(page.at, info)}")
-    rows = [_cells(job) for job in page.jobs]
+    rows = [_cells(job, page.at) for job in page.jobs]
     if rows:
         headers = [name for name in rows[0] if name not in _OPTIONAL or any(row[name] for row in rows)]
         say("")
@@ -63,7 +64,13 @@ def _print_page(page: JobPage, info: LogInfo) -> None:
         say(f"... and {rest:,} more; go on with --offset {shown}")
 
 
-def _cells(job: JobRow) -> dict[str, str]:
+def _starts_in(forecast: JobForecast | None, at: datetime) -> str:
+    if forecast is None or forecast.start is None:
+        return forecast.outlook if forecast else ""
+    return span((forecast.start - at).total_seconds()) + ("?" if forecast.outlook == "guessed" else "")
+
+
+def _cells(job: JobRow, at: datetime) -> dict[str, str]:
     amounts = job.size if job.ended else job.wanted if job.state == "waiting" else job.allocated
     return {
         "job": f"{job.namespace}/{job.name}",
@@ -76,6 +83,7 @@ def _cells(job: JobRow) -> dict[str, str]:
         "evicted": counted(job.evictions, "pod") if job.evictions else "",
         "not ready": some_of(job.not_ready),
         "place": str(job.place or ""),
+        "starts in": _starts_in(job.forecast, at),
         "wants or holds": format_numbers(amounts),
         "waits because": job.reason,
     }

@@ -15,6 +15,7 @@ Numbers: TypeAlias = dict[str, float]
 JobState: TypeAlias = Literal["waiting", "running", "finished", "deleted"]
 Outcome: TypeAlias = Literal["succeeded", "failed", "deleted"]
 AttemptOutcome: TypeAlias = Literal["waiting", "running", "succeeded", "failed", "evicted", "interrupted", "deleted"]
+Outlook: TypeAlias = Literal["expected", "guessed", "never", "later"]
 Liveness: TypeAlias = Literal["live", "unknown", "ended"]
 
 
@@ -53,6 +54,49 @@ class LogMessages(Answer, kw_only=True):
     """Messages as they are stored, with their bodies in base64. There are none only at the log's end."""
 
     messages: list[Message]
+
+
+class JobForecast(Answer, kw_only=True):
+    """When a waiting job is expected to start, if nothing more is submitted."""
+
+    start: datetime | None
+    latest: datetime | None
+    """Nine in ten jobs with such a forecast have started by then."""
+    outlook: Outlook
+    waits_for: list[str]
+    """The subjects of the jobs whose end lets it start."""
+    text: str
+
+
+class ForecastEntry(Answer, kw_only=True):
+    """The same with times in seconds from the log's start, as a simulation's report has them."""
+
+    start: float | None
+    latest: float | None
+    outlook: Outlook
+    waits_for: list[str]
+    text: str
+
+
+class Forecasts(Answer, kw_only=True):
+    at: datetime
+    time: float
+    """`at` in seconds from the log's start."""
+    jobs: dict[str, ForecastEntry]
+    """By `NAMESPACE/NAME`, the soonest first."""
+
+
+class RunTime(Answer, kw_only=True):
+    """How long the scheduler expects a job to run, and what that rests on."""
+
+    seconds: float
+    remaining: float | None
+    declared: float | None
+    basis: Literal["learned", "declared", "overrun"]
+    like: str
+    runs: list[float]
+    """Which jobs count as like it, and how long those ran that were used."""
+    text: str
 
 
 class JobRow(Answer, kw_only=True):
@@ -94,6 +138,7 @@ class JobRow(Answer, kw_only=True):
     """In its queue's line, from 1."""
     cause: str = ""
     reason: str = ""
+    forecast: JobForecast | None = None
 
 
 class JobPage(Answer, kw_only=True):
@@ -451,6 +496,7 @@ class Explanation(Answer, kw_only=True):
     job: JobRow | None = None
     attempts: list[Attempt] = []
     wait: Wait | None = None
+    run_time: RunTime | None = None
     fit: NodeFit | None = None
     refuses: list[RefusedJobs] = []
     queues: list[QueueRow] = []

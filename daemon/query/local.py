@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar, get_args
@@ -16,9 +16,11 @@ from ...events.errors import BadInput, suggest
 from ...events.events import UsageTotals
 from ...events.log import DamagedLog, EventLog
 from ...events.time import SECOND, Millis, format_instant
+from ...events.workload import Step
 from ..collector import rare_collections
 from .answers import (
     Explanation,
+    Forecasts,
     Idle,
     JobPage,
     JobState,
@@ -34,6 +36,7 @@ from .answers import (
 from .billing import Records, within_records
 from .explain import explain
 from .figures import instant, lasting
+from .forecasts import RowForecasts, forecasts_in
 from .idle import idle_resources
 from .index import Index, Progress
 from .inquiry import Inquiry
@@ -81,6 +84,7 @@ class Query(Questions):
         self._path: Path | None = None
         self._opened: Index | None = None
         self._rewind = Rewind(log)
+        self._forecasts = RowForecasts()
         self._turn = asyncio.Lock()
 
     def close(self) -> None:
@@ -112,7 +116,14 @@ class Query(Questions):
         self, subject: str, at: str | None = None, uid: str | None = None, *, node: str = "", whole: bool = False
     ) -> Explanation:
         node = node.removeprefix("node/")
-        return await self._inquire(at, lambda inquiry: explain(inquiry, subject, uid, node), whole)
+
+        async def answer(inquiry: Inquiry) -> Explanation:
+            explanation = await explain(inquiry, subject, uid, node)
+            if explanation.job and explanation.job.state == "waiting":
+                await self._forecasts.add((await inquiry.scene()).cache, inquiry.at, [explanation.job])
+            return explanation
+
+        return await self._inquire(at, answer, whole)
 
     async def search(self, text: str, at: str | None = None) -> Search:
         async def answer(inquiry: Inquiry) -> Search:
@@ -159,7 +170,9 @@ class Query(Questions):
                 ended_in_period=bool(outcome),
                 evicted=evicted_jobs(inquiry.past, start, end) if evicted else None,
             )
-            return job_page(scene, wanted, state, offset, limit)
+            page = job_page(scene, wanted, state, offset, limit)
+            await self._forecasts.add(scene.cache, inquiry.at, page.jobs)
+            return page
 
         return await self._inquire(at, answer)
 
@@ -170,6 +183,15 @@ class Query(Questions):
             return QueueRows(await inquiry.scene()).tree(line)
 
         return await self._inquire(at, answer)
+
+    async def forecast(
+        self, at: str | None = None, subject: str | None = None, submitted: Sequence[Step] = ()
+    ) -> Forecasts:
+        """It needs no index. With `submitted`, it is the forecast for the jobs among those steps."""
+        live = self._live or _may_be_written(self._address or "")
+        async with self._turn:
+            with rare_collections():
+                return await forecasts_in(self._log, at, subject, live=live, submitted=submitted)
 
     async def idle(self, at: str | None = None) -> Idle:
         async def answer(inquiry: Inquiry) -> Idle:

@@ -3,7 +3,7 @@
 from typing import Protocol, TypedDict, Unpack
 
 from ...events.errors import BadInput
-from .answers import Explanation, Idle, JobPage, JobState, LogInfo, Outcome, QueueTree, Search, Usage
+from .answers import Explanation, Forecasts, Idle, JobPage, JobState, LogInfo, Outcome, QueueTree, Search, Usage
 
 FORMS = "pod/NS/NAME, job/NS/NAME, claim/NS/NAME, queue/NAME or node/NAME"
 GROUPINGS = "queue, namespace, both, model or label:KEY"
@@ -58,6 +58,9 @@ class Questions(Protocol):
 
     async def queues(self, at: str | None = None, *, line: int = LINE) -> QueueTree:
         """List the queues, each with its first `line` waiting jobs."""
+
+    async def forecast(self, at: str | None = None, subject: str | None = None) -> Forecasts:
+        """Say when each waiting job will start, or only the one that `subject` names."""
 
     async def idle(self, at: str | None = None) -> Idle:
         """Divide the idle capacity by cause."""

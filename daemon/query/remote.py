@@ -11,7 +11,7 @@ import msgspec
 from ...adapters.logs import redact
 from ...events.errors import BadInput
 from ...events.log import EventLog, Message
-from .answers import Explanation, Idle, JobPage, LogExtent, LogInfo, LogMessages, QueueTree, Search, Usage
+from .answers import Explanation, Forecasts, Idle, JobPage, LogExtent, LogInfo, LogMessages, QueueTree, Search, Usage
 from .questions import LINE, PAGE, JobOptions, NotFound, Questions
 
 _T = TypeVar("_T")
@@ -68,6 +68,9 @@ class Remote(Questions):
 
     async def queues(self, at: str | None = None, *, line: int = LINE) -> QueueTree:
         return await self.get("queues", QueueTree, at=at, line=line)
+
+    async def forecast(self, at: str | None = None, subject: str | None = None) -> Forecasts:
+        return await self.get("forecast", Forecasts, at=at, subject=subject)
 
     async def idle(self, at: str | None = None) -> Idle:
         return await self.get("idle", Idle, at=at)

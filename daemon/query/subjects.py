@@ -37,7 +37,7 @@ def resolve_subject(past: Past, subject: str) -> tuple[str, str]:
 
     The kind or the namespace may be left out where the rest is unique. The namespace `default` is tried first.
     """
-    kind, key = _split(subject)
+    kind, key = split_subject(subject)
     parts = key.split("/")
     if not all(parts) or len(parts) > (1 if kind in _CLUSTER_WIDE else 2):
         raise BadInput(f"{subject!r} names no object; write {FORMS}")
@@ -50,12 +50,12 @@ def resolve_subject(past: Past, subject: str) -> tuple[str, str]:
         raise BadInput(f"{subject!r} could be {' or '.join(meant[:5])}; write which")
     if not meant and not kind:
         raise BadInput(f"{subject!r} names no object; write {FORMS}")
-    return _split(meant[0]) if meant else (kind, f"default/{key}")
+    return split_subject(meant[0]) if meant else (kind, f"default/{key}")
 
 
 def search(past: Past, text: str) -> list[Match]:
     """Return the objects whose names contain the text: those that it names exactly first, and jobs before pods."""
-    kind, name = _split(text.strip().lower())
+    kind, name = split_subject(text.strip().lower())
     matches = [
         Match(subject=f"{word}/{key}", kind=word, exact=f"/{key}".lower().endswith(f"/{name}"))
         for each in ([kind] if kind else ("group", "queue", "node", "claim", "pod"))
@@ -65,7 +65,7 @@ def search(past: Past, text: str) -> list[Match]:
     return sorted(matches, key=lambda match: not match.exact)[:_MOST_MATCHES]
 
 
-def _split(subject: str) -> tuple[str, str]:
+def split_subject(subject: str) -> tuple[str, str]:
     """Return the kind that the text begins with, or an empty one, and the rest."""
     word, slash, key = subject.partition("/")
     return (_KINDS[word.lower()], key) if slash and word.lower() in _KINDS else ("", subject)

@@ -34,7 +34,7 @@ class ManagedLog:
         self.shown = redact(address)
         self.lost = ""
         """Why its next writer must start a new epoch."""
-        self._address = address
+        self.address = address
         self._settings = settings
         self._vitals = vitals
         self._closing = AsyncExitStack()
@@ -51,7 +51,7 @@ class ManagedLog:
         async with self._one_opener:
             if self._log is None:
                 # A file that is left half open would keep the process from exiting.
-                with anyio.CancelScope(shield=not is_url(self._address)):
+                with anyio.CancelScope(shield=not is_url(self.address)):
                     self._log = await self._closing.enter_async_context(self._opening())
             assert self._log is not None
             return self._log
@@ -136,7 +136,7 @@ class ManagedLog:
 
     async def _create_if_gone(self) -> None:
         """Create the stream again if its server has come back without it."""
-        if is_url(self._address):
+        if is_url(self.address):
             with suppress(BadInput):
                 async with self._opening():
                     pass
@@ -144,7 +144,7 @@ class ManagedLog:
     def _opening(self) -> AbstractAsyncContextManager[EventLog]:
         settings = self._settings
         return open_log(
-            self._address,
+            self.address,
             "write",
             credentials=settings.credentials,
             ca=settings.ca,

@@ -16,7 +16,9 @@ from ...events.time import SECOND, Millis, format_duration
 from ..clock import SteadyClock
 from ..journal import Journal
 from ..loop import Loop
+from ..web.wire import Source, nats_files
 from .backends import prepare_new_epoch
+from .forecasts import GroupForecasts
 from .leader import LeaderBackend, Sessions
 from .managed_log import PROBE_SECONDS, ManagedLog, Truncated
 from .meters import Meters
@@ -152,12 +154,15 @@ class Term:
         )
         vitals.role, vitals.caught_up = "shadow" if replica.settings.flags.shadow else "leader", False
         # Retention begins first, because a full store takes not even the new leader's announcement.
-        async with alongside(partial(managed.retain, journal)):
+        async with alongside(partial(managed.retain, journal)) as helpers:
             await loop.start(managed.lost)
             managed.lost, vitals.caught_up = "", True
             log.info(
                 "leading", role=vitals.role, log=managed.shown, epoch=journal.cache.epoch, position=journal.position
             )
+            if vitals.role == "leader":
+                source = Source(managed.address, nats_files(replica.settings.log), live=True)
+                helpers.start_soon(GroupForecasts(journal, backend, source, self._clock.now).run)
             await loop.run()
 
     async def _watch_primary(self, journal: Journal) -> NoReturn:

@@ -51,6 +51,7 @@ _ROUTES = {
         ("at", "search", "queue", "namespace", "state", "since", "until", "outcome", "evicted", "offset", "limit"),
     ),
     "queues": _Route("queues", ("at", "line")),
+    "forecast": _Route("forecast", ("at", "subject")),
     "idle": _Route("idle", ("at",)),
     "overview": _Route("overview", ("at",)),
     "nodes": _Route("nodes", ("at", "resource", "pool", "rack")),

@@ -14,7 +14,8 @@ from ...projections.jobs import JobRecord
 from ...projections.snapshot import restore
 from ...projections.tasks import State
 from ..journal import Journal
-from ..loop import Loop, Progress
+from ..loop import Decide, Loop, Progress
+from ..scheduler.decide import decide
 from .chronicle import Chronicle
 
 
@@ -45,11 +46,13 @@ def _unanswered(opening: Entry) -> Entry:
 class Rerun:
     """The scheduler starts with what it remembered: reservations, held nodes, back-offs."""
 
-    def __init__(self, workload: Workload, policy: Policy, opening: Entry, progress: Progress | None) -> None:
+    def __init__(
+        self, workload: Workload, policy: Policy, opening: Entry, progress: Progress | None, decide: Decide = decide
+    ) -> None:
         self._cluster = FakeCluster(workload, policy.flags)
         self._cluster.world.advance(workload.start)
         self._journal = _ChronicledJournal(opening, workload.start)
-        self._loop = Loop(self._cluster, self._journal, policy, progress=progress)
+        self._loop = Loop(self._cluster, self._journal, policy, decide=decide, progress=progress)
 
     @property
     def cache(self) -> Cache:

@@ -86,6 +86,14 @@ def test_a_prediction_is_corrected_when_it_is_overrun_and_bounded_by_what_is_dec
     assert history.predicted("train-10", declared="6h", elapsed=6 * HOUR) is None
 
 
+def test_a_job_that_declares_a_time_learns_nothing_from_jobs_that_declared_another():
+    history = History()
+    history.ran("train-1", 50 * MINUTE, declared="1h")
+    assert history.predicted("train-2", declared="1h") == (50 * MINUTE, "learned")
+    assert history.predicted("train-3", declared="8h") == (8 * HOUR, "declared")
+    assert history.predicted("train-4") == (50 * MINUTE, "learned")
+
+
 def test_a_run_that_was_cut_short_teaches_nothing():
     history = History()
     pod = history.submit("train-1", node="a")

@@ -8,6 +8,7 @@ from ....projections.tasks import State
 from ..answers import Explanation, JobRow
 from ..attempts import JobHistory
 from ..figures import counted, format_numbers, has_come, instant, lasting, some_of, span, waits_for
+from ..forecasts import run_time_of
 from ..inquiry import Inquiry
 from ..job_rows import job_rows, row_of_life
 from ..outages import unrecorded
@@ -58,7 +59,7 @@ def _present_job(scene: Scene, history: JobHistory, pods: list[Life], answer: Ex
     since = scene.waiting_since(record)
     why = Waiting(scene, record).describe(answer, since) if record.waits or record.counts[State.HELD] else ""
     (row,), answer.queues = job_rows(scene, [record]), QueueRows(scene).lineage(record.queue)
-    answer.job, answer.state = row, row.state
+    answer.job, answer.state, answer.run_time = row, row.state, run_time_of(scene.cache, record, at)
     unready = f" Node {some_of(row.not_ready)} is not ready, so its pods there may have stopped." * bool(row.not_ready)
     if row.state == "waiting":
         broken = f" It runs below its minimum, with {row.placed} of {row.min_member} pods." * bool(row.placed)

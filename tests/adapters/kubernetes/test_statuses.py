@@ -3,7 +3,7 @@ import asyncio
 from tephra.adapters.kubernetes import open_backend
 from tephra.events.commands import Admit, Bind, Evict
 from tephra.events.policy import Flags
-from tephra.events.status import GroupStatus, Notice, PodStatus, QueueStatus
+from tephra.events.status import GroupForecast, GroupStatus, Notice, PodStatus, QueueStatus
 from tests.support.kube import condition, group, pod, queue
 from tests.support.observer import Observer, options, until
 
@@ -247,3 +247,18 @@ async def test_leaving_finishes_what_was_started(control_plane, kube):
         backend.publish([waiting(observer, "b")])
     assert kube.placements() == {"a": "n1"}
     assert [reason for name in "ab" for _, reason, _ in kube.events(name)] == ["Scheduled", "FailedScheduling"]
+
+
+async def test_a_forecast_stands_on_a_group_until_it_starts(kube, connect):
+    kube.create(group("g"))
+    observer = await connect()
+    about = named(observer, "group", "g")
+    await show(observer, GroupForecast(**about, start=3_600_000, latest=7_200_000))
+    assert kube.get("PodGroup", "g")["metadata"]["annotations"] == {
+        "tephra.sh/expected-start": "1970-01-01T01:00:00Z",
+        "tephra.sh/latest-start": "1970-01-01T02:00:00Z",
+    }
+    await show(observer, GroupForecast(**about, never=True))
+    assert kube.get("PodGroup", "g")["metadata"]["annotations"] == {"tephra.sh/expected-start": "never"}
+    await show(observer, GroupStatus(**about, phase="Running", running=1, scheduled=True))
+    assert not kube.get("PodGroup", "g")["metadata"].get("annotations")
