@@ -108,9 +108,11 @@ class _Terms:
         if self._started:
             return
         primary, fallback = self._replica.primary, self._replica.fallback
-        with suppress(*([OutOfReach] if fallback else [])):
+        if fallback is None:
             await primary.open()
-        if fallback:
+        else:
+            with suppress(OutOfReach):
+                await primary.open()
             await fallback.open()
         log.info("listening", **self._urls, engine=ENGINE, backend=self._replica.settings.backend, log=primary.shown)
         self._started = True

@@ -24,7 +24,7 @@ _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def main_app(settings: Settings, vitals: Vitals, metrics: Metrics) -> web.Application:
-    """What `--listen` serves. Every route is behind `guard`."""
+    """Build the application that `--listen` serves. Every route is behind `guard`."""
 
     async def status(_: web.Request) -> web.Response:
         return web.Response(body=msgspec.json.encode(vitals.status()), content_type="application/json")

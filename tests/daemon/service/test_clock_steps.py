@@ -54,7 +54,7 @@ def test_timers_and_history_outlast_steps_either_way_and_a_restart(kube, control
         eventually(lambda: daemon.leads)
         set_clock(HOUR)
         # It is seen as a step, or against the API server's next answer, whichever comes first.
-        assert daemon.wait_for("clock")["seconds"] == pytest.approx(3600, abs=5)
+        assert eventually(lambda: daemon.said("clock"))[0]["seconds"] == pytest.approx(3600, abs=5)
         kube.create(*gang("meanwhile", pods=1))
         eventually(kube.placements)
         set_clock(-HOUR)
