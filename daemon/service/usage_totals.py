@@ -1,5 +1,6 @@
 """Keeps daily usage totals in the log, so that a period can be billed after retention has dropped its events."""
 
+import anyio
 import msgspec
 import structlog
 
@@ -12,6 +13,7 @@ from ..web.wire import Question, Source
 from .tasks import alongside
 
 _LIMITS = Limits(patience=3600, hung_after=3600)
+_COMMIT_SECONDS = 5
 
 
 class TotalsKeeper:
@@ -50,7 +52,9 @@ class TotalsKeeper:
         if totals and journal.writing and not journal.outage:
             await journal.worker(lambda: journal.record(Entry(USAGE, journal.cache.now, [totals])))
             self._unsaved = None
-            await journal.commit()
+            # A store that is full waits for the very drop that waits for this. The loop's next commit stores them.
+            with anyio.move_on_after(_COMMIT_SECONDS):
+                await journal.commit()
 
     async def _count(self) -> UsageTotals | None:
         queries = QueryProcess(lambda: self._source, _LIMITS)
