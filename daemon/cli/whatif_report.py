@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from ...events.resources import CPU, MEMORY
-from ..whatif.comparison import NEVER_PLACED
+from ..whatif.comparison import NOT_PLACED
 from .stretch import elapsed
 from .terminal import counted, print_table, say
 
@@ -55,7 +55,7 @@ def _print_variants(result: Mapping[str, Any], changed: bool) -> None:
     runs = [(name, answer["comparison"]) for name, answer in _answers(result, changed)]
     resources = _resources([comparison["cluster"]["whatif"] for _, comparison in runs])
     say(f"The record ends at {elapsed(result['recorded']['time'])}.")
-    rows = [(name, [comparison["cluster"]["whatif"]]) for name, comparison in runs]
+    rows = [(f"{at}: {name}", [comparison["cluster"]["whatif"]]) for at, (name, comparison) in enumerate(runs)]
     _print_figures("variant", [("(recorded)", [result["comparison"]["cluster"]["recorded"]]), *rows], resources)
     for title, key in (("queue", "queues"), ("pool", "pools"), ("job size", "sizes")):
         pairs = {name: pair for _, comparison in runs for name, pair in comparison[key].items()}
@@ -65,11 +65,11 @@ def _print_variants(result: Mapping[str, Any], changed: bool) -> None:
                 for name, pair in pairs.items()
             ]
             say("", f"The p95 wait by {title}:")
-            print_table((title, "(recorded)", *(name for name, _ in runs)), cells, _MOST_ROWS)
+            print_table((title, "recorded", *(f"variant {at}" for at in range(len(runs)))), cells, _MOST_ROWS)
 
 
 def _is_split(rows: Mapping[str, Any]) -> bool:
-    return len(rows.keys() - {NEVER_PLACED}) > 1
+    return len(rows.keys() - {NOT_PLACED}) > 1
 
 
 def _p95(pair: Mapping[str, _Figures] | None) -> str:
@@ -77,7 +77,7 @@ def _p95(pair: Mapping[str, _Figures] | None) -> str:
 
 
 def _answers(result: Mapping[str, Any], changed: bool) -> list[tuple[str, Mapping[str, Any]]]:
-    base = "(no variant)" if changed else "(unchanged)"
+    base = "the common change alone" if changed else "no change"
     return [(base, result), *((variant["name"], variant) for variant in result["variants"])]
 
 

@@ -11,7 +11,7 @@ from .estimates import ASSUMPTIONS, Estimates
 from .measures import SIZES, JobId, Load, Measures, Wait, percentile
 
 _EXAMPLES = 5
-NEVER_PLACED = "(never placed)"
+NOT_PLACED = "(not placed)"
 
 
 @dataclass
@@ -26,9 +26,9 @@ _Rows: TypeAlias = defaultdict[tuple[str, str], _Row]
 
 def compare(recorded: Measures, whatif: Measures) -> dict[str, Any]:
     """Return both runs' figures for the cluster and by queue, pool and job size, and the jobs that moved."""
-    # A job stands in the same row in both runs, so that a row compares like with like.
+    # A job stands in the same row in every run, that of the record, so that a row compares like with like.
     waits = [*whatif.waits.items(), *recorded.waits.items()]
-    pools = {job: wait.pool for job, wait in waits if wait.pool}
+    pools = {job: wait.pool or NOT_PLACED for job, wait in waits}
     sizes = whatif.sizes | recorded.sizes | {job: wait.size for job, wait in waits}
     runs = {"recorded": recorded, "whatif": whatif}
     rows = {run: _rows(measures, pools, sizes) for run, measures in runs.items()}
@@ -55,7 +55,7 @@ def _rows(measures: Measures, pools: Mapping[JobId, str], sizes: Mapping[JobId, 
         return [rows[key] for key in (("cluster", ""), ("queues", queue), ("pools", pool), ("sizes", sizes[job]))]
 
     for job, wait in measures.waits.items():
-        for row in rows_of(job, wait.queue, pools.get(job, NEVER_PLACED)):
+        for row in rows_of(job, wait.queue, pools[job]):
             row.waits.append(wait)
     for key, load in measures.loads.items():
         for row in rows_of(*key):

@@ -137,7 +137,9 @@ class Experiment:
         # A what-if that has decided otherwise than the record is not cut off in the middle of what it does.
         if change and self._until is None and rerun.chronicle.course != recorded.course:
             await rerun.play_out({life.first.key for life in recorded.pods if life.bound is not None})
-        after = Measures(rerun.chronicle, recorded.end, self._pool_label)
+        # A job that the record never saw start would otherwise seem to wait longer, the longer this run went on.
+        horizons = {job: end for job, wait in self._before.waits.items() if not wait.started}
+        after = Measures(rerun.chronicle, recorded.end, self._pool_label, horizons)
         report = report_of(rerun.chronicle, rerun.cache, self._record.window.origin) if run.with_report else None
         return _Outcome(comparison.compare(self._before, after), report, fidelity, self._trial(rerun, after, run))
 

@@ -1,7 +1,7 @@
 """Waits, evictions and utilisation, measured the same way for the record and for a what-if."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
@@ -63,9 +63,16 @@ def pool_label_of(chronicle: Chronicle, asked: str | None) -> str:
 
 
 class Measures:
-    """The figures of one run. Use of the nodes counts only up to `end`, so that runs of different lengths compare."""
+    """The figures of one run.
 
-    def __init__(self, chronicle: Chronicle, end: Millis, pool_label: str = "") -> None:
+    So that runs of different lengths compare, use of the nodes counts only up to `end`, and a job in `horizons` is
+    followed only up to its instant there.
+    """
+
+    def __init__(
+        self, chronicle: Chronicle, end: Millis, pool_label: str = "", horizons: Mapping[JobId, Millis] | None = None
+    ) -> None:
+        self._horizons = horizons or {}
         self._chronicle = chronicle
         self._end = end
         self._pools = {life.last.name: life.last.labels.get(pool_label, NO_POOL) for life in chronicle.lives(Node)}
@@ -83,19 +90,17 @@ class Measures:
         chronicle, known = self._chronicle, set()
         for life in chronicle.groups:
             if (job := _id_of(life)) not in known and not life.ran_before:
-                waited, queue = self._waited(life, life.started), chronicle.queue_of(life)
-                yield job, Wait(life.name, queue, waited, life.started is not None, _size(life), self._pool(life.pods))
+                yield job, self._wait(life, chronicle.queue_of(life), life.started, life.pods)
             known.add(job)
         for alone in chronicle.pods:
-            pod = alone.first
-            if chronicle.is_lone_job(alone) and not (alone.opening and pod.node):
-                waited, queue = self._waited(alone, alone.bound), chronicle.queue_of(None)
-                wait = Wait(pod.key, queue, waited, alone.bound is not None, _size(alone), self._pool([alone]))
-                yield _id_of(alone), wait
+            if chronicle.is_lone_job(alone) and not (alone.opening and alone.first.node):
+                yield _id_of(alone), self._wait(alone, chronicle.queue_of(None), alone.bound, [alone])
 
-    def _waited(self, life: GroupLife | PodLife, started: Millis | None) -> Millis:
-        until = next(at for at in (started, life.gone, self._chronicle.end) if at is not None)
-        return max(0, until - life.arrived)
+    def _wait(self, life: GroupLife | PodLife, queue: str, started: Millis | None, pods: Sequence[PodLife]) -> Wait:
+        job = _id_of(life)
+        horizon = self._horizons.get(job, self._chronicle.end)
+        until = min(horizon, next(at for at in (started, life.gone, horizon) if at is not None))
+        return Wait(job[0], queue, max(0, until - life.arrived), until == started, _size(life), self._pool(pods))
 
     def _pool(self, pods: Sequence[PodLife]) -> str | None:
         first = min(((life.bound, life.last.node) for life in pods if life.bound is not None), default=None)

@@ -87,6 +87,13 @@ def test_the_totals_are_split_by_pool_and_by_size(tmp_path):
     assert comparison["pools"]["cpu"]["whatif"]["utilisation"]["cpu"] == 0.25
 
 
+def test_a_job_that_never_starts_waits_no_longer_because_the_what_if_goes_on(tmp_path):
+    log = record(tmp_path, *BACKLOG, node("b"), job("huge", cpu=100))
+    result = whatif(log, "--remove-node", "b")
+    assert result["whatif"]["time"] > result["recorded"]["time"]
+    assert len({run["p95Wait"] for run in result["comparison"]["pools"]["(not placed)"].values()}) == 1
+
+
 def test_a_bare_configuration_in_an_applied_folder_is_not_skipped_silently(tmp_path):
     (folder := tmp_path / "change").mkdir()
     write(folder / "nodes.yaml", node("b"))
