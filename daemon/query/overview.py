@@ -14,7 +14,6 @@ from .queue_rows import QueueRows
 from .scene import Scene, is_job, state_of
 
 LONG_WAIT = HOUR
-RECENT = HOUR
 RECLAIM_TIME = 10 * MINUTE
 """A queue that is owed room should have it back by then."""
 NOTABLE_IDLE = 0.05
@@ -111,11 +110,12 @@ def _long_waits(scene: Scene, overdue: Sequence[str]) -> Iterator[Alert]:
 
 
 def _evictions(scene: Scene) -> Iterator[Alert]:
-    pods = scene.past.store.evicted_between(scene.at - RECENT, scene.at)
+    pods = scene.past.store.evicted_between(scene.at - HOUR, scene.at)
     losses = Counter(scene.past.job_subject(pod.job) if pod.job else f"pod/{pod.key}" for pod in pods)
     if pods:
-        victims = some_of([subject for subject, _ in losses.most_common()], most=2)
-        text = f"Tephra evicted {counted(len(pods), 'pod')} in the last {lasting(RECENT)}, of {victims}."
+        most, count = losses.most_common(1)[0]
+        text = f"In the last hour Tephra evicted {counted(len(pods), 'pod')} of "
+        text += f"{len(losses):,} jobs, {count:,} of them from {most}." if len(losses) > 1 else f"{most}."
         yield Alert(kind="evictions", level="warning", text=text)
 
 
@@ -124,7 +124,8 @@ def _idle_beside_waiting(resources: Sequence[IdleResource]) -> Iterator[Alert]:
         parts = [part for part in each.parts if part.cause not in _UNWANTED_OR_CLOSED]
         if (wanted := sum(part.amount for part in parts)) >= NOTABLE_IDLE * each.total:
             whole, largest = (format_number(each.resource, amount) for amount in (wanted, parts[0].amount))
-            text = f"{whole} {each.resource} stand idle while jobs wait. {largest} of them: {parts[0].text}."
+            text = f"{whole} {each.resource} idle while jobs wait"
+            text += f", {largest} of that for one cause: {parts[0].text}." if parts[1:] else f": {parts[0].text}."
             yield Alert(kind="idle", level="warning", text=text)
 
 

@@ -74,8 +74,8 @@ class TimeChart extends HTMLElement {
       cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },
       scales: { y: { range: (_, __, most) => [0, Math.max(most * 1.05, 1)] } },
       axes: [
-        { ...axis, grid, size: 26, gap: 0, space: 70, values: timeLabels },
-        { ...axis, grid, size: 56, gap: 0, space: 26, values: amounts, incrs: increments(this.#spec.base) },
+        { ...axis, grid, size: 28, gap: 6, space: 70, values: timeLabels },
+        { ...axis, grid, size: 52, gap: 6, space: 26, values: amounts, incrs: increments(this.#spec.base) },
       ],
       series: [{}, ...this.#spec.series.map((series) => this.#series(series))],
       hooks: { draw: [(plot) => this.#markTime(plot)], setCursor: [(plot) => this.#follow(plot)] },

@@ -3,9 +3,11 @@
 import { h } from "./dom.js";
 import { amount, amounts, instant, number } from "./format.js";
 import { idleResources } from "./idle.js";
-import { badge, link, more, nodeLinks, prose, section, table, timeLink } from "./parts.js";
+import { badge, field, link, more, nodeLinks, prose, section, table, timeLink } from "./parts.js";
 import { line, queueChain } from "./queues.js";
 import { current } from "./route.js";
+
+const MOST_SUGGESTIONS = 20;
 
 export function evidence(answer) {
   const { at, queues } = answer;
@@ -17,6 +19,7 @@ export function evidence(answer) {
       answer.setAside.map((room) => setAside(room, at)),
     ),
     section("Why nodes refuse", nodeGroups(answer.nodes)),
+    section("Why not on a certain node?", (answer.wait || answer.fit) && oneNode(answer)),
     section("Whom it refuses", refusedJobs(answer.refuses)),
     section("Why nothing is evicted", answer.noEviction.map(noEviction)),
     section("Who holds the room", holders(answer.holders, at), answer.moreHolders && h("p", more(answer.moreHolders))),
@@ -61,6 +64,19 @@ function nodeGroups(groups) {
     ["Cause", cause],
     ["Nearest first", (group) => nodeLinks(group.examples, group.count)],
   ]);
+}
+
+function oneNode({ fit, nodes }) {
+  const suggestions = nodes.flatMap((group) => group.examples.slice(0, MOST_SUGGESTIONS));
+  const refusal = ({ why, numbers }) => h("li", why, numbers && h("span.quiet", ` (${numbers})`));
+  const refused = fit?.refusals.length && [
+    h("p", link(`node/${fit.node}`), " refuses it:"),
+    h("ul", fit.refusals.map(refusal)),
+  ];
+  return [
+    h("div.controls.filters", field("node", "Node", { placeholder: "its name", suggestions })),
+    fit && h("div.fit", refused || h("p", prose(fit.text))),
+  ];
 }
 
 function refusedJobs(groups) {

@@ -1,11 +1,11 @@
 // One job, pod, claim, queue or node: the verdict, then the evidence, beside its timeline.
 
 import { get } from "./api.js";
-import { attempts } from "./attempts.js";
+import { attempts, expectedStart } from "./attempts.js";
 import { h } from "./dom.js";
 import { evidence } from "./evidence.js";
 import { amount, amounts, duration, instant, number, resourceName } from "./format.js";
-import { badge, field, link, more, prose, resourceTabs, section, table, tone } from "./parts.js";
+import { badge, link, more, prose, resourceTabs, section, table, tone } from "./parts.js";
 import { href } from "./route.js";
 import { timeline } from "./timeline.js";
 import { backlogChart, evictionChart, loadTrends, progress, spanTabs, useChart } from "./trends.js";
@@ -24,8 +24,7 @@ export function render(answer, { params }) {
       h(
         "div",
         h("div", answer.trends && overTime(answer, params)),
-        h("div", section("Attempts", attempts(answer, expectedStart(answer)))),
-        h("div", fit(answer)),
+        h("div", section("Attempts", attempts(answer))),
         evidence(answer),
         section("Pods", pods(answer)),
       ),
@@ -48,30 +47,6 @@ function overTime({ trends, at }, params) {
       trends.evictions.some(Boolean) && evictionChart(trends, at),
     ),
   );
-}
-
-/** Why this pod does not fit one node that the reader names. */
-function fit({ fit: answer, nodes, wait }) {
-  const suggestions = [...new Set(nodes.flatMap((group) => group.examples.slice(0, 20)))];
-  const refusal = ({ why, numbers }) => h("li", why, numbers && h("span.quiet", ` (${numbers})`));
-  return (
-    (wait || answer) &&
-    section(
-      "Why not on a certain node?",
-      h("div.controls.filters", field("node", "Node", { placeholder: "its name", suggestions })),
-      answer &&
-        h(
-          "div.fit",
-          answer.refusals.length > 1
-            ? [h("p", link(`node/${answer.node}`), " refuses it:"), h("ul", answer.refusals.map(refusal))]
-            : h("p", prose(answer.text)),
-        ),
-    )
-  );
-}
-
-function expectedStart({ job, setAside }) {
-  return job?.forecast?.start ?? setAside.find((room) => room.subject === job?.subject)?.expectedStart;
 }
 
 function verdict(answer) {
@@ -104,7 +79,7 @@ function facts(answer) {
     wait?.place && ["In line", `${number(wait.place)} of ${number(wait.lineLength)}`],
     wait?.nearest && ["Nearest miss", link(`node/${wait.nearest}`)],
     wait?.closestDomain && ["Closest domain", wait.closestDomain],
-    start && ["Expected start", instant(start, at)],
+    start && [job.forecast?.outlook === "guessed" ? "Guessed start" : "Expected start", instant(start, at)],
     wait && ["More nodes", wait.moreNodesHelp ? "would help" : "would not help"],
     job && amounts(job.allocated) && ["Job holds", amounts(job.allocated)],
     job && job.subject !== subject && ["Job", link(job.subject, { uid: job.uid })],

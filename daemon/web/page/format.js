@@ -7,9 +7,11 @@ const TIME_UNITS = [
   ["m", 60],
   ["s", 1],
 ];
+// Making a format takes far longer than using it, and a map of nodes writes many thousands of numbers.
+const NUMBER_FORMATS = [0, 1, 2, 3].map((digits) => new Intl.NumberFormat("en-US", { maximumFractionDigits: digits }));
 
 export function number(value, digits = 2) {
-  return value.toLocaleString("en-US", { maximumFractionDigits: digits });
+  return NUMBER_FORMATS[digits].format(value);
 }
 
 export function counted(count, noun) {

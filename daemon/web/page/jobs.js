@@ -1,8 +1,8 @@
 // The list of jobs, a page at a time, and the other objects that a search finds.
 
 import { get } from "./api.js";
-import { h } from "./dom.js";
-import { amounts, counted, duration, instant, number } from "./format.js";
+import { h, visible } from "./dom.js";
+import { amounts, counted, duration, instant, number, secondsBetween } from "./format.js";
 import { badge, empty, field, link, menu, nodeLinks, periodFields, table, tabs } from "./parts.js";
 import { href, hrefHere } from "./route.js";
 
@@ -77,6 +77,7 @@ function jobTable({ jobs, at }) {
     ["Queue", (job) => job.queue && link(`queue/${job.queue}`), "name"],
     ["In line", (job) => job.place && number(job.place), "number"],
     ["Waited", (job) => duration(job.state === "waiting" ? job.waited : job.totalWaited), "number"],
+    ["Starts in", (job) => startsIn(job, at), "number"],
     ["Ran", (job) => job.ran && duration(job.ran), "number"],
     ["Ended", (job) => job.ended && instant(job.ended, at), "number"],
     [
@@ -87,6 +88,13 @@ function jobTable({ jobs, at }) {
     ["Size", (job) => amounts(job.size), "size"],
     ["Why", why, "prose"],
   ]);
+}
+
+/** A tilde marks a guess, which rests on no declared or learned run time. */
+function startsIn({ forecast }, at) {
+  if (!forecast || forecast.outlook === "later") return null;
+  const wait = forecast.start && duration(Math.max(secondsBetween(at, forecast.start), 0));
+  return h("span", { title: visible(forecast.text) }, forecast.outlook === "guessed" && "~", wait || "never");
 }
 
 function state(job) {

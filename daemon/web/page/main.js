@@ -69,8 +69,14 @@ function checkServer() {
 async function updateOnce(address, route) {
   await readState();
   if (state.failure?.status === 401) return askForToken();
+  // The frame takes its room before a first view is scrolled to its place.
+  if (!shown.path) showFrame(address);
   const stale = !route.params.at && state.log?.end !== shown.logEnd;
   if (address !== shown.address || shown.retry || shown.partial || stale) await show(address, route);
+  showFrame(address);
+}
+
+function showFrame(address) {
   showBanner(state);
   if (address === location.hash) showClock(state.log, shown.at);
 }

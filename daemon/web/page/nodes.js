@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { h, refill } from "./dom.js";
-import { amount, counted, number, percent, resourceName } from "./format.js";
+import { amount, counted, percent, resourceName } from "./format.js";
 import { along, empty, field, resourceTabs, tabs } from "./parts.js";
 import { href } from "./route.js";
 
@@ -27,6 +27,9 @@ const MOST_NAMED = 400;
 const MOST_CELLS = 16;
 const HINT = "Point at a node, or reach the map with Tab and move with the arrow keys.";
 
+/** The name of the node that the pointer or the keyboard was last on. */
+let pointedAt;
+
 export function load({ params: { at, resource, pool, rack } }) {
   return get("nodes", { at, resource, pool, rack });
 }
@@ -35,6 +38,7 @@ export function render(map, { params }) {
   const { resource, nodes, labels } = map;
   const show = Object.hasOwn(SHOWN, params.show) ? params.show : "";
   const shown = nodes.filter(SHOWN[show][1]);
+  const pointed = shown.find((node) => node.name === pointedAt);
   const whole = Map.groupBy(nodes, (node) => node.pool);
   const pools = [...Map.groupBy(shown, (node) => node.pool)];
   const others = map.without && `${counted(map.without, "other node")} ${map.without === 1 ? "has" : "have"} none`;
@@ -62,9 +66,9 @@ export function render(map, { params }) {
     shown.length
       ? h(
           `div.map.${shown.length > MOST_NAMED ? "dense" : "roomy"}`,
-          { onkeydown: move, onfocusin: tell, onpointerover: tell },
+          { onkeydown: move },
           pools.map(([name, members]) => pool(name, whole.get(name), members, resource)),
-          h("p.readout", { ariaHidden: "true" }, document.querySelector(".readout")?.textContent ?? HINT),
+          h("p.readout", { ariaHidden: "true" }, pointed ? describe(pointed, resource) : HINT),
         )
       : empty("No such node at this time."),
   ];
@@ -111,27 +115,37 @@ function fragmentation(nodes, resource) {
   return parts.length ? `Idle: ${parts.join("; ")}.` : "Nothing is idle.";
 }
 
-/** Tab stops once in each pool. */
-function tile(node, resource, stop) {
+function describe(node, resource) {
   const present = Object.keys(PARTS).filter((part) => node[part] > 0);
   const figures = present.map((part) => `${amount(resource, node[part])} ${PARTS[part]}`).join(", ");
   const state = node.state === "ready" ? "" : ` (${node.state.replace("-", " ")})`;
-  const ariaLabel = `${node.name}${state}: of ${amount(resource, node.total)} ${resourceName(resource)}, ${figures}; ${counted(node.pods, "pod")}`;
+  const total = `${amount(resource, node.total)} ${resourceName(resource)}`;
+  return `${node.name}${state}: of ${total}, ${figures}; ${counted(node.pods, "pod")}`;
+}
+
+/** Tab stops once in each pool. */
+function tile(node, resource, stop) {
   const cells = Number.isInteger(node.total) && node.total <= MOST_CELLS ? node.total : 1;
   const piece = (part) =>
-    part !== "idle" && h(`i.part.${part}`, { style: { "flex-basis": along(node[part], node.total) } });
+    part !== "idle" && node[part] && h(`i.part.${part}`, { style: { "flex-basis": along(node[part], node.total) } });
+  const properties = { href: href(`node/${node.name}`), ariaLabel: describe(node, resource), tabIndex: stop ? 0 : -1 };
   return h(
     `a.node.${node.state}`,
-    { href: href(`node/${node.name}`), ariaLabel, tabIndex: stop ? 0 : -1, style: { "--cells": number(cells) } },
-    h("span.cells", present.map(piece)),
+    { ...properties, style: { "--cells": cells } },
+    h("span.cells", Object.keys(PARTS).map(piece)),
     h("span.label", node.name),
   );
 }
 
-function tell({ target, currentTarget }) {
-  const node = target.closest(".node");
-  if (node) refill(currentTarget.querySelector(".readout"), node.ariaLabel);
+function tell({ target }) {
+  const node = target.closest?.(".node");
+  if (!node) return;
+  pointedAt = node.textContent;
+  refill(document.querySelector(".readout"), node.ariaLabel);
 }
+
+addEventListener("focusin", tell);
+addEventListener("pointerover", tell);
 
 function move(event) {
   const nodes = [...event.currentTarget.querySelectorAll(".node")];

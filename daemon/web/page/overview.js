@@ -16,6 +16,7 @@ const ONWARD = {
   "not-ready": ["Map", "nodes", { show: "unavailable" }],
   cordoned: ["Map", "nodes", { show: "unavailable" }],
   "long-wait": ["All waiting jobs", "jobs", { state: "waiting" }],
+  evictions: ["Evicted jobs", "jobs", { evicted: "true" }],
   idle: ["Idle capacity", "idle"],
 };
 
@@ -66,7 +67,7 @@ function tiles({ nodes, unavailableNodes, running, waiting, longestWait, queues,
     shown &&
       tile(
         href("idle"),
-        `${resourceName(resource)} used`,
+        `Use of ${resourceName(resource)}`,
         percent(used / total),
         `${of(used)} of ${of(total)}; ${of(idle)} idle`,
       ),
@@ -75,14 +76,14 @@ function tiles({ nodes, unavailableNodes, running, waiting, longestWait, queues,
       href("jobs", { state: "waiting" }),
       "Waiting jobs",
       number(waiting),
-      waiting ? `the longest for ${duration(longestWait)}` : "none waits",
+      waiting ? `longest ${duration(longestWait)}` : "none waits",
     ),
     tile(href("jobs", { at: "", evicted: "true", ...evicted }), "Evicted pods", number(evictions), period),
     tile(
       href("nodes"),
       "Nodes open",
       number(nodes - unavailableNodes),
-      `${number(unavailableNodes)} cordoned or not ready`,
+      unavailableNodes ? `${number(unavailableNodes)} cordoned or not ready` : "all of them",
     ),
   ];
 }

@@ -12,7 +12,7 @@ const TONES = {
   good: ["running", "bound", "started", "open", "ready", "leader"],
   wait: ["waiting", "pending", "held", "terminating", "cordoned", "interrupted", "closing", "closed"],
   bad: ["evicted", "failed", "reverted", "refused", "lost", "broken", "not ready", "not-ready", "no answer"],
-  note: ["admitted", "reserved", "kept", "expected start", "promised", "shadow", "standby"],
+  note: ["admitted", "reserved", "kept", "promised", "shadow", "standby"],
 };
 
 export function tone(word) {

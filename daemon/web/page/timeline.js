@@ -34,7 +34,12 @@ function entry(moment, previous, at) {
   const detail = moment.text === moment.kind ? "" : moment.text.replace(/^(created|waits): /, "");
   return h(
     `li.${tone(moment.kind)}`,
-    h("div", timeLink(moment.at, at), h("b", moment.kind), gap >= 1 && h("span.quiet", `+${duration(gap)}`)),
+    h(
+      "div",
+      timeLink(moment.at, previous?.at ?? at),
+      h("b", moment.kind),
+      gap >= 1 && h("span.quiet", `+${duration(gap)}`),
+    ),
     detail && h("p", prose(detail, at)),
   );
 }

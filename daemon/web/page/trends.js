@@ -37,7 +37,7 @@ export function useChart(trends, at, resource, bound) {
   ];
   const format = (value) => amount(resource, value, 1);
   const base = countsBytes(resource) ? 1024 : 1000;
-  const title = `${resourceName(resource)} used against ${bound === "deserved" ? "what it deserves" : bound}`;
+  const title = `Use of ${resourceName(resource)} against ${bound === "deserved" ? "what it deserves" : bound}`;
   return found && figure(trends, at, title, "mean", { series: series.filter(Boolean), format, base, height: 190 });
 }
 

@@ -8,13 +8,15 @@ import { current, hrefHere } from "./route.js";
 const TITLES = { 400: "That cannot be answered", 404: "Not in this log" };
 
 export function trouble(error) {
-  const { at } = current().params;
+  const { at, ...others } = current().params;
+  const cleared = Object.fromEntries(Object.keys(others).map((name) => [name, ""]));
   return h(
     "div.trouble",
     h("h1", error.passing ? "Waiting for an answer" : (TITLES[error.status] ?? "Something went wrong")),
     h("p", prose(error.message)),
     error.passing && h("p.quiet", "The page keeps trying."),
     at && !error.passing && h("p", h("a", { href: hrefHere({ at: "" }) }, "Go to the latest time")),
+    Object.keys(others).length && !error.passing && h("p", h("a", { href: hrefHere(cleared) }, "Clear filters")),
   );
 }
 

@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { h } from "./dom.js";
-import { amount, instant, interesting, percent, resourceName } from "./format.js";
+import { amount, instant, interesting, number, percent, resourceName } from "./format.js";
 import { empty, field, legend, link, meter, periodFields, resourceTabs, table, tabs } from "./parts.js";
 import { href } from "./route.js";
 
@@ -26,7 +26,9 @@ export function render({ since, until, groups, total, notes }, { params }) {
   const resources = interesting(total.used);
   const resource = params.resource ?? resources[0] ?? "cpu";
   const of = (group, part) => group[part][resource] ?? 0;
-  const used = groups.filter((group) => of(group, "used"));
+  // Whole GPUs, shared cards and devices are each a resource, and their sum is what is billed.
+  const mixed = total.gpuHours > (total.used[resources[0]] ?? 0) + 0.005;
+  const used = groups.filter((group) => of(group, "used") || (mixed && group.gpuHours));
   // A tree keeps its order.
   const shown =
     by === "queue" && used.some((group) => group.depth)
@@ -76,6 +78,7 @@ export function render({ since, until, groups, total, notes }, { params }) {
         ["Of all", (group) => percent(of(group, "used") / of(total, "used")), "number"],
         hours("Borrowed", "borrowed"),
         hours("Lost to eviction", "lost"),
+        ["All kinds of GPU", (group) => mixed && number(group.gpuHours), "number"],
       ],
       total,
     ) || empty("Nothing ran in this period."),

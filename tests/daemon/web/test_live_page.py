@@ -17,13 +17,13 @@ def test_the_page_follows_a_cluster_and_says_when_the_daemon_is_frozen(browser, 
         browser.open(daemon.url)
         browser.shows("leader", "#banner")
         browser.shows("Waiting jobs 1", ".tile")
-        browser.shows("gpu used 0%", ".tile")
+        browser.shows("Use of gpu 0%", ".tile")
 
         browser.run("getSelection().selectAllChildren(document.querySelector('.tile span'))")
         kube.create(node("b", gpus=8))
-        browser.shows("gpu used 100% 16 of 16", ".tile")
+        browser.shows("Use of gpu 100% 16 of 16", ".tile")
         browser.shows("Waiting jobs 0", ".tile")
-        assert selected() == "gpu used"
+        assert selected() == "Use of gpu"
 
         daemon.process.send_signal(signal.SIGSTOP)
         browser.follow("Nodes")
