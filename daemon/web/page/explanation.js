@@ -8,7 +8,7 @@ import { amount, amounts, duration, instant, number, resourceName } from "./form
 import { badge, link, more, prose, resourceTabs, section, table, tone } from "./parts.js";
 import { href } from "./route.js";
 import { timeline } from "./timeline.js";
-import { backlogChart, evictionChart, loadTrends, progress, spanTabs, useChart } from "./trends.js";
+import { backlogChart, chartNotice, evictionChart, loadTrends, spanTabs, useChart } from "./trends.js";
 
 export async function load({ path, params: { at, uid, all, node, span } }, log) {
   const answer = await get("explain", { subject: path, at, uid, all, node });
@@ -41,7 +41,7 @@ function overTime({ trends, at }, params) {
     h("div.controls", h("h2", "Over time"), resourceTabs(resource, resources), spanTabs(trends)),
     h(
       "div.panel",
-      progress(trends),
+      chartNotice(trends),
       useChart(trends, at, resource, "deserved"),
       backlogChart(trends, at),
       trends.evictions.some(Boolean) && evictionChart(trends, at),

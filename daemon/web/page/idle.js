@@ -39,14 +39,18 @@ export function idleResources(resources, moreColumns = []) {
 
 function idleResource({ resource, total, used, idle, overcommitted, parts }, shade, moreColumns) {
   const of = (value) => amount(resource, value);
+  const place = (part) => parts.indexOf(part) + 1;
   const summary = ` ${of(idle)} of ${of(total)} idle, ${percent(total && used / total)} used`;
   return h(
     "section.idle",
     h("h2", resourceName(resource), h("span.quiet", summary)),
     overcommitted && h("p.fault", `Pods hold a further ${of(overcommitted)} that their nodes no longer offer.`),
-    meter(total, [["taken", used, "used"], ...parts.map((part) => [shade(part), part.amount, part.text])]),
+    meter(total, [
+      ["taken", used, "used", "used"],
+      ...parts.map((part) => [shade(part), part.amount, part.text, place(part)]),
+    ]),
     table(parts, [
-      ["Why it is idle", (part) => [h(`i.key.${shade(part)}`), part.text], "cause"],
+      ["Why it is idle", (part) => [h(`i.key.${shade(part)}`, place(part)), part.text], "cause"],
       ["Amount", (part) => of(part.amount), "number"],
       ...moreColumns,
     ]),

@@ -12,7 +12,7 @@ const PARTS = {
   used: "used",
   draining: "draining",
   reserved: "reserved",
-  offline: "cordoned or not ready",
+  offline: "free but closed",
   idle: "idle",
 };
 const SHOWN = {
@@ -38,6 +38,7 @@ export function render(map, { params }) {
   const { resource, nodes, labels } = map;
   const show = Object.hasOwn(SHOWN, params.show) ? params.show : "";
   const shown = nodes.filter(SHOWN[show][1]);
+  const dense = shown.length > MOST_NAMED;
   const pointed = shown.find((node) => node.name === pointedAt);
   const whole = Map.groupBy(nodes, (node) => node.pool);
   const pools = [...Map.groupBy(shown, (node) => node.pool)];
@@ -62,10 +63,11 @@ export function render(map, { params }) {
     h(
       "div.legend",
       Object.entries(PARTS).map(([part, label]) => h("span", h(`i.key.part.${part}`), label)),
+      dense && h("span", h("i.key.not-ready"), "not ready"),
     ),
     shown.length
       ? h(
-          `div.map.${shown.length > MOST_NAMED ? "dense" : "roomy"}`,
+          `div.map.${dense ? "dense" : "roomy"}`,
           { onkeydown: move },
           pools.map(([name, members]) => pool(name, whole.get(name), members, resource)),
           h("p.readout", { ariaHidden: "true" }, pointed ? describe(pointed, resource) : HINT),

@@ -6,15 +6,17 @@ import { amount, counted, duration, number, percent, resourceName } from "./form
 import { prose, resourceTabs, section } from "./parts.js";
 import { queueBars } from "./queues.js";
 import { href } from "./route.js";
-import { backlogChart, evictionChart, loadTrends, progress, spanTabs, useChart } from "./trends.js";
+import { backlogChart, chartNotice, evictionChart, loadTrends, spanTabs, useChart } from "./trends.js";
 
 export const title = "Overview";
 
 const SIGNS = { fault: ["bad", "✕"], warning: ["wait", "!"] };
+// Every node has cpu, so none is left off this map.
+const UNAVAILABLE = ["Map", "nodes", { show: "unavailable", resource: "cpu" }];
 /** Where to read on, for the kinds of alert that speak of many objects. */
 const ONWARD = {
-  "not-ready": ["Map", "nodes", { show: "unavailable" }],
-  cordoned: ["Map", "nodes", { show: "unavailable" }],
+  "not-ready": UNAVAILABLE,
+  cordoned: UNAVAILABLE,
   "long-wait": ["All waiting jobs", "jobs", { state: "waiting" }],
   evictions: ["Evicted jobs", "jobs", { evicted: "true" }],
   idle: ["Idle capacity", "idle"],
@@ -45,7 +47,7 @@ export function render(overview, { params }) {
       h("div.panel.attention", h("h2", "Needs attention"), attention(overview)),
       h(
         "div.panel.charts",
-        progress(trends),
+        chartNotice(trends),
         useChart(trends, at, resource, "capacity"),
         backlogChart(trends, at),
         evictionChart(trends, at),
@@ -58,19 +60,14 @@ export function render(overview, { params }) {
 function tiles({ nodes, unavailableNodes, running, waiting, longestWait, queues, trends }, shown) {
   const parents = new Set(queues.map((queue) => queue.parent));
   const busyQueues = queues.filter((queue) => queue.running && !parents.has(queue.name)).length;
-  const { resource, used, total, idle } = shown ?? {};
+  const { resource, used, total } = shown ?? {};
   const of = (value) => amount(resource, value);
   const evictions = trends.evictions.reduce((sum, count) => sum + count, 0);
   const period = trends.span ? `in the ${trends.span} charted` : "in the whole log";
   const evicted = trends.span ? { since: trends.since, until: trends.until } : {};
   return [
     shown &&
-      tile(
-        href("idle"),
-        `Use of ${resourceName(resource)}`,
-        percent(used / total),
-        `${of(used)} of ${of(total)}; ${of(idle)} idle`,
-      ),
+      tile(href("idle"), `Use of ${resourceName(resource)}`, percent(used / total), `${of(used)} of ${of(total)}`),
     tile(href("jobs", { state: "running" }), "Running jobs", number(running), `in ${counted(busyQueues, "queue")}`),
     tile(
       href("jobs", { state: "waiting" }),

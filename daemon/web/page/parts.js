@@ -61,7 +61,7 @@ export function timeLink(time, sameDay) {
 
 /** Tephra's own words, in which each other subject is a link and times on the day of `sameDay` are short. */
 export function prose(text, sameDay) {
-  const short = (time) => (sameDay?.startsWith(time.slice(0, 11)) ? time.slice(11, -1) : time);
+  const short = (time) => (Date.parse(time) ? instant(time, sameDay) : time);
   const parts = text.replace(TIMESTAMP, short).split(SUBJECT);
   return parts.map((part, index) => {
     const subject = part.replace(" ", "/");
@@ -173,10 +173,10 @@ export function legend(...keys) {
   );
 }
 
-/** A bar of `[classes, amount, title]` parts, out of `whole`. The numbers always stand beside it too. */
+/** A bar of `[classes, amount, title, text]` parts, out of `whole`. The numbers always stand beside it too. */
 export function meter(whole, parts, ...marks) {
-  const piece = ([classes, size, title = ""]) =>
-    size > 0 && h(`span.${classes}`, { title, style: { width: along(size, whole) } });
+  const piece = ([classes, size, title = "", text]) =>
+    size > 0 && h(`span.${classes}`, { title, style: { width: along(size, whole) } }, text);
   return h("div.meter", { ariaHidden: "true" }, parts.map(piece), marks);
 }
 

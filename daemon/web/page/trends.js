@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { chart } from "./chart.js";
 import { h } from "./dom.js";
 import { amount, countsBytes, duration, number, percent, resourceName } from "./format.js";
-import { tabs } from "./parts.js";
+import { empty, tabs } from "./parts.js";
 import { stamp } from "./route.js";
 
 const SPANS = { "1h": 3600e3, "6h": 6 * 3600e3, "1d": 86400e3, "7d": 7 * 86400e3 };
@@ -24,8 +24,12 @@ export function spanTabs({ spans, span }) {
 }
 
 /** The first look at a long log takes several answers, and the charts fill in as they come. */
-export function progress({ indexed }) {
-  return h("div", indexed < 1 && h("p.notice", `Still reading the log for the charts: ${percent(indexed)} so far.`));
+export function chartNotice({ indexed, edges }) {
+  return h(
+    "div",
+    indexed < 1 && h("p.notice", `Still reading the log for the charts: ${percent(indexed)} so far.`),
+    edges.length < 2 && empty("The log covers a single moment, so there is nothing to chart yet."),
+  );
 }
 
 /** `bound` names what use is drawn against: `capacity` or `deserved`. */
