@@ -18,6 +18,7 @@ RevertCause: TypeAlias = Literal[
     "gang",
     "devices-lost",
     "devices-failed",
+    "devices-timeout",
 ]
 
 

@@ -41,6 +41,8 @@ class Life(msgspec.Struct, gc=False):
     """The model of a node's GPUs, or of those that a pod has."""
     cards: str = ""
     """A node's shared GPUs, as its device plugin wrote them."""
+    devices: str = ""
+    """As JSON: a pod's part of what each of its resource claims counts for, by the claim's name."""
     min_member: int = 1
     recurs: bool = False
     """The group's name holds its owner's UID, so a later group of that name is the same job, restarted."""

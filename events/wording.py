@@ -16,6 +16,7 @@ REVERT_CAUSES: dict[RevertCause, str] = {
     "gang": "another member of its gang could not start",
     "devices-lost": "its resource claim could not be written, or lost its devices",
     "devices-failed": "a driver could not attach its device",
+    "devices-timeout": "its devices were not ready in time",
 }
 
 _ADMISSIONS = {
@@ -148,6 +149,11 @@ def _pods(command: ReserveClaim | ReleaseClaim) -> str:
 
 def describe_devices(allocation: Allocation) -> str:
     return ", ".join(f"{each.pool}/{each.device}" for each in allocation.devices) or "no device"
+
+
+def reverted(cause: str) -> str:
+    """What a revert with this cause gives up."""
+    return "allocation of devices" if cause.startswith("devices-") else "volume bind"
 
 
 def describe_revert(command: RevertVolumes) -> str:

@@ -12,7 +12,7 @@ from ..events.resources import Resources
 from ..events.status import GroupStatus, Notice, PodStatus, QueueStatus, Status
 from ..events.storage import Claim
 from ..events.time import SECOND, Millis
-from ..events.wording import describe, describe_eviction, describe_revert
+from ..events.wording import describe, describe_eviction, describe_revert, reverted
 from .cache import Cache
 from .hypernodes import wiring
 from .jobs import LONE, JobRecord
@@ -222,7 +222,7 @@ def notices(cache: Cache, commands: Iterable[Command]) -> list[Notice]:
     groups: set[str] = set()
     for command in commands:
         if isinstance(command, RevertVolumes):
-            message = f"Reverted the volume bind of pod {command.pod} {describe_revert(command)}"
+            message = f"Reverted the {reverted(command.cause)} of pod {command.pod} {describe_revert(command)}"
             subjects = [(Pod.kind, command.pod, command.uid), *((Claim.kind, c.key, c.uid) for c in command.claims)]
             told += (
                 Notice(kind=kind, key=key, uid=uid, reason="VolumeBindReverted", message=message, warning=True)

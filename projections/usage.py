@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from ..events.cards import ALL_CORES, VGPU_CORES, VGPU_MEMORY, Card, Slice
+from ..events.devices import count_key
 from ..events.quantity import UNIT
 from ..events.resources import PODS, Amounts, Resources
 
@@ -26,7 +27,7 @@ _Number = TypeVar("_Number", int, float)
 
 def is_gpu(resource: str) -> bool:
     """Whether one unit of this resource is one GPU. A new way to hand out GPUs is added here."""
-    return resource == SHARED_GPU or resource.endswith("/gpu")
+    return resource == SHARED_GPU or resource.endswith("/gpu") or resource.startswith(count_key("gpu."))
 
 
 def gpus_in(amounts: Mapping[str, _Number]) -> _Number:

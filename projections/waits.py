@@ -5,7 +5,7 @@ from ..events.memory import Setback
 from ..events.reasons import Cause, Reason
 from ..events.storage import Claim
 from ..events.time import Millis
-from ..events.wording import REVERT_CAUSES
+from ..events.wording import REVERT_CAUSES, reverted
 from .cache import Cache
 from .jobs import JobRecord
 from .tasks import State, Task
@@ -26,7 +26,7 @@ def backing_off(cache: Cache, setback: Setback | None, now: Millis) -> Reason | 
     if any(ref.key in claims and claims[ref.key].uid != ref.uid for ref in setback.claims):
         return None
     cause: RevertCause | None = next((cause for cause in REVERT_CAUSES if cause == setback.detail), None)
-    detail = f"its volume bind was reverted, as {REVERT_CAUSES[cause]}" if cause else setback.detail
+    detail = f"its {reverted(cause)} was reverted, as {REVERT_CAUSES[cause]}" if cause else setback.detail
     return Reason(Cause.BACKING_OFF, detail=detail, until=setback.retry_at)
 
 
@@ -43,7 +43,8 @@ def hindrance(cache: Cache, task: Task, now: Millis) -> Reason | None:
 def task_reason(cache: Cache, task: Task) -> Reason | None:
     if task.state is State.HELD:
         claims = ", ".join(choice.claim.key for choice in task.volumes)
-        until = f"the volume of claim {claims} is ready" if claims else "its gang's volumes are ready"
+        own = "its devices are ready" if cache.devices.claims.keys_of(task.pod) else ""
+        until = f"the volume of claim {claims} is ready" if claims else own or "its gang's volumes are ready"
         return Reason(Cause.VOLUMES, subject=task.node, detail=until)
     if task.state is not State.PENDING or not task.job:
         return None

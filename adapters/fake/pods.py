@@ -83,6 +83,7 @@ class Pods:
         """Take a new spec. A pod that is on a node stays there, with what its Binding gave it."""
         old = run.pod
         new = replace(new, uid=old.uid, created=old.created, group=new.group or old.group)
+        new = replace(new, resource_claims=old.resource_claims, extended_claim=old.extended_claim)
         node, annotations = new.node, old.annotations | new.annotations if old.node else new.annotations
         self.update(run, replace(new, node=old.node, phase=old.phase, scheduled=old.scheduled, annotations=annotations))
         self.set_behaviour(run, behaviour)

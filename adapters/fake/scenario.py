@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, cast
 from msgspec.structs import replace
 
 from ...events.cluster import Node
+from ...events.devices import ResourceSlice
 from ...events.errors import BadInput, suggest
 from ...events.objects import AnyObject
 from ...events.pods import Pod
@@ -47,7 +48,7 @@ _MEANINGFUL = {
     **dict.fromkeys(API_GROUPS, OF_SERVICES),
     "Job": OF_BATCH_JOBS,
     **dict.fromkeys((Pod.kind, JOB), OF_PODS),
-    **dict.fromkeys((Claim.kind, StorageClass.kind), OF_VOLUMES),
+    **dict.fromkeys((Claim.kind, StorageClass.kind, ResourceSlice.kind), OF_VOLUMES),
 }
 _OPERATOR_HINT = (
     ", as their controller is not played. To simulate one, write it as a Volcano Job with one task for each pod"

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 import typer
 import yaml
 
-from ...adapters.manifests import to_manifest
+from ...adapters.manifests import API_KINDS, to_manifest
 from ...adapters.manifests.scheduler_conf import configuration_key
 from ...events.backend import BackendOptions, Listing
+from ...events.objects import KINDS
 from ...events.policy import Flags, Policy
 from ..config import KEY, write_policy
 from .configuration import policy_of_file, policy_of_text
@@ -43,6 +44,10 @@ def snapshot(
     listings, policy = asyncio.run(_read_cluster(kubeconfig, config_map, policy))
     for listing in listings:
         warn(f"{each.kind} {each.key} is left out: {each.cause}" for each in listing.unreadable)
+    for listing in listings:
+        needed_by = API_KINDS[listing.kind].needed_by
+        if listing.absent and needed_by and any(needed_by(each) for other in listings for each in other.objects):
+            warn([f"cannot list {API_KINDS[listing.kind].plural}, which some of the objects may need"])
     if policy is None:
         warn([f"cannot read {KEY} in the ConfigMap {config_map}, so a simulation will use the default"])
     manifests = _manifests(listings, policy)
@@ -66,7 +71,7 @@ async def _read_cluster(
             data = await backend.read_config_map(config_map) or {}
             if (key := configuration_key(data)) and data[key]:
                 policy = policy_of_text(data[key], config_map, 1)
-        return await backend.list_once(), policy
+        return await backend.list_once(KINDS), policy
 
 
 def _manifests(listings: Sequence[Listing], policy: Policy | None) -> Iterator[dict[str, Any]]:

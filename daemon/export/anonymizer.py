@@ -9,6 +9,7 @@ from msgspec import inspect
 from msgspec.structs import replace
 
 from ...events.batch import Group
+from ...events.devices import ResourceSlice
 from ...events.events import SESSION, SNAPSHOT, Decided, Entry
 from ...events.pods import Pod, Shape, interned
 from ...projections.cache import Cache
@@ -78,12 +79,20 @@ class Anonymizer:
             if value.key not in self._shapes:
                 self._shapes[value.key] = interned(self._by_field(value))
             return self._shapes[value.key]  # type: ignore[return-value]
+        if isinstance(value, ResourceSlice):
+            return self._with_answers(value)  # type: ignore[return-value]
         # Aliases have no patterns, so a job takes the pattern of its name along, to be aliased as a whole.
         if isinstance(value, Group):
             return self._by_field(replace(value, family=family_of(value)))  # type: ignore[no-any-return]
         if isinstance(value, Pod):
             return self._by_field(replace(value, family=value.family or name_pattern(value.name)))  # type: ignore[no-any-return]
         return self._by_field(value) if isinstance(value, msgspec.Struct) else value
+
+    def _with_answers(self, original: ResourceSlice) -> ResourceSlice:
+        mapped: ResourceSlice = self._by_field(original)
+        answers = (self._names.device_selector.answers(original.driver, device) for device in original.devices)
+        devices = zip(mapped.devices, answers, strict=True)
+        return replace(mapped, devices=tuple(replace(each, attributes=(*each.attributes, *it)) for each, it in devices))
 
     def _by_field(self, struct: Any) -> Any:
         changes = {}

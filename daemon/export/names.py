@@ -14,9 +14,11 @@ from ...events.cards import VENDOR, VGPU_CORES, VGPU_MEMORY, VGPU_NUMBER
 from ...events.resources import CPU, GPU, MEMORY, PODS
 from ...events.selectors import HOSTNAME, ZONE
 from ...events.time import parse_duration
+from ...projections.dra.claims import EXTENDED
 from ...projections.hypernodes import matcher, pattern_error
 from ...projections.jobs import LONE
 from .aliases import Aliases, Numbers
+from .selectors import Selectors
 
 UNREADABLE = "unreadable"
 """In place of a value that decisions could not read either."""
@@ -50,6 +52,7 @@ _API_WORDS = """
     mig hami-core mps binpack spread MostAllocated LeastAllocated allocating *
 """
 _QUOTA_KEY = re.compile(r"(requests\.|limits\.|count/|)(.+?)(/requests\.storage|)", re.DOTALL)
+_CLASS_KEY = re.compile(r"(?:(.+)\.)?(deviceclass(?:\.resource\.kubernetes\.io)?/)(.+)", re.DOTALL)
 _HUGE_PAGES = re.compile(r"hugepages-[0-9]+[KMG]i")
 
 
@@ -72,7 +75,8 @@ class Names:
         self.word = Aliases("word", _API_WORDS.split())
         self.other = Aliases("text")
         self.device_class = Aliases("class")
-        self.device_selector = Aliases("selector")
+        self.device_selector = Selectors()
+        self._attribute = Aliases("attribute", (MEMORY,))
         self._name = Aliases("name")
         self._uid = Aliases("uid")
         self._value = Aliases("value")
@@ -108,7 +112,7 @@ class Names:
         return self._name(group) if group else plain
 
     def uid(self, uid: str) -> str:
-        bare = uid.removesuffix(LONE)
+        bare = uid.removesuffix(LONE).removesuffix(EXTENDED)
         return self._uid(bare) + uid[len(bare) :]
 
     def object_key(self, key: str) -> str:
@@ -134,6 +138,9 @@ class Names:
 
     def resource(self, written: str) -> str:
         """Also a quota's key. A device keeps a slash, by which it is reported before cpu."""
+        if parts := _CLASS_KEY.fullmatch(written):
+            capacity, of_class, device_class = parts.groups("")
+            return f"{capacity and f'{self.attribute(capacity)}.'}{of_class}{self.device_class(device_class)}"
         if not (parts := _QUOTA_KEY.fullmatch(written)):
             return written
         prefix, name, suffix = parts.groups()
@@ -144,10 +151,11 @@ class Names:
     def attribute(self, name: str) -> str:
         """Of a device, or of one of its capacities. Its domain may be the name of a driver."""
         domain, slash, identifier = name.rpartition("/")
-        return f"{self.driver(domain)}{slash}{self.other(identifier)}"
+        return f"{self.driver(domain)}{slash}{self._attribute(identifier)}"
 
     def request(self, name: str) -> str:
-        return "/".join(map(self.other, name.split("/")))
+        """The requests of a claim for extended resources are named after their classes."""
+        return "/".join(map(self.device_class, name.split("/")))
 
     def resources_under(self, prefix: str) -> list[str]:
         return sorted(name for name in (*self._resource.originals, *_RESOURCES) if name.startswith(prefix))

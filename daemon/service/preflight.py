@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import msgspec
 
@@ -15,10 +15,13 @@ from ...events.backend import Listing
 from ...events.batch import Group
 from ...events.cards import VGPU_MEMORY, VGPU_NUMBER
 from ...events.cluster import Node
+from ...events.devices import DRA, DeviceClass, ResourceSlice
 from ...events.errors import BadInput
 from ...events.pods import Pod
 from ...events.policy import Flags, Policy
 from ...events.time import MINUTE, Millis
+from ...projections.dra.devices import KINDS as DEVICE_KINDS
+from ...projections.dra.inventory import Inventory
 from ..config import DEFAULT_POLICY, Configuration, load_policy
 from .backends import lease_of, open_backend
 from .settings import Election, Settings
@@ -75,6 +78,7 @@ async def run_checks(settings: Settings, election: Election, read_flags: FlagRea
     return [
         *findings,
         *_or_ok(list(_pod_findings(settings, pods)), "pods", "none needs a feature that Tephra lacks"),
+        *_device_findings(settings, listings, pods),
         *(each for pod in containers for each in _flag_findings(settings, pod, containers[pod], read_flags)),
         *_or_ok([*lease, *_rival_findings(settings, pods, now)], "other schedulers", "no sign of one"),
     ]
@@ -144,6 +148,25 @@ def _gpu_sharing_findings(settings: Settings, listings: Sequence[Listing]) -> It
             "Tephra gives no card to a pod that asks under other names"
         )
         yield Finding("GPU sharing", _if_unsupported(settings), detail)
+
+
+def _device_findings(settings: Settings, listings: Sequence[Listing], pods: Sequence[Pod]) -> list[Finding]:
+    """There are none where nothing uses DRA."""
+    listed = {listing.kind: listing.objects for listing in listings if not listing.absent}
+    claiming = [
+        pod.key for pod in pods if pod.resource_claims and pod.shape.scheduler in settings.flags.scheduler_names
+    ]
+    if unread := sorted(API_KINDS[kind].plural for kind in DEVICE_KINDS - listed.keys()):
+        detail = f"{', '.join(unread)} cannot be listed, so pods with {DRA}, like {_some(claiming)}, would stay Pending"
+        return [Finding("devices", _if_unsupported(settings), detail)] if claiming else []
+    classes = {each.name: each for each in listed[DeviceClass.kind] if isinstance(each, DeviceClass)}
+    inventory = Inventory(classes)
+    for each in listed[ResourceSlice.kind]:
+        inventory.see_slice(None, cast(ResourceSlice, each))
+    inventory.settle()
+    faults = [Finding("devices", "warning", fault) for fault in inventory.faults()]
+    count = sum(len(pool.offers) for pool in inventory.pools.values())
+    return _or_ok(faults, "devices", f"{count:,} are published, in {len(classes):,} classes") if classes else faults
 
 
 def _is_vc_scheduler(pod: Pod) -> bool:

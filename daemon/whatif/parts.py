@@ -12,6 +12,7 @@ from ...events.storage import Claim
 from ...events.time import Millis
 from ...events.workload import Behaviour, Cue, Part
 from .chronicle import Chronicle
+from .devices import entries_of
 from .estimates import Durations, Estimates
 from .lives import Life, PodLife
 
@@ -59,7 +60,9 @@ class Casting:
         enters = first.cue if ours and pod.owner and first.cue and (managed or self._follows(first)) else None
         lifetime, leaves = self._exit(tries, managed)
         return Part(
-            pod=replace(_arriving(first), created=0 if enters else pod.created),
+            pod=replace(
+                _arriving(first), created=0 if enters else pod.created, resource_claims=entries_of(first, ours)
+            ),
             behaviour=self._behaviour(tries, ends_by_deletion=lifetime is not None and last.ended is None),
             enters=enters or (Cue("admitted") if managed and not first.opening else self._at(first.seen)),
             managed=managed,
@@ -173,6 +176,7 @@ def _pause(lost: PodLife, successor: PodLife, managed: bool) -> Millis:
 def _spec(pod: Pod, group: str, with_node: bool) -> Pod:
     """Return the pod without what its kubelet, and unless `with_node` its scheduler, have added."""
     pod = replace(pod, group=group, phase="Pending", scheduled=None, terminating=False)
+    pod = replace(pod, resource_claims=(), extended_claim="")
     if with_node:
         return pod
     return replace(pod, node="", annotations={k: v for k, v in pod.annotations.items() if k != CARDS_ASSIGNED})

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ...events.annotations import CARD_LOCK
 from ...events.batch import Queue
 from ...events.cluster import Budget, Namespace, Node, Quota
+from ...events.devices import ResourceClaim
 from ...events.objects import AnyObject
 from ...events.storage import Attachment, Claim, StorageClass, Volume
 from ...events.time import Millis
@@ -59,6 +60,8 @@ def _wish(version: AnyObject) -> AnyObject:
             return replace(
                 version, volume="", bind_completed=False, selected_node="", phase="Pending", terminating=False
             )
+        case ResourceClaim():
+            return replace(version, allocation=None, consumers=(), statuses=(), terminating=False)
         case Volume():
             return replace(version, claim=None, phase="Available", terminating=False)
     return version

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ...adapters.fake.bare_pods import bare_group_name
 from ...events.base import Owner
 from ...events.batch import Group
+from ...events.devices import ResourceClaim
 from ...events.objects import AnyObject
 from ...events.pods import Pod, Shape, interned
 from ...events.resources import PODS, is_quota_key
@@ -15,6 +16,7 @@ from ...events.storage import Claim
 from ...events.time import Millis
 from ...events.workload import BEFOREHAND, Apply, Behaviour, Configure, Cue, Delete, Part, Script, Step, Workload
 from .chronicle import Chronicle
+from .devices import GeneratedClaims
 from .estimates import Durations, Estimates
 from .lives import GroupLife, Life, PodLife
 from .parts import Casting, Setting
@@ -36,10 +38,13 @@ class _Builder:
         self._estimates = estimates
         self._provisioning = Provisioning(chronicle, estimates)
         self._flags = chronicle.flags
-        self._users: dict[str, list[PodLife]] = {}
+        self._generated = GeneratedClaims(chronicle)
+        self._users: dict[tuple[str, str], list[PodLife]] = {}
         for life in chronicle.pods:
-            for claim in life.first.claims:
-                self._users.setdefault(f"{life.first.namespace}/{claim.name}", []).append(life)
+            named = [(Claim.kind, claim.name) for claim in life.first.claims]
+            named += ((ResourceClaim.kind, entry.claim) for entry in life.first.resource_claims if not entry.template)
+            for kind, name in named:
+                self._users.setdefault((kind, f"{life.first.namespace}/{name}"), []).append(life)
         self._ephemeral: dict[str, list[Life[Claim]]] = {}
         self._follow_ups: dict[GroupLife, list[tuple[Cue, Apply | Delete]]] = {}
         self._setting = Setting(chronicle, estimates, Durations(chronicle, estimates), self._ephemeral)
@@ -48,6 +53,7 @@ class _Builder:
         chronicle = self._chronicle
         for life in chronicle.others:
             yield from self._steps_of(life)
+        yield from self._generated.templates()
         yield from (Configure(at=at - chronicle.start, policy=policy) for at, policy in chronicle.policies[1:])
         for lives in self._jobs():
             yield self._script(lives)
@@ -55,14 +61,16 @@ class _Builder:
 
     def _steps_of(self, life: Life[AnyObject]) -> Iterator[Apply | Delete]:
         steps = steps_of(life, self._chronicle.start, self._provisioning)
-        if not isinstance(claim := life.first, Claim):
+        if not isinstance(claim := life.first, Claim | ResourceClaim):
             return steps
+        if isinstance(claim, ResourceClaim) and (owner := self._generated.owner_of(claim)):
+            return self._generated.steps_of(life, owner)  # type: ignore[arg-type]
         users = [
             pod
-            for pod in self._users.get(claim.key, ())
+            for pod in self._users.get((claim.kind, claim.key), ())
             if (pod.gone is None or pod.gone >= life.seen) and (life.gone is None or pod.seen <= life.gone)
         ]
-        if claim.owner and any(_brings(pod.first, claim) for pod in users):
+        if isinstance(claim, Claim) and claim.owner and any(_brings(pod.first, claim) for pod in users):
             self._ephemeral.setdefault(claim.owner.uid, []).append(life)  # type: ignore[arg-type]
             return (step for step in steps if step.at == BEFOREHAND)
         job = users[0].group if users and len({pod.group for pod in users}) == 1 else None

@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from ...events.cluster import Node
 from ...events.devices import (
-    CLASS_RESOURCE,
     DRA,
     AllocatedDevice,
     ClaimSpec,
@@ -25,7 +24,6 @@ from ...events.devices import (
     ResourceSlice,
     count_key,
     is_count_key,
-    is_device_key,
 )
 from ...events.objects import AnyObject
 from ...events.pods import Pod
@@ -63,7 +61,7 @@ class Devices:
         """The tasks that have to do with devices, by UID."""
         self._on_node: dict[str, set[str]] = {}
         self._asked: Counter[str] = Counter()
-        """Nodes show a capacity, or a class's own extended resource, only while some pod asks for it."""
+        """Nodes show a capacity, or an extended resource that a class serves, only while some pod asks for it."""
         self._strays: dict[str, dict[str, Resources]] = {}
         """By node and UID: what pods hold of devices that the node no longer has in their class."""
         self._stale_nodes: set[str] = set()
@@ -124,8 +122,7 @@ class Devices:
         supply = self.inventory.supply(self.inventory.stock(node).offers)
         added = {key: amount for key, amount in supply.items() if is_count_key(key) or key in self._asked}
         for resource, device_class in self.inventory.served.items():
-            shown = resource in self._asked or not resource.startswith(CLASS_RESOURCE)
-            if shown and not node.allocatable.get(resource) and count_key(device_class) in supply:
+            if resource in self._asked and not node.allocatable.get(resource) and count_key(device_class) in supply:
                 added[resource] = supply[count_key(device_class)]
         added = add_up((added, *self._strays.get(node.name, {}).values()))
         return replace(node, allocatable=dict(sorted((node.allocatable | added).items()))) if added else node
@@ -242,7 +239,7 @@ class Devices:
 
 def _shown_on_demand(task: Task | None) -> list[str]:
     requests = task.pod.shape.requests if task else ()
-    return [key for key in requests if key.startswith(CLASS_RESOURCE) or (is_device_key(key) and not is_count_key(key))]
+    return [key for key in requests if "/" in key and not is_count_key(key)]
 
 
 @lru_cache(maxsize=2**10)

@@ -1,6 +1,6 @@
 """Which devices each node can reach, and how many of each class that makes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from ...events.cluster import Node
@@ -85,6 +85,20 @@ class Inventory:
             if not verdict.matches:
                 return bool(verdict.error)
         return True
+
+    def faults(self) -> Iterator[str]:
+        """What an administrator should mend, in words."""
+        pools = [self.pools[each] for each in sorted(self.pools)]
+        for fault in ("incomplete", "invalid"):
+            if faulty := [pool for pool in pools if pool.fault == fault]:
+                others = f", as are {len(faulty) - 1:,} more" if len(faulty) > 1 else ""
+                yield f"the pool {faulty[0]} is {fault} and offers no devices{others}"
+        for name, device_class in sorted(self.classes.items()):
+            for offer in (offer for pool in pools for offer in pool.offers):
+                verdicts = map(offer.verdict, device_class.selectors)
+                if error := next((each.error for each in verdicts if not each.matches), ""):
+                    yield f"a selector of class {name} fails on {offer.pool}/{offer.device.name}: {error}"
+                    break
 
     def supply(self, offers: Iterable[Offer]) -> Resources:
         """The most that pods could be given of these devices, under each class's keys for counts and capacities."""

@@ -10,11 +10,14 @@ from ...events.base import Object, Owner
 from ...events.batch import Group, Queue
 from ...events.cards import Card, Slice, parse_register, parse_slices
 from ...events.cluster import Node
+from ...events.devices import Allocation, ResourceClaim
 from ...events.history import FoldState, Life
 from ...events.pods import Pod
-from ...events.resources import Resources
+from ...events.resources import Resources, add_up, excess
 from ...events.storage import Claim
 from ...events.time import MINUTE
+from ...events.wording import describe_devices
+from ..dra.amounts import of_devices
 from ..usage import UNKNOWN_MODEL, gpus_in, model_of, slice_amounts
 from .rows import Rows, as_json, subject_of
 from .words import claim_state, job_name, node_state, queue_state
@@ -43,6 +46,8 @@ class Lives:
         """Pods with GPUs, by the node that is yet to be seen."""
         self._running: dict[int, Life] = {}
         """Groups with pods on nodes. The log may show a group's deletion before the end of its last pod."""
+        self._before_pod: dict[str, list[ResourceClaim]] = {}
+        """Allocated claims, by a consumer that is yet to be seen."""
         self._requests: dict[str, str] = {}
         for life in living:
             self._resume(life)
@@ -52,6 +57,8 @@ class Lives:
         self._requests.clear()
 
     def see(self, new: Object) -> None:
+        if type(new) is ResourceClaim:
+            self._see_resource_claim(new)
         lives = self.by_key.get(new.kind)
         if lives is None:
             return
@@ -99,6 +106,10 @@ class Lives:
             self._join(life, pod)
         if not life.node:
             life.content = self._requests_of(pod)
+            if life.devices:
+                life.content = as_json(pod.shape.requests | add_up(_devices_of(life).values()))
+        for claim in self._before_pod.pop(pod.uid, ()) if self._before_pod else ():
+            self._give_devices(life, claim)
         if pod.node and not life.node:
             life.node = pod.node
             life.bound = pod.scheduled if missed and pod.scheduled is not None else at
@@ -116,6 +127,34 @@ class Lives:
             elif life.started is None:
                 life.started = at
 
+    def _see_resource_claim(self, claim: ResourceClaim) -> None:
+        """Its devices count once, in equal parts for the pods that it was allocated for."""
+        consumers = claim.consumers if claim.allocation else ()
+        pods = [self.by_uid.get(each.uid) for each in consumers]
+        if any(pod and pod.node and claim.name in _devices_of(pod) for pod in pods):
+            return
+        for consumer, pod in zip(consumers, pods, strict=True):
+            if pod:
+                self._give_devices(pod, claim)
+            else:
+                self._before_pod.setdefault(consumer.uid, []).append(claim)
+
+    def _give_devices(self, pod: Life, claim: ResourceClaim) -> None:
+        """A claim for extended resources adds nothing, since the pod's requests have those."""
+        allocation, earlier = claim.allocation or Allocation(), _devices_of(pod)
+        whole = {} if claim.extended else of_devices(claim.spec, allocation.devices)
+        parts = earlier | {claim.name: {key: amount // len(claim.consumers) for key, amount in whole.items()}}
+        requests = excess(amounts_in(pod.content), add_up(earlier.values()))
+        pod.devices, pod.content = as_json(parts), as_json(add_up((requests, *parts.values())))
+        if gpus_in(whole) and not pod.model:
+            node = self.by_key[Node.kind].get(pod.node)
+            pod.model = (node and node.model) or UNKNOWN_MODEL
+        self._rows.save(pod)
+        words = f"gets {describe_devices(allocation)} through resource claim {claim.name}"
+        if words != pod.last_told:
+            pod.last_told = words
+            self._rows.note(subject_of(Pod.kind, pod.key), "changed", words)
+
     def _requests_of(self, pod: Pod) -> str:
         shape = pod.shape
         return self._requests.get(shape.key) or self._requests.setdefault(shape.key, as_json(shape.requests))
@@ -123,7 +162,7 @@ class Lives:
     def _note_gpus(self, life: Life, pod: Pod) -> None:
         """Record the model of a bound pod's GPUs, and its part of any shared ones."""
         assigned = pod.annotations.get(CARDS_ASSIGNED, "")
-        if not assigned and not gpus_in(pod.shape.requests):
+        if not assigned and not gpus_in(amounts_in(life.content) if life.devices else pod.shape.requests):
             return
         node = self.by_key[Node.kind].get(pod.node)
         if node is None:
@@ -219,6 +258,10 @@ class Lives:
         """End the lives of a kind that a full list, made after history was lost, did not show."""
         for life in [each for each in self.by_key.get(kind, {}).values() if each.era != self._state.era]:
             self.delete(life)
+
+
+def _devices_of(pod: Life) -> dict[str, Resources]:
+    return msgspec.json.decode(pod.devices or "{}", type=dict[str, Resources])
 
 
 def _set_owner(life: Life, namespace: str, owner: Owner) -> None:

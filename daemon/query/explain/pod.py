@@ -3,6 +3,7 @@
 from ....events.history import Life
 from ....events.reasons import Reason
 from ....events.time import SECOND, Millis, format_instant
+from ....events.wording import reverted
 from ....projections.history.words import NOT_READY
 from ....projections.tasks import State
 from ..answers import Explanation, PodRow
@@ -138,7 +139,7 @@ def causes(answer: Explanation) -> list[str]:
         limit = lasting(round(revert.limit * SECOND))
         why = f"at the {limit} limit" if revert.cause == "timeout" else f"({revert.cause.replace('-', ' ')})"
         taken = f", and {revert.taken_by[0]} took the room" if revert.taken_by else ""
-        found.append(f"Its volume bind on {revert.node} was reverted {why}{taken}.")
+        found.append(f"Its {reverted(revert.cause)} on {revert.node} was reverted {why}{taken}.")
     if answer.placement and answer.placement.runner_up and answer.state in ("running", "bound"):
         found.append(f"{answer.placement.text[0].upper()}{answer.placement.text[1:]}.")
     return found

@@ -59,7 +59,8 @@ def _takers(past: Past, command: RevertVolumes, at: Millis) -> list[Life]:
 
 
 def _revert_words(command: RevertVolumes, at: Millis, ready: Millis | None, takers: list[Life], times: int) -> str:
-    claims = " and ".join(f"claim/{claim.key}" for claim in command.claims) or "its gang's volumes"
+    otherwise = "its devices" if command.cause.startswith("devices-") else "its gang"
+    claims = " and ".join(f"claim/{claim.key}" for claim in command.claims) or otherwise
     waited, limit = format_duration(command.waited), format_duration(command.limit)
     parts = [
         f"pod/{command.pod} held node {command.node} for {waited} of the {limit} limit, waiting for {claims}, "

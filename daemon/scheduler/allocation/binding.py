@@ -97,7 +97,8 @@ def _failure(session: Session, task: Task) -> RevertCause | None:
     if progress != "waiting":
         return None if progress == "ready" else progress
     issued = session.cache.inflight.issued[task.pod.uid]
-    return issued.failure or ("timeout" if session.has_come(issued.at + _limit(session)) else None)
+    late: RevertCause = "timeout" if unbound_claims(session.cache, task) else "devices-timeout"
+    return issued.failure or (late if session.has_come(issued.at + _limit(session)) else None)
 
 
 def _pre_bind(session: Session, task: Task) -> Literal["ready", "waiting"] | RevertCause:
