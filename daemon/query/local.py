@@ -217,12 +217,13 @@ class Query(Questions):
             mark, last, queues = index.mark, self._end(index.mark), index.store.queue_parents()
             _check_not_empty(mark)
             start, end = _period(since, until, mark.start, last)
-            asked = (mark.start if start is None else start, last if end is None else end)
+            known = mark.end if self._liveness(mark) == "unknown" else last
+            asked = (mark.start if start is None else start, max(known, start or 0) if end is None else end)
             start, end, _ = within_records(*asked, mark.start, last)
             if queue and queue not in {*queues, ROOT_QUEUE, mark.state.default_queue}:
                 raise NotFound(f"the log has no queue {queue}{suggest(queue, queues)}")
             await record_shares(index, self._rewind, _TREND_SECONDS)
-            return trends(index.store, mark, start, end, queue)
+            return trends(index.store, mark, start, end, known, queue)
 
         return await self._answer(answer)
 

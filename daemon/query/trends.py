@@ -45,14 +45,17 @@ class Trends(Answer, kw_only=True):
     """The part of the log that has been read for this, from 0 to 1. Asking again reads on."""
 
 
-def trends(store: HistoryStore, mark: Bookmark, since: Millis, until: Millis, queue: str = "") -> Trends:
-    """Return the trends of a queue with those beneath it, or of the cluster, from the shares recorded so far."""
+def trends(store: HistoryStore, mark: Bookmark, since: Millis, until: Millis, known: Millis, queue: str) -> Trends:
+    """Return the trends of a queue with those beneath it, or without one of the cluster.
+
+    Nothing is told of the time after `known`, when the log's writer may have died, or after the shares recorded so far.
+    """
     step = _step_for(until - since)
     edges = [since, *range(since - since % step + step, until, step), until] if until > since else [since]
     reached, position = store.shares_reach()
     complete = position >= mark.position
     blanks: list[Gap | Outage] = [*mark.gaps, *mark.outages]
-    unknown = [(each.since, each.until or until) for each in blanks] + ([] if complete else [(reached, until)])
+    unknown = [(each.since, each.until or until) for each in blanks] + [(known if complete else reached, until)]
     shares = store.shares_between(queue or CLUSTER, since, until)
     steps = _Steps(edges, [share.at for share in shares], unknown)
 

@@ -71,3 +71,8 @@ def test_a_time_inside_is_refused_with_the_cause_also_from_a_stored_index(ask, w
         assert [query.explain("job/late", at).state for at in ("10s", "70s")] == ["waiting", "deleted"]
         with pytest.raises(BadInput, match=f"nothing was recorded {BETWEEN}, as scheduling went on in fallback.db"):
             query.jobs("30s")
+
+
+def test_charts_are_blank_there(ask, world):
+    waiting = ask(world).trends().waiting
+    assert [second for second, count in enumerate(waiting) if count is None] == list(range(10, 70))
