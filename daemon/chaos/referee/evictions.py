@@ -115,6 +115,8 @@ def right_to_reclaim(eviction: Eviction) -> Iterator[str]:
         return
     if not queue.reclaimable:
         yield f"queue {queue.name} is not reclaimable"
+    if not queues.knows_shares:
+        return
     # Room that is held for the queue's own waiting pods counts as the queue's.
     peers = (each for each in queues.jobs if each.queue == job.queue and each.key in eviction.history.claimants)
     queues.charge(job, requests_of(pod for each in peers for pod in each.waiting))
@@ -140,7 +142,7 @@ def right_to_claim(eviction: Eviction) -> Iterator[str]:
     if eviction.reclaims and configuration.has("capacity", "enablePreemptive") and by_own_share:
         with cluster.supposing(gone=eviction.victims):
             queues = Queues(cluster)
-        if queue := queues.specs.get(claimant.queue):
+        if queues.knows_shares and (queue := queues.specs.get(claimant.queue)):
             held, deserved = queues.allocated[queue.name], highest(stated(queue.deserved), queue.guarantee)
             wishes = ({name: amount} for pod in claimant.waiting for name, amount in pod.shape.requests.items())
             if all(beyond(wish, held, deserved) for wish in wishes if wish.keys() <= deserved.keys()):

@@ -1,6 +1,6 @@
 """What the log has said of each job, and so which jobs may wait or have room held for them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 from ....events.commands import Bind, Command, Evict, RevertVolumes
 from ....events.time import MINUTE, SECOND, Millis
@@ -22,6 +22,19 @@ class History:
         """The jobs for which pods were evicted."""
         self.evictions: list[Millis] = []
         self._retry_at: dict[str, Millis] = {}
+        self._lost_a_node: dict[str, Millis] = {}
+        """By a job's identity: when a node with one of its pods last went away or down."""
+        self._placed_on: defaultdict[str, set[str]] = defaultdict(set)
+
+    def note_lost_node(self, cluster: Cluster, name: str) -> None:
+        """Its pods' deletion may have been heard of first, so every job that was ever placed there counts."""
+        self._lost_a_node |= dict.fromkeys(self._placed_on[name], cluster.now)
+
+    def note_placement(self, job: Job, node: str) -> None:
+        self._placed_on[node].add(job.identity)
+
+    def _is_recovering(self, cluster: Cluster, job: Job) -> bool:
+        return self._lost_a_node.get(job.identity, 0) + cluster.configuration.switches.recover_for > cluster.now
 
     def note_command(self, command: Command, now: Millis) -> None:
         if isinstance(command, Evict):
@@ -51,7 +64,7 @@ class History:
             return bool(job.unused_minimum)  # Such as a driver, whose executors are still to come.
         if job.key in self.claimants or any(pod.uid in self.refusals for pod in waiting):
             return True
-        lost_members = lacks_minimum and (bool(job.members) or any(pod.created > group.created for pod in waiting))
+        lost_members = lacks_minimum and (bool(job.members) or self._is_recovering(cluster, job))
         pods_are_due = group.phase != "Pending" and len(job.pods) < group.min_member
         after = cluster.configuration.policy.action_arguments.get("allocate", {}).get("reserve-after", _RESERVE_AFTER)
         may_reserve = after is not None and cluster.now - group.created >= after

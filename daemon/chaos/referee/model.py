@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from msgspec import to_builtins
+
 from ....events.base import Object
 from ....events.batch import Group
 from ....events.cluster import PriorityClass
@@ -20,6 +22,10 @@ _MODELLED_PLUGINS = {
     *("priority", "gang", "conformance", "pdb", "cdp", "drf", "proportion", "capacity", "overcommit"),
     *("predicates", "nodeorder", "binpack", "fragmentation", "deviceshare", "network-topology-aware"),
 }
+_MODELLED_SWITCHES = {
+    *("pass-stuck-jobs", "admit-by-eviction", "entitlement-share", "whole-gang-eviction", "elastic-cluster"),
+    *("max-evictions-per-minute", "paused", "learned-run-times", "recover-for"),
+}
 
 
 class Configuration:
@@ -29,7 +35,8 @@ class Configuration:
         self.policy = policy
         self.switches = policy.switches
         self._plugins = {plugin.name: plugin for tier in policy.tiers for plugin in tier}
-        self.modelled = self._plugins.keys() <= _MODELLED_PLUGINS and not policy.flags.node_selector
+        unknown = self._plugins.keys() - _MODELLED_PLUGINS or to_builtins(self.switches).keys() - _MODELLED_SWITCHES
+        self.modelled = not (unknown or policy.flags.node_selector)
         """Whether the model knows every limit that the policy sets. If not, it cannot say that a job could start."""
         self.queue_tree = self.has("capacity", "enableHierarchy", default=False)
         self.queue_limits = any(self.has(name, "enabledAllocatable") for name in ("proportion", "capacity"))
@@ -82,6 +89,11 @@ class Job:
         self.key = group.key
         self.queue = group.queue or default_queue
         self.pods = pods.values()
+
+    @property
+    def identity(self) -> str:
+        """It stays the same when a controller restarts the job with a new group."""
+        return self.group.owner.uid if self.group.owner else self.key
 
     @property
     def running(self) -> list[Pod]:

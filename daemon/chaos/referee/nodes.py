@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 from ....events.cluster import Namespace, Node
+from ....events.devices import DeviceClass
 from ....events.pods import HostPort, Pod, PodTerm
 from ....events.quantity import format_amount
 from ....events.selectors import Taint, selects
@@ -21,8 +22,14 @@ _ANY_ADDRESS = "0.0.0.0"
 def resources(cluster: Cluster, pod: Pod, node: Node) -> Iterator[str]:
     used = cluster.used[node.name]
     for name, amount in pod.shape.footprint.items():
-        if (total := used.get(name, 0) + amount) > (most := node.allocatable.get(name, 0)):
+        total, most = used.get(name, 0) + amount, node.allocatable.get(name, 0)
+        if total > most and (most or name not in served_by_dra(cluster)):
             yield f"the node is overbooked: {name} {format_amount(name, total)} of {format_amount(name, most)}"
+
+
+def served_by_dra(cluster: Cluster) -> set[str]:
+    """The extended resources that a node may have as devices, without listing them."""
+    return {each.extended_resource for each in cluster.of(DeviceClass).values()}
 
 
 def selectors(cluster: Cluster, pod: Pod, node: Node) -> Iterator[str]:

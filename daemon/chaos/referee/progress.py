@@ -41,7 +41,7 @@ def _admission(queues: Queues, job: Job) -> str | None:
     cluster, configuration = queues.cluster, queues.configuration
     admitted = [each for each in queues.jobs if each.group.phase != "Pending"]
     wanted = job.unused_minimum
-    if cluster.of(Quota) or configuration.argument("overcommit", "overcommit-factor", 1) < 1:
+    if not queues.knows_shares or cluster.of(Quota) or configuration.argument("overcommit", "overcommit-factor", 1) < 1:
         return None
     total = dict.fromkeys(wanted.keys() - {PODS}, 0) | queues.in_service
     if beyond(wanted, add_up([*cluster.used.values(), *(each.unused_minimum for each in admitted)]), total):

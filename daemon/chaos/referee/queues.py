@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 from ....events.batch import ROOT_QUEUE, Queue
 from ....events.cluster import Node
+from ....events.devices import DeviceClass
 from ....events.pods import Pod
 from ....events.quantity import format_amount
 from ....events.resources import (
@@ -42,6 +43,8 @@ class Queues:
         self.specs = {name: Queue(name=name, uid="") for name in built_in} | dict(cluster.of(Queue))
         self.jobs = cluster.jobs()
         self.total = add_up(node.allocatable for node in cluster.of(Node).values())
+        self.knows_shares = cluster.configuration.modelled and not cluster.of(DeviceClass)
+        """False if queues may be charged for something that the model does not count."""
         self.running: Resources = {}
         self.allocated: defaultdict[str, Resources] = defaultdict(dict)
         """By queue, with those beneath it if the tree is in force."""

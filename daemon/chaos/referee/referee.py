@@ -14,7 +14,7 @@ from ....events.batch import Group, Queue
 from ....events.cluster import Node
 from ....events.commands import Bind, Command
 from ....events.encoding import Decoder
-from ....events.events import CLOCK, SNAPSHOT, Decided, Deleted, Entry
+from ....events.events import CLOCK, SNAPSHOT, Changed, Decided, Deleted, Entry, Event
 from ....events.log import Message
 from ....events.pods import Pod
 from ....events.policy import Policy
@@ -157,6 +157,8 @@ class Referee:
     def _read_entry(self, entry: Entry, decided_at: Millis) -> None:
         self._knowledge.cluster.now, self._complaints = entry.at, None
         for event in entry.events:
+            if name := _lost_node(event):
+                self._history.note_lost_node(self._knowledge.cluster, name)
             if isinstance(event, Decided):
                 self._read_decision(event.commands, entry, decided_at)
             elif refused := self._knowledge.learn(event):
@@ -177,6 +179,7 @@ class Referee:
             if pod and (job := cluster.job(job_key(pod))):
                 start = self._starts.setdefault(job.group.uid, _Start(job.group, decided_at))
                 start.pods[pod.uid] = pod
+                self._history.note_placement(job, pod.node)
                 start.counted |= {each.uid: each for each in job.members}
 
     def _judge_starts(self) -> None:
@@ -240,3 +243,10 @@ class Referee:
         cluster = Cluster(known, self._knowledge.cluster.configuration.policy)
         if found := objection(cluster, replace(pod, node=""), node, CAPACITY):
             self.note(f"{pod.key} lands on {node.name}, but {found}")
+
+
+def _lost_node(event: Event) -> str | None:
+    match event:
+        case Deleted(kind=Node.kind, key=name) | Changed(object=Node(name=name, ready=False)):
+            return name
+    return None

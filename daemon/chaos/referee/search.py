@@ -6,14 +6,14 @@ from typing import TypeAlias
 import msgspec
 from msgspec.structs import replace
 
-from ....events.annotations import COOLDOWN, EXPECTED_RUNTIME, PREEMPTABLE, TASK_PRIORITY
+from ....events.annotations import CARD_REGISTER, COOLDOWN, EXPECTED_RUNTIME, PREEMPTABLE, TASK_PRIORITY
 from ....events.cluster import Node
 from ....events.pods import Pod
 from ....events.storage import CSIDriver, CSINode, StorageClass, Volume
 from .cards import card_choices
 from .gangs import broken_topology, incomplete
 from .model import Cluster, Job
-from .nodes import SUITABILITY, claims_of, objection, resources
+from .nodes import SUITABILITY, claims_of, objection, resources, served_by_dra
 from .queues import Allowance
 
 DeviceChoices: TypeAlias = Callable[[Cluster, Pod, Node], Iterator[Pod]]
@@ -40,6 +40,10 @@ class TooHard(Exception):
 
 def is_modelled(cluster: Cluster, pod: Pod) -> bool:
     """Whether the node rules cover all that a waiting pod asks for, so that a node which passes them will do."""
+    if any(node.annotations.keys() - {CARD_REGISTER} for node in cluster.of(Node).values()):
+        return False
+    if pod.shape.requests.keys() & served_by_dra(cluster):
+        return False
     fields = msgspec.to_builtins(pod)
     if fields.keys() - _MODELLED_POD or fields.get("shape", {}).keys() - _MODELLED_SHAPE:
         return False

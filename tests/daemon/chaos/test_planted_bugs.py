@@ -11,6 +11,7 @@ import pytest
 from msgspec.structs import replace
 
 from tephra.adapters.fake import parse_scenario
+from tephra.adapters.fake.requests import Requests
 from tephra.adapters.logs import MemoryLog
 from tephra.daemon.chaos import play_seed, random_scenario, run_chaos
 from tephra.daemon.chaos.link import Link
@@ -118,6 +119,18 @@ def binds_without_waiting(commands, known):
     return [Bind(uid=c.uid, pod=c.pod, node=c.node) if isinstance(c, BindVolumes) else c for c in commands]
 
 
+def never_completes_a_gang(commands, known):
+    started = {pod.group for pod in known.of(Pod).values() if pod.node}
+    return [each for each in commands if not (isinstance(each, Bind) and known.of(Pod)[each.pod].group in started)]
+
+
+def binds_land_elsewhere(patch):
+    execute = Requests.execute
+    patch.setattr(
+        Requests, "execute", lambda self, c: execute(self, replace(c, node="rack0-n0") if isinstance(c, Bind) else c)
+    )
+
+
 def no_fence(patch):
     commit = Journal.commit
 
@@ -183,6 +196,8 @@ IN_RANDOM_SCENARIOS = {
     "unbound claim": (tamper(binds_without_waiting), "is not bound", "ephemeral"),
     "cards": (misread(Node, large_cards), "card GPU-", '"volcano.sh/vgpu-memory": 5000'),
     "half a gang bound": (without_last(Bind), "is placed in part"),
+    "refused bind not retried": (tamper(never_completes_a_gang), "is left with"),
+    "wrong node": (binds_land_elsewhere, "lands on rack0-n0, but"),
     "sub-groups": (misread(Group, subgroups=()), "sub-group", "partitionPolicy"),
     "topology": (misread(Group, topology=None), "no HyperNode of tier 1", '"hard"'),
     "never admitted": (without(Admit), "have room to admit it"),
@@ -345,3 +360,9 @@ async def test_a_small_scenario_passes_until_a_bug_is_planted(monkeypatch, bug):
         if symptom in str(found := await violations(manifests, seed)):
             return
     pytest.fail(f"no seed showed it; the last found {found}")
+
+
+@pytest.mark.parametrize("seed", range(15))
+async def test_a_gang_whose_bind_was_refused_keeps_its_room_from_other_gangs(seed):
+    stream = [job(f"j{index}", pods=3, cpu=2, runtime="20s", at=f"{index}s") for index in range(4)]
+    assert await violations([node("a", cpu=4), node("b", cpu=4), stream], seed) == []
