@@ -27,8 +27,8 @@ STALE_AFTER: Millis = 15 * SECOND
 """Commands that took longer to store are for a cluster that may have changed, and are decided afresh."""
 ABANDONED_AFTER: Millis = 15 * MINUTE
 """The same for commands that a writer left open: another scheduler may have had the cluster since."""
-LAST_LANDING: Millis = MINUTE
-"""How long a request may still take effect after its sender has stopped: the API server's own time limit."""
+LAST_LANDING: Millis = 30 * SECOND
+"""How long a request may still take effect after its sender has stopped: twice the time limit of a write."""
 
 
 class Loop:
