@@ -113,13 +113,20 @@ class Query(Questions):
         return await self._answer(answer)
 
     async def explain(
-        self, subject: str, at: str | None = None, uid: str | None = None, *, node: str = "", whole: bool = False
+        self,
+        subject: str,
+        at: str | None = None,
+        uid: str | None = None,
+        *,
+        node: str = "",
+        whole: bool = False,
+        forecast: bool = True,
     ) -> Explanation:
         node = node.removeprefix("node/")
 
         async def answer(inquiry: Inquiry) -> Explanation:
             explanation = await explain(inquiry, subject, uid, node)
-            if explanation.job and explanation.job.state == "waiting":
+            if forecast and explanation.job and explanation.job.state == "waiting":
                 await self._forecasts.add((await inquiry.scene()).cache, inquiry.at, [explanation.job])
             return explanation
 
@@ -145,6 +152,7 @@ class Query(Questions):
         evicted: bool = False,
         offset: int = 0,
         limit: int = PAGE,
+        forecast: bool = True,
     ) -> JobPage:
         _check_choice("state", state or "waiting", get_args(JobState))
         _check_choice("outcome", outcome or "failed", get_args(Outcome))
@@ -171,7 +179,8 @@ class Query(Questions):
                 evicted=evicted_jobs(inquiry.past, start, end) if evicted else None,
             )
             page = job_page(scene, wanted, state, offset, limit)
-            await self._forecasts.add(scene.cache, inquiry.at, page.jobs)
+            if forecast:
+                await self._forecasts.add(scene.cache, inquiry.at, page.jobs)
             return page
 
         return await self._inquire(at, answer)

@@ -15,7 +15,7 @@ PREFIX = "/api/v1/"
 
 _LARGEST = {"offset": 10**9, "limit": 1000, "line": 1000, "start": 2**53, "before": 2**53}
 """The parameters that are numbers."""
-_SWITCHES = {"all": "whole", "evicted": "evicted"}
+_SWITCHES = {"all": "whole", "evicted": "evicted", "forecast": "forecast"}
 """The parameters that are true or false, each with the name that its question has for it."""
 _LONGEST_TEXT = 1024
 _HEADERS = {"Cache-Control": "no-store"}
@@ -40,16 +40,14 @@ class _Route(NamedTuple):
     required: tuple[str, ...] = ()
 
 
+_JOB_FILTERS = ("search", "queue", "namespace", "state", "since", "until", "outcome", "evicted")
 _ROUTES = {
     "log": _Route("info"),
     "log/extent": _Route("extent", ("kind", "before")),
     "log/messages": _Route("messages", ("start", "limit")),
-    "explain": _Route("explain", ("subject", "at", "uid", "node", "all"), required=("subject",)),
+    "explain": _Route("explain", ("subject", "at", "uid", "node", "all", "forecast"), required=("subject",)),
     "search": _Route("search", ("text", "at"), required=("text",)),
-    "jobs": _Route(
-        "jobs",
-        ("at", "search", "queue", "namespace", "state", "since", "until", "outcome", "evicted", "offset", "limit"),
-    ),
+    "jobs": _Route("jobs", ("at", *_JOB_FILTERS, "offset", "limit", "forecast")),
     "queues": _Route("queues", ("at", "line")),
     "forecast": _Route("forecast", ("at", "subject")),
     "idle": _Route("idle", ("at",)),

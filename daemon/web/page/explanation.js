@@ -10,10 +10,11 @@ import { href } from "./route.js";
 import { timeline } from "./timeline.js";
 import { backlogChart, chartNotice, evictionChart, loadTrends, spanTabs, useChart } from "./trends.js";
 
-export async function load({ path, params: { at, uid, all, node, span } }, log) {
-  const answer = await get("explain", { subject: path, at, uid, all, node });
+export async function load({ path, params: { at, uid, all, node, span } }, { log, quick }) {
+  const answer = await get("explain", { subject: path, at, uid, all, node, forecast: String(!quick) });
   const [kind, name] = answer.subject.split("/");
-  return { ...answer, trends: kind === "queue" && (await loadTrends(span, answer.at, log, name)) };
+  const trends = kind === "queue" && (await loadTrends(span, answer.at, log, name));
+  return { ...answer, trends, partial: trends ? trends.indexed < 1 : quick && answer.job?.state === "waiting" };
 }
 
 export function render(answer, { params }) {

@@ -16,11 +16,12 @@ const STATES = [
 const OUTCOMES = [["", "any"], ...["succeeded", "failed", "deleted"].map((each) => [each, each])];
 const FILTERS = ["search", "queue", "namespace", "since", "until", "outcome", "evicted"];
 
-export async function load({ params }) {
+export async function load({ params }, { quick }) {
   const { at, state, offset, search } = params;
   const filters = Object.fromEntries(FILTERS.map((name) => [name, params[name]]));
-  const page = await get("jobs", { at, state, offset, limit: PAGE, ...filters });
-  return { ...page, found: search ? (await get("search", { text: search, at })).matches : [] };
+  const page = await get("jobs", { at, state, offset, limit: PAGE, forecast: String(!quick), ...filters });
+  const found = search ? (await get("search", { text: search, at })).matches : [];
+  return { ...page, found, partial: quick && page.jobs.some((job) => job.state === "waiting") };
 }
 
 export function render(page, { params }) {
@@ -69,7 +70,7 @@ function filters(page, params) {
   );
 }
 
-function jobTable({ jobs, at }) {
+function jobTable({ jobs, at, partial }) {
   const open = (job) => job.state === "waiting" || job.state === "running";
   return table(jobs, [
     ["Job", jobLink, "name"],
@@ -77,7 +78,7 @@ function jobTable({ jobs, at }) {
     ["Queue", (job) => job.queue && link(`queue/${job.queue}`), "name"],
     ["In line", (job) => job.place && number(job.place), "number"],
     ["Waited", (job) => duration(job.state === "waiting" ? job.waited : job.totalWaited), "number"],
-    ["Starts in", (job) => startsIn(job, at), "number"],
+    ["Starts in", (job) => (partial ? job.state === "waiting" && h("span.quiet", "…") : startsIn(job, at)), "number"],
     ["Ran", (job) => job.ran && duration(job.ran), "number"],
     ["Ended", (job) => job.ended && instant(job.ended, at), "number"],
     [

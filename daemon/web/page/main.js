@@ -17,12 +17,15 @@ import { showSearch } from "./search.js";
 import { tokenForm, trouble } from "./trouble.js";
 import * as usage from "./usage.js";
 
-// A view exports `load(route, log)`, `render(answer, route)` and, to be in the menu, `title`.
+// A view exports `load(route, { log, quick })`, `render(answer, route)` and, to be in the menu, `title`.
+// The first load of an address is `quick`. An answer that is `partial` is asked for again shortly.
 const VIEWS = new Map(Object.entries({ overview, jobs, queues, nodes, idle, usage }));
 const REFRESH_EVERY = 5000;
 // An open page rests this many times as long as its last refresh took, to spare a large cluster's daemon.
 const REST = 4;
 const LONGEST_REST = 30000;
+// Long enough that typing and sliding never wait behind the slow part of an answer.
+const BEFORE_THE_REST = 500;
 // The status needs no query, so a server that takes this long over it is stuck.
 const STATUS_PATIENCE = 5000;
 
@@ -48,7 +51,7 @@ async function update() {
   busy = false;
   document.body.ariaBusy = "false";
   const rest = shown.retry || state.failure ? 0 : Math.min(REST * (performance.now() - began), LONGEST_REST);
-  const pause = shown.partial && !state.failure ? 0 : Math.max(REFRESH_EVERY, rest);
+  const pause = shown.partial && !state.failure ? BEFORE_THE_REST : Math.max(REFRESH_EVERY, rest);
   if (!shown.locked && !document.hidden) timer = setTimeout(update, pause);
 }
 
@@ -98,9 +101,9 @@ async function show(address, route) {
   let answer, content;
   try {
     if (state.failure) throw state.failure;
-    answer = await view.load(route, state.log);
+    answer = await view.load(route, { log: state.log, quick: address !== shown.address });
     next.at = answer.at;
-    next.partial = answer.trends?.indexed < 1;
+    next.partial = answer.partial;
     content = view.render(answer, route);
   } catch (error) {
     // The last answer is better than none, and the banner says why it is not fresh.

@@ -22,9 +22,10 @@ const ONWARD = {
   idle: ["Idle capacity", "idle"],
 };
 
-export async function load({ params: { at, span } }, log) {
+export async function load({ params: { at, span } }, { log }) {
   const overview = await get("overview", { at });
-  return { ...overview, trends: await loadTrends(span, overview.at, log) };
+  const trends = await loadTrends(span, overview.at, log);
+  return { ...overview, trends, partial: trends.indexed < 1 };
 }
 
 export function render(overview, { params }) {

@@ -24,6 +24,15 @@ def test_queues_idle_capacity_and_usage_are_of_the_time_asked(url):
     assert [row["used"] for row in rows if (row["queue"], row["resource"]) == ("vision", GPU)] == [pytest.approx(2.8)]
 
 
+def test_forecasts_can_be_left_out(url):
+    def forecasts(wanted):
+        listed = fetch(url, f"/api/v1/jobs?search=pretrain&forecast={wanted}").json["jobs"][0]
+        explained = fetch(url, f"/api/v1/explain?subject=job/vision/pretrain&forecast={wanted}").json["job"]
+        return [each["forecast"] is not None for each in (listed, explained)]
+
+    assert (forecasts("true"), forecasts("false")) == ([True, True], [False, False])
+
+
 def test_pages_hold_every_job_once(url):
     pages = [fetch(url, f"/api/v1/jobs?namespace=crowd&limit=25&offset={offset}").json for offset in (0, 25, 50)]
     assert [(page["total"], len(page["jobs"])) for page in pages] == [(60, 25), (60, 25), (60, 10)]
