@@ -150,19 +150,19 @@ Milestone: TypeAlias = Literal["arrived", "admitted", "started", "ended", "empti
 """Of a job: `started` once its minimum is bound, `ended` once no pod has more to do, `emptied` once all are gone."""
 
 
-class Cue(Value, frozen=True):
-    """So long after a job first reaches a milestone."""
+class Trigger(Value, frozen=True):
+    """The moment that comes `delay` after a job first reaches a milestone."""
 
     after: Milestone = "arrived"
     delay: Millis = 0
 
 
-class Part(Value, frozen=True, kw_only=True):
-    """One pod of a script."""
+class RecordedPod(Value, frozen=True, kw_only=True):
+    """One pod of a recorded job."""
 
     pod: Pod
     behaviour: Behaviour = USUAL
-    enters: Cue = Cue()
+    creation: Trigger = Trigger()
     managed: bool = False
     """Like a Volcano Job's, it is created only while its group is admitted."""
     returns: bool = False
@@ -172,31 +172,31 @@ class Part(Value, frozen=True, kw_only=True):
     """Later specs, each so long after its creation. One with a node binds it, as another scheduler would."""
     lifetime: Millis | None = None
     """It is deleted for good so long after its bind."""
-    leaves: Cue | None = None
+    deletion: Trigger | None = None
 
 
-class Script(Value, frozen=True, kw_only=True):
-    """A recorded job, or a pod with no group: what its controller and its owner did, and on which cues."""
+class RecordedJob(Value, frozen=True, kw_only=True):
+    """A recorded job, or a pod with no group: what its controller and its owner did, and on which triggers."""
 
     at: Millis = 0
     group: Group | None = None
-    group_enters: Cue = Cue()
-    group_leaves: Cue | None = None
-    revisions: tuple[tuple[Cue, Group], ...] = ()
-    parts: tuple[Part, ...] = ()
-    follow_ups: tuple[tuple[Cue, Apply | Delete], ...] = ()
+    group_creation: Trigger = Trigger()
+    group_deletion: Trigger | None = None
+    revisions: tuple[tuple[Trigger, Group], ...] = ()
+    pods: tuple[RecordedPod, ...] = ()
+    follow_ups: tuple[tuple[Trigger, Apply | Delete], ...] = ()
     """Steps that come with the job's progress, such as making and deleting its claims."""
     restarts: int | None = None
     """If set, one lost pod takes the whole job down, and it begins again at most so often."""
 
 
-Step: TypeAlias = Apply | Submit | Script | Delete | Configure
+Step: TypeAlias = Apply | Submit | RecordedJob | Delete | Configure
 
 
 class Workload(Value, frozen=True, kw_only=True):
     """Steps may be in any order, and their `at` counts from `start`.
 
-    At one instant deletions come first, then objects in the order of `KINDS`, then Jobs and scripts.
+    At one instant deletions come first, then objects in the order of `KINDS`, then Jobs of any kind.
     """
 
     steps: tuple[Step, ...] = ()

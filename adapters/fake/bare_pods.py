@@ -69,7 +69,7 @@ class BarePods:
     def _adopt(self, run: PodRun) -> None:
         if self._pods.find(run.pod.key, run.pod.uid):
             self._join_group(run.pod, run.behaviour)
-            run.keeper = self
+            run.controller = self
             self._pods.update(run, replace(run.pod, group=bare_group_name(_owner_of(run.pod))))
 
     def _join_group(self, pod: Pod, behaviour: Behaviour) -> None:

@@ -17,7 +17,7 @@ from .store import Store
 from .volumes import Volumes
 
 
-class Keeper(Protocol):
+class Controller(Protocol):
     """The controller that answers for a pod."""
 
     def pod_changed(self, run: "PodRun", old: Pod, new: Pod | None) -> None: ...
@@ -27,9 +27,9 @@ class Keeper(Protocol):
 class PodRun:
     pod: Pod
     behaviour: Behaviour
-    keeper: Keeper | None = None
+    controller: Controller | None = None
     index: int = 0
-    """Its number among its keeper's pods."""
+    """Its number among its controller's pods."""
     timer: Ticket | None = None
     reason: str | None = None
     reverted: RevertVolumes | None = None
@@ -63,11 +63,11 @@ class Pods:
         run = self.runs.get(key)
         return run if run and run.pod.uid == uid else None
 
-    def create(self, pod: Pod, behaviour: Behaviour, keeper: Keeper | None = None, index: int = 0) -> PodRun:
+    def create(self, pod: Pod, behaviour: Behaviour, controller: Controller | None = None, index: int = 0) -> PodRun:
         """Add a pod that has its UID and its priority, and whose name is free."""
         if pod.node:
             pod = replace(pod, scheduled=pod.scheduled or self._agenda.now)
-        run = self.runs[pod.key] = PodRun(pod, behaviour, keeper, index)
+        run = self.runs[pod.key] = PodRun(pod, behaviour, controller, index)
         self._store.put(pod)
         for claim in behaviour.ephemeral_claims:
             name = claim.name if PodClaim(claim.name, True) in pod.claims else f"{pod.name}-{claim.name}"
@@ -129,8 +129,8 @@ class Pods:
     def update(self, run: PodRun, new: Pod) -> None:
         old, run.pod = run.pod, new
         self._store.put(new)
-        if run.keeper:
-            run.keeper.pod_changed(run, old, new)
+        if run.controller:
+            run.controller.pod_changed(run, old, new)
 
     def _remove(self, run: PodRun) -> None:
         pod, key = run.pod, run.pod.key
@@ -141,8 +141,8 @@ class Pods:
         for claim in pod.claims:
             if claim.ephemeral:
                 self._remove_owned_claim(f"{pod.namespace}/{claim.name}", pod)
-        if run.keeper:
-            run.keeper.pod_changed(run, pod, None)
+        if run.controller:
+            run.controller.pod_changed(run, pod, None)
         if successor := self.successors.pop(key, None):
             successor()
 

@@ -68,8 +68,8 @@ class TaskRun:
         owner = self._job.owner
         for index in self._missing:
             run = self._pods.runs.get(f"{self._job.namespace}/{self._name(index)}")
-            if run and not run.keeper and made_by(run.pod, owner):
-                run.keeper, run.index = self, index
+            if run and not run.controller and made_by(run.pod, owner):
+                run.controller, run.index = self, index
                 self.runs[index] = run
                 self.phases[run.pod.phase] += 1
                 if run.behaviour == USUAL:

@@ -14,7 +14,19 @@ from ...events.policy import Flags
 from ...events.status import Status
 from ...events.storage import Claim, StorageClass, Volume
 from ...events.time import Millis
-from ...events.workload import JOB, USUAL, Apply, Behaviour, Configure, Delete, PodSet, Script, Step, Submit, Workload
+from ...events.workload import (
+    JOB,
+    USUAL,
+    Apply,
+    Behaviour,
+    Configure,
+    Delete,
+    PodSet,
+    RecordedJob,
+    Step,
+    Submit,
+    Workload,
+)
 from .accounts import Budgets, Quotas
 from .admission import Priorities, bare_namespace, built_in_objects
 from .agenda import Agenda
@@ -24,9 +36,9 @@ from .jobs import Jobs
 from .pod_sets import PodSets
 from .pods import Pods
 from .queues import Queues
+from .recorded_jobs import RecordedJobs
 from .report import Ledger
 from .requests import Requests
-from .scripts import Scripts
 from .store import Store
 from .volumes import Volumes
 
@@ -49,7 +61,7 @@ class World:
         self._jobs = Jobs(store, agenda, pods, self._volumes, priorities, self.ledger)
         self._pod_sets = PodSets(store, agenda, pods, self._volumes, priorities, self.ledger, flags.scheduler_names)
         self._bare = BarePods(store, agenda, pods, priorities, flags.scheduler_names)
-        self._scripts = Scripts(store, agenda, pods, priorities, self.play)
+        self._recorded_jobs = RecordedJobs(store, agenda, pods, priorities, self.play)
         self._queues = Queues(store, agenda, flags.default_queue)
         self._quotas = Quotas(store, agenda)
         self._budgets = Budgets(store, agenda)
@@ -119,8 +131,8 @@ class World:
                     self._pod_sets.submit(step.job)
                 else:
                     self._jobs.submit(step.job)
-            case Script():
-                self._scripts.begin(step)
+            case RecordedJob():
+                self._recorded_jobs.begin(step)
             case Delete():
                 self.delete(step.kind, step.key)
             case Configure():
@@ -195,8 +207,8 @@ def _objects_of(step: Step) -> Iterator[AnyObject]:
             yield step.object
         case Submit():
             yield step.job.group
-        case Script():
-            yield from (part.pod for part in step.parts)
+        case RecordedJob():
+            yield from (part.pod for part in step.pods)
             yield from (each for _, follow_up in step.follow_ups for each in _objects_of(follow_up))
             if step.group:
                 yield step.group

@@ -164,9 +164,9 @@ async def _read(access: LogAccess, log: str, token_file: str | None, start: str 
                 advance(entry.at - window.start, f"at {format_duration(max(0, entry.at - window.origin))}")
 
             record = await read_record(opened, window, look)
-    chronicle = record.chronicle
-    ours = chronicle.flags.scheduler_names
-    if chronicle.pods and not any(name in ours for name in chronicle.schedulers()):
+    timeline = record.timeline
+    ours = timeline.flags.scheduler_names
+    if timeline.pods and not any(name in ours for name in timeline.schedulers()):
         warn([f"no pod in the log names the scheduler {' or '.join(ours)}, so none is scheduled again"])
     return record
 

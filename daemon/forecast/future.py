@@ -11,14 +11,14 @@ from ...events.commands import Admit
 from ...events.events import Configured, Entry
 from ...events.pods import Pod
 from ...events.time import HOUR, Millis
-from ...events.workload import Apply, Behaviour, Cue, Part, PodSet, Script, Step, Submit, Workload
+from ...events.workload import Apply, Behaviour, PodSet, RecordedJob, RecordedPod, Step, Submit, Trigger, Workload
 from ...projections.cache import Cache
 from ...projections.history.words import job_name
 from ...projections.jobs import JobRecord
 from ...projections.tasks import declared_runtime
 from ..intake import entries_for
-from ..whatif.chronicle import Chronicle
 from ..whatif.estimates import Estimates
+from ..whatif.timeline import Timeline
 from ..whatif.workload import workload_of
 
 RUNS_CONSULTED = 8
@@ -49,25 +49,25 @@ class Future:
         self.typical_run = median_high(self._lengths or [self._usual])
 
     def _present(self) -> Iterator[Step]:
-        cache, chronicle = self._cache, Chronicle(self._cache, self._at)
-        for life in chronicle.groups:
+        cache, timeline = self._cache, Timeline(self._cache, self._at)
+        for life in timeline.groups:
             # A job that was admitted a moment ago has yet to make its pods, like one that was not.
             life.admitted = life.admitted if life.pods else None
-        for step in workload_of(chronicle, Estimates()).steps:
-            if not isinstance(step, Script):
+        for step in workload_of(timeline, Estimates()).steps:
+            if not isinstance(step, RecordedJob):
                 yield step
-            elif not step.parts or not all(part.pod.finished for part in step.parts):
-                task = cache.tasks.get(step.parts[0].pod.uid) if step.parts else None
+            elif not step.pods or not all(recorded.pod.finished for recorded in step.pods):
+                task = cache.tasks.get(step.pods[0].pod.uid) if step.pods else None
                 job = cache.jobs.get(task.job if task else step.group.key if step.group else "")
                 yield self._timed(step, job) if job and job.group else step
 
-    def _timed(self, script: Script, job: JobRecord) -> Script:
+    def _timed(self, recorded_job: RecordedJob, job: JobRecord) -> RecordedJob:
         since = self._cache.run_times.started(job)
         elapsed = 0 if since is None else self._at - since
         length = self._length(job, elapsed)
 
-        def timed(part: Part) -> Part:
-            pod = part.pod
+        def timed(recorded: RecordedPod) -> RecordedPod:
+            pod = recorded.pod
             ran = self._at - (pod.scheduled or self._at)
             runtime = None if length is None else ran + length - elapsed
             declared = declared_runtime(pod, job.group)
@@ -75,13 +75,13 @@ class Future:
                 runtime = min(runtime or declared, declared)
             # The fake has no pods that are still pulling their images.
             pod = replace(pod, phase="Running") if pod.node and not pod.finished else pod
-            return replace(part, pod=pod, behaviour=replace(part.behaviour, runtime=runtime))
+            return replace(recorded, pod=pod, behaviour=replace(recorded.behaviour, runtime=runtime))
 
-        return replace(script, parts=tuple(map(timed, script.parts)), group_leaves=Cue("ended"))
+        return replace(recorded_job, pods=tuple(map(timed, recorded_job.pods)), group_deletion=Trigger("ended"))
 
     def _length(self, job: JobRecord, elapsed: Millis, source: Cache | None = None) -> Millis | None:
         """How long the job runs in all, or None for a service. `source` is the cache that holds a job not yet sent."""
-        like, owner = (source or self._cache).run_times.likeness(job), job.group.owner if job.group else None
+        like, owner = (source or self._cache).run_times.key(job), job.group.owner if job.group else None
         declared = like.declared if like.declared is not None and like.declared > elapsed else None
         if declared is None and owner and owner.kind in _SERVICES:
             return None

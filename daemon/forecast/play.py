@@ -22,8 +22,8 @@ from ...projections.snapshot import take_snapshot
 from ...projections.tasks import State
 from ...projections.waits import job_reason
 from ..scheduler.decide import decide
-from ..whatif.chronicle import Chronicle
 from ..whatif.rerun import Rerun
+from ..whatif.timeline import Timeline
 from .future import Future, name_of
 
 HORIZON = 366 * DAY
@@ -76,7 +76,7 @@ async def forecast_starts(
         await rerun.play(at + HORIZON)
         player.finished = not player.stopped
 
-    ends, left = _Ends(rerun.chronicle), {name_of(job): job for job in rerun.cache.jobs.values()}
+    ends, left = _Ends(rerun.timeline), {name_of(job): job for job in rerun.cache.jobs.values()}
     forecasts = {}
     for name in names:
         job, start = waiting.get(name), player.starts.get(name)
@@ -172,10 +172,10 @@ class _Player:
 class _Ends:
     """The pods that left their nodes during a play."""
 
-    def __init__(self, chronicle: Chronicle) -> None:
+    def __init__(self, timeline: Timeline) -> None:
         self._ends = [
-            (life.over, life.last.node, chronicle.queue_of(life.group), life.group.name)
-            for life in chronicle.pods
+            (life.over, life.last.node, timeline.queue_of(life.group), life.group.name)
+            for life in timeline.pods
             if life.group and life.over is not None and life.last.node and not life.first.finished
         ]
 

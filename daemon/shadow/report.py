@@ -15,7 +15,7 @@ async def shadow_report(log: EventLog, window: Window, tolerance: Millis) -> dic
     """As `docs/whatif.md` describes it. Raises `BadInput` for a log that no shadow wrote."""
     referee = Referee(tolerance)
     record = await read_record(log, window, referee.look)
-    if not record.chronicle.shadow:
+    if not record.timeline.shadow:
         raise BadInput("no shadow wrote this log; record one with `tephra run --shadow`")
     referee.confirm(record.cache, window.end + 1)
     found = [each for each in referee.differences.values() if referee.other_admits or each.kind != WOULD["admit"]]
@@ -36,16 +36,16 @@ async def shadow_report(log: EventLog, window: Window, tolerance: Millis) -> dic
             for each in sorted(found, key=lambda each: (each.at, each.job, each.kind))
         ],
         "schedulerNames": list(record.cache.policy.flags.scheduler_names),
-        "podsByScheduler": dict(record.chronicle.schedulers().most_common()),
+        "podsByScheduler": dict(record.timeline.schedulers().most_common()),
     }
 
 
 def _spared(record: Record, matched: set[str]) -> list[Difference]:
     spared: dict[str, Difference] = {}
-    for life in record.chronicle.evicted_by_others():
+    for life in record.timeline.evicted_by_others():
         pod, group = life.first, life.group
-        if pod.uid not in matched and record.chronicle.ours(pod):
-            job, queue = group.name if group else pod.key, record.chronicle.queue_of(group)
+        if pod.uid not in matched and record.timeline.ours(pod):
+            job, queue = group.name if group else pod.key, record.timeline.queue_of(group)
             reason = "it was deleted while running and came back; Tephra had no cause to evict it"
             fresh = Difference(WOULD_NOT["evict"], job, queue, life.stopping or 0, reason)
             spared.setdefault(job, fresh).pods.append(pod.key)

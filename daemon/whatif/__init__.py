@@ -1,7 +1,7 @@
 """Plays a recorded workload again under a change.
 
-`record` reads the log into a `Chronicle` of what became of each object. `workload` turns that into steps for the fake
-cluster, `change` alters them, and `rerun` plays them into a second chronicle. `measures` and `comparison` set the two
+`record` reads the log into a `Timeline` of what became of each object. `workload` turns that into steps for the fake
+cluster, `change` alters them, and `rerun` plays them into a second timeline. `measures` and `comparison` set the two
 side by side. `experiment` holds these together.
 """
 

@@ -13,7 +13,7 @@ from ...events.policy import Policy
 from ...events.selectors import HOSTNAME
 from ...events.storage import CSINode
 from ...events.time import Millis
-from ...events.workload import Apply, Configure, Delete, Part, Script, Step, Workload
+from ...events.workload import Apply, Configure, Delete, RecordedJob, RecordedPod, Step, Workload
 
 MOST_CLONES = 100_000
 
@@ -67,7 +67,7 @@ class Change:
             return subject is None or subject not in overruled or step.at < overruled[subject]
 
         steps = [
-            _rewritten(step, removed, classes, schedulers) if isinstance(step, Script) else step
+            _rewritten(step, removed, classes, schedulers) if isinstance(step, RecordedJob) else step
             for step in filter(stands, workload.steps)
         ]
         return replace(workload, steps=(*steps, *added))
@@ -111,22 +111,24 @@ def node_names(workload: Workload) -> list[str]:
     return sorted({key for kind, key in subjects if kind == Node.kind})
 
 
-def _rewritten(script: Script, removed: dict[str, Millis], classes: set[str], schedulers: Sequence[str]) -> Script:
+def _rewritten(
+    recorded_job: RecordedJob, removed: dict[str, Millis], classes: set[str], schedulers: Sequence[str]
+) -> RecordedJob:
     """Our pods on a node that is no more must be placed anew, and others' go with it."""
     if not removed and not classes:
-        return script
-    parts = []
-    for part in script.parts:
-        pod = part.pod
+        return recorded_job
+    pods = []
+    for recorded in recorded_job.pods:
+        pod = recorded.pod
         if pod.shape.priority_class in classes:
             pod = replace(pod, shape=interned(replace(pod.shape, priority=None)))
-        nodes = [pod.node, *(revised.node for _, revised in part.revisions)]
-        if not any(node in removed and removed[node] <= max(script.at, 0) for node in nodes) or pod.finished:
-            parts.append(replace(part, pod=pod))
+        nodes = [pod.node, *(revised.node for _, revised in recorded.revisions)]
+        if not any(node in removed and removed[node] <= max(recorded_job.at, 0) for node in nodes) or pod.finished:
+            pods.append(replace(recorded, pod=pod))
         elif pod.shape.scheduler in schedulers and not pod.terminating:
-            parts.append(_unplaced(replace(part, pod=pod)))
-    return replace(script, parts=tuple(parts))
+            pods.append(_unplaced(replace(recorded, pod=pod)))
+    return replace(recorded_job, pods=tuple(pods))
 
 
-def _unplaced(part: Part) -> Part:
-    return replace(part, pod=replace(part.pod, node="", phase="Pending", scheduled=None), revisions=())
+def _unplaced(recorded: RecordedPod) -> RecordedPod:
+    return replace(recorded, pod=replace(recorded.pod, node="", phase="Pending", scheduled=None), revisions=())

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from ...events.time import SECOND, Millis
-from .chronicle import Chronicle
 from .estimates import ASSUMPTIONS, Estimates
 from .measures import SIZES, JobId, Load, Measures, Wait, percentile
+from .timeline import Timeline
 
 _EXAMPLES = 5
 NOT_PLACED = "(not placed)"
@@ -80,7 +80,7 @@ def _moved_jobs(recorded: Measures, whatif: Measures) -> list[dict[str, Any]]:
     ]
 
 
-def fidelity(recorded: Chronicle, rerun: Chronicle) -> dict[str, Any]:
+def fidelity(recorded: Timeline, rerun: Timeline) -> dict[str, Any]:
     """Return how far a rerun with nothing changed is from the record: any smaller difference means nothing."""
     before, after = Measures(recorded, recorded.end), Measures(rerun, recorded.end)
     pairs = [(wait, after.waits.get(job)) for job, wait in before.waits.items()]
@@ -113,20 +113,20 @@ def _moved(one: Wait, other: Wait) -> bool:
     return one.started != other.started or (one.started and abs(one.duration - other.duration) >= SECOND)
 
 
-def _binds(chronicle: Chronicle) -> set[tuple[str, int, str, Millis]]:
+def _binds(timeline: Timeline) -> set[tuple[str, int, str, Millis]]:
     """Return each bind of our pods as the pod's name, how many of that name came before, the node and the time."""
     binds, counts = set(), dict[str, int]()
-    for life in chronicle.pods:
-        placed_before = life.first.node and life.seen == chronicle.start
-        if life.bound is not None and chronicle.ours(life.first) and not placed_before:
+    for life in timeline.pods:
+        placed_before = life.first.node and life.seen == timeline.start
+        if life.bound is not None and timeline.ours(life.first) and not placed_before:
             key = life.first.key
             counts[key] = counts.get(key, -1) + 1
             binds.add((key, counts[key], life.last.node, life.bound))
     return binds
 
 
-def _evictions(chronicle: Chronicle) -> list[tuple[str, Millis]]:
-    return sorted((life.first.key, life.stopping or 0) for life in chronicle.pods if life.evicted)
+def _evictions(timeline: Timeline) -> list[tuple[str, Millis]]:
+    return sorted((life.first.key, life.stopping or 0) for life in timeline.pods if life.evicted)
 
 
 def _figures(row: _Row, capacity: Counter[str]) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from ...events.devices import ClaimSpec, PodResourceClaim, ResourceClaim, ResourceClaimTemplate
 from ...events.workload import BEFOREHAND, Apply, Delete
-from .chronicle import Chronicle
 from .lives import Life, PodLife
+from .timeline import Timeline
 
 
 def entries_of(life: PodLife, ours: bool) -> tuple[PodResourceClaim, ...]:
@@ -20,32 +20,32 @@ def entries_of(life: PodLife, ours: bool) -> tuple[PodResourceClaim, ...]:
 class GeneratedClaims:
     """The claims that came and went with a pod."""
 
-    def __init__(self, chronicle: Chronicle) -> None:
-        self._chronicle = chronicle
-        self._owners = {life.first.uid: life for life in chronicle.pods}
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._owners = {life.first.uid: life for life in timeline.pods}
 
     def owner_of(self, claim: ResourceClaim) -> PodLife | None:
         return self._owners.get(claim.owner.uid) if claim.owner else None
 
     def steps_of(self, life: Life[ResourceClaim], owner: PodLife) -> Iterator[Apply | Delete]:
-        chronicle = self._chronicle
+        timeline = self._timeline
         for index, (at, claim) in enumerate(life.versions):
             if life.opening and not index:
                 yield Apply(at=BEFOREHAND, object=claim)
-            elif not chronicle.ours(owner.first):
-                yield Apply(at=at - chronicle.start, object=claim)
+            elif not timeline.ours(owner.first):
+                yield Apply(at=at - timeline.start, object=claim)
 
     def templates(self) -> Iterator[Apply]:
         """A real cluster's log has none, so each is worked out from the claims that were made from it."""
-        chronicle = self._chronicle
-        recorded = {life.first.key for life in chronicle.lives(ResourceClaimTemplate)}
+        timeline = self._timeline
+        recorded = {life.first.key for life in timeline.lives(ResourceClaimTemplate)}
         specs: dict[str, ClaimSpec] = {}
-        for life in chronicle.lives(ResourceClaim):
+        for life in timeline.lives(ResourceClaim):
             claim, owner = life.first, self.owner_of(life.first)
             entries = owner.last.resource_claims if owner else ()
             for name in (entry.template for entry in entries if entry.template and entry.claim == claim.name):
                 template = ResourceClaimTemplate(name=name, namespace=claim.namespace, uid="", spec=claim.spec)
                 if owner and template.key not in recorded and specs.get(template.key) != claim.spec:
-                    at = owner.seen - chronicle.start if template.key in specs else BEFOREHAND
+                    at = owner.seen - timeline.start if template.key in specs else BEFOREHAND
                     specs[template.key] = claim.spec
                     yield Apply(at=at, object=template)

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterator
 
 from ...events.time import SECOND, Millis
 from ...projections.tasks import declared_runtime
-from .chronicle import Chronicle
 from .lives import PodLife
+from .timeline import Timeline
 
 ASSUMPTIONS = {
     "runtime-of-like": "pods that had not ended run as long as the median like pod that ran longer",
@@ -40,15 +40,15 @@ class Estimates:
 class Durations:
     """Run times and stop times for pods that showed none, from the pods most like them."""
 
-    def __init__(self, chronicle: Chronicle, estimates: Estimates) -> None:
+    def __init__(self, timeline: Timeline, estimates: Estimates) -> None:
         self._estimates = estimates
         self._runtimes: dict[Hashable, list[Millis]] = {}
         self._stop_times: dict[Hashable, list[Millis]] = {}
-        for life in chronicle.pods:
+        for life in timeline.pods:
             if life.bound is not None and life.ended is not None and not life.first.finished:
-                _file(self._runtimes, life, life.ended - life.bound)
+                _add(self._runtimes, life, life.ended - life.bound)
             if life.stopping is not None and life.gone is not None:
-                _file(self._stop_times, life, life.gone - life.stopping)
+                _add(self._stop_times, life, life.gone - life.stopping)
         for durations in (*self._runtimes.values(), *self._stop_times.values()):
             durations.sort()
 
@@ -68,20 +68,20 @@ class Durations:
         return max(SECOND, beyond + 1) if like is None else like
 
 
-def _likenesses(life: PodLife) -> tuple[Hashable, Hashable]:
+def _peer_keys(life: PodLife) -> tuple[Hashable, Hashable]:
     """Return the keys of the pods most like this one: those of its template in its job, and then in its queue."""
     pod, group = life.first, life.group
     return (pod.shape.key, pod.role, group), (pod.shape.key, pod.role, group.last.queue if group else None, "")
 
 
-def _file(durations: dict[Hashable, list[Millis]], life: PodLife, duration: Millis) -> None:
-    for likeness in _likenesses(life):
-        durations.setdefault(likeness, []).append(duration)
+def _add(durations: dict[Hashable, list[Millis]], life: PodLife, duration: Millis) -> None:
+    for key in _peer_keys(life):
+        durations.setdefault(key, []).append(duration)
 
 
 def _median_beyond(durations: dict[Hashable, list[Millis]], life: PodLife, beyond: Millis) -> Millis | None:
-    for likeness in _likenesses(life):
-        known = durations.get(likeness, ())
+    for key in _peer_keys(life):
+        known = durations.get(key, ())
         if longer := range(bisect_right(known, beyond), len(known)):
             return known[longer[(len(longer) - 1) // 2]]
     return None

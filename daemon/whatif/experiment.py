@@ -57,7 +57,7 @@ class Experiment:
         pool_label: str | None = None,
     ) -> None:
         self._record, self._until, self._target = record, until, target
-        self._recorded = recorded = record.chronicle
+        self._recorded = recorded = record.timeline
         self._estimates = Estimates()
         for life in recorded.evicted_by_others():
             life.evicted = True
@@ -132,15 +132,15 @@ class Experiment:
             lambda now: progress(min(1, (now - recorded.start) / max(1, end - recorded.start))),
         )
         await rerun.play(recorded.end)
-        fidelity = None if change else comparison.fidelity(recorded, rerun.chronicle)
+        fidelity = None if change else comparison.fidelity(recorded, rerun.timeline)
         await rerun.play(end)
         # A what-if that has decided otherwise than the record is not cut off in the middle of what it does.
-        if change and self._until is None and rerun.chronicle.course != recorded.course:
+        if change and self._until is None and rerun.timeline.digest != recorded.digest:
             await rerun.play_out({life.first.key for life in recorded.pods if life.bound is not None})
         # A job that the record never saw start would otherwise seem to wait longer, the longer this run went on.
         horizons = {job: end for job, wait in self._before.waits.items() if not wait.started}
-        after = Measures(rerun.chronicle, recorded.end, self._pool_label, horizons)
-        report = report_of(rerun.chronicle, rerun.cache, self._record.window.origin) if run.with_report else None
+        after = Measures(rerun.timeline, recorded.end, self._pool_label, horizons)
+        report = report_of(rerun.timeline, rerun.cache, self._record.window.origin) if run.with_report else None
         return _Outcome(comparison.compare(self._before, after), report, fidelity, self._trial(rerun, after, run))
 
     def _with_copies(self, change: Change, copies: int) -> Change:
@@ -154,7 +154,7 @@ class Experiment:
         if not self._target:
             return None
         waits = [each for each in measures.waits.values() if self._queues is None or each.queue in self._queues]
-        saturated = has_spare_nodes(rerun.chronicle, self._target.node, run.copies)
+        saturated = has_spare_nodes(rerun.timeline, self._target.node, run.copies)
         return Trial(percentile(waits, self._target.percentile) or 0, saturated)
 
     def _target_queues(self) -> set[str] | None:

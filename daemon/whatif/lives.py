@@ -9,7 +9,7 @@ from ...events.base import Object, Owner
 from ...events.batch import Group
 from ...events.pods import Pod
 from ...events.time import SECOND, Millis
-from ...events.workload import Cue
+from ...events.workload import Trigger
 
 _O = TypeVar("_O", bound=Object)
 
@@ -25,7 +25,7 @@ class Life(Generic[_O]):
 
     versions: list[tuple[Millis, _O]]
     opening: bool
-    """It was already there when the chronicle began."""
+    """It was already there when the timeline began."""
     gone: Millis | None = None
 
     @property
@@ -53,7 +53,7 @@ class GroupLife(Life[Group]):
     started: Millis | None = None
     placed: int = 0
     ran_before: bool = False
-    """It had started when the chronicle began."""
+    """It had started when the timeline began."""
 
     @property
     def name(self) -> str:
@@ -76,7 +76,7 @@ class GroupLife(Life[Group]):
         return self.volcano_job is not None and any(map(self._went_upon, ends))
 
     @property
-    def fell(self) -> bool:
+    def torn_down(self) -> bool:
         """Whether a Volcano Job's policy took the whole job down for the first pod that it lost."""
         losses = [pod.gone for pod in self.pods if (pod.evicted or pod.lost_node) and pod.gone is not None]
         if not (losses and self.volcano_job and self._went_upon(min(losses))) or self.finished:
@@ -86,17 +86,17 @@ class GroupLife(Life[Group]):
     def _went_upon(self, event: Millis) -> bool:
         return self.gone is not None and -_SKEW <= self.gone - event <= _REACTION
 
-    def cue(self, at: Millis) -> Cue | None:
+    def trigger(self, at: Millis) -> Trigger | None:
         """This moment, counted from the latest milestone that the job has reached so far."""
         if self.started is not None:
-            return Cue("started", at - self.started)
-        return None if self.admitted is None else Cue("admitted", at - self.admitted)
+            return Trigger("started", at - self.started)
+        return None if self.admitted is None else Trigger("admitted", at - self.admitted)
 
 
 @dataclass(eq=False)
 class PodLife(Life[Pod]):
     group: GroupLife | None = None
-    cue: Cue | None = None
+    trigger: Trigger | None = None
     """When it appeared, by its group's progress."""
     allowed: Millis = 0
     """When its group had last been admitted, as it appeared."""

@@ -12,8 +12,8 @@ from ...events.resources import PODS, Resources, is_quota_key
 from ...events.selectors import POOL_LABELS
 from ...events.time import Millis
 from ...projections.usage import gpus_in
-from .chronicle import Chronicle
 from .lives import GroupLife, PodLife
+from .timeline import Timeline
 
 JobId: TypeAlias = tuple[str, str]
 """A job's name and UID, which a rerun keeps."""
@@ -54,9 +54,9 @@ def percentile(waits: Iterable[Wait], percent: int) -> Millis | None:
     return durations[-(-len(durations) * percent // 100) - 1] if durations else None
 
 
-def pool_label_of(chronicle: Chronicle, asked: str | None) -> str:
+def pool_label_of(timeline: Timeline, asked: str | None) -> str:
     """Return the label that was asked for, or else the usual one that most nodes have. Raises BadInput."""
-    nodes_with = Counter(key for life in chronicle.lives(Node) for key in life.last.labels)
+    nodes_with = Counter(key for life in timeline.lives(Node) for key in life.last.labels)
     if asked and asked not in nodes_with:
         raise BadInput(f"no node in the log has the label {asked!r}{suggest(asked, nodes_with)}", "--pool-label")
     return asked or max(POOL_LABELS, key=nodes_with.__getitem__)
@@ -70,14 +70,14 @@ class Measures:
     """
 
     def __init__(
-        self, chronicle: Chronicle, end: Millis, pool_label: str = "", horizons: Mapping[JobId, Millis] | None = None
+        self, timeline: Timeline, end: Millis, pool_label: str = "", horizons: Mapping[JobId, Millis] | None = None
     ) -> None:
         self._horizons = horizons or {}
-        self._chronicle = chronicle
+        self._timeline = timeline
         self._end = end
-        self._pools = {life.last.name: life.last.labels.get(pool_label, NO_POOL) for life in chronicle.lives(Node)}
+        self._pools = {life.last.name: life.last.labels.get(pool_label, NO_POOL) for life in timeline.lives(Node)}
         self.waits: dict[JobId, Wait] = dict(self._waits())
-        """Jobs that ran before the chronicle began have none."""
+        """Jobs that ran before the timeline began have none."""
         self.sizes: dict[JobId, str] = {}
         self.loads: defaultdict[tuple[JobId, str, str], Load] = defaultdict(Load)
         """By job, queue and pool."""
@@ -87,18 +87,18 @@ class Measures:
         self._add_up_nodes()
 
     def _waits(self) -> Iterator[tuple[JobId, Wait]]:
-        chronicle, known = self._chronicle, set()
-        for life in chronicle.groups:
+        timeline, known = self._timeline, set()
+        for life in timeline.groups:
             if (job := _id_of(life)) not in known and not life.ran_before:
-                yield job, self._wait(life, chronicle.queue_of(life), life.started, life.pods)
+                yield job, self._wait(life, timeline.queue_of(life), life.started, life.pods)
             known.add(job)
-        for alone in chronicle.pods:
-            if chronicle.is_lone_job(alone) and not (alone.opening and alone.first.node):
-                yield _id_of(alone), self._wait(alone, chronicle.queue_of(None), alone.bound, [alone])
+        for alone in timeline.pods:
+            if timeline.is_lone_job(alone) and not (alone.opening and alone.first.node):
+                yield _id_of(alone), self._wait(alone, timeline.queue_of(None), alone.bound, [alone])
 
     def _wait(self, life: GroupLife | PodLife, queue: str, started: Millis | None, pods: Sequence[PodLife]) -> Wait:
         job = _id_of(life)
-        horizon = self._horizons.get(job, self._chronicle.end)
+        horizon = self._horizons.get(job, self._timeline.end)
         until = min(horizon, next(at for at in (started, life.gone, horizon) if at is not None))
         return Wait(job[0], queue, max(0, until - life.arrived), until == started, _size(life), self._pool(pods))
 
@@ -107,12 +107,12 @@ class Measures:
         return self._pools.get(first[1], NO_POOL) if first else None
 
     def _add_up_pods(self) -> None:
-        for life in self._chronicle.pods:
-            if life.bound is None or not (life.group or self._chronicle.is_lone_job(life)):
+        for life in self._timeline.pods:
+            if life.bound is None or not (life.group or self._timeline.is_lone_job(life)):
                 continue
             if (job := _id_of(life.group or life)) not in self.sizes:
                 self.sizes[job] = _size(life.group or life)
-            load = self.loads[job, self._chronicle.queue_of(life.group), self._pools.get(life.last.node, NO_POOL)]
+            load = self.loads[job, self._timeline.queue_of(life.group), self._pools.get(life.last.node, NO_POOL)]
             load.evictions += life.evicted
             time = self._within(life.bound, life.gone if life.ended is None else life.ended)
             for resource, amount in life.last.shape.requests.items():
@@ -120,7 +120,7 @@ class Measures:
                     load.held[resource] += amount * time
 
     def _add_up_nodes(self) -> None:
-        for life in self._chronicle.lives(Node):
+        for life in self._timeline.lives(Node):
             ends: Sequence[Millis | None] = [*(at for at, _ in life.versions[1:]), life.gone]
             for (at, node), until in zip(life.versions, ends, strict=True):
                 if time := self._within(at, until):
@@ -128,7 +128,7 @@ class Measures:
                         self.capacity[self._pools[node.name]][resource] += amount * time
 
     def _within(self, since: Millis, until: Millis | None) -> Millis:
-        return max(0, min(until or self._end, self._end) - max(since, self._chronicle.start))
+        return max(0, min(until or self._end, self._end) - max(since, self._timeline.start))
 
 
 def _id_of(life: GroupLife | PodLife) -> JobId:

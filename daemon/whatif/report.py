@@ -1,4 +1,4 @@
-"""A chronicle in the report format of `tephra simulate`."""
+"""A timeline in the report format of `tephra simulate`."""
 
 from typing import Any
 
@@ -9,12 +9,12 @@ from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
 from ...projections.status import StatusBoard
 from ..simulate import Report, queue_entries
-from .chronicle import Chronicle
 from .lives import GroupLife, PodLife
+from .timeline import Timeline
 
 
-def report_of(chronicle: Chronicle, cache: Cache, origin: Millis) -> Report:
-    """`cache` is as it stands at the chronicle's end. Times count from `origin`."""
+def report_of(timeline: Timeline, cache: Cache, origin: Millis) -> Report:
+    """`cache` is as it stands at the timeline's end. Times count from `origin`."""
 
     def seconds(instant: Millis) -> float:
         return max(0, instant - origin) / SECOND
@@ -29,16 +29,16 @@ def report_of(chronicle: Chronicle, cache: Cache, origin: Millis) -> Report:
             "reason": reasons.get(pod.uid) if life.gone is None else None,
         }
 
-    reasons = _reasons(cache, chronicle.end)
+    reasons = _reasons(cache, timeline.end)
     return {
-        "time": seconds(chronicle.end),
-        "pods": {life.last.key: pod_entry(life) for life in chronicle.pods},
-        "jobs": _job_entries(chronicle, reasons),
-        "queues": queue_entries(cache, chronicle.end),
+        "time": seconds(timeline.end),
+        "pods": {life.last.key: pod_entry(life) for life in timeline.pods},
+        "jobs": _job_entries(timeline, reasons),
+        "queues": queue_entries(cache, timeline.end),
         "claims": {key: {"phase": claim.phase} for key, claim in cache.of(Claim).items()},
         "commands": [
             {"at": seconds(at), "type": command.type, "pod": command.pod, "node": command.node}
-            for at, command in chronicle.commands
+            for at, command in timeline.commands
         ],
     }
 
@@ -54,29 +54,29 @@ def _reasons(cache: Cache, now: Millis) -> dict[str, str]:
     return reasons
 
 
-def _job_entries(chronicle: Chronicle, reasons: dict[str, str]) -> dict[str, dict[str, Any]]:
+def _job_entries(timeline: Timeline, reasons: dict[str, str]) -> dict[str, dict[str, Any]]:
     entries: dict[str, dict[str, Any]] = {}
-    for life in chronicle.groups:
+    for life in timeline.groups:
         group = life.last
         if life.gone is None or _completed(life):
             phase = group.phase if life.gone is None else "Completed"
             entries[life.name] = {
                 "phase": phase,
-                "queue": chronicle.queue_of(life),
+                "queue": timeline.queue_of(life),
                 "reason": reasons.get(group.uid),
             }
         else:
             entries.pop(life.name, None)
-    for alone in chronicle.pods:
+    for alone in timeline.pods:
         pod = alone.last
-        if chronicle.is_lone_job(alone) and (alone.gone is None or alone.ended is not None):
-            queue = chronicle.queue_of(None)
+        if timeline.is_lone_job(alone) and (alone.gone is None or alone.ended is not None):
+            queue = timeline.queue_of(None)
             entries[pod.key] = {"phase": _lone_phase(pod), "queue": queue, "reason": reasons.get(pod.uid)}
     return entries
 
 
 def _completed(life: GroupLife) -> bool:
-    aborted = life.fell and all(pod.gone is not None for pod in life.pods)
+    aborted = life.torn_down and all(pod.gone is not None for pod in life.pods)
     return life.last.phase == "Completed" or life.finished or aborted
 
 

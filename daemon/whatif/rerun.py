@@ -16,22 +16,22 @@ from ...projections.tasks import State
 from ..journal import Journal
 from ..loop import Decide, Loop, Progress
 from ..scheduler.decide import decide
-from .chronicle import Chronicle
+from .timeline import Timeline
 
 
-class _ChronicledJournal(Journal):
+class _TimelineJournal(Journal):
     def __init__(self, opening: Entry, start: Millis) -> None:
         super().__init__(None)
         self.cache = restore(_unanswered(opening))
-        self.chronicle: Chronicle | None = None
+        self.timeline: Timeline | None = None
         self._begins = start
 
     def record(self, entry: Entry) -> Sequence[JobRecord]:
         touched = super().record(entry)
-        if self.chronicle:
-            self.chronicle.see(entry, self.cache)
+        if self.timeline:
+            self.timeline.see(entry, self.cache)
         elif self.cache.complete:
-            self.chronicle = Chronicle(self.cache, self._begins)
+            self.timeline = Timeline(self.cache, self._begins)
         return touched
 
 
@@ -51,7 +51,7 @@ class Rerun:
     ) -> None:
         self._cluster = FakeCluster(workload, policy.flags)
         self._cluster.world.advance(workload.start)
-        self._journal = _ChronicledJournal(opening, workload.start)
+        self._journal = _TimelineJournal(opening, workload.start)
         self._loop = Loop(self._cluster, self._journal, policy, decide=decide, progress=progress)
 
     @property
@@ -59,24 +59,24 @@ class Rerun:
         return self._journal.cache
 
     @property
-    def chronicle(self) -> Chronicle:
-        assert self._journal.chronicle, "nothing has been played"
-        return self._journal.chronicle
+    def timeline(self) -> Timeline:
+        assert self._journal.timeline, "nothing has been played"
+        return self._journal.timeline
 
     async def play(self, until: Millis) -> None:
         self._cluster.extend(until - self._cluster.world.start)
         await self._loop.run()
-        self.chronicle.end = until
+        self.timeline.end = until
 
     async def play_out(self, awaited: set[str]) -> None:
         """Go on until these pods have been bound and no eviction or volume is under way, if that can happen."""
-        world, chronicle = self._cluster.world, self.chronicle
-        limit = chronicle.end + max(chronicle.end - chronicle.start, DAY)
-        awaited = awaited - {life.first.key for life in chronicle.pods if life.bound is not None}
+        world, timeline = self._cluster.world, self.timeline
+        limit = timeline.end + max(timeline.end - timeline.start, DAY)
+        awaited = awaited - {life.first.key for life in timeline.pods if life.bound is not None}
         while world.has_work and (awaited or self._under_way()) and (due := world.next_due()) and due <= limit:
-            done = len(chronicle.commands)
+            done = len(timeline.commands)
             await self.play(due)
-            awaited -= {each.command.pod for each in chronicle.commands[done:] if each.command.type == "bind"}
+            awaited -= {each.command.pod for each in timeline.commands[done:] if each.command.type == "bind"}
 
     def _under_way(self) -> bool:
         jobs = self.cache.jobs.values()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...events.time import SECOND, Millis
 from .change import MOST_CLONES, clone_prefix
-from .chronicle import Chronicle
+from .timeline import Timeline
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ class Trial(NamedTuple):
     """Whether more copies cannot help."""
 
 
-def has_spare_nodes(chronicle: Chronicle, node: str, copies: int) -> bool:
+def has_spare_nodes(timeline: Timeline, node: str, copies: int) -> bool:
     """Whether enough copies were empty, throughout a run, for any job to have had one for each of its pods."""
     changes: list[tuple[Millis, int, str]] = []
-    for life in chronicle.pods:
+    for life in timeline.pods:
         if life.bound is not None and life.last.node.startswith(clone_prefix(node)):
-            changes += [(life.bound, 1, life.last.node), (life.over or chronicle.end + 1, -1, life.last.node)]
+            changes += [(life.bound, 1, life.last.node), (life.over or timeline.end + 1, -1, life.last.node)]
     pods_on: Counter[str] = Counter()
     busy = most_busy = 0
     for _, change, name in sorted(changes):
@@ -39,7 +39,7 @@ def has_spare_nodes(chronicle: Chronicle, node: str, copies: int) -> bool:
         pods_on[name] += change
         busy += pods_on[name] > 0
         most_busy = max(most_busy, busy)
-    return copies - most_busy >= max((life.last.min_member for life in chronicle.groups), default=1)
+    return copies - most_busy >= max((life.last.min_member for life in timeline.groups), default=1)
 
 
 @dataclass

@@ -9,9 +9,9 @@ from ...adapters.fake.volumes import NO_PROVISIONER
 from ...events.storage import Claim, StorageClass, Volume
 from ...events.time import SECOND, Millis
 from ...events.workload import USUAL, Behaviour
-from .chronicle import Chronicle
 from .estimates import Estimates
 from .lives import Life
+from .timeline import Timeline
 
 
 @dataclass
@@ -36,27 +36,27 @@ class _Attempts:
 
 
 class Provisioning:
-    def __init__(self, chronicle: Chronicle, estimates: Estimates) -> None:
+    def __init__(self, timeline: Timeline, estimates: Estimates) -> None:
         self.volumes: set[str] = set()
         """The names of those that were made during the record. The fake makes its own."""
         self._estimates = estimates
-        self._end = chronicle.end
-        self._classes = {life.last.name: life.last for life in chronicle.lives(StorageClass)}
+        self._end = timeline.end
+        self._classes = {life.last.name: life.last for life in timeline.lives(StorageClass)}
         self._by_claim: dict[str, _Attempts] = {}
         self._by_class: dict[str, _Attempts] = {}
         self._withdrawn = {
             (claim.uid, done.command.node)
-            for done in chronicle.commands
+            for done in timeline.commands
             if getattr(done.command, "cause", "") == "node-gone"
             for claim in getattr(done.command, "claims", ())
         }
-        self._static = {life.first.name for life in chronicle.lives(Volume) if life.opening or not life.first.claim}
+        self._static = {life.first.name for life in timeline.lives(Volume) if life.opening or not life.first.claim}
         self._under_way = {
             life.first.uid
-            for life in chronicle.lives(Claim)
-            if life.opening and life.first.selected_node and life.first.created < chronicle.start
+            for life in timeline.lives(Claim)
+            if life.opening and life.first.selected_node and life.first.created < timeline.start
         }
-        for life in chronicle.lives(Claim):
+        for life in timeline.lives(Claim):
             self._follow(life)
 
     def of_class(self, name: str) -> Behaviour:

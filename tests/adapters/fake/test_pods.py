@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from tephra.events.annotations import CARDS_ASSIGNED
 from tephra.events.commands import Admit, Bind, Evict
 from tephra.events.status import GroupStatus, Notice, PodStatus
-from tephra.events.workload import Apply, Behaviour, Cue, Part, Script, Workload
+from tephra.events.workload import Apply, Behaviour, RecordedJob, RecordedPod, Trigger, Workload
 from tests.adapters.fake.stage import Stage, job, manifest, node, pod, task
 
 MEMBER = {"annotations": {"scheduling.k8s.io/group-name": "g"}}
@@ -161,9 +161,9 @@ async def test_a_quota_counts_the_unfinished_pods_of_its_namespace():
 async def test_a_recorded_group_keeps_its_identity_and_its_pods_behave_as_a_jobs():
     recorded = await Stage.of(node(), manifest("PodGroup", "g"), pod(meta=MEMBER))
     group, first = replace(recorded.one("group"), created=5), recorded.one("pod")
-    cues = {"enters": Cue("admitted"), "leaves": Cue("arrived", 60_000)}
-    part = Part(pod=first, behaviour=Behaviour(runtime=10_000), managed=True, returns=True, **cues)
-    steps = (Script(group=group, parts=(part,)), Apply(object=replace(recorded.one("node"), uid="")))
+    triggers = {"creation": Trigger("admitted"), "deletion": Trigger("arrived", 60_000)}
+    part = RecordedPod(pod=first, behaviour=Behaviour(runtime=10_000), managed=True, returns=True, **triggers)
+    steps = (RecordedJob(group=group, pods=(part,)), Apply(object=replace(recorded.one("node"), uid="")))
     stage = await Stage(Workload(steps=steps)).wait(3)
     assert (stage.one("group"), stage.all("pod")) == (group, {})
     assert (await stage.start()).one("pod").uid == first.uid

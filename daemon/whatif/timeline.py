@@ -24,7 +24,7 @@ class Done(NamedTuple):
     command: Bind | Evict | RevertVolumes
 
 
-class Chronicle:
+class Timeline:
     """It begins with a cache that holds every kind, and follows the entries after it."""
 
     def __init__(self, cache: Cache, start: Millis) -> None:
@@ -36,7 +36,7 @@ class Chronicle:
         self.others: list[Life[AnyObject]] = []
         self.commands: list[Done] = []
         """Those that were carried out."""
-        self.course = 0
+        self.digest = 0
         """A digest of what was decided for pods, and when."""
         self.live_pods: dict[str, PodLife] = {}
         self.live_groups: dict[str, GroupLife] = {}
@@ -153,7 +153,7 @@ class Chronicle:
         if pod.group and life.group is None:
             if group := self.live_groups.get(key := f"{pod.namespace}/{pod.group}"):
                 if len(life.versions) == 1 and not self._opening:
-                    life.cue, life.allowed = group.cue(now), group.last_admitted
+                    life.trigger, life.allowed = group.trigger(now), group.last_admitted
                 self._join(life, group)
             else:
                 self._orphans.setdefault(key, []).append(life)
@@ -198,7 +198,7 @@ class Chronicle:
         self._issued[command.uid] = self.end, command
         self._assume(command, True)
         if not isinstance(command, Admit):
-            self.course = hash((self.course, self.end, command.type, command.pod, command.node))
+            self.digest = hash((self.digest, self.end, command.type, command.pod, command.node))
 
     def _assume(self, command: Command, effective: bool) -> None:
         """The watch may show a command's effect, even the end of its pod, before the answer comes."""

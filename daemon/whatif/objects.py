@@ -1,4 +1,4 @@
-"""The steps for all but pods and groups: what people did to them, without what followed from scheduling."""
+"""The steps for objects other than pods and groups: what people did to them, without what scheduling caused."""
 
 from collections.abc import Iterator
 
@@ -23,17 +23,17 @@ def steps_of(life: Life[AnyObject], start: Millis, provisioning: Provisioning) -
         return
     behaviour, earlier = _behaviour(life, provisioning), None
     for at, version in life.versions:
-        wish = _wish(version)
+        spec = _spec_of(version)
         standing = life.opening and earlier is None
-        if wish != earlier and (standing or at != life.gone):
-            given = version if earlier is None else _revised(first, wish)
+        if spec != earlier and (standing or at != life.gone):
+            given = version if earlier is None else _revised(first, spec)
             yield Apply(
                 at=BEFOREHAND if standing else at - start,
                 object=given,
                 behaviour=behaviour,
                 with_status=isinstance(given, Queue),
             )
-        earlier = wish
+        earlier = spec
     # The record has a deletion for each thing in a namespace, and those may have to come later.
     if life.gone is not None and not isinstance(first, Namespace):
         yield Delete(at=life.gone - start, kind=first.kind, key=first.key)
@@ -45,7 +45,7 @@ def _behaviour(life: Life[AnyObject], provisioning: Provisioning) -> Behaviour:
     return provisioning.of_claim(life) if isinstance(life.first, Claim) else USUAL  # type: ignore[arg-type]
 
 
-def _wish(version: AnyObject) -> AnyObject:
+def _spec_of(version: AnyObject) -> AnyObject:
     """Return the object without what schedulers and controllers write."""
     match version:
         case Node() if CARD_LOCK in version.annotations:
@@ -67,6 +67,6 @@ def _wish(version: AnyObject) -> AnyObject:
     return version
 
 
-def _revised(first: AnyObject, wish: AnyObject) -> AnyObject:
+def _revised(first: AnyObject, spec: AnyObject) -> AnyObject:
     """A volume that came reserved for a claim stays so."""
-    return replace(wish, claim=first.claim) if isinstance(first, Volume) else wish
+    return replace(spec, claim=first.claim) if isinstance(first, Volume) else spec
