@@ -7,7 +7,7 @@ from .devices import Allocation, Consumer
 from .storage import ClaimRef
 from .time import Millis
 
-Admission: TypeAlias = Literal["vote", "unchecked", "past-stuck", "by-eviction", "reservation"]
+Admission: TypeAlias = Literal["vote", "unchecked", "past-stuck", "by-eviction", "reservation", "recovery"]
 RevertCause: TypeAlias = Literal[
     "timeout",
     "provisioner-gave-up",

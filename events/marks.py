@@ -25,9 +25,18 @@ class Reservation(Value, frozen=True, kw_only=True):
     free: int
     """How much of that room is free, in millionths."""
     gained: Millis
-    """When `free` last grew."""
+    """When `free` last grew or, unless `reserve-for` is set, until when it is on course."""
     start: Millis | None = None
-    """When it can start, if every job it waits for has declared its end."""
+    """When it can start, if every job that it waits for has an expected end."""
+    deserved: bool = False
+    """Whether its queue stays within what it deserves, so that other queues are held back too."""
+    limits_only: bool = False
+    """Whether its nodes have the room already, so that it holds room under its limits and none on them."""
+    obstructed: bool = False
+    """Whether a port, a volume, a device or a neighbour is in its way."""
+    slips: int = 0
+    slipped: Millis | None = None
+    """How often it came to wait only for jobs that had passed it, and when last."""
 
 
 class Nomination(Value, frozen=True, kw_only=True):
@@ -60,6 +69,8 @@ class Marks(Value, frozen=True, kw_only=True):
     passed_at: Millis | None = None
     """When it was admitted past stuck jobs."""
     reservation: Reservation | None = None
+    reviewed_at: Millis | None = None
+    """When its queue's reservations were last reviewed, where so many queues wait that this is not every time."""
     lapses: int = 0
     lapsed_at: Millis | None = None
     nomination: Nomination | None = field(default=None, name="kept")

@@ -82,8 +82,7 @@ class Recovery(Value, frozen=True, kw_only=True):
     owner: Owner | None = None
     """A new PodGroup of this owner is the same gang."""
     queue: str
-    created: Millis
-    """When it first joined its queue."""
+    priority_class: str = ""
     since: Millis
     node: str
     placements: tuple[Placement, ...]

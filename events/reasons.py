@@ -32,6 +32,21 @@ class Cause(StrEnum):
     PAUSED = "paused"
 
 
+class HoldCause(StrEnum):
+    RESERVATION = "reservation"
+    """A job has waited long."""
+    NOMINATION = "nomination"
+    """Pods were evicted for a job."""
+    PARTIAL_BIND = "partial-bind"
+    """The API server bound part of a gang and refused the rest."""
+    ADMISSION = "admission"
+    """A job was just admitted, and its pods are being made."""
+    RECOVERY = "recovery"
+    """A gang has lost a node."""
+    MAINTENANCE = "maintenance"
+    """Nodes are announced to go out of service."""
+
+
 class Shortfall(Value, frozen=True):
     """`wanted` is more than `free`, which is what remains of `limit`."""
 
@@ -64,6 +79,8 @@ class Reason(Value, frozen=True):
     """The job that the room is set aside for. Its name is shown only within its own namespace."""
     until: Millis | None = None
     more_nodes_help: bool = False
+    hold: HoldCause = HoldCause.RESERVATION
+    """Why room is held for the `holder`."""
 
     @property
     def kind(self) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from .commands import Admit, Bind, BindVolumes, Command, Evict, ReleaseClaim, ReserveClaim, RevertCause, RevertVolumes
 from .devices import Allocation
 from .quantity import format_amount
-from .reasons import Cause, NodeCount, Reason, Shortfall
+from .reasons import Cause, HoldCause, NodeCount, Reason, Shortfall
 from .time import format_duration, format_instant
 
 REVERT_CAUSES: dict[RevertCause, str] = {
@@ -25,6 +25,7 @@ _ADMISSIONS = {
     "past-stuck": " past stuck jobs",
     "by-eviction": " on room that it may evict from",
     "reservation": " to reserve room",
+    "recovery": " again, as it lost a node",
 }
 
 
@@ -69,6 +70,10 @@ def _describe_room(reason: Reason, namespace: str | None) -> str:
         visible = namespace is None or reason.holder.startswith(f"{namespace}/")
         holder = f"job {reason.holder}" if visible else "a job of another namespace"
         start = f", which can start at {format_instant(reason.until)}" if reason.until is not None else ""
+        if reason.hold is HoldCause.RECOVERY:
+            start = ", which has lost a node" + (f", until {format_instant(reason.until)}" if reason.until else "")
+        elif reason.hold is HoldCause.ADMISSION:
+            start = ", whose pods are being made"
         where = f" in queue {reason.queue}" if reason.queue else ""
         parts.append(f"the room{where} is reserved for {holder}{start}{_numbers(reason.shortfall)}")
     if reason.nodes:

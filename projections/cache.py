@@ -34,6 +34,7 @@ from .cards import Cards
 from .demand import DemandMix
 from .disruptions import Maintenance, Recoveries, is_sound
 from .dra.devices import Devices
+from .endings import Endings
 from .indexes import Indexes
 from .inflight import InFlight
 from .jobs import LONE, JobRecord
@@ -83,6 +84,7 @@ class Cache:
         self.devices = Devices(self.objects, self.inflight)
         self.demand = DemandMix()
         self.run_times = RunTimes()
+        self.endings = Endings(self.jobs, self.run_times)
         self.recoveries = Recoveries()
         self.maintenance = Maintenance()
         self._touched: dict[str, JobRecord] = {}
@@ -109,6 +111,7 @@ class Cache:
     def _unlearn(self) -> None:
         """Know only what a reader would who began at this snapshot, which an earlier version wrote."""
         self.run_times.load(RunTimeMemory())
+        self.endings.forget()
         self.recoveries = Recoveries()
         for key in self.jobs:
             self._job(key)
@@ -154,14 +157,14 @@ class Cache:
     def settle(self) -> Sequence[JobRecord]:
         """Bring the phase and the queue's totals up to date for each job that was touched."""
         self._settle_devices()
+        if self.recoveries.by_job:
+            self._follow_recoveries()
         touched = list(self._touched.values())
         self._touched.clear()
-        if self.recoveries.by_job:
-            self.recoveries.see(touched, self.nodes.loads)
-            self.recoveries.expire(self.now - self.policy.switches.recover_for)
         for job in touched:
             if job.key.endswith(LONE):
                 job.set_group(self._lone_group(job), self.policy.flags.default_queue)
+            job.recovering = job.key in self.recoveries.by_job
             self.run_times.see(job, self.now, reliable=self.complete)
             if job.group is None and not job.tasks:
                 del self.jobs[job.key]
@@ -177,7 +180,15 @@ class Cache:
             else:
                 self.marked.discard(job.key)
             self.queues.update(job)
+        self.endings.see(touched)
         return touched
+
+    def _follow_recoveries(self) -> None:
+        earlier = set(self.recoveries.by_job)
+        self.recoveries.see(self._touched.values(), self.nodes.loads)
+        self.recoveries.expire(self.now - self.policy.switches.recover_for)
+        for key in sorted((earlier - self.recoveries.by_job.keys()) & self.jobs.keys()):
+            self._job(key)
 
     def _settle_devices(self) -> None:
         for uid in sorted(self.devices.settle(self.tasks, self.listed, self.absent)):

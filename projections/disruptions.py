@@ -63,7 +63,7 @@ class Recoveries:
                     job=job.key,
                     owner=job.group.owner,
                     queue=job.queue,
-                    created=self.by_job.get(job.key, job).created,
+                    priority_class=job.group.priority_class,
                     since=now,
                     node=node,
                     placements=tuple(Placement("", task.node, task.pod.shape.footprint) for task in tasks),
@@ -74,7 +74,7 @@ class Recoveries:
         for job in sorted(jobs, key=lambda job: job.key):
             if job.key not in self.by_job and (earlier := self._restarted_as(job)):
                 self.by_job[job.key] = replace(self.by_job.pop(earlier), job=job.key)
-            if job.key in self.by_job:
+            if job.group and job.key in self.by_job:
                 nodes = (loads[task.node].node for task in job.tasks.values() if task.state in ALLOCATED)
                 if sum(map(is_sound, nodes)) + job.counts[State.SUCCEEDED] >= job.quorum:
                     del self.by_job[job.key]

@@ -36,6 +36,8 @@ class JobRecord:
         self.admitted_at: Millis | None = None
         self.setback: Setback | None = None
         self.skipped = False
+        self.recovering = False
+        """Whether it has lost a node within `recover-for`, and does not yet run again."""
 
         self.tasks: dict[str, Task] = {}
         self.pending: dict[str, Task] = {}

@@ -13,6 +13,7 @@ from ..events.batch import ROOT_QUEUE, Queue
 from ..events.resources import Amounts, Resources, accumulate
 from ..events.time import Millis
 from .jobs import JobRecord, Promise
+from .run_times import family_of
 
 Cohort: TypeAlias = "SortedList[tuple[Millis, str]]"
 """Creation times and job keys."""
@@ -134,12 +135,21 @@ def _terms(job: JobRecord) -> Hashable:
 def _waiting_cohort(job: JobRecord) -> Hashable:
     group, marks = job.group, job.marks
     started = len(job.tasks) > len(job.pending)
-    if group is None or started or job.pod_specific or job.setback or marks.reservation or marks.nomination:
+    if (
+        group is None
+        or started
+        or job.recovering
+        or job.pod_specific
+        or job.setback
+        or marks.reservation
+        or marks.nomination
+    ):
         return job.key
     return (
         _terms(job),
         job.phase,
         group.namespace,
+        family_of(group),
         None if group.min_resources is None else frozenset(group.min_resources.items()),
         frozenset(job.pending_kinds.items()),
         marks.reason and marks.reason.kind,

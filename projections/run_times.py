@@ -35,6 +35,11 @@ class Prediction(NamedTuple):
     runs: tuple[Millis, ...] = ()
     """The runs that it rests on, the latest first."""
 
+    @property
+    def good_for(self) -> Millis:
+        """Once the job has run for so long, it is predicted anew."""
+        return min(self.length, *self.runs) if self.basis == "learned" else self.length
+
 
 @lru_cache(maxsize=4096)
 def name_pattern(name: str) -> str:
@@ -99,6 +104,13 @@ def _memberships(job: Likeness) -> tuple[Likeness, ...]:
     return tuple(like for like in (*_like_jobs(job), *_like_jobs(undeclared)) if like != undeclared or not job.images)
 
 
+def sources_of(job: Likeness, prediction: Prediction | None) -> tuple[str | Likeness, ...]:
+    """Where a run would have to be learned to change this prediction, in the terms of `RunTimes.take_revised`."""
+    if prediction and prediction.basis == "learned" and prediction.like and prediction.like.namespace:
+        return (job.namespace,)
+    return tuple({like.namespace or like for like in _like_jobs(job)})
+
+
 class RunTimes:
     """A run lasts from when a job has its minimum until none of its pods runs or waits.
 
@@ -106,8 +118,7 @@ class RunTimes:
     """
 
     def __init__(self) -> None:
-        self.version = 0
-        """Rises with each run that is learned."""
+        self._revised: set[str | Likeness] = set()
         self._past: dict[Likeness, deque[int]] = {}
         """Seconds, the latest first. The likeness that has gone longest without a run comes first."""
         self._open: dict[str, OpenRun] = {}
@@ -173,6 +184,11 @@ class RunTimes:
         """One run of each family of jobs."""
         return [past[0] * SECOND for like, past in self._past.items() if like == Likeness(like.namespace, like.family)]
 
+    def take_revised(self) -> set[str | Likeness]:
+        """The namespaces, and the likenesses that span them, whose runs have changed since the last call."""
+        revised, self._revised = self._revised, set()
+        return revised
+
     def save(self) -> RunTimeMemory:
         return RunTimeMemory(
             past=tuple(PastRuns(like, tuple(seconds)) for like, seconds in self._past.items()),
@@ -182,7 +198,7 @@ class RunTimes:
     def load(self, memory: RunTimeMemory) -> None:
         self._past = {each.like: deque(each.seconds, RUNS_KEPT) for each in memory.past}
         self._open = {run.job: run for run in memory.running}
-        self._changed()
+        self._predictions.clear()
 
     def _known(self, job: Likeness) -> Iterator[tuple[Likeness, deque[int]]]:
         return ((like, past) for like in _like_jobs(job) if (past := self._past.get(like)))
@@ -207,12 +223,10 @@ class RunTimes:
         for like in _memberships(job):
             past = self._past[like] = self._past.pop(like, deque(maxlen=RUNS_KEPT))
             past.appendleft(seconds)
+            self._revised.add(like.namespace or like)
         while len(self._past) > MOST_LIKENESSES:
-            del self._past[next(iter(self._past))]
-        self._changed()
-
-    def _changed(self) -> None:
-        self.version += 1
+            del self._past[like := next(iter(self._past))]
+            self._revised.add(like.namespace or like)
         self._predictions.clear()
 
 

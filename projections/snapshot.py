@@ -58,10 +58,10 @@ def restore(entry: Entry) -> Cache:
         cache.jobs[key].admitted_at = admitted_at
     for key in memory.skipped:
         cache.jobs[key].skipped = True
+    cache.recoveries.by_job = {recovery.job: recovery for recovery in memory.recoveries}
     cache.settle()
     if memory.run_times is not None:
         cache.run_times.load(memory.run_times)
-    cache.recoveries.by_job = {recovery.job: recovery for recovery in memory.recoveries}
     return cache
 
 

@@ -76,7 +76,7 @@ class Groups:
     async def show_forecast(self, forecast: GroupForecast) -> None:
         times = {_EXPECTED_START: forecast.start, _LATEST_START: forecast.latest}
         wanted = {key: format_instant(at) for key, at in times.items() if at is not None}
-        async with self._turns.setdefault(forecast.uid, asyncio.Lock()):
+        async with self._locks.setdefault(forecast.uid, asyncio.Lock()):
             group = self._originals.latest(forecast.uid)
             if group is None or section(group, "status").get("phase") in ("Running", "Completed"):
                 return

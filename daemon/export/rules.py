@@ -196,7 +196,7 @@ RULES: dict[type, dict[str, Rule]] = {
         "resources": lambda names, pairs, _: tuple(sorted((names.resource(name), n) for name, n in pairs)),
     },
     OpenRun: {"job": _KEY},
-    Recovery: {"job": _KEY, "queue": _QUEUE, "node": _NODE},
+    Recovery: {"job": _KEY, "priority_class": _as("priority"), "queue": _QUEUE, "node": _NODE},
     Memory: {"admitted": _keyed_by("object_key"), "skipped": _KEY, "unlisted": _ours},
     Policy: {
         "actions": _ours,

@@ -114,7 +114,7 @@ class ManagedLog:
         """Keep the log within its limits for as long as this journal writes it, and report when that fails."""
         log, vitals = await self.open(), self._vitals
         settings = self._settings
-        source = Source(self._address, nats_files(settings), live=True)
+        source = Source(self.address, nats_files(settings), live=True)
         totals = TotalsKeeper(log, journal, source, settings.usage_labels)
         retention = Retention(log, settings.retain_for, settings.retain_bytes, totals.before_drop)
         pause = _RETAIN_SECONDS

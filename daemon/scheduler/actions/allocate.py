@@ -38,6 +38,7 @@ class Allocate(Action):
         session = self.session
         if "enqueue" not in session.policy.actions:
             self._admit_everyone()
+        self.reservations.hold_for_admitted()
         served = self._serve_partially_bound()
         self._serve(admitted_lines(session, lambda record: record.key not in served), beyond_share=False)
         # Shares that no job fits into must not leave the cluster idle.

@@ -139,7 +139,7 @@ class Allocator(Placer):
             self.reason = replace(self.reason, have=job.ready + job.pipelined, need=job.fewest_members)
         if any(count.why == RESERVED for count in counts):
             hold = _in_the_way(session, task, session.capacity.fits(task.pod.shape, session.capacity.future))
-            self.reason = replace(self.reason, cause=Cause.RESERVED, holder=hold.owner, until=hold.start)
+            self.reason = hold.blamed(self.reason)
         elif limited and not limited.hold:
             self.reason = replace(self.reason, queue=limited.limit.queue.name, shortfall=limited.shortfall)
 

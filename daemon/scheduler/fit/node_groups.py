@@ -2,7 +2,7 @@
 
 import itertools
 from bisect import bisect_right
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 
 import msgspec
@@ -10,6 +10,7 @@ import numpy as np
 
 from ....events.annotations import NODEGROUP_LIMITS
 from ....events.batch import NodeGroups, Queue
+from ....events.marks import Placement
 from ....events.pods import Shape
 from ....events.quantity import format_amount, parse_amount
 from ....events.resources import Amounts, Resources, accumulate, add_up
@@ -107,11 +108,11 @@ class GroupLimits(View):
             most = min(most, bisect_right(totals, limit - held.get(resource, 0)))
         return most
 
-    def closed(self, queue: Queue, shape: Shape, needs: Mapping[int, Resources]) -> Iterator[Mask]:
-        """The groups where the pod would take some of the limit that a reserved job of the queue needs, by row."""
+    def closed(self, queue: Queue, shape: Shape, planned: Sequence[Placement]) -> Iterator[Mask]:
+        """The groups where the pod would take some of the limit that a reserved job of the queue needs."""
         for group, amounts in (_read_limits(queue.annotations[NODEGROUP_LIMITS]) or {}).items():
             members = _members(self._table, (group,))
-            need = add_up(on_node for row, on_node in needs.items() if members[row])
+            need = add_up(each.requests for each in planned if members[self._table.rows[each.node]])
             held = self._held_by(queue.name).get(group, {})
             shared = amounts.keys() & need.keys() & shape.footprint.keys()
             if any(held.get(name, 0) + need[name] + shape.footprint[name] > amounts[name] for name in shared):
@@ -121,7 +122,12 @@ class GroupLimits(View):
         figures = "wants {}, {} free of {}".format(*(format_amount(resource, amount) for amount in amounts))
         why = f"over the {resource} limit of queue {queue.name} in node group {group}"
         return Refusal(
-            _members(self._table, (group,)), why, eviction_helps=True, pod_specific=True, numbers=lambda _: figures
+            _members(self._table, (group,)),
+            why,
+            eviction_helps=True,
+            pod_specific=True,
+            numbers=lambda _: figures,
+            is_limit=True,
         )
 
     def _held_by(self, queue: str) -> dict[str | None, Resources]:

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Concatenate, Generic, Literal, Protocol, TypeV
 
 from ....events.reasons import Reason
 from ....events.resources import Amounts
+from ....events.time import Millis
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import Task
 from .job import Job
@@ -47,6 +48,11 @@ class Starvation(Protocol):
 class PipelineVote(Protocol):
     def may_hold_room(self, job: Job) -> bool | None:
         """Whether a job that cannot start keeps what it was given for this session. None abstains."""
+
+
+class Deadline(Protocol):
+    def start_deadline(self, job: Job) -> Millis | None:
+        """When the job should have started. From then on it may reserve."""
 
 
 class EnqueueVote(Protocol):
@@ -173,6 +179,7 @@ READINESS = Hook(Readiness.is_ready, "enableJobReady")
 SUBGROUP_READINESS = Hook(Readiness.is_ready, "enabledSubJobReady")
 STARVATION = Hook(Starvation.is_starving, "enableJobStarving")
 PIPELINE_VOTE = Hook(PipelineVote.may_hold_room, "enableJobPipelined")
+DEADLINE = Hook(Deadline.start_deadline, "enableJobPipelined")
 ENQUEUE_VOTE = Hook(EnqueueVote.vote, "enableJobEnqueued")
 LIMITS = Hook(QueueLimits.limits, "enabledAllocatable")
 NODE_LIMITS = Hook(NodeLimits.over_limit, "enablePredicate")

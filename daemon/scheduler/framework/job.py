@@ -183,15 +183,16 @@ class Job:
     def stand_ins(self) -> list[Task]:
         """For a job that has yet to make its pods: equal ones that add up to its minResources."""
         first = self.stand_in()
-        return [Task(replace(first.pod, name=f"#{index}"), self.key) for index in range(self._missing)]
+        return [Task(replace(first.pod, name=f"#{index}"), self.key) for index in range(self.missing)]
 
     def stand_in(self) -> Task:
-        requests = {name: max(n // self._missing, 1) for name, n in self.unused_minimum.items() if name != PODS}
+        requests = {name: max(n // self.missing, 1) for name, n in self.unused_minimum.items() if name != PODS}
         shape = interned(Shape(requests=requests, priority=self.priority))
         return Task(Pod(name="#", namespace=self.group.namespace, uid="", shape=shape), self.key)
 
     @property
-    def _missing(self) -> int:
+    def missing(self) -> int:
+        """How many more pods its minimum takes, but at least one."""
         return min(max(self.min_member - self.ready, 1), _MOST_STAND_INS)
 
     def wait(self, reason: Reason | None, *, stuck: bool = False) -> None:

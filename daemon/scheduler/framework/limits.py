@@ -23,9 +23,7 @@ class Breach(NamedTuple):
     def reason(self) -> Reason:
         limit, hold = self.limit, self.hold
         if hold:
-            return Reason(
-                Cause.RESERVED, limit.queue.name, shortfall=self.shortfall, holder=hold.owner, until=hold.start
-            )
+            return hold.blamed(Reason(Cause.RESERVED, limit.queue.name, shortfall=self.shortfall))
         return Reason(limit.cause, limit.queue.name, detail=limit.detail, shortfall=self.shortfall)
 
 

@@ -50,9 +50,11 @@ class NodeChoice(View):
 
     def filters(self, task: Task) -> list[Refusal]:
         """All refusals but those for a lack of room. Of a stand-in nothing is known but its size."""
+        closed = self.session.holds.refusals(task) if self.session.holds.maintenance else []
         if task.stand_in:
-            return [Refusal(~self.session.capacity.table.open, "cordoned or not ready")]
+            return [Refusal(~self.session.capacity.table.open, "cordoned or not ready"), *closed]
         found = self._unready.copy() if self._unready and not tolerates_unready(task.pod.shape) else []
+        found += closed
         for plugin in self.session.tiers.having(FILTER):
             found += plugin.refusals(task)
         for resource in self.session.resources_of(task):
@@ -109,7 +111,7 @@ class NodeChoice(View):
         for refusal in refusals:
             if refusal.nodes[leader]:
                 return False
-        return not (task.setback or self.session.tracer or self._scorers(task))
+        return not (task.setback or self.session.tracer or self.session.holds.maintenance or self._scorers(task))
 
     def best(self, task: Task, among: Mask) -> int:
         """The row with the highest score, the first by name of equals. Nodes where the pod has failed go last."""
@@ -119,6 +121,8 @@ class NodeChoice(View):
         session = self.session
         if task.setback:
             among = self._untried(task.setback.nodes, among)
+        if session.holds.maintenance:
+            among = session.holds.preferred(task, among)
         rows = among.nonzero()[0]
         row = int(rows[0])
         if len(rows) > 1:

@@ -62,7 +62,7 @@ class Tiers:
     def job_rank(self, job: Job) -> tuple[Any, ...]:
         """A gang that runs below its minimum wastes what it holds, so it leads the jobs of its priority."""
         rank = self.plugin_rank(job)
-        rank.insert(self._after_priority, not job.broken)
+        rank.insert(self._after_priority, not (job.broken or job.record.recovering))
         return (*rank, job.group.created, job.key)
 
     def task_rank(self, task: Task) -> tuple[Any, ...]:

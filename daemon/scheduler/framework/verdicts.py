@@ -78,5 +78,7 @@ class Refusal:
     """It depends on the pod's name, labels or PVCs, so a pod of the same signature may fare otherwise."""
     numbers: Callable[[int], str] | None = None
     """The figures for one node's row. Call it before the session moves on."""
+    is_limit: bool = False
+    """It is a limit on what a queue may hold of these nodes, so they need not be kept idle for the pod."""
     whatever_the_node: bool = False
     """A new node would refuse too, as when a PVC is missing. Autoscalers are then not asked for one."""

@@ -45,7 +45,7 @@ class NodeGroup(Plugin):
         queue = self._queue(task)
         for hold in self.session.holds.against(task) if queue.annotations.get(NODEGROUP_LIMITS) else ():
             if hold.queue and hold.queue.name == queue.name:
-                yield from GroupLimits.of(self.session).closed(queue, task.pod.shape, hold.needs)
+                yield from GroupLimits.of(self.session).closed(queue, task.pod.shape, hold.placements)
 
     def crowding_keys(self, task: Task) -> Iterable[str]:
         return [node_groups.LABEL] if self._queue(task).annotations.get(NODEGROUP_LIMITS) else []

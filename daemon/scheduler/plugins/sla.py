@@ -15,7 +15,7 @@ class ServiceLevel(Plugin):
     reads = Reads.CLOCK
     defaults = {SLA_WAIT_BARE: Duration(0)}
 
-    def _deadline(self, job: Job) -> Millis | None:
+    def start_deadline(self, job: Job) -> Millis | None:
         annotations = job.group.annotations
         wait: Millis | None = self.argument(SLA_WAIT_BARE)
         if written := annotations.get(SLA_WAIT) or annotations.get(SLA_WAIT_BARE):
@@ -24,11 +24,11 @@ class ServiceLevel(Plugin):
         return job.group.created + wait if wait else None
 
     def _is_overdue(self, job: Job) -> Literal[True] | None:
-        deadline = self._deadline(job)
+        deadline = self.start_deadline(job)
         return True if deadline is not None and self.session.has_come(deadline) else None
 
     def job_rank(self, job: Job) -> tuple[bool, Millis]:
-        deadline = self._deadline(job)
+        deadline = self.start_deadline(job)
         return (deadline is None, deadline or 0)
 
     def vote(self, application: Application) -> Literal[True] | None:

@@ -1,176 +1,214 @@
-"""What a reserved job waits for: when it can start, how much of its room is free, and what others may still use."""
+"""What a reserved job waits for, when it can start, and what others may use meanwhile."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-from ....events.marks import Placement
+import numpy as np
+
+from ....events.marks import Placement, Reservation
 from ....events.pods import Pod
-from ....events.resources import PODS, Amounts, Resources, accumulate, add_up, excess, highest, lowest
+from ....events.resources import PODS, Resources, add_up, excess
 from ....events.time import Millis
-from ....projections.queues import Cohort
-from ....projections.tasks import ALLOCATED, Task, declared_runtime
+from ....projections.endings import UNKNOWN, Timeline
+from ....projections.nodes import Ints, Mask
+from ..framework.holds import NOWHERE, NodeAmounts, as_lines
 from ..framework.job import Job
 from ..framework.nodes import NodeChoice
 from ..framework.queues import QueueState
 from ..framework.session import Session
-from ..framework.verdicts import Limit, Refusal
+from ..framework.verdicts import Refusal
+from .plan import Plan, Planner
 
-
-class Wait(NamedTuple):
-    start: Millis
-    awaited: list[Task]
+TRUSTED_SLIPS = 4
+"""After so many slips, a reservation gives no room away on the strength of a prediction."""
 
 
 class Outlook(NamedTuple):
     start: Millis | None
+    on_course: bool
+    """Whether it has a start, and no job that it waits for has outlasted all like jobs."""
     free: int
-    """In millionths."""
-    needs: dict[int, Resources]
-    nodes: dict[int, Resources]
-    queues: dict[QueueState, Resources]
-    contested: list[tuple[Pod, int]]
-    """These four are as in `Hold`."""
+    limits_only: bool
+    obstructed: bool
+    slips: int
+    slipped: Millis
+    """The last five are as in `Reservation`."""
 
 
-def outlook(session: Session, job: Job, placements: Sequence[Placement]) -> Outlook:
-    needs: dict[int, Resources] = {}
-    for placement in placements:
-        accumulate(needs.setdefault(session.capacity.table.rows[placement.node], {}), placement.requests)
-    need = add_up(needs.values())
-    free = {row: free_on(session, row, amounts) for row, amounts in needs.items()}
-    present = {row: leavers(session, job, row) for row in needs if excess(needs[row], free[row])}
-    contested, obstructed = _contested(session, job, placements)
-    start, awaited = _wait_for_nodes(session, needs, free, present, declarable=not obstructed)
-    queues = {}
-    for queue in job.queue.lineage:
-        # Whichever pods end, what the nodes lack comes back to the queue that now holds it.
-        lacks = (lowest(excess(needs[row], free[row]), _held_in(session, queue, present[row])) for row in present)
-        sure = (_held_in(session, queue, awaited[row]) for row in present)
-        queues[queue] = excess(need, add_up(map(highest, lacks, sure)))
-    capacity = add_up(lowest(needs[row], excess(free[row], {})) for row in needs)
+def need_of(job: Job, placements: Sequence[Placement]) -> Resources:
+    """What the planned pods will count for in their queues."""
+    pending = job.record.pending
+    return add_up(pending[each.pod_uid].charge if each.pod_uid else each.requests for each in placements)
+
+
+def look_ahead(session: Session, job: Job, planner: Planner, plan: Plan, need: Resources) -> Outlook:
+    now, table, earlier = session.now, session.capacity.table, job.marks.reservation
+    refusals = _refusals(session, job, plan.placements)
+    obstructed = any(not refusal.is_limit for refusal in refusals)
+    limited = plan.limited or any(refusal.is_limit for refusal in refusals)
+    start = UNKNOWN if obstructed or limited else plan.ready
+
+    free = np.clip(session.capacity.future[:, plan.needs.rows], 0, plan.needs.matrix).sum(axis=1).tolist()
+    room = {name: free[table.lines[name]] if name in table.lines else amount for name, amount in need.items()}
+    under_limit: Mask | None = None
     for limit in session.tiers.limits(job.queue):
-        queue = limit.queue
-        left = {name: most - queue.allocated.get(name, 0) for name, most in limit.amounts.items() if name in need}
-        capacity = {name: min(amount, max(left.get(name, amount), 0)) for name, amount in capacity.items()}
-        if any(queues[queue].get(name, 0) > amount for name, amount in left.items()):
-            start, ending = _wait_for_queue(session, job, limit, {name: need[name] for name in left}, start)
-            queues[queue] = lowest(queues[queue], excess(need, _footprint(ending)))
+        left = {name: most - limit.queue.allocated.get(name, 0) for name, most in limit.amounts.items() if name in need}
+        room = {name: min(amount, max(left.get(name, amount), 0)) for name, amount in room.items()}
+        if lack := excess({name: need[name] for name in left}, left):
+            limited, members = True, _members(session, planner.timeline, limit.queue)
+            known = lack.keys() <= table.lines.keys()
+            ready = planner.timeline.ready_among(members, as_lines(table, lack)) if known else UNKNOWN
+            if ready > start:
+                start, under_limit = ready, members
+
+    slips, slipped = (earlier.slips, earlier.slipped or earlier.since) if earlier else (0, now)
+    doubtful = False
+    if now < start < UNKNOWN:
+        timeline = planner.timeline
+        awaited = (timeline.on(plan.needs.rows)[0] if under_limit is None else under_limit) & (timeline.ends <= start)
+        started, overrun = timeline.started[awaited], timeline.overrun[awaited] > 0
+        doubtful = bool(overrun.any())
+        if (started > slipped).all():
+            slips, slipped = slips + 1, now
+        if earlier and (started[overrun] > earlier.since).any():
+            start, slips = UNKNOWN, max(slips, TRUSTED_SLIPS)
     measured = [name for name in need if name != PODS] or [PODS]
     return Outlook(
-        start=start if start != session.now else None,
-        free=sum(capacity.get(name, 0) * 10**6 // need[name] for name in measured) // len(measured),
-        needs=needs,
-        nodes={row: excess(needs[row], _footprint(awaited.get(row, ()))) for row in needs},
-        queues=queues,
-        contested=contested,
+        start=start if now < start < UNKNOWN else None,
+        on_course=now < start < UNKNOWN and not doubtful,
+        free=sum(room[name] * 10**6 // need[name] for name in measured) // len(measured),
+        limits_only=limited and plan.ready <= now and not obstructed,
+        obstructed=obstructed,
+        slips=slips,
+        slipped=slipped,
     )
 
 
-def _contested(session: Session, job: Job, placements: Sequence[Placement]) -> tuple[list[tuple[Pod, int]], bool]:
-    """The pods that need more of their nodes than room, and whether something other than room stops one now."""
-    contested, obstructed, rows = [], False, session.capacity.table.rows
-    refusals: dict[Hashable, list[Refusal]] = {}
-    for placement in placements:
-        if task := job.record.pending.get(placement.pod_uid):
-            kind = task.pod.uid if task.pod.claims else task.signature
-            if kind not in refusals:
-                refusals[kind] = [refusal for refusal in NodeChoice.of(session).filters(task) if refusal.eviction_helps]
-            refused = any(refusal.nodes[rows[placement.node]] for refusal in refusals[kind])
-            obstructed |= refused
-            if refused or task.pod.shape.ports or task.pod.shape.anti_affinity:
-                contested.append((task.pod, rows[placement.node]))
-    return contested, obstructed
+def _refusals(session: Session, job: Job, placements: Sequence[Placement]) -> list[Refusal]:
+    """What, other than room, keeps the planned pods off their nodes now."""
+    rows, pending = session.capacity.table.rows, job.record.pending
+    kinds: dict[Hashable, tuple[str, list[int]]] = {}
+    for each in placements:
+        if task := pending.get(each.pod_uid):
+            kind = task.pod.uid if job.record.pod_specific else task.signature
+            kinds.setdefault(kind, (each.pod_uid, []))[1].append(rows[each.node])
+    return [
+        refusal
+        for uid, planned in kinds.values()
+        for refusal in NodeChoice.of(session).filters(pending[uid])
+        if refusal.eviction_helps and refusal.nodes[planned].any()
+    ]
 
 
-def _wait_for_nodes(
-    session: Session,
-    needs: dict[int, Resources],
-    free: dict[int, Resources],
-    present: dict[int, list[Task]],
-    *,
-    declarable: bool,
-) -> tuple[Millis | None, dict[int, list[Task]]]:
-    """When the nodes will have the room, if that is declared, and the pods that will be gone from each by then."""
-    waits = {row: wait for row in present if (wait := declared_wait(session, needs[row], free[row], present[row]))}
-    if declarable and len(waits) == len(present):
-        start = max((wait.start for wait in waits.values()), default=session.now)
-        return start, {row: wait.awaited for row, wait in waits.items()}
-    awaited = {}
-    for row, tasks in present.items():
-        everything = _footprint(tasks)
-        spare = {name: free[row][name] + everything.get(name, 0) - amount for name, amount in needs[row].items()}
-        awaited[row] = [task for task in tasks if _must_end(task, spare)]
-    return None, awaited
+def _members(session: Session, timeline: Timeline, queue: QueueState) -> Mask:
+    """The pods of a queue and of those beneath it."""
+    numbers = [session.cache.endings.queue_number(each.name) for each in _subtree(queue)]
+    members: Mask = timeline.queues == numbers[0] if len(numbers) == 1 else np.isin(timeline.queues, numbers)
+    return members
 
 
-def _wait_for_queue(
-    session: Session, job: Job, limit: Limit, need: Amounts, start: Millis | None
-) -> tuple[Millis | None, list[Task]]:
-    """The same for a limit that the queue has reached, given when the nodes will be ready."""
-    if start is not None:
-        left = {name: limit.amounts[name] - limit.queue.allocated.get(name, 0) for name in need}
-        members = (task for cohort in _cohorts(limit.queue) for task in _pods_of(session, job, cohort))
-        if wait := declared_wait(session, need, left, members):
-            return max(start, wait.start), wait.awaited
-    spare = {name: limit.amounts[name] - job.allocated.get(name, 0) - amount for name, amount in need.items()}
-    large = (c for c in _cohorts(limit.queue) if any(_must_end(t, spare) for t in _pods_of(session, None, c[:1])))
-    return None, [task for cohort in large for task in _pods_of(session, job, cohort) if _must_end(task, spare)]
-
-
-def free_on(session: Session, row: int, resources: Iterable[str]) -> Resources:
-    capacity = session.capacity
-    return {name: int(capacity.future[capacity.table.line(name), row]) for name in resources}
-
-
-def leavers(session: Session, job: Job, row: int) -> list[Task]:
-    """Other jobs' pods on a node."""
-    tasks = session.capacity.table.loads[row].tasks.values()
-    return [task for task in tasks if task.job and task.job != job.key and task.state in ALLOCATED]
-
-
-def declared_wait(session: Session, need: Amounts, free: Amounts, tasks: Iterable[Task]) -> Wait | None:
-    """The first pods to end that make the room, if enough of them have declared an end and not overrun it."""
-    lack = excess(need, free)
-    if not lack:
-        return Wait(session.now, [])
-    ends = []
-    for task in tasks:
-        runtime = declared_runtime(task.pod, session.cache.jobs[task.job].group)
-        if runtime is not None:
-            end = (session.now if task.pod.scheduled is None else task.pod.scheduled) + runtime
-            if end > session.now:
-                ends.append((end, task.pod.key, task))
-    awaited = []
-    for end, _, task in sorted(ends):
-        if lack.keys() & task.pod.shape.footprint.keys():
-            awaited.append(task)
-            if not (lack := excess(lack, task.pod.shape.footprint)):
-                return Wait(end, awaited)
-    return None
-
-
-def _must_end(task: Task, spare: Amounts) -> bool:
-    """Whether the job cannot start beside this pod, given what would be left over if all pods were gone."""
-    return any(task.pod.shape.footprint.get(name, 0) > max(left, 0) for name, left in spare.items())
-
-
-def _footprint(tasks: Iterable[Task]) -> Resources:
-    return add_up(task.pod.shape.footprint for task in tasks)
-
-
-def _held_in(session: Session, queue: QueueState, tasks: Iterable[Task]) -> Resources:
-    jobs, queues = session.cache.jobs, session.ledger.queues
-    return _footprint(task for task in tasks if queue in queues[jobs[task.job].queue].lineage)
-
-
-def _cohorts(queue: QueueState) -> Iterator[Cohort]:
-    """The running jobs of a queue and of those beneath it."""
-    yield from queue.load.running.values()
+def _subtree(queue: QueueState) -> Iterator[QueueState]:
+    yield queue
     for child in queue.children:
-        yield from _cohorts(child)
+        yield from _subtree(child)
 
 
-def _pods_of(session: Session, besides: Job | None, members: Iterable[tuple[Millis, str]]) -> Iterator[Task]:
-    for _, key in members:
-        if besides is None or key != besides.key:
-            yield from (task for task in session.cache.jobs[key].tasks.values() if task.state in ALLOCATED)
+class Reserved:
+    """What a reservation keeps from others.
+
+    Each part is worked out on first use, from the cache and the reservation alone, so it is the same whenever in the
+    session that happens. With a trusted start, all that ends by then is counted as coming back. Without one, only the
+    pods are that the job cannot start beside.
+    """
+
+    def __init__(self, session: Session, job: Job, reservation: Reservation, needs: NodeAmounts | None = None) -> None:
+        self._session = session
+        self._table = session.cache.nodes.table
+        self._job = job
+        self._reservation = reservation
+        self._planned = needs
+        self._trusted_start = reservation.start if reservation.slips < TRUSTED_SLIPS else None
+
+    @cached_property
+    def needs(self) -> NodeAmounts:
+        if self._reservation.limits_only:
+            return NOWHERE
+        return self._planned or NodeAmounts.of(self._table, self._reservation.placements)
+
+    @cached_property
+    def nodes(self) -> NodeAmounts:
+        needs = self.needs
+        if not needs:
+            return needs
+        if self._trusted_start is None:
+            back = self._by_node(self._bound_to_end)
+        else:
+            back = self._timeline.released(needs.rows, self._trusted_start)
+        return needs.holding(np.maximum(needs.matrix - back, 0))
+
+    @cached_property
+    def queues(self) -> dict[QueueState, Resources]:
+        session, table, timeline = self._session, self._table, self._timeline
+        need, kept = need_of(self._job, self._reservation.placements), {}
+        for queue in dict.fromkeys(limit.queue for limit in session.tiers.limits(self._job.queue)):
+            members = _members(session, timeline, queue)
+            if self._trusted_start is None:
+                back = np.maximum(self._back_from_nodes(members), self._back_under_limits(queue, members, need))
+            else:
+                back = timeline.amounts[:, members & (timeline.ends <= self._trusted_start)].sum(axis=1)
+            kept[queue] = excess(need, dict(zip(table.resources, back.tolist(), strict=True)))
+        return kept
+
+    @cached_property
+    def contested(self) -> list[tuple[Pod, int]]:
+        reservation, pending = self._reservation, self._job.record.pending
+        planned = () if reservation.limits_only else reservation.placements
+        pods = ((pending[each.pod_uid].pod, self._table.rows[each.node]) for each in planned if each.pod_uid)
+        return [(pod, row) for pod, row in pods if reservation.obstructed or pod.shape.ports or pod.shape.anti_affinity]
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        session = self._session
+        learned = session.switches.learned_run_times
+        return session.cache.endings.timeline(self._table, session.now, learned, without=self._job.key)
+
+    @cached_property
+    def _lack(self) -> Ints:
+        table, rows = self._table, self.needs.rows
+        free = table.allocatable[:, rows] - table.used[:, rows] + table.releasing[:, rows]
+        return np.clip(self.needs.matrix - free, 0, None) * (self.needs.matrix > 0)
+
+    @cached_property
+    def _bound_to_end(self) -> Mask:
+        """The pods on its nodes that the job could not start beside, even if all the others were gone."""
+        timeline, needs = self._timeline, self.needs
+        spare = np.maximum(timeline.released(needs.rows, UNKNOWN) - self._lack, 0)
+        chosen, index = timeline.on(needs.rows)
+        chosen[chosen] = ((timeline.amounts[:, chosen] > spare[:, index]) & (self._lack[:, index] > 0)).any(axis=0)
+        return chosen
+
+    def _by_node(self, pods: Mask) -> Ints:
+        """What these pods use on each of the job's nodes."""
+        chosen, index = self._timeline.on(self.needs.rows)
+        used = np.zeros_like(self.needs.matrix)
+        np.add.at(used.T, index[pods[chosen]], self._timeline.amounts[:, chosen & pods].T)
+        return used
+
+    def _back_from_nodes(self, members: Mask) -> Ints:
+        """Whichever pods end, what the nodes lack comes back to the queue that now holds it."""
+        if not self.needs:
+            return np.zeros(len(self._table.resources), np.int64)
+        lacking = np.minimum(self._lack, self._by_node(members))
+        back: Ints = np.maximum(lacking, self._by_node(members & self._bound_to_end)).sum(axis=1)
+        return back
+
+    def _back_under_limits(self, queue: QueueState, members: Mask, need: Resources) -> Ints:
+        """What the queue's pods use that are too large to run beside the job under one of its limits."""
+        amounts, lines, own = self._timeline.amounts, self._table.lines, self._job.record.allocated
+        too_large = np.zeros_like(members)
+        for limit in self._session.tiers.limits(self._job.queue):
+            for name in limit.amounts.keys() & need.keys() & lines.keys() if limit.queue is queue else ():
+                too_large |= amounts[lines[name]] > max(limit.amounts[name] - own.get(name, 0) - need[name], 0)
+        back: Ints = amounts[:, members & too_large].sum(axis=1)
+        return back

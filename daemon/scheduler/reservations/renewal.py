@@ -1,65 +1,181 @@
-"""Which job of each queue holds the reservation, and when it lapses."""
+"""Which jobs hold reservations, when those are looked at again, and when they lapse."""
 
+from collections.abc import Hashable, Iterator
 from contextlib import nullcontext
 
 from msgspec.structs import replace
 
-from ....events.marks import Placement, Reservation
-from ....events.resources import add_up
-from ....events.time import SECOND, Millis
+from ....events.marks import Reservation
+from ....events.time import DAY, SECOND, Millis
 from ....projections.jobs import JobRecord
+from ....projections.nodes import Mask
+from ....projections.run_times import family_of
 from ....projections.waits import backing_off
 from ..admission.past_stuck import has_pass, take_pass
 from ..framework.action import PODS_DUE_AFTER, reserve_after, reserve_for
-from ..framework.holds import Hold, HoldCause, Scope
+from ..framework.holds import Hold, HoldCause, Kept, Scope
+from ..framework.hooks import DEADLINE
 from ..framework.job import Job
-from ..framework.order import Backlog, Line
+from ..framework.limits import shortfall
+from ..framework.order import Line
 from ..framework.queues import QueueState
 from ..framework.session import Session
 from ..framework.verdicts import Application
-from .outlook import Outlook, outlook
-from .plan import plan
+from .brief import hold_for_admitted, hold_for_recovery
+from .outlook import TRUSTED_SLIPS, Reserved, look_ahead, need_of
+from .plan import Planner, usable_nodes
 
+MOST_IN_A_QUEUE = 4
+OFF_COURSE_FOR = DAY
+"""Unless `reserve-for` is set, a reservation lapses after this long without a gain and without being on course."""
+_FEW_QUEUES = 4
+"""With more waiting queues than this, each is reviewed at most once in as many seconds as there are queues."""
 _MOST_DOUBLINGS = 20
 """Of the pause before a job whose reservation has lapsed may reserve again."""
 
 
 class Reservations:
+    """A review of a queue chooses its reserved jobs and their nodes. Between reviews they stand as recorded."""
+
     def __init__(self, session: Session) -> None:
         self._session = session
         self._after = reserve_after(session)
-        self._lines: dict[QueueState, Line] = {}
+        self._deadlines = session.tiers.having(DEADLINE)
+        self._is_limit_set = "reserve-for" in session.policy.action_arguments.get("allocate", ())
+        self._limit = reserve_for(session) if self._is_limit_set else OFF_COURSE_FOR
+        self._lines: dict[str, Line] = {}
+        """The due jobs that a review did not come to, by the job that it chose first."""
 
     def renew(self) -> None:
-        """Set room aside for the best job of each queue that has waited long enough, older reservations first."""
+        """Put the holds in the session: those for recovery, and then the reservations, the older ones first."""
         session, cache = self._session, self._session.cache
-        recorded = [(r.since, key) for key in cache.marked if (r := cache.jobs[key].marks.reservation)]
-        holders = [session.job(key) for _, key in sorted(recorded)]
-        if self._after is not None:
-            self._lines = {queue: line for queue in Backlog.of(self._session).heads if (line := self._due_in(queue))}
-            for queue in dict.fromkeys([*(job.queue for job in holders), *self._lines]):
-                if queue in self._lines:
-                    self._pass_on(queue)
-        for job in holders:
-            if not session.holds.of(job.key, HoldCause.RESERVATION):
+        hold_for_recovery(session)
+        recorded = sorted((r.since, key) for key in cache.marked if (r := cache.jobs[key].marks.reservation))
+        holders: dict[QueueState, list[Job]] = {}
+        for _, key in recorded:
+            holders.setdefault(session.job(key).queue, []).append(session.job(key))
+        if self._after is not None or self._deadlines:
+            waiting = [queue for queue in session.ledger.queues.values() if queue.load.waiting and not queue.fault]
+            pause = len(waiting) * SECOND if len(waiting) > _FEW_QUEUES else 0
+            for queue in dict.fromkeys([*(q for q in holders if q.load.waiting and not q.fault), *waiting]):
+                self._renew(queue, holders.get(queue, []), pause)
+        for _, key in recorded:
+            if not session.holds.of(key, HoldCause.RESERVATION):
+                job = session.job(key)
                 job.marks = replace(job.marks, reservation=None)
+
+    def hold_for_admitted(self) -> None:
+        hold_for_admitted(self._session)
 
     def release(self, job: Job) -> Job | None:
         """A job has its room, so the next may reserve. Returns that one if it had to be admitted for it."""
-        if not self._session.holds.release(job.key, HoldCause.RESERVATION):
+        session = self._session
+        session.holds.release(job.key, HoldCause.RECOVERY)
+        if not session.holds.release(job.key, HoldCause.RESERVATION) or job.key not in self._lines:
             return None
-        admitted = len(self._session.admitted.get(job.queue.name, ()))
-        self._pass_on(job.queue)
-        return next(iter(self._session.admitted.get(job.queue.name, [])[admitted:]), None)
+        admitted = len(session.admitted.get(job.queue.name, ()))
+        self._reserve_first(self._lines.pop(job.key))
+        return next(iter(session.admitted.get(job.queue.name, [])[admitted:]), None)
+
+    def _renew(self, queue: QueueState, holders: list[Job], pause: Millis) -> None:
+        session = self._session
+        if not pause:
+            self._review(queue)
+            return
+        # The time of the last review is kept on a reserved job or, failing that, on the oldest that waits.
+        keeper = holders[0] if holders else session.job(min(cohort[0] for cohort in queue.load.waiting.values())[1])
+        reviewed = keeper.marks.reviewed_at
+        if reviewed is not None and session.now < reviewed + pause and all(map(self._stands, holders)):
+            if session.now > reviewed:
+                session.wake_at(reviewed + pause)
+            for job in holders:
+                assert job.marks.reservation is not None
+                self._put(job, job.marks.reservation, Reserved(session, job, job.marks.reservation))
+        elif (chosen := self._review(queue)) is not None:
+            for job in chosen or [keeper]:
+                job.marks = replace(job.marks, reviewed_at=session.now)
+
+    def _stands(self, job: Job) -> bool:
+        """Whether a recorded reservation can still be used as it is."""
+        session, reservation, pending = self._session, job.marks.reservation, job.record.pending
+        table = session.cache.nodes.table
+        if (
+            reservation is None
+            or job.placements
+            or job.resting
+            or job.record.recovering
+            or self._has_lapsed(reservation)
+        ):
+            return False
+        if reservation.start is not None and session.has_come(reservation.start):
+            return False
+        return all(
+            (each.pod_uid in pending if each.pod_uid else job.short_of_pods) and each.node in table.rows
+            for each in reservation.placements
+        )
+
+    def _review(self, queue: QueueState) -> list[Job] | None:
+        """Reserve for the best due job, and for the best that want other nodes. None if no job is due."""
+        line = self._due_in(queue)
+        if line is None:
+            return None
+        first = self._reserve_first(line)
+        return [] if first is None else [first, *self._reserve_elsewhere(first)]
+
+    def _reserve_first(self, line: Line) -> Job | None:
+        for job in self._candidates(line):
+            if self._reserve(job, None):
+                self._lines[job.key] = line
+                return job
+            self._dismiss(line, job)
+        return None
+
+    def _reserve_elsewhere(self, first: Job) -> Iterator[Job]:
+        """A further job reserves only where it cannot get in the way of those before it."""
+        session, queue = self._session, first.queue
+        wanted, planned = self._wanted_by(first), self._planned_for(first)
+        everywhere = bool((wanted | ~session.capacity.table.open).all())
+        devices = _devices(first.record)
+        heads = (session.cache.jobs[cohort[0][1]] for cohort in queue.load.waiting.values())
+        if everywhere and all(_devices(record) == devices for record in heads):
+            return
+        line, count = self._due_in(queue), 1
+        seen = {_traits(first)}
+        for job in self._candidates(line) if line else ():
+            # Until it has pods, a job is taken to want the same nodes as an earlier one that looks the same.
+            if not (job.short_of_pods and _traits(job) in seen):
+                own = self._wanted_by(job)
+                within = own & ~wanted if (own & planned).any() else own
+                if within.any() and self._reserve(job, within):
+                    yield job
+                    wanted, planned, count = wanted | own, planned | self._planned_for(job), count + 1
+            seen.add(_traits(job))
+            if count == MOST_IN_A_QUEUE:
+                return
+            if line and not job.marks.reservation:
+                self._dismiss(line, job)
+
+    def _wanted_by(self, job: Job) -> Mask:
+        session = self._session
+        tasks = [job.stand_in()] if job.short_of_pods else sorted(job.unplaced(), key=lambda task: task.pod.name)
+        wanted = ~session.capacity.everywhere()
+        for task in {task.pod.shape.key: task for task in tasks}.values():
+            wanted |= usable_nodes(session, task)
+        return wanted
+
+    def _planned_for(self, job: Job) -> Mask:
+        assert job.marks.reservation is not None
+        planned, rows = ~self._session.capacity.everywhere(), self._session.capacity.table.rows
+        planned[[rows[placement.node] for placement in job.marks.reservation.placements]] = True
+        return planned
 
     def _due_in(self, queue: QueueState) -> Line | None:
         """A cohort's oldest job falls due first, unless its jobs have lapsed: each then has a pause of its own."""
-        if queue.fault:
-            return None
-        session, heads = self._session, Backlog.of(self._session).heads[queue]
+        session, jobs = self._session, self._session.cache.jobs
+        heads = [(jobs[cohort[0][1]], cohort) for cohort in queue.load.waiting.values()]
         by_age = [head for head in heads if head[0].marks.lapsed_at is None and self._is_due(head[0])]
         lapsed = (key for first, cohort in heads if first.marks.lapsed_at is not None for _, key in cohort)
-        rested = [key for key in lapsed if self._is_due(session.cache.jobs[key])]
+        rested = [key for key in lapsed if self._is_due(jobs[key])]
         if not (by_age or rested):
             return None
         line = Line(session, queue, by_age)
@@ -68,24 +184,34 @@ class Reservations:
         return line
 
     def _is_due(self, record: JobRecord) -> bool:
-        if self._after is None or record.ready_count >= record.quorum:
+        if record.ready_count >= record.quorum or record.recovering:
             return False
-        marks = record.marks
-        if marks.lapsed_at is None:
-            return self._session.has_come(record.created + self._after)
-        pause = max(self._after, SECOND) << min(marks.lapses - 1, _MOST_DOUBLINGS)
-        return self._session.has_come(marks.lapsed_at + pause)
+        session, marks, after = self._session, record.marks, self._after
+        if marks.lapsed_at is not None:
+            pause = max(PODS_DUE_AFTER if after is None else after, SECOND) << min(marks.lapses - 1, _MOST_DOUBLINGS)
+            return session.has_come(marks.lapsed_at + pause)
+        due = None if after is None else record.created + after
+        for plugin in self._deadlines:
+            if (deadline := plugin.start_deadline(session.job(record.key))) is not None:
+                due = deadline if due is None else min(due, deadline)
+        return due is not None and session.has_come(due)
 
-    def _pass_on(self, queue: QueueState) -> None:
-        line = self._lines[queue]
+    def _candidates(self, line: Line) -> Iterator[Job]:
+        """The due jobs that have no reservation in this session, and could use one."""
         while job := line.pop():
-            if job.placements or job.resting:
+            if job.placements or job.resting or self._session.holds.of(job.key, HoldCause.RESERVATION):
                 continue
-            if self._is_due(job.record) and self._could_use_room(job) and (placements := plan(self._session, job)):
-                if self._reserve(job, placements):
-                    return
-            elif job.record.admitted_at is None or not job.short_of_pods or job.marks.stuck:
-                line.dismiss(job, noting=False)
+            if self._is_due(job.record) and self._could_use_room(job):
+                yield job
+            else:
+                self._dismiss(line, job)
+
+    @staticmethod
+    def _dismiss(line: Line, job: Job) -> None:
+        """Like jobs would fare no better, unless they differ in when they were admitted or when they lapsed."""
+        making_pods = job.record.admitted_at is not None and job.short_of_pods and not job.marks.stuck
+        if not making_pods and job.marks.lapsed_at == job.record.marks.lapsed_at:
+            line.dismiss(job, noting=False)
 
     def _could_use_room(self, job: Job) -> bool:
         session, record = self._session, job.record
@@ -108,44 +234,73 @@ class Reservations:
             return False
         return self._session.tiers.objection(Application(job)) is not None
 
-    def _reserve(self, job: Job, placements: tuple[Placement, ...]) -> bool:
-        session, earlier = self._session, job.marks.reservation
-        view = outlook(session, job, placements)
-        gained: Millis = earlier.gained if earlier and view.free <= earlier.free else session.now
-        limit = reserve_for(session)
-        if limit is not None and session.has_come(gained + max(limit, SECOND)):
-            job.marks = replace(job.marks, reservation=None, lapses=job.marks.lapses + 1, lapsed_at=session.now)
-            session.wake_at(session.now)
+    def _has_lapsed(self, reservation: Reservation) -> bool:
+        return self._limit is not None and self._session.has_come(reservation.gained + max(self._limit, SECOND))
+
+    def _reserve(self, job: Job, within: Mask | None) -> bool:
+        session, earlier, now = self._session, job.marks.reservation, self._session.now
+        planner = Planner(session, job, within, trusting=earlier is None or earlier.slips < TRUSTED_SLIPS)
+        if (plan := planner.plan()) is None:
             return False
-        since = earlier.since if earlier else session.now
-        reservation = Reservation(since=since, placements=placements, free=view.free, gained=gained, start=view.start)
-        job.marks = replace(job.marks, reservation=reservation)
-        session.holds.put(self._hold(job, reservation, view))
+        need = need_of(job, plan.placements)
+        if any(
+            not limit.soft and shortfall(need, limit.amounts, job.allocated)
+            for limit in session.tiers.limits(job.queue)
+        ):
+            return False
+        outlook = look_ahead(session, job, planner, plan, need)
+        gained = earlier.gained if earlier and outlook.free <= earlier.free else now
+        if not self._is_limit_set and outlook.on_course and outlook.start is not None:
+            gained = outlook.start
+        since = earlier.since if earlier else now
+        reservation = Reservation(
+            since=since,
+            placements=plan.placements,
+            free=outlook.free,
+            gained=gained,
+            start=outlook.start,
+            limits_only=outlook.limits_only,
+            obstructed=outlook.obstructed,
+            slips=outlook.slips,
+            slipped=None if outlook.slipped == since else outlook.slipped,
+        )
+        if self._has_lapsed(reservation):
+            job.marks = replace(job.marks, reservation=None, lapses=job.marks.lapses + 1, lapsed_at=now)
+            session.wake_at(now)
+            return False
+        if reservation.start is not None:
+            session.wake_at(reservation.start)
+        kept = Reserved(session, job, reservation, plan.needs)
+        with session.ledger.supposing(job) if job.short_of_pods else nullcontext():
+            deserved = session.tiers.deserves(job.queue, dict.fromkeys(need, 0) | kept.queues.get(job.queue, need))
+        job.marks = replace(job.marks, reservation=(reservation := replace(reservation, deserved=deserved)))
+        self._put(job, reservation, kept)
         if job.phase == "Pending":
             if self._needs_pass(job):
                 take_pass(session, job)
             session.statement.admit(job, "reservation")
         return True
 
-    def _hold(self, job: Job, reservation: Reservation, view: Outlook) -> Hold:
-        session = self._session
-        more = (
-            dict.fromkeys(add_up(placement.requests for placement in reservation.placements), 0)
-            | view.queues[job.queue]
-        )
-        with session.ledger.supposing(job) if job.short_of_pods else nullcontext():
-            deserved = session.tiers.deserves(job.queue, more)
-        return Hold(
+    def _put(self, job: Job, reservation: Reservation, kept: Kept) -> None:
+        hold = Hold(
             cause=HoldCause.RESERVATION,
             owner=job.key,
             queue=job.queue,
-            rank=session.rank(job),
+            rank=self._session.rank(job),
             since=reservation.since,
-            start=view.start,
-            scope=Scope.PEER_QUEUES if deserved else Scope.QUEUE,
+            start=reservation.start,
+            caution=reservation.slips,
+            scope=Scope.PEER_QUEUES if reservation.deserved else Scope.QUEUE,
             placements=reservation.placements,
-            needs=view.needs,
-            nodes=view.nodes,
-            queues=view.queues,
-            contested=view.contested,
+            kept=kept,
         )
+        self._session.holds.put(hold)
+
+
+def _devices(record: JobRecord) -> set[str]:
+    return {name for name in record.requested or record.min_resources or () if "/" in name}
+
+
+def _traits(job: Job) -> Hashable:
+    """What can be seen of a job before it has pods."""
+    return (job.group.namespace, family_of(job.group), *(job.record.min_resources or {}).items())

@@ -1,0 +1,171 @@
+"""Holds that last minutes at most: for a gang that has lost a node, and for a job whose pods are being made."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+
+from ....events.marks import Placement
+from ....events.memory import Recovery
+from ....events.resources import Resources, add_up
+from ....projections.disruptions import is_sound
+from ....projections.jobs import JobRecord
+from ....projections.nodes import Ints
+from ....projections.tasks import ALLOCATED, Task
+from ....projections.waits import backing_off
+from ..framework.action import PODS_DUE_AFTER
+from ..framework.capacity import pods_that_fit
+from ..framework.holds import Hold, HoldCause, KeptWhole, NodeAmounts, Scope
+from ..framework.job import Job
+from ..framework.limits import shortfall
+from ..framework.order import Line
+from ..framework.queues import QueueState
+from ..framework.session import Session
+from ..framework.verdicts import Application
+from .plan import usable_nodes
+
+MOST_ADMITTED = 16
+"""Of a queue's jobs that were just admitted, only the best are held for."""
+
+
+def hold_for_recovery(session: Session) -> None:
+    """Keep each gang's sound nodes for it, and a node in place of the lost one as soon as there is one."""
+    cache, length = session.cache, session.switches.recover_for
+    recoveries = [each for each in cache.recoveries.by_job.values() if not session.has_come(each.since + length)]
+    recoveries.sort(key=lambda each: (each.since, each.job))
+    vacant = [(recovery, *_vacant(session, recovery)) for recovery in recoveries]
+    for recovery, sound, lost in vacant:
+        _hold_for_gang(session, recovery, sound, lost)
+    for recovery, sound, lost in vacant:
+        record = cache.jobs.get(recovery.job)
+        if record is None or record.group is None or not record.waits:
+            continue
+        job = session.job(record.key)
+        if job.phase == "Pending" and _may_return(session, job):
+            session.statement.admit(job, "recovery")
+        spare = _replacements(session, job, sound, lost) if lost and not job.marks.nomination else []
+        if spare:
+            session.holds.release(job.key, HoldCause.RECOVERY)
+            _hold_for_gang(session, recovery, [*sound, *spare], [])
+
+
+def _vacant(session: Session, recovery: Recovery) -> tuple[list[Placement], list[Placement]]:
+    """Where the gang ran and has no pod now: on nodes that are sound, and on those that are not."""
+    record, loads = session.cache.jobs.get(recovery.job), session.cache.nodes.loads
+    running = [task.node for task in record.tasks.values() if task.state in ALLOCATED] if record else []
+    sound, lost = [], []
+    for placement in recovery.placements:
+        if placement.node in running:
+            running.remove(placement.node)
+        elif placement.node in loads and is_sound(loads[placement.node].node):
+            sound.append(placement)
+        else:
+            lost.append(placement)
+    return sound, lost
+
+
+def _hold_for_gang(session: Session, recovery: Recovery, held: list[Placement], lost: list[Placement]) -> None:
+    record, until = session.cache.jobs.get(recovery.job), recovery.since + session.switches.recover_for
+    if not (held or lost) or (record and record.marks.nomination):
+        return
+    queue = session.ledger.queues.get(recovery.queue)
+    need, whole = (add_up(each.requests for each in part) for part in (held, [*held, *lost]))
+    # A share shrinks with the lost node, and a capability does not.
+    queues = {level: whole if level.spec.capability else need for level in (queue.lineage if queue else ())}
+    about_to_start = not lost and record is not None and record.waits
+    hold = Hold(
+        cause=HoldCause.RECOVERY,
+        owner=recovery.job,
+        queue=queue,
+        since=recovery.since,
+        start=None if about_to_start else until,
+        until=until,
+        scope=Scope.PEER_JOBS,
+        priority=session.priority_of(recovery.priority_class),
+        kept=KeptWhole(NodeAmounts.of(session.capacity.table, held), queues),
+    )
+    session.holds.put(hold)
+
+
+def _may_return(session: Session, job: Job) -> bool:
+    """A gang that was admitted before its loss needs no room to be admitted again."""
+    if job.queue.fault or backing_off(session.cache, job.record.setback, session.now):
+        return False
+    return job.record.min_resources is None or session.tiers.objection(Application(job, reserving=True)) is None
+
+
+def _replacements(session: Session, job: Job, sound: Sequence[Placement], lost: Sequence[Placement]) -> list[Placement]:
+    """Free room for all the pods that were on lost nodes, or for none of them."""
+    table, pending = session.capacity.table, sorted(job.unplaced(), key=lambda task: task.pod.name)
+    own = NodeAmounts.of(table, sound)
+    free = session.holds.free_for(pending[0] if pending else job.stand_in()).copy()
+    free[:, own.rows] -= own.matrix
+    spare = []
+    for placement in lost:
+        task = next((task for task in pending if task.pod.shape.footprint == placement.requests), job.stand_in())
+        if not (rows := _rows_for(session, task, placement.requests, 1, free)):
+            return []
+        spare.append(Placement("", table.names[rows[0]], placement.requests))
+        free[:, rows] -= NodeAmounts.of(table, spare[-1:]).matrix
+    return spare
+
+
+def _rows_for(session: Session, task: Task, requests: Resources, pods: int, free: Ints) -> list[int]:
+    """A row for each of so many pods, or none if not all fit. The emptiest nodes are taken, where others lose least."""
+    line = session.capacity.table.line
+    counts = pods_that_fit([(line(name), amount) for name, amount in requests.items()], free)
+    counts *= usable_nodes(session, task)
+    order = np.argsort(-counts, kind="stable")[:pods]
+    rows: list[int] = np.repeat(order, np.minimum(counts[order], pods))[:pods].tolist()
+    return rows if len(rows) == pods else []
+
+
+def hold_for_admitted(session: Session) -> None:
+    """Keep free room for the jobs that will take it as soon as they have their pods."""
+    queues = session.ledger.queues.values()
+    if not any(queue.load.requested for queue in queues):
+        return
+    for queue in queues:
+        if queue.load.promised != queue.load.promised_to_stuck or session.admitted.get(queue.name):
+            for job in islice(_making_pods(session, queue), MOST_ADMITTED):
+                _hold_for_pods(session, job)
+
+
+def _making_pods(session: Session, queue: QueueState) -> Iterator[Job]:
+    def lacks_pods(record: JobRecord) -> bool:
+        return bool(record.min_resources) and record.ready_count + len(record.pending) < record.quorum
+
+    heads = ((session.cache.jobs[cohort[0][1]], cohort) for cohort in queue.load.waiting.values())
+    line = Line(
+        session, queue, [h for h in heads if h[0].phase == "Inqueue" and not h[0].marks.stuck and lacks_pods(h[0])]
+    )
+    for fresh in session.admitted.get(queue.name, ()):
+        if lacks_pods(fresh.record):
+            line.again(fresh)
+    while not queue.fault and (job := line.pop()):
+        admitted = job.record.admitted_at
+        held = job.marks.reservation or job.marks.nomination or job.record.recovering
+        if not held and (admitted is None or not session.has_come(admitted + PODS_DUE_AFTER)):
+            yield job
+
+
+def _hold_for_pods(session: Session, job: Job) -> None:
+    task, table, need = job.stand_in(), session.capacity.table, job.unused_minimum
+    for limit in session.tiers.limits(job.queue):
+        held, _ = session.holds.in_queue(task, limit.queue)
+        if shortfall(need, limit.amounts, limit.queue.allocated, held):
+            return
+    requests = task.pod.shape.footprint
+    if rows := _rows_for(session, task, requests, job.missing, session.holds.free_for(task)):
+        needs = NodeAmounts.of(table, [Placement("", table.names[row], requests) for row in rows])
+        hold = Hold(
+            cause=HoldCause.ADMISSION,
+            owner=job.key,
+            queue=job.queue,
+            since=job.record.admitted_at or session.now,
+            scope=Scope.LOWER_PRIORITY,
+            rank=session.rank(job),
+            priority=job.priority,
+            kept=KeptWhole(needs, dict.fromkeys(job.queue.lineage, need)),
+        )
+        session.holds.put(hold)
