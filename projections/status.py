@@ -39,6 +39,7 @@ class _Shown:
 
     def __init__(self) -> None:
         self.group: GroupStatus | None = None
+        self.observed_phase: GroupPhase | None = None
         self.marks: object = None
         self.pods: dict[str, PodStatus | None] = {}
         self.pod_count = 0
@@ -92,7 +93,10 @@ class StatusBoard:
             self._in_grace[job.key], in_grace = shown.grace_ends, True
         if job.group and not job.key.endswith(LONE):
             status = _group_status(cache, job, job.group, shown, in_grace)
-            if status != shown.group:
+            # A write of an earlier leader may land late, and put an old phase back.
+            overwritten = job.group.phase not in (shown.observed_phase, status.phase)
+            shown.observed_phase = job.group.phase
+            if status != shown.group or overwritten:
                 shown.group = status
                 yield status
         if job.counts[State.HELD] or not (in_grace and _awaits_controller(job)):

@@ -152,3 +152,12 @@ def test_a_group_is_not_unschedulable_while_its_volume_is_promptly_provisioned()
     world.run_to("1m")
     assert world.placed("g") == ["a"]
     assert [each.reason for each in complaints(statuses)] == ["Schedulable"]
+
+
+def test_a_phase_that_another_writer_puts_back_is_written_again():
+    world = World(node("a"), gang("g", pods=1))
+    world.settle()
+    running = shown(world, GroupStatus)["g"]
+    world.cluster.publish([GroupStatus(key=running.key, uid=running.uid, phase="Inqueue")])
+    world.settle()
+    assert world.cache.objects["group"][running.key].phase == "Running"
