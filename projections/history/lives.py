@@ -151,8 +151,8 @@ class Lives:
             pod.model = (node and node.model) or UNKNOWN_MODEL
         self._rows.save(pod)
         words = f"gets {describe_devices(allocation)} through resource claim {claim.name}"
-        if words != pod.last_told:
-            pod.last_told = words
+        if words != pod.last_state:
+            pod.last_state = words
             self._rows.note(subject_of(Pod.kind, pod.key), "changed", words)
 
     def _requests_of(self, pod: Pod) -> str:
