@@ -190,7 +190,8 @@ def _nodes(count: int) -> Manifest:
 
 
 def _job(name: str, size: int, asks: dict[str, str], queue: str = "default", **directions: object) -> Manifest:
-    container = {"name": "main", "image": "busybox", "resources": {"limits": {"memory": "2Gi", **asks}}}
+    amounts = {"memory": "2Gi", **asks}
+    container = {"name": "main", "image": "busybox", "resources": {"requests": amounts, "limits": amounts}}
     task = {"name": "worker", "replicas": size, "template": {"spec": {"containers": [container]}}}
     return {
         "apiVersion": "batch.volcano.sh/v1alpha1",
