@@ -81,7 +81,7 @@ class Future:
 
     def _length(self, job: JobRecord, elapsed: Millis, source: Cache | None = None) -> Millis | None:
         """How long the job runs in all, or None for a service. `source` is the cache that holds a job not yet sent."""
-        like, owner = (source or self._cache).run_times.key(job), job.group.owner if job.group else None
+        like, owner = (source or self._cache).run_times.likeness(job), job.group.owner if job.group else None
         declared = like.declared if like.declared is not None and like.declared > elapsed else None
         if declared is None and owner and owner.kind in _SERVICES:
             return None
