@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ...events.errors import BadInput, suggest
+from ...events.errors import suggest
 from ...events.events import UsageTotals
-from ...events.time import DAY, SECOND, Millis, format_instant
+from ...events.time import DAY, Millis, format_instant
 from ...events.usage import UsageDay
 from .answers import Usage
 from .figures import instant
@@ -18,7 +18,8 @@ DAYS_KEPT = 400
 class Records:
     """All that can be billed. The index's shares must be up to date."""
 
-    def __init__(self, index: Index, totals: UsageTotals) -> None:
+    def __init__(self, index: Index, totals: UsageTotals, notes: Sequence[str] = ()) -> None:
+        self._standing_notes = notes
         self._store, self._log_start = index.store, index.mark.start
         # The totals and the log overlap. The log takes over at its first midnight, or where the totals end.
         midnight = self._log_start + -self._log_start % DAY
@@ -56,7 +57,7 @@ class Records:
         )
 
     def _notes(self, days: Sequence[UsageDay], grouping: Grouping, since: Millis, until: Millis) -> list[str]:
-        notes = []
+        notes = list(self._standing_notes)
         if days and (days[0].since < since or days[-1].until > until):
             log_start = format_instant(self._log_start)
             notes.append(
@@ -87,18 +88,3 @@ class Records:
             days.append(UsageDay(since=since, until=end, label_keys=label_keys, parents=parents, **hours._asdict()))
             since = end
         return UsageTotals(tuple(days))
-
-
-def within_records(since: Millis, until: Millis, start: Millis, end: Millis) -> tuple[Millis, Millis, list[str]]:
-    """Return the part of a period that is on record, and a note on each part that is not. Raises `BadInput`."""
-    span = f"from {format_instant(start)} to {format_instant(end)}"
-    if since > end or until < start:
-        raise BadInput(f"the period is outside the log, which runs {span}", "since" if since > end else "until")
-    if since > until:
-        raise BadInput(f"since, {format_instant(since)}, is after until, {format_instant(until)}")
-    notes = []
-    if since < start - start % SECOND:
-        notes.append(f"The records begin at {format_instant(start)}, so nothing before that is counted.")
-    if until > end:
-        notes.append(f"The records end at {format_instant(end)}, so nothing after that is counted.")
-    return max(since, start), min(until, end), notes

@@ -1,17 +1,23 @@
 """Keeps the history index in step with its log."""
 
+import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 
-from ...adapters.history import Bookmark, Gap, HistoryStore, Overtaken
+import structlog
+
+from ...adapters.history import Bookmark, Gap, HistoryStore, Outage, Overtaken, discard, index_path
 from ...events.encoding import Head, latest_snapshot, latest_usage_totals
-from ...events.events import SNAPSHOT, UsageTotals
+from ...events.events import SNAPSHOT, WRITER, Announced, Entry, Listed, UsageTotals
 from ...events.frames import digest_of
 from ...events.log import DamagedLog, EventLog, UnknownFormat
+from ...events.objects import REQUIRED_KINDS
 from ...projections.history.fold import History
-from .outages import note_outage
 from .reading import Read, read_after
 
+SMALL_LOG_BYTES = 1024 * 1024
+"""A log below this is indexed in memory: that takes no time, and leaves nothing behind."""
 _ROWS_PER_SAVE = 100_000
 """A first build that is interrupted goes on from its last save."""
 
@@ -20,6 +26,8 @@ Progress = Callable[[int, int], None]
 
 
 class Index:
+    """Folds what the log has gained into the store. `mark` says how far that has come."""
+
     def __init__(self, log: EventLog, store: HistoryStore, progress: Progress | None = None) -> None:
         self.store = store
         self.mark = Bookmark()
@@ -109,7 +117,7 @@ class Index:
                 mark.snapshots.append((read.begins, entry.at))
             else:
                 history.fold(entry)
-                note_outage(mark, entry)
+                _note_outage(mark, entry)
             mark.position, mark.digest, mark.end = read.head.position, read.head.digest, entry.at
             if history.unsaved_rows >= _ROWS_PER_SAVE:
                 self._save()
@@ -149,3 +157,57 @@ class Index:
             mark.gaps = [gap for gap in mark.gaps if gap.position >= first]
             mark.outages = [outage for outage in mark.outages if outage.position >= first]
             self.store.forget_before(mark)
+
+
+class IndexFile:
+    """Opens a log's index: in the cache folder if the log has an address and is large, and otherwise in memory."""
+
+    def __init__(self, log: EventLog, address: str | None, progress: Progress | None) -> None:
+        self._log, self._address, self._progress = log, address, progress
+        self._path: Path | None = None
+        self._index: Index | None = None
+
+    async def up_to_date(self) -> tuple[Index, bool]:
+        """Return the index, and whether it is new or of another log, so that earlier readings no longer hold."""
+        if self._path is None and self._address and await self._log.size() >= SMALL_LOG_BYTES:
+            self.close()
+            self._path = index_path(self._address)
+            self._address = self._address if self._path else None
+        opened = self._index is None
+        index = self._index = self._index or Index(self._log, HistoryStore(self._path), self._progress)
+        return index, await index.catch_up() or opened
+
+    def give_up(self, error: sqlite3.Error, *, for_good: bool) -> None:
+        """Discard a file that has failed, so that it is made again or, `for_good`, the index is kept in memory."""
+        if self._path is None:
+            raise error
+        self.close()
+        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+            for_good = True
+        else:
+            discard(self._path)
+        if for_good:
+            structlog.get_logger().warning("keeping the history index in memory", cause=str(error))
+            self._address = None
+        self._path = None
+
+    def close(self) -> None:
+        if self._index:
+            self._index.store.close()
+        self._index = None
+
+
+def _note_outage(mark: Bookmark, entry: Entry) -> None:
+    """Record in the bookmark each stretch that a new writer could not account for, and when it had listed all again.
+
+    It must be called with each entry, before the bookmark moves past it.
+    """
+    unsettled = mark.outages[-1] if mark.outages and REQUIRED_KINDS - mark.outages[-1].listed.keys() else None
+    if unsettled is None and entry.kind != WRITER:
+        return
+    for event in entry.events:
+        if isinstance(event, Announced) and event.cause and mark.position:
+            since = mark.outages.pop().since if unsettled else mark.end
+            mark.outages.append(Outage(entry.position, event.cause, since, entry.at))
+        elif isinstance(event, Listed) and unsettled:
+            unsettled.listed.setdefault(event.kind, entry.at)

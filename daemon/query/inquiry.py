@@ -6,6 +6,7 @@ from ...events.history import Life
 from ...events.log import EventLog
 from ...events.time import Millis, format_instant
 from ...projections.cache import Cache
+from .coverage import Coverage
 from .index import Index
 from .past import Past
 from .questions import NotFound
@@ -16,9 +17,12 @@ from .scene import Scene
 class Inquiry:
     """Gives an answer its two sources: the history up to the time asked about, and the cluster as it was then."""
 
-    def __init__(self, log: EventLog, index: Index, rewind: Rewind, at: Millis, whole: bool = False) -> None:
-        self.at = at
-        self.past = Past(index.store, at, index.mark.outages, whole)
+    def __init__(
+        self, log: EventLog, index: Index, rewind: Rewind, coverage: Coverage, at: str | None, whole: bool
+    ) -> None:
+        self.coverage = coverage
+        self.at = coverage.instant(at)
+        self.past = Past(index.store, self.at, index.mark.outages, whole)
         self.mark: Bookmark = index.mark
         self._log = log
         self._rewind = rewind

@@ -1,21 +1,20 @@
-"""Answers from a log that is open here."""
+"""Answers from a log that is open here.
+
+Every question takes the same way. The index catches up with the log, the time asked about is checked against what
+the log covers, and a module for that kind of answer reads the history (`Past`) and the cluster as it was (`Scene`).
+"""
 
 import asyncio
 import sqlite3
-import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import closing, contextmanager
 from typing import TypeVar, get_args
 
-import structlog
-
-from ...adapters.history import Bookmark, Gap, HistoryStore, JobFilter, Outage, discard, index_path
+from ...adapters.history import JobFilter
 from ...events.batch import ROOT_QUEUE
 from ...events.errors import BadInput, suggest
 from ...events.events import UsageTotals
-from ...events.log import DamagedLog, EventLog
-from ...events.time import SECOND, Millis, format_instant
+from ...events.log import EventLog
 from ...events.workload import Step
 from ..collector import rare_collections
 from .answers import (
@@ -24,7 +23,6 @@ from .answers import (
     Idle,
     JobPage,
     JobState,
-    Liveness,
     LogExtent,
     LogInfo,
     LogMessages,
@@ -33,30 +31,27 @@ from .answers import (
     Search,
     Usage,
 )
-from .billing import Records, within_records
+from .billing import Records
+from .coverage import Coverage, liveness_of
 from .explain import explain
-from .figures import instant, lasting
+from .figures import instant
 from .forecasts import RowForecasts, forecasts_in
 from .idle import idle_resources
-from .index import Index, Progress
+from .index import Index, IndexFile, Progress
 from .inquiry import Inquiry
 from .job_rows import endings, evicted_jobs, job_page
 from .node_map import NodeMap, node_map
-from .outages import unrecorded
 from .overview import Overview, overview
 from .questions import LINE, PAGE, NotFound, Questions
-from .queue_rows import QueueRows, beneath
-from .rewind import Rewind
+from .queue_rows import QueueRows, subtree_names
+from .rewind import MissingPlugins, Rewind
 from .shares import record_shares
 from .subjects import search
-from .times import names_whole_second, resolve_time
 from .trends import Trends, trends
 from .usage import Grouping
 
 _T = TypeVar("_T")
 
-SMALL_LOG_BYTES = 1024 * 1024
-"""A log below this is indexed in memory: that takes no time, and leaves nothing behind."""
 MOST_ROWS = 100_000
 _TREND_SECONDS = 1
 """How long one question about trends reads on in the log, while other questions wait."""
@@ -67,7 +62,7 @@ _PAGE_BYTES = 4 * 1024**2
 def open_query(
     log: EventLog, address: str | None = None, *, live: bool = False, progress: Progress | None = None
 ) -> Iterator["Query"]:
-    """`address` names the log's index in the cache folder. `live`: the daemon that writes it is asking."""
+    """Open a log for questions. `address` names its index in the cache folder, and `live` says that its daemon asks."""
     with closing(Query(log, address, live, progress)) as query:
         yield query
 
@@ -79,35 +74,30 @@ class Query(Questions):
         self._log = log
         self._address = address
         self._live = live
-        self._index_name = address
-        self._progress = progress
-        self._path: Path | None = None
-        self._opened: Index | None = None
+        self._file = IndexFile(log, address, progress)
         self._rewind = Rewind(log)
         self._forecasts = RowForecasts()
         self._turn = asyncio.Lock()
 
     def close(self) -> None:
-        if self._opened:
-            self._opened.store.close()
-        self._opened = None
+        self._file.close()
 
     async def info(self) -> LogInfo:
-        async def answer(index: Index) -> LogInfo:
-            mark, point = index.mark, index.mark.state
+        async def answer(index: Index, coverage: Coverage) -> LogInfo:
+            mark, state = index.mark, index.mark.state
             return LogInfo(
                 start=instant(mark.start),
-                end=instant(self._end(index.mark)),
+                end=instant(coverage.end),
                 last_entry=instant(mark.end),
-                liveness=self._liveness(index.mark),
-                role="simulated" if point.simulated else "shadow" if point.shadow else "live",
-                writer=point.writer,
-                epoch=point.epoch,
+                liveness=coverage.liveness,
+                role="simulated" if state.simulated else "shadow" if state.shadow else "live",
+                writer=state.writer,
+                epoch=state.epoch,
                 first_position=mark.first,
                 last_position=mark.position,
-                events=point.events,
+                events=state.events,
                 bytes=await self._log.size(),
-                warnings=_warnings(index),
+                warnings=coverage.warnings(),
             )
 
         return await self._answer(answer)
@@ -160,17 +150,11 @@ class Query(Questions):
         _check_count("limit", limit, MOST_ROWS)
 
         async def answer(inquiry: Inquiry) -> JobPage:
-            scene, mark = await inquiry.scene(), inquiry.mark
-            queues = scene.session.ledger.queues
-            if queue and queue not in queues and not inquiry.past.store.named("queue", queue):
-                raise NotFound(f"the log has no queue {queue}{suggest(queue, queues)}")
-            names = [each.name for each in beneath(queues[queue])] if queue in queues else [queue]
-            start, end = _period(since, until, mark.start, self._end(mark))
-            if start is not None or end is not None:
-                within_records(start or mark.start, end or self._end(mark), mark.start, self._end(mark))
+            scene, period = await inquiry.scene(), inquiry.coverage.period(since, until)
+            start, end = period.since if since else None, period.until if until else None
             wanted = JobFilter(
                 search=search.lower(),
-                queues=names if queue else [],
+                queues=subtree_names(scene, queue) if queue else [],
                 namespace=namespace,
                 endings=endings(state, outcome),
                 since=start,
@@ -197,7 +181,7 @@ class Query(Questions):
         self, at: str | None = None, subject: str | None = None, submitted: Sequence[Step] = ()
     ) -> Forecasts:
         """It needs no index. With `submitted`, it is the forecast for the jobs among those steps."""
-        live = self._live or _may_be_written(self._address or "")
+        live = liveness_of(self._address, self._live) != "ended"
         async with self._turn:
             with rare_collections():
                 return await forecasts_in(self._log, at, subject, live=live, submitted=submitted)
@@ -222,13 +206,10 @@ class Query(Questions):
         return await self._inquire(at, answer)
 
     async def trends(self, since: str | None = None, until: str | None = None, *, queue: str = "") -> Trends:
-        async def answer(index: Index) -> Trends:
-            mark, last, queues = index.mark, self._end(index.mark), index.store.queue_parents()
-            _check_not_empty(mark)
-            start, end = _period(since, until, mark.start, last)
-            known = mark.end if self._liveness(mark) == "unknown" else last
-            asked = (mark.start if start is None else start, max(known, start or 0) if end is None else end)
-            start, end, _ = within_records(*asked, mark.start, last)
+        async def answer(index: Index, coverage: Coverage) -> Trends:
+            mark, known, queues = index.mark, coverage.certain_end, index.store.queue_parents()
+            start, end, _ = coverage.period(since, until)
+            end = end if until else max(known, start)
             if queue and queue not in {*queues, ROOT_QUEUE, mark.state.default_queue}:
                 raise NotFound(f"the log has no queue {queue}{suggest(queue, queues)}")
             await record_shares(index, self._rewind, _TREND_SECONDS)
@@ -247,15 +228,12 @@ class Query(Questions):
     ) -> Usage:
         grouping = Grouping.parse(by)
 
-        async def answer(index: Index) -> Usage:
-            records, mark = await self._records(index), index.mark
+        async def answer(index: Index, coverage: Coverage) -> Usage:
+            records = await self._records(index)
             # Hours that only the clock vouches for are not billed unasked.
-            last = mark.end if not until and self._liveness(mark) == "unknown" else self._end(mark)
-            start, end = _period(since, until, mark.start, last)
-            asked = (records.start if start is None else start, last if end is None else end)
-            start, end, notes = within_records(*asked, records.start, last)
-            usage = records.usage(start, end, grouping, queue, namespace)
-            usage.notes[:0] = notes
+            period = coverage.period(since, until, first=records.start, last=None if until else coverage.certain_end)
+            usage = records.usage(period.since, period.until, grouping, queue, namespace)
+            usage.notes[:0] = period.notes
             return usage
 
         return await self._answer(answer)
@@ -263,7 +241,7 @@ class Query(Questions):
     async def daily_totals(self, labels: str = "") -> UsageTotals:
         """Return the totals that the daemon appends to its log. `labels` has pod label keys, with commas between."""
 
-        async def answer(index: Index) -> UsageTotals:
+        async def answer(index: Index, coverage: Coverage) -> UsageTotals:
             records = await self._records(index)
             return records.daily_totals(index.mark.end, tuple(filter(None, labels.split(","))))
 
@@ -288,126 +266,36 @@ class Query(Questions):
         return found
 
     async def _records(self, index: Index) -> Records:
-        _check_not_empty(index.mark)
-        await record_shares(index, self._rewind)
-        return Records(index, await index.usage_totals())
+        notes = []
+        try:
+            await record_shares(index, self._rewind)
+        except MissingPlugins as missing:
+            notes.append(f"What was borrowed cannot be worked out, as {missing}.")
+        return Records(index, await index.usage_totals(), notes)
 
     async def _inquire(self, at: str | None, answer: Callable[[Inquiry], Awaitable[_T]], whole: bool = False) -> _T:
-        def inquire(index: Index) -> Awaitable[_T]:
-            mark, end = index.mark, self._end(index.mark)
-            when = _time_in_log(mark, at, end)
-            # What is shown as 15:37:26Z happened at some time in that second, unless it was simulated.
-            if at and names_whole_second(at) and not mark.state.simulated:
-                when = min(_last_known_in_second(mark, when), end)
-            _check_known(mark, when)
-            return answer(Inquiry(self._log, index, self._rewind, when, whole))
+        """Answer a question about one time."""
+        return await self._answer(
+            lambda index, cover: answer(Inquiry(self._log, index, self._rewind, cover, at, whole))
+        )
 
-        return await self._answer(inquire)
+    async def _answer(self, answer: Callable[[Index, Coverage], Awaitable[_T]]) -> _T:
+        """Answer from an index that is up to date. A damaged one is made again, and then kept in memory."""
 
-    async def _answer(self, answer: Callable[[Index], Awaitable[_T]]) -> _T:
-        """A damaged index is made again. One that fails a second time is kept in memory."""
+        async def attempt() -> _T:
+            index, is_new = await self._file.up_to_date()
+            if is_new:
+                self._rewind.forget()
+            return await answer(index, Coverage(index.mark, liveness_of(self._address, self._live)))
+
         async with self._turn:
             with rare_collections():
                 for last_chance in (False, True):
                     try:
-                        return await answer(await self._index())
+                        return await attempt()
                     except sqlite3.Error as error:
-                        self._give_up_file(error, for_good=last_chance)
-                return await answer(await self._index())
-
-    async def _index(self) -> Index:
-        if self._path is None and self._index_name and await self._log.size() >= SMALL_LOG_BYTES:
-            self.close()
-            self._path = index_path(self._index_name)
-            self._index_name = self._index_name if self._path else None
-        if self._opened is None:
-            self._rewind.forget()
-            self._opened = Index(self._log, HistoryStore(self._path), self._progress)
-        if await self._opened.catch_up():
-            self._rewind.forget()
-        return self._opened
-
-    def _give_up_file(self, error: sqlite3.Error, *, for_good: bool) -> None:
-        if self._path is None:
-            raise error
-        self.close()
-        if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-            for_good = True
-        else:
-            discard(self._path)
-        if for_good:
-            structlog.get_logger().warning("keeping the history index in memory", cause=str(error))
-            self._index_name = None
-        self._path = None
-
-    def _liveness(self, mark: Bookmark) -> Liveness:
-        broken = bool(mark.gaps) and mark.gaps[-1].until is None
-        if broken or mark.state.simulated or not mark.position:
-            return "ended"
-        return "live" if self._live else "unknown" if _may_be_written(self._address or "") else "ended"
-
-    def _end(self, mark: Bookmark) -> Millis:
-        """An idle cluster writes nothing, so a log that may go on reaches beyond its last entry."""
-        return mark.end if self._liveness(mark) == "ended" else max(mark.end, int(time.time() * SECOND))
-
-
-def _may_be_written(address: str) -> bool:
-    """A stream shows no sign of its writer. A file's writer keeps a write-ahead file, but a crash leaves that too."""
-    with suppress(OSError):
-        return "://" in address or Path(f"{address}-wal").exists()
-    return False
-
-
-def _check_not_empty(mark: Bookmark) -> None:
-    if not mark.position:
-        raise BadInput("the log is empty")
-
-
-def _time_in_log(mark: Bookmark, written: str | None, end: Millis) -> Millis:
-    _check_not_empty(mark)
-    start = mark.start
-    when = resolve_time(written, start, end, "at") if written else end
-    # The range is shown to the second, and what is shown can be asked for.
-    if not start - start % SECOND <= when <= end:
-        span = f"from {format_instant(start)} to {format_instant(end)} ({lasting(end - start)})"
-        raise BadInput(f"{written} is outside the log, which runs {span}", "at")
-    return max(when, start)
-
-
-def _period(since: str | None, until: str | None, start: Millis, end: Millis) -> tuple[Millis | None, Millis | None]:
-    return (
-        resolve_time(since, start, end, "since") if since else None,
-        resolve_time(until, start, end, "until") if until else None,
-    )
-
-
-def _last_known_in_second(mark: Bookmark, when: Millis) -> Millis:
-    last = when - when % SECOND + SECOND - 1
-    blanks: list[Gap | Outage] = [*mark.gaps, *mark.outages]
-    return min((each.since for each in blanks if when <= each.since < last < (each.until or 0)), default=last)
-
-
-def _check_known(mark: Bookmark, when: Millis) -> None:
-    for gap in mark.gaps:
-        if gap.until is not None and gap.since < when < gap.until:
-            span = f"from {format_instant(gap.since)} to {format_instant(gap.until)}"
-            raise DamagedLog(gap.position, f"{gap.cause}; nothing is known {span}")
-    for outage in mark.outages:
-        if outage.since < when < outage.until:
-            raise BadInput(f"{unrecorded(outage)}, as {outage.cause}", "at")
-
-
-def _warnings(index: Index) -> list[str]:
-    found = [
-        f"the log is damaged at position {gap.position}: {gap.cause}; nothing is known "
-        + (f"after {format_instant(gap.since)}" if gap.since else "from its beginning")
-        + (f" until {format_instant(gap.until)}" if gap.until is not None else "")
-        for gap in index.mark.gaps
-    ]
-    if (epoch := index.mark.state.epoch) > 1:
-        latest = "".join(f"; {unrecorded(outage)}" for outage in index.mark.outages[-1:])
-        found.append(f"history was lost and the cluster was listed anew; this is epoch {epoch}{latest}")
-    return found
+                        self._file.give_up(error, for_good=last_chance)
+                return await attempt()
 
 
 def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

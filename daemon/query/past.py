@@ -9,11 +9,10 @@ from ...adapters.history import HistoryStore, Outage
 from ...events.commands import Admit
 from ...events.history import Fact, FactKind, Life
 from ...events.reasons import Reason
-from ...events.time import Millis
+from ...events.time import Millis, format_instant
 from ...projections.history.rows import subject_of
 from ...projections.history.words import reason_in_words
 from .figures import has_come
-from .outages import while_unrecorded
 
 _T = TypeVar("_T")
 
@@ -50,7 +49,9 @@ class Past:
     def unseen(self, life: Life, noticed: Millis | None) -> str:
         """Say when a change happened that an outage hid. It is empty for one that was recorded as it came."""
         outage = self.outage_hiding(life, noticed)
-        return while_unrecorded(outage, noticed) if outage and noticed is not None else ""
+        if outage is None or noticed is None:
+            return ""
+        return f"while nothing was recorded, between {format_instant(outage.since)} and {format_instant(noticed)}"
 
     def outage_in(self, life: Life) -> Outage | None:
         """Return the latest outage that hides part of an object's life."""

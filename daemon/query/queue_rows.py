@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 
 from ...events.batch import ROOT_QUEUE
+from ...events.errors import suggest
 from ...events.quantity import format_amount, to_number
 from ...events.resources import PODS, Resources, accumulate
 from ...events.wording import describe
@@ -15,6 +16,7 @@ from ..scheduler.framework.verdicts import Standing
 from .answers import JobRow, QueueRow, QueueTree, Share
 from .figures import instant, numbers
 from .job_rows import job_row
+from .questions import NotFound
 from .scene import Scene, state_of, wanted_by
 from .shares import borrowed_by, capacity, shared_gpus, standing_of
 
@@ -115,6 +117,16 @@ class QueueRows:
         )
         by_weight = f"its part of the cluster's {format_amount(resource, total)} at weight {queue.spec.weight}"
         return next((words for amount, words in origins if amount == divisor), by_weight)
+
+
+def subtree_names(scene: Scene, name: str) -> list[str]:
+    """Return the names of a queue and those beneath it. Raises `NotFound` if the log has never had it."""
+    queues = scene.session.ledger.queues
+    if name in queues:
+        return [each.name for each in beneath(queues[name])]
+    if not scene.past.store.named("queue", name):
+        raise NotFound(f"the log has no queue {name}{suggest(name, queues)}")
+    return [name]
 
 
 def beneath(queue: QueueState) -> Iterator[QueueState]:

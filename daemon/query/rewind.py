@@ -16,6 +16,10 @@ from ..journal import opening_state
 from .reading import Read, read_after
 
 
+class MissingPlugins(BadInput):
+    """The scheduler of the log cannot be rebuilt here."""
+
+
 @dataclass(eq=False)
 class _Cursor:
     cache: Cache
@@ -92,7 +96,7 @@ class Rewind:
 
 def _with_plugins(cache: Cache) -> Cache:
     if missing := load_plugins(cache.policy):
-        raise BadInput(f"the log was recorded with plugins that are not installed: {', '.join(missing)}")
+        raise MissingPlugins(f"the log was recorded with plugins that are not installed: {', '.join(missing)}")
     return cache
 
 

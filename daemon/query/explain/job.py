@@ -7,11 +7,11 @@ from ....events.time import format_instant
 from ....projections.tasks import State
 from ..answers import Explanation, JobRow
 from ..attempts import JobHistory
+from ..coverage import unrecorded
 from ..figures import counted, format_numbers, has_come, instant, lasting, some_of, span, waits_for
 from ..forecasts import run_time_of
 from ..inquiry import Inquiry
 from ..job_rows import job_rows, row_of_life
-from ..outages import unrecorded
 from ..past import Past, during
 from ..queue_rows import QueueRows
 from ..scene import Scene

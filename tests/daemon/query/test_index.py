@@ -16,7 +16,7 @@ from tests.support.world import World, config, job, node, plugin, priority_class
 
 @pytest.fixture(autouse=True)
 def on_disk(monkeypatch):
-    monkeypatch.setattr(local, "SMALL_LOG_BYTES", 0)
+    monkeypatch.setattr(index, "SMALL_LOG_BYTES", 0)
     monkeypatch.setattr(index, "_ROWS_PER_SAVE", 20)
 
 
@@ -74,7 +74,7 @@ def test_an_index_is_reused_and_one_of_another_log_or_a_damaged_one_is_made_agai
         patch.setattr(index, "History", None)
         assert answers(ask(world, address="log")) == expected
 
-    local.index_path("second").write_bytes(b"no database" * 1000)
+    index.index_path("second").write_bytes(b"no database" * 1000)
     assert answers(ask(world, address="second")) == expected
     assert {file.stat().st_mode & 0o077 for file in cache_folder.iterdir()} == {0}
 

@@ -6,7 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from tephra.daemon.journal import Journal
-from tephra.daemon.query import local
+from tephra.daemon.query import index
 from tephra.events.errors import BadInput
 from tephra.events.events import Changed, Deleted, Entry, Listed
 from tephra.events.objects import KINDS
@@ -65,7 +65,7 @@ def test_what_outlived_the_outage_is_not_dated_by_the_new_lists(ask, world):
 
 
 def test_a_time_inside_is_refused_with_the_cause_also_from_a_stored_index(ask, world, monkeypatch):
-    monkeypatch.setattr(local, "SMALL_LOG_BYTES", 0)
+    monkeypatch.setattr(index, "SMALL_LOG_BYTES", 0)
     for query in (ask(world, address="log"), ask(world, address="log")):
         assert BETWEEN in query.info().warnings[0]
         assert [query.explain("job/late", at).state for at in ("10s", "70s")] == ["waiting", "deleted"]
