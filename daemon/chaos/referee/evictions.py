@@ -177,6 +177,10 @@ def sufficiency(eviction: Eviction) -> Iterator[str]:
         or eviction.may_be_deferred
     ):
         return
+    # A pod may follow one that is only nominated so far, and the model does not know where that one will go.
+    nominees = (job for job in cluster.jobs() if job.key in eviction.history.claimants - {claimant.key} and job.waiting)
+    if any(pod.shape.affinity for pod in claimant.waiting) and any(nominees):
+        return
     leaving = [pod for pod in cluster.placed() if pod.terminating or pod in eviction.victims]
     with suppress(TooHard), cluster.supposing(gone=leaving):
         queues = Queues(cluster)
