@@ -25,6 +25,10 @@ class Knowledge:
         """Whether the pod only holds its node, while it or its gang waits for volumes."""
         return isinstance(self._open.get(pod.uid), BindVolumes)
 
+    def is_binding(self, pod: Pod) -> bool:
+        """Whether the pod's bind is assumed, and has yet to be seen."""
+        return isinstance(self._open.get(pod.uid), Bind)
+
     def learn(self, event: Event) -> Command | None:
         """Take in anything but a decision. Returns the command that the event refuses, if any."""
         match event:

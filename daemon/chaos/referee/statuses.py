@@ -42,6 +42,8 @@ def false_alarm(knowledge: Knowledge, status: Status) -> str | None:
 
 def phases(knowledge: Knowledge, shown: Shown) -> Iterator[Complaint]:
     for job in knowledge.cluster.jobs():
+        if any(map(knowledge.is_binding, job.pods)):
+            continue  # A new leader waits a while before it gives up on an old bind.
         group = job.group
         members = [pod for pod in job.members if not knowledge.is_held(pod)]
         if all(pod.finished for pod in members):
