@@ -46,8 +46,10 @@ export function useChart(trends, at, resource, bound) {
 }
 
 export function backlogChart(trends, at) {
-  const series = [{ label: "waiting", values: trends.waiting, colour: "borrowed", look: "area" }];
-  return figure(trends, at, "Waiting jobs", "mean", { series, format: (value) => number(value, 1), height: 125 });
+  const series = [
+    { label: "jobs that wait, wholly or in part", values: trends.waiting, colour: "borrowed", look: "area" },
+  ];
+  return figure(trends, at, "Backlog", "mean", { series, format: (value) => number(value, 1), height: 125 });
 }
 
 export function evictionChart(trends, at) {

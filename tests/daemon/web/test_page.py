@@ -1,6 +1,5 @@
 """The page, in a real browser."""
 
-import shutil
 import sqlite3
 from contextlib import closing
 
@@ -235,11 +234,15 @@ async def test_markup_and_control_characters_stay_text(browser, tmp_path, log):
         browser.shows(r"<b>\x1b")
 
 
-def test_the_banner_tells_of_damage(browser, log, tmp_path):
-    damaged = shutil.copy(log, tmp_path)
+async def test_the_banner_tells_of_damage(browser, tmp_path):
+    world = World(node("a"), *(job(f"at-{minute}", at=f"{minute}m") for minute in range(4)))
+    world.run_to("4m")
+    await world.save(damaged := tmp_path / "damaged.db")
     with closing(sqlite3.connect(damaged)) as database, database:
-        database.execute("UPDATE messages SET body = x'00' WHERE position = 12")
+        ((last,),) = database.execute("SELECT max(position) FROM messages")
+        database.execute("UPDATE messages SET body = x'00' WHERE position = ?", (last - 1,))
     with serving(damaged) as url:
         browser.open(url)
-        browser.shows("position 12", "#problems")
+        browser.shows(f"position {last - 1}", "#problems")
         browser.shows("1 problem", "#banner")
+        browser.shows("Use of cpu against capacity")
