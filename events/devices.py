@@ -189,7 +189,7 @@ class ResourceClaim(Object, frozen=True, kw_only=True, tag="resourceclaim"):
 
     def is_owned_by(self, pod: str, uid: str) -> bool:
         """A manifest that is written by hand may leave the owner's UID out."""
-        return self.owner is not None and self.owner.name == pod and self.owner.uid in ("", uid)
+        return self.owner is not None and (self.owner.uid == uid if self.owner.uid else self.owner.name == pod)
 
     def reserved_for(self, uid: str) -> bool:
         return any(consumer.uid == uid for consumer in self.consumers)

@@ -103,11 +103,11 @@ class Devices:
         for device in claim.allocation.devices if claim.allocation else ():
             driver = self._drivers.get((device.driver, device.pool), USUAL)
             if device.conditions and driver.provision_time != "never":
-                fails = node in (driver.fails_on or ())
-                met = device.failure_conditions if fails else device.conditions
+                met = device.failure_conditions if node in (driver.fails_on or ()) else device.conditions
                 status = DeviceStatus(driver=device.driver, pool=device.pool, device=device.device, conditions=met)
                 delay = SECOND if driver.provision_time is None else driver.provision_time
-                self._agenda.after(delay, self._report, (claim, status), promising=not fails)
+                # The scheduler may give up and try again for ever, so this alone must not keep a scenario going.
+                self._agenda.after(delay, self._report, (claim, status), promising=False)
 
     def _report(self, attached: tuple[ResourceClaim, DeviceStatus]) -> None:
         earlier, status = attached

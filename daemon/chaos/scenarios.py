@@ -30,6 +30,14 @@ _VERSIONS = {
     "PodDisruptionBudget": "policy/v1",
     "PriorityClass": "scheduling.k8s.io/v1",
     "StorageClass": "storage.k8s.io/v1",
+    **dict.fromkeys(("DeviceClass", "ResourceSlice", "ResourceClaim", "ResourceClaimTemplate"), "resource.k8s.io/v1"),
+}
+_DRIVER = "devices.example.com"
+_ASKS: dict[str, Manifest] = {
+    "card": {"exactly": {"deviceClassName": "card"}},
+    "half": {"exactly": {"deviceClassName": "half"}},
+    "either": {"firstAvailable": [{"name": name, "deviceClassName": name} for name in ("card", "half")]},
+    "link": {"exactly": {"deviceClassName": "link", "capacity": {"requests": {"speed": "40"}}}},
 }
 _EVICTING = ((), ("preempt",), ("reclaim",), *[("preempt", "reclaim")] * 3, ("gangpreempt", "gangreclaim"))
 
@@ -79,10 +87,26 @@ def _pod_terms(key: str, labels: dict[str, str]) -> Manifest:
     return {_REQUIRED: [{"topologyKey": key, "labelSelector": {"matchLabels": labels}}]}
 
 
+def _device_requests() -> list[Manifest]:
+    """A class for each sort of device, a template for each way to ask, and a claim that pods share."""
+
+    def device_class(name: str, **spec: str) -> Manifest:
+        selector = {"cel": {"expression": f"device.attributes['{_DRIVER}'].sort == '{name}'"}}
+        return _manifest("DeviceClass", name, spec={"selectors": [selector], **spec})
+
+    def devices(request: Manifest) -> Manifest:
+        return {"devices": {"requests": [{"name": "main", **request}]}}
+
+    templates = (_manifest("ResourceClaimTemplate", name, spec={"spec": devices(each)}) for name, each in _ASKS.items())
+    classes = (device_class("card", extendedResourceName=_GPU), device_class("half"), device_class("link"))
+    return [*classes, *templates, _manifest("ResourceClaim", "shared", spec=devices(_ASKS["half"]))]
+
+
 class _Author(random.Random):
     def __init__(self, seed: int) -> None:
         super().__init__(f"scenario {seed}")
         self._features = [feature for feature in _Feature if self._chance(0.3)]
+        self._has_devices = seed % 5 == 4
         large = self._chance(0.1)
         count = self.randint(20, 40) if large else self.randint(2, 5)
         self._racks = [f"rack{index}" for index in range(max(2, count // 8))]
@@ -99,6 +123,8 @@ class _Author(random.Random):
         manifests = [self._configuration(), *nodes, *queues, *self._priority_classes()]
         if self._uses(_Feature.RACKS):
             manifests += self._network()
+        if self._has_devices:
+            manifests += [*map(self._slice, self._nodes), *_device_requests()]
         if self._uses(_Feature.VOLUMES):
             manifests += [self._storage_class(), *map(self._volume, self._nodes[: self.randint(0, 2)])]
         if self._uses(_Feature.PROTECTIONS):
@@ -115,6 +141,34 @@ class _Author(random.Random):
 
     def _uses(self, feature: _Feature, odds: float = 1) -> bool:
         return feature in self._features and self._chance(odds)
+
+    def _slice(self, node: str) -> Manifest:
+        """Two cards, each offered whole and in halves, and a link that pods share once it is attached."""
+
+        def device(name: str, sort: str, **fields: Any) -> Manifest:
+            return {"name": name, "attributes": {"sort": {"string": sort}}, **fields}
+
+        def part(card: str, size: int) -> Manifest:
+            return {"consumesCounters": [{"counterSet": card, "counters": {"halves": {"value": size}}}]}
+
+        cards = ("card-0", "card-1")
+        link = {"allowMultipleAllocations": True, "capacity": {"speed": {"value": 100}}}
+        link |= {"bindingConditions": ["Attached"], "bindingFailureConditions": ["Failed"]}
+        spec = {
+            "driver": _DRIVER,
+            "nodeName": node,
+            "pool": {"name": node},
+            "sharedCounters": [{"name": card, "counters": {"halves": {"value": 2}}} for card in cards],
+            "devices": [
+                *(device(card, "card", **part(card, 2)) for card in cards),
+                *(device(f"{card}-{half}", "half", **part(card, 1)) for card in cards for half in "ab"),
+                device("link", "link", **link),
+            ],
+        }
+        behaviour = {"sim.tephra/provision-time": self.choice(("1s", "8s"))}
+        if node == self._nodes[0] and self._chance(0.3):
+            behaviour["sim.tephra/provision-fails-on"] = node
+        return _manifest("ResourceSlice", node, behaviour, spec=spec)
 
     def _configuration(self) -> Manifest:
         first: list[Manifest] = [{"name": "priority"}, {"name": "gang"}]
@@ -292,6 +346,9 @@ class _Author(random.Random):
             affinity["podAntiAffinity"] = _pod_terms(self.choice((_HOSTNAME, _HOSTNAME, _ZONE)), apart)
         elif self._uses(_Feature.AFFINITY, 0.4):
             affinity["podAffinity"] = _pod_terms(_ZONE, self.choice(({_JOB_NAME: job}, {"app": self.choice("ab")})))
+        if self._has_devices and (ask := self.choice((*_ASKS, "shared", ""))):
+            source = "resourceClaimName" if ask == "shared" else "resourceClaimTemplateName"
+            spec["resourceClaims"] = [{"name": "devices", source: ask}]
         if replicas <= 4 and self._uses(_Feature.VOLUMES, 0.5):
             claim = {**_DISK, "resources": {"requests": {"storage": "1Gi"}}}
             spec["volumes"] = [{"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim}}}]

@@ -74,7 +74,7 @@ def is_member(pod: Pod) -> bool:
 
 
 def is_best_effort(pod: Pod) -> bool:
-    return not (pod.shape.requests or pod.claims)
+    return not (pod.shape.requests or pod.claims or pod.resource_claims)
 
 
 def requests_of(pods: Iterable[Pod]) -> Resources:

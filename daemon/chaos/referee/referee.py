@@ -13,6 +13,7 @@ from ....adapters.fake import World
 from ....events.batch import Group, Queue
 from ....events.cluster import Node
 from ....events.commands import Bind, Command
+from ....events.devices import DeviceClass, ResourceClaim
 from ....events.encoding import Decoder
 from ....events.events import CLOCK, SNAPSHOT, Changed, Decided, Deleted, Entry, Event
 from ....events.log import Message
@@ -22,6 +23,7 @@ from ....events.status import Notice, Status
 from ....events.time import SECOND, Millis, format_duration
 from ..faults import LONGEST_BLINDNESS
 from .decisions import judge_decision
+from .devices import overbooked_devices, unwritten_claims
 from .gangs import incomplete
 from .history import History
 from .knowledge import Knowledge
@@ -85,6 +87,7 @@ class Referee:
         """When a queue last changed."""
         world.store.watch(Pod, self._see_pod)
         world.store.watch(Node, self._see_node)
+        world.store.watch(ResourceClaim, self._see_resource_claim)
         world.store.watch(Queue, self._see_queue)
 
     @property
@@ -223,6 +226,12 @@ class Referee:
     def _see_queue(self, old: Queue | None, new: Queue | None) -> None:
         self._complaints, self._terms_changed = None, self._now
 
+    def _see_resource_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
+        self._complaints = None
+        if self.landing and new and new.allocation and not (old and old.allocation):
+            for violation in overbooked_devices(self._world.store, new):
+                self.note(violation)
+
     def _see_pod(self, old: Pod | None, new: Pod | None) -> None:
         self._complaints = None
         if not (new and new.node):
@@ -235,12 +244,14 @@ class Referee:
 
     def _judge_landing(self, pod: Pod, horizon: Millis) -> None:
         store = self._world.store
+        for violation in unwritten_claims(store, pod):
+            self.note(violation)
         node = store.table(Node).get(pod.node)
         if node is None or self._changed[node.name] > horizon:
             return
         others = (each for each in store.table(Pod).values() if each.node == node.name and each is not pod)
         known = [each for each in others if self._intruded.get(each.uid, 0) <= horizon]
-        cluster = Cluster(known, self._knowledge.cluster.configuration.policy)
+        cluster = Cluster([*known, *store.table(DeviceClass).values()], self._knowledge.cluster.configuration.policy)
         if found := objection(cluster, replace(pod, node=""), node, CAPACITY):
             self.note(f"{pod.key} lands on {node.name}, but {found}")
 
