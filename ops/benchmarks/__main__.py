@@ -21,7 +21,7 @@ from .schedulers import CONTENDERS
 WORKS: dict[str, Callable[[Setting], Result]] = {
     work.__name__.replace("_", "-"): work
     for work in (
-        *(live.backlog, live.anti_affinity, live.arrival, live.shapes, live.churn),
+        *(live.backlog, live.anti_affinity, live.arrival, live.shapes, live.devices, live.churn),
         *(simulated.simulate, simulated.waiting, simulated.evicting, simulated.replay),
         *(simulated.simulate_shapes, simulated.log_size, simulated.memory),
     )

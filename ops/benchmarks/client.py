@@ -3,7 +3,7 @@
 import asyncio
 import json
 import ssl
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import urlencode
 
@@ -21,6 +21,10 @@ PATHS = {
     "Event": "/api/v1/namespaces/default/events",
     "PodGroup": "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups",
     "Queue": "/apis/scheduling.volcano.sh/v1beta1/queues",
+    "DeviceClass": "/apis/resource.k8s.io/v1/deviceclasses",
+    "ResourceSlice": "/apis/resource.k8s.io/v1/resourceslices",
+    "ResourceClaim": "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims",
+    "ResourceClaimTemplate": "/apis/resource.k8s.io/v1/namespaces/default/resourceclaimtemplates",
 }
 
 Request = tuple[str, str, Manifest]
@@ -28,6 +32,19 @@ Request = tuple[str, str, Manifest]
 
 def create(plane: ControlPlane, manifests: Iterable[Manifest]) -> None:
     _send(plane, (("POST", PATHS[each["kind"]], each) for each in manifests))
+
+
+def make_claims(plane: ControlPlane, claim_for: Callable[[Manifest], Manifest]) -> None:
+    """Do for every pod what the claim controller does, without its limit of 20 requests a second."""
+    pods = list(listed(plane, "Pod"))
+    claims = list(map(claim_for, pods))
+    create(plane, claims)
+    for pod, claim in zip(pods, claims, strict=True):
+        (entry,) = pod["spec"]["resourceClaims"]
+        pod["status"]["resourceClaimStatuses"] = [
+            {"name": entry["name"], "resourceClaimName": claim["metadata"]["name"]}
+        ]
+    _send(plane, (("PUT", f"{PATHS['Pod']}/{pod['metadata']['name']}/status", pod) for pod in pods))
 
 
 def remove(plane: ControlPlane, manifests: Iterable[Manifest]) -> None:

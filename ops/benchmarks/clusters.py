@@ -1,15 +1,17 @@
 """What a real API server is loaded with, and whether a placement of it is valid."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
-from tests.support import kube
+from tests.support import devices, kube
 
 Manifest = dict[str, Any]
 GANG = 50
 NODE_MILLICORES, NODE_MIB, NODE_PODS = 32_000, 131_072, 110
+NODE_DEVICES, _TEMPLATE = 8, "one-gpu"
 _HOSTNAME = "kubernetes.io/hostname"
 
 
@@ -18,6 +20,14 @@ class Member(NamedTuple):
     gang: str
     millicores: int = 1000
     mib: int = 2048
+
+
+def _slice(node: str) -> Manifest:
+    def card(index: int) -> Manifest:
+        attributes = {"type": "gpu", "model": "H100", "uuid": f"GPU-{node}-{index}", "index": index, "numa": index // 4}
+        return devices.device(f"gpu-{index}", attributes=attributes, capacity={"memory": "80Gi"})
+
+    return devices.resource_slice(node, [card(index) for index in range(NODE_DEVICES)])
 
 
 @dataclass(frozen=True)
@@ -30,11 +40,14 @@ class Cluster:
     """Whether the pods of a gang repel each other."""
     distinct: bool = False
     """Whether no two pods ask for the same."""
+    devices: bool = False
+    """Whether each node has devices, and each pod a claim to one of them from a template."""
 
     def __str__(self) -> str:
         traits = (("running", self.running), ("anti-affine", self.apart), ("distinct", self.distinct))
         pods = " ".join([*(word for word, holds in traits if holds), "pods"])
-        return f"{self.nodes:,} nodes, {self.gangs * GANG:,} {pods} in gangs of {GANG}"
+        nodes = f"nodes of {NODE_DEVICES} devices" if self.devices else "nodes"
+        return f"{self.nodes:,} {nodes}, {self.gangs * GANG:,} {pods} in gangs of {GANG}"
 
     def members(self) -> Iterator[Member]:
         for number in range(self.gangs * GANG):
@@ -53,6 +66,10 @@ class Cluster:
         yield kube.queue("default", parent="root")
         for number in range(self.nodes):
             yield kube.node(f"node-{number}", cpu=f"{NODE_MILLICORES}m", memory=f"{NODE_MIB}Mi", pods=NODE_PODS)
+        if self.devices:
+            yield devices.device_class(selector=f"{devices.attribute('type')} == 'gpu'")
+            yield devices.template(_TEMPLATE)
+            yield from (_slice(f"node-{number}") for number in range(self.nodes))
 
     def workload(self) -> Iterator[Manifest]:
         for gang in range(self.gangs):
@@ -73,7 +90,28 @@ class Cluster:
             labels=labels,
             nodeName=node,
             affinity=repulsion if self.apart else None,
+            **devices.from_template(_TEMPLATE) if self.devices else {},
         )
+
+    @staticmethod
+    def claim_for(pod: Manifest) -> Manifest:
+        """What the claim controller would make for a pod that exists."""
+        name, uid = pod["metadata"]["name"], pod["metadata"]["uid"]
+        claim = devices.resource_claim(f"{name}-gpu")
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": name, "uid": uid, "controller": True}
+        claim["metadata"]["ownerReferences"] = [owner]
+        return claim
+
+    @staticmethod
+    def device_faults(placements: Mapping[str, str], claims: Iterable[Manifest]) -> list[str]:
+        given = {claim["metadata"]["ownerReferences"][0]["name"]: devices.devices_of(claim) for claim in claims}
+        found = {
+            "pods without a device of their node": [
+                pod for pod, node in placements.items() if [each.split("/")[0] for each in given[pod]] != [node]
+            ],
+            "devices given twice": [each for each, count in Counter(chain(*given.values())).items() if count > 1],
+        }
+        return [f"{what}: {len(names)}, such as {names[0]}" for what, names in found.items() if names]
 
     def faults(self, placements: Mapping[str, str], *newcomers: Member) -> list[str]:
         """Judged from what the API server lists, with none of any scheduler's books."""

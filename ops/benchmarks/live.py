@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Collection
+from dataclasses import replace
 
 from tests.support import kube
 
@@ -32,6 +33,13 @@ def anti_affinity(setting: Setting) -> Result:
 def shapes(setting: Setting) -> Result:
     """Drain 5,000 pods that all differ in their requests onto 1,000 nodes."""
     return _drain(setting, Cluster(setting.scaled(1000, 5), setting.scaled(100), distinct=True))
+
+
+def devices(setting: Setting) -> Result:
+    """Drain 5,000 pods, each with a claim from a template, onto 1,000 nodes of 8 devices."""
+    schedulers = tuple(name for name in setting.contenders if name != BARE)
+    cluster = Cluster(setting.scaled(1000, 7), setting.scaled(100), devices=True)
+    return _drain(replace(setting, contenders=schedulers), cluster)
 
 
 def arrival(setting: Setting) -> Result:
@@ -80,7 +88,9 @@ def _drain(setting: Setting, cluster: Cluster) -> Result:
             else:
                 with scheduling(name, stage) as scheduler:
                     result.runs[name] = _drain_with(stage, scheduler, cluster)
-            faults = cluster.faults(client.placements(stage))
+            faults = cluster.faults(placements := client.placements(stage))
+            if cluster.devices:
+                faults += cluster.device_faults(placements, client.listed(stage, "ResourceClaim"))
             if name in (ON_SQLITE, ON_JETSTREAM):
                 faults += _unwritten(stage, cluster, result.runs[name])
             result.faults += [f"{name}: {fault}" for fault in faults]

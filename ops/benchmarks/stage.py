@@ -105,5 +105,7 @@ def _load(cluster: Cluster, home: Path) -> None:
     with _Loader(home / "loader", api_server_flags=["--watch-cache=false"]) as plane:
         client.create(plane, cluster.furniture())
         client.create(plane, cluster.workload())
+        if cluster.devices:
+            client.make_claims(plane, cluster.claim_for)
         time.sleep(0.5)  # etcd writes its file ten times a second.
     (plane.folder / "etcd").rename(home / "etcd")

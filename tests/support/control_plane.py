@@ -18,11 +18,12 @@ from .servers import Process, free_ports, program
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "openssl")
 _CONTROLLERS = (
     "persistentvolume-binder,pvc-protection,pv-protection,ephemeral-volume,garbagecollector,disruption,resourcequota"
+    ",resourceclaim-controller"
 )
 
 
 class ControlPlane:
-    """etcd, kube-apiserver and, with `controllers`, the volume and garbage controllers.
+    """etcd, kube-apiserver and, with `controllers`, the volume, resource claim and garbage controllers.
 
     `kubeconfig` and `token` are an administrator's. Each of `users` gets an entry in `tokens`, and no rights
     until a test grants some. `authority` signs the server's certificate, and clients' too.

@@ -28,7 +28,7 @@ _SERVED = {
     "ClusterRole": (RBAC, "clusterroles", False),
     "ClusterRoleBinding": (RBAC, "clusterrolebindings", False),
 }
-_IN_A_NAMESPACE = ("Pod", "PodGroup", "PersistentVolumeClaim", "PodDisruptionBudget", "ResourceQuota")
+_IN_A_NAMESPACE = ("Pod", "PodGroup", "PersistentVolumeClaim", "PodDisruptionBudget", "ResourceQuota", "ResourceClaim")
 
 
 def manifest(kind, name, *, labels=None, annotations=None, **fields):
