@@ -12,13 +12,14 @@ import msgspec
 from yarl import URL
 
 from ..manifests import API_KINDS
-from . import clock
+from . import clock, protobuf
 from .credentials import Access, Credentials
 from .nesting import shallow
 
 Json: TypeAlias = dict[str, Any]
 
 _HEADERS = {"User-Agent": "tephra", "Accept": "application/json", "Content-Type": "application/json"}
+_SENDS_PROTOBUF = {"Content-Type": protobuf.MEDIA_TYPE}
 _TRANSIENT = frozenset({401, 408, 429})
 _OUTAGE = frozenset({401, 404, 429, 502, 503})
 _LONGEST_PAUSE = 60
@@ -157,18 +158,24 @@ class Api:
         await self._throttle.wait_turn()
         return await self._exchange("GET", path, None, aiohttp.ClientTimeout(timeout) if timeout else self._timeout)
 
+    async def get_protobuf(self, path: str) -> Reply:
+        await self._throttle.wait_turn()
+        return await self._exchange("GET", path, None, self._timeout, {"Accept": protobuf.MEDIA_TYPE})
+
     async def ask(self, path: str, question: Json) -> Reply:
         """A POST that stores nothing."""
         await self._throttle.wait_turn()
         return await self._exchange("POST", path, msgspec.json.encode(question), self._timeout)
 
-    async def write(self, method: str, path: str, body: Json) -> Reply:
-        """Waits for as long as `may_write` says no."""
+    async def write(self, method: str, path: str, body: Json | bytes) -> Reply:
+        """Waits for as long as `may_write` says no. A body of bytes is protobuf."""
         if self._read_only:
             raise RuntimeError(f"{method} {path} was attempted in shadow mode")
         await self._throttle.wait_turn()
         while not self.may_write():  # noqa: ASYNC110 - a lease lapses by the clock, with no event
             await asyncio.sleep(_LEASE_RECHECK)
+        if isinstance(body, bytes):
+            return await self._exchange(method, path + self._timeout_query, body, self._timeout, _SENDS_PROTOBUF)
         return await self._exchange(method, path + self._timeout_query, msgspec.json.encode(body), self._timeout)
 
     async def read(self, kind: str, key: str, uid: str = "") -> Json | None:
@@ -205,10 +212,17 @@ class Api:
             cut = accepted and not isinstance(error, TimeoutError)
             raise (Disconnected if cut else Retry)(_describe(error)) from None
 
-    async def _exchange(self, method: str, path: str, body: bytes | None, timeout: aiohttp.ClientTimeout) -> Reply:
+    async def _exchange(
+        self,
+        method: str,
+        path: str,
+        body: bytes | None,
+        timeout: aiohttp.ClientTimeout,
+        headers: dict[str, str] | None = None,
+    ) -> Reply:
         access = self._credentials.access
         try:
-            async with await self._send(access, method, path, body, timeout) as response:
+            async with await self._send(access, method, path, body, timeout, headers) as response:
                 return await self._reply(access, response)
         except (aiohttp.ClientError, OSError) as error:
             # aiohttp repeats a PUT or DELETE on a dropped connection, so only a POST is known to be unsent.
@@ -217,14 +231,20 @@ class Api:
             raise Retry(_describe(error), after=after, unsure=method != "GET" and not unsent) from None
 
     async def _send(
-        self, access: Access, method: str, path: str, body: bytes | None, timeout: aiohttp.ClientTimeout
+        self,
+        access: Access,
+        method: str,
+        path: str,
+        body: bytes | None,
+        timeout: aiohttp.ClientTimeout,
+        headers: dict[str, str] | None = None,
     ) -> aiohttp.ClientResponse:
         sent = time.monotonic()
         response = await self._session.request(
             method,
             URL(access.server + path, encoded=True),
             data=body,
-            headers=access.headers,
+            headers=dict(access.headers) | headers if headers else access.headers,
             ssl=access.tls,
             server_hostname=access.tls_name,
             proxy=access.proxy,

@@ -11,7 +11,7 @@ from ...events.quantity import UNIT, parse_amount
 from ..manifests import API_KINDS
 from ..manifests.devices import EXTENDED_CLAIM
 from ..manifests.writing.devices import write_allocation
-from . import clock
+from . import clock, protobuf
 from .api import Api, Json, Refused, collection_path, object_path
 from .mirror import ClassConfigs, UnallocatedClaims
 
@@ -57,15 +57,30 @@ class Claims:
             return
         if claim["metadata"].get("deletionTimestamp"):
             raise Refused("the claim is being deleted", for_good=True)
-        if not allocated:
-            allocated = await self._allocation(claim, allocation)
-            # Without the finalizer the claim controller never clears the allocation, and /status would drop it.
-            if FINALIZER not in (finalizers := claim["metadata"].setdefault("finalizers", [])):
-                finalizers.append(FINALIZER)
-                claim = await self._put(claim)
+        # Without the finalizer the claim controller never clears the allocation, and /status would drop it.
+        if not allocated and FINALIZER not in claim["metadata"].get("finalizers", ()):
+            await self._write(await self._protect(claim), command, allocation)
+            return
+        allocated = allocated or await self._allocation(claim, allocation)
         consumers += [{"resource": each.resource, "name": each.name, "uid": each.uid} for each in added]
         claim["status"] = status | {"allocation": allocated, "reservedFor": consumers}
         await self._put(claim, "/status")
+
+    async def _protect(self, claim: Json) -> Json:
+        """Returns the claim's latest version, which has the finalizer."""
+        metadata = claim["metadata"]
+        if not (claim["spec"].get("devices") or {}).get("config"):
+            metadata.setdefault("finalizers", []).append(FINALIZER)
+            stored = await self._put(claim)
+        else:
+            try:
+                edited = protobuf.with_finalizer((await self._api.get_protobuf(_path(claim))).accepted(), FINALIZER)
+            except ValueError as error:
+                raise Refused(f"the claim has configuration, and {error}") from None
+            stored = (await self._api.write("PUT", _path(claim), edited)).json()
+        if stored["metadata"]["uid"] != metadata["uid"] or FINALIZER not in stored["metadata"].get("finalizers", ()):
+            raise Refused("the claim did not keep its finalizer")
+        return stored
 
     async def _allocation(self, claim: Json, allocation: Allocation) -> Json:
         """With what the log does not hold: the tolerations, and the classes' and the claim's configuration."""
