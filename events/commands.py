@@ -69,6 +69,7 @@ class BindVolumes(_Command, frozen=True, kw_only=True, tag="bind-volumes"):
     node: str
     unit: str
     """Shared by the pods that bind or revert together."""
+    unit_size: int = 0
     volumes: tuple[VolumeChoice, ...] = ()
     annotations: dict[str, str] = {}
     lock_node: bool = False

@@ -14,7 +14,7 @@ from .gangs import broken_topology, incomplete
 from .history import History
 from .knowledge import Knowledge
 from .model import Cluster, is_best_effort, job_key, waits
-from .nodes import claims_of, objection
+from .nodes import claims_of, objection, served_by_dra
 from .queues import Queues, beyond, queue_objection, stated
 
 Placement: TypeAlias = Bind | BindVolumes
@@ -30,12 +30,15 @@ def judge_decision(knowledge: Knowledge, history: History, commands: Sequence[Co
     for command in commands:
         if isinstance(command, Admit):
             yield from _judge_admission(cluster, command)
-        if isinstance(command, Admit | RevertVolumes):
             knowledge.assume(command)
     # Whichever action came first, a victim has left its queue and not yet its node.
     victims = [replace(pod, terminating=True) for each in evictions if (pod := cluster.of(Pod).get(each.pod))]
     with cluster.supposing(victims):
         yield from _judge_placements(knowledge, placements)
+    # A session gives nobody the room of the pods that it reverts, and they are still neighbours in it.
+    for command in commands:
+        if isinstance(command, RevertVolumes):
+            knowledge.assume(command)
     history.claimants.update(command.for_job for command in evictions)
     yield from judge_evictions(cluster, history, evictions)
     for command in evictions:
@@ -88,7 +91,8 @@ def _objection_to(knowledge: Knowledge, queues: Queues, command: Placement) -> s
     if not waits(pod) or pod.gates or pod.shape.unsupported:
         return "it does not wait for a node, or cannot be given one"
     equipped = replace(pod, annotations=pod.annotations | command.annotations)
-    found = objection(cluster, equipped, node) or queue_objection(queues, job, pod.shape.requests)
+    counted = {name: amount for name, amount in pod.shape.requests.items() if name not in served_by_dra(cluster)}
+    found = objection(cluster, equipped, node) or queue_objection(queues, job, counted)
     if not found:
         queues.charge(job, pod.shape.requests)
     return found

@@ -30,6 +30,7 @@ def start(session: Session, job: Job, placed: list[Task]) -> None:
             uid=task.pod.uid,
             node=task.node,
             unit=placed[0].pod.uid,
+            unit_size=len(placed),
             volumes=task.volumes,
             annotations=task.annotations or {},
             lock_node=task.lock_node,
@@ -53,7 +54,8 @@ def _advance_job(session: Session, job: Job) -> None:
         hold = session.cache.inflight.assumed(task.pod.uid)
         units.setdefault(hold.unit if isinstance(hold, BindVolumes) else "", []).append(task)
     causes = {task.pod.uid: _failure(session, task) for unit in units.values() for task in unit}
-    failed = [task for unit in units.values() if any(causes[t.pod.uid] for t in unit) for task in unit]
+    broken = (unit for unit in units.values() if any(causes[t.pod.uid] for t in unit) or _is_cut(session, job, unit))
+    failed = [task for unit in broken for task in unit]
     if _needs(session, job, failed):
         failed = _held(job)
     if failed:
@@ -64,6 +66,12 @@ def _advance_job(session: Session, job: Job) -> None:
     if not _needs(session, job, failed + unready):
         gone.update(task.pod.uid for task in unready)
         session.statement.issue(_bind(task) for unit in alive for task in unit if task.pod.uid not in gone)
+
+
+def _is_cut(session: Session, job: Job, unit: list[Task]) -> bool:
+    """Whether pods that may make up a sub-group have lost one of their number."""
+    hold = session.cache.inflight.assumed(unit[0].pod.uid)
+    return bool(job.group.subgroups) and isinstance(hold, BindVolumes) and len(unit) < hold.unit_size
 
 
 def _held(job: Job) -> list[Task]:

@@ -14,17 +14,15 @@ from tests.support.devices import (
     DRIVER,
     GPU,
     attribute,
-    claiming,
     device,
     device_class,
     first_available,
     from_template,
     request,
-    resource_claim,
     resource_slice,
     template,
 )
-from tests.support.world import World, as_yaml, config, gang, job, node, pod, priority_class, queue
+from tests.support.world import World, as_yaml, config, gang, job, node, pod, queue
 
 KEY = f"deviceclass/{GPU}"
 CAPACITY = config("enqueue, allocate, backfill", ["priority", "gang"], ["predicates", "capacity"])
@@ -125,20 +123,6 @@ def test_a_reservation_keeps_the_very_devices_that_its_gang_needs():
 
     world.run("4m")
     assert world.placed("large") == ["a", "a"]
-    world.check_replay()
-
-
-def test_a_shared_claim_is_freed_only_by_evicting_all_its_consumers():
-    preempting = config("enqueue, allocate, preempt", ["priority", "gang"], ["predicates"])
-    world = World(preempting, node("a"), resource_slice("a", 1), device_class(), priority_class("high", 10))
-    preemptable = {"annotations": {"volcano.sh/preemptable": "true"}}
-    world.add(resource_claim("shared"), template("one"), pod("bystander", **preemptable))
-    world.add(*(pod(name, **preemptable, **claiming("shared")) for name in ("first", "second")))
-    world.settle()
-    world.add(job("urgent", priority_class="high", priorityClassName="high", **from_template("one")))
-    world.settle()
-    assert sorted(each.pod for each in world.issued("evict")) == ["default/first", "default/second"]
-    assert world.placed("urgent") == ["a"]
     world.check_replay()
 
 

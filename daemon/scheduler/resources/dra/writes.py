@@ -7,6 +7,7 @@ from .....events.commands import ReleaseClaim, ReserveClaim, RevertCause
 from .....events.devices import Allocation, Consumer, ResourceClaim
 from .....events.pods import Pod
 from .....events.time import MINUTE
+from .....events.wording import REVERT_CAUSES
 from .....projections.dra.claims import EXTENDED, Claims
 from .....projections.tasks import Grant, Task
 from ...framework.session import Session
@@ -43,9 +44,9 @@ def releases(session: Session, claims: Claims, reserved: Iterable[str]) -> Itera
     for key in sorted(claims.unused - claims.writes.keys() - set(reserved)):
         claim = claims.assumed[key]
         setback = inflight.setbacks.get(claim.uid)
-        if setback is None or session.has_come(setback.retry_at):
-            idle = sorted((task.pod for task in claims.idle_consumers(key)), key=lambda pod: pod.name)
-            consumers, allocation = tuple(map(_consumer, idle)), claim.allocation or Allocation()
+        idle = sorted((task for task in claims.idle_consumers(key) if not _keeps_devices(session, task)), key=_name)
+        if idle and (setback is None or session.has_come(setback.retry_at)):
+            consumers, allocation = tuple(_consumer(task.pod) for task in idle), claim.allocation or Allocation()
             yield ReleaseClaim(
                 uid=claim.uid, namespace=claim.namespace, claim=claim.name, consumers=consumers, allocation=allocation
             )
@@ -60,6 +61,18 @@ def releases(session: Session, claims: Claims, reserved: Iterable[str]) -> Itera
                 consumers=write.consumers,
                 allocation=write.allocation,
             )
+
+
+def _keeps_devices(session: Session, task: Task) -> bool:
+    """A pod whose bind was refused keeps them until its next try, if others of its job were bound."""
+    setback = session.cache.tasks[task.pod.uid].setback
+    if setback is None or setback.detail in REVERT_CAUSES or not session.cache.jobs[task.job].ready_count:
+        return False
+    return not session.has_come(setback.retry_at)
+
+
+def _name(task: Task) -> str:
+    return task.pod.name
 
 
 def _consumer(pod: Pod) -> Consumer:
