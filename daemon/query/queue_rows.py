@@ -18,14 +18,15 @@ from .figures import instant, numbers
 from .job_rows import job_row
 from .questions import NotFound
 from .scene import Scene, state_of, wanted_by
-from .shares import borrowed_by, capacity, shared_gpus, standing_of
+from .shares import Entitlements, capacity, standing_of
 
 
 class QueueRows:
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._session = scene.session
-        self._shared_gpus = shared_gpus(scene.session)
+        self._entitled = Entitlements(scene.session)
+        self._used = self._entitled.used(scene.cache)
 
     def tree(self, line: int) -> QueueTree:
         tops = [queue for queue in self._session.ledger.queues.values() if queue.parent is None]
@@ -42,7 +43,7 @@ class QueueRows:
     def row(self, queue: QueueState, line: int) -> QueueRow:
         spec, (states, wanted) = queue.spec, self._tallies
         standing = standing_of(self._session, queue)
-        used = queue.allocated | self._shared_gpus.get(queue.name, {})
+        used = self._used[queue.name]
         named = PODS in (*spec.capability, *spec.deserved, *spec.guarantee)
         return QueueRow(
             subject=f"queue/{queue.name}",
@@ -57,7 +58,7 @@ class QueueRows:
             guarantee=numbers(listed(spec.guarantee), pods=named),
             deserved=numbers(standing.deserved if standing else {}, pods=named),
             used=numbers(used, pods=named),
-            borrowed=numbers(borrowed_by(queue, used, standing), pods=named),
+            borrowed=numbers(self._entitled.borrowed(queue.name, used), pods=named),
             promised=numbers(queue.promised, pods=named),
             wanted=numbers(wanted.get(queue.name, {}), pods=named),
             limit=numbers(standing.ceiling if standing else {}, pods=named),

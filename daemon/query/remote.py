@@ -19,6 +19,8 @@ _TIMEOUT = aiohttp.ClientTimeout(total=120, connect=10)
 _MOST_ROWS = 1000
 """The most that the API gives at once."""
 _POLL_SECONDS = 0.5
+_TRIES_WHILE_INDEXING = 20
+"""After 30 seconds a server answers 504 and works on, so asking again picks up the result."""
 
 
 class _NoAnswer(BadInput):
@@ -93,8 +95,11 @@ class Remote(Questions):
         parameters = {name: "true" if value is True else str(value) for name, value in sent.items()}
         url, place = f"{self._url}/api/v1/{route}", redact(self._url)
         try:
-            async with self._session.get(url, params=parameters, allow_redirects=False) as response:
-                status, body = response.status, await response.read()
+            for _ in range(_TRIES_WHILE_INDEXING):
+                async with self._session.get(url, params=parameters, allow_redirects=False) as response:
+                    status, body = response.status, await response.read()
+                if status != 504:
+                    break
         except aiohttp.ClientConnectorError as error:
             raise _NoAnswer(f"cannot connect: {error.os_error.strerror or error.os_error}", place) from None
         except (aiohttp.InvalidURL, ValueError):

@@ -2,10 +2,11 @@
 
 import math
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import TypeAlias
 
-from ...events.batch import ROOT_QUEUE
+from ...events.batch import ROOT_QUEUE, Queue
 from ...events.history import CLUSTER, QueueShare
 from ...events.quantity import UNIT
 from ...events.resources import Amounts, Resources, accumulate
@@ -22,6 +23,8 @@ from .index import Index
 from .rewind import Rewind
 
 _ROWS_PER_SAVE = 20_000
+_Figures: TypeAlias = tuple[Resources, Resources, Resources, int]
+"""A queue's used, deserved and borrowed amounts, and its number of waiting jobs."""
 
 
 def standing_of(session: Session, queue: QueueState) -> Standing | None:
@@ -29,22 +32,46 @@ def standing_of(session: Session, queue: QueueState) -> Standing | None:
     return next((plugin.standing(queue) for plugin in session.tiers.entitlements), None)
 
 
-def borrowed_by(queue: QueueState, used: Amounts, standing: Standing | None) -> Resources:
-    """Return what the queue borrows. The root of a tree has nobody to borrow from."""
-    if standing is None or (queue.name == ROOT_QUEUE and queue.children):
-        return {}
-    return borrowed(used, standing.deserved)
+class Entitlements:
+    """What a session says that each queue deserves, and from that, what each uses and borrows."""
 
+    def __init__(self, session: Session) -> None:
+        queues = session.ledger.queues
+        self._inputs = self._inputs_of(session.cache)
+        self._follows_demand = bool(session.tiers.entitlements) and not session.tiers.named("capacity")
+        self._lineages = {name: [each.name for each in queue.lineage] for name, queue in queues.items()}
+        standings = {name: standing_of(session, queue) for name, queue in queues.items()}
+        self.deserved = {name: dict(standing.deserved) for name, standing in standings.items() if standing}
+        self._is_tree = ROOT_QUEUE in queues and bool(queues[ROOT_QUEUE].children)
 
-def shared_gpus(session: Session) -> dict[str, Resources]:
-    """Return how much of the shared cards each queue uses, with the queues beneath it, and the `CLUSTER` in all."""
-    cache, found = session.cache, dict[str, Resources]()
-    table = cache.cards.table(cache.nodes.table)
-    for job, amount in table.passing("shared GPUs by job", lambda: _shared_by_job(table)).items():
-        lineage = session.ledger.queues[cache.jobs[job].queue].lineage if job else []
-        for name in (CLUSTER, *(queue.name for queue in lineage)):
-            accumulate(found.setdefault(name, {}), {SHARED_GPU: amount})
-    return found
+    def hold_for(self, cache: Cache) -> bool:
+        """Whether a new session would say the same. Under `capacity`, jobs do not change what a queue deserves."""
+        return not self._follows_demand and self._inputs == self._inputs_of(cache)
+
+    @staticmethod
+    def _inputs_of(cache: Cache) -> tuple[object, ...]:
+        return cache, cache.policy, cache.versions[Queue.kind], dict(cache.nodes.total)
+
+    def lineage(self, queue: str) -> list[str]:
+        return self._lineages.get(queue) or [queue]
+
+    def used(self, cache: Cache) -> defaultdict[str, Resources]:
+        """Return what each queue uses with those beneath it, and the `CLUSTER` in all, shared cards included."""
+        found = defaultdict[str, Resources](dict, {CLUSTER: dict(cache.nodes.used)})
+        for queue, load in cache.queues.loads.items():
+            for name in self.lineage(queue):
+                accumulate(found[name], load.allocated)
+        table = cache.cards.table(cache.nodes.table)
+        for job, amount in table.passing("shared GPUs by job", lambda: _shared_by_job(table)).items():
+            for name in (CLUSTER, *(self.lineage(cache.jobs[job].queue) if job else ())):
+                accumulate(found[name], {SHARED_GPU: amount})
+        return found
+
+    def borrowed(self, queue: str, used: Amounts) -> Resources:
+        """Return what a queue with this use borrows. The root of a tree has nobody to borrow from."""
+        if queue not in self.deserved or (queue == ROOT_QUEUE and self._is_tree):
+            return {}
+        return borrowed(used, self.deserved[queue])
 
 
 def _shared_by_job(table: CardTable) -> Counter[str]:
@@ -81,6 +108,7 @@ async def record_shares(index: Index, rewind: Rewind, most_seconds: float = math
     latest = {share.queue: share for share in store.shares_at(unsaved_since - 1)}
     rows: list[QueueShare] = []
     seen: tuple[Cache, int] | None = None
+    entitled: Entitlements | None = None
     deadline: float | None = None
     async for cache, at in rewind.each_second(mark, since):
         deadline = deadline or time.monotonic() + most_seconds
@@ -91,14 +119,15 @@ async def record_shares(index: Index, rewind: Rewind, most_seconds: float = math
             store.save_shares(rows, unsaved_since, (at, 0))
             rows, unsaved_since = [], at
         if seen != (seen := (cache, cache.revision)):
-            rows += _changed_shares(open_session(cache, at), at, latest)
+            if not (entitled and entitled.hold_for(cache)):
+                entitled = Entitlements(open_session(cache, at))
+            rows += _changed_shares(_figures(cache, entitled), at, latest)
         index.show_progress(at - since, mark.end - since)
     store.save_shares(rows, unsaved_since, (mark.end, mark.position))
 
 
-def _changed_shares(session: Session, at: Millis, latest: dict[str, QueueShare]) -> Iterator[QueueShare]:
+def _changed_shares(present: dict[str, _Figures], at: Millis, latest: dict[str, QueueShare]) -> Iterator[QueueShare]:
     """Yield the shares that differ from the `latest`, and put them there."""
-    present = _figures(session)
     for name in sorted(present.keys() | latest.keys()):
         before = latest.get(name) or QueueShare(name, at, {}, {}, {}, 0, {})
         figures = present.get(name, ({}, {}, {}, 0))
@@ -107,18 +136,14 @@ def _changed_shares(session: Session, at: Millis, latest: dict[str, QueueShare])
             yield latest[name]
 
 
-def _figures(session: Session) -> dict[str, tuple[Resources, Resources, Resources, int]]:
-    """Return each queue's used, deserved and borrowed amounts, and its number of waiting jobs."""
-    cache, queues, shared = session.cache, session.ledger.queues, shared_gpus(session)
-    waiting: Counter[str] = Counter()
-    for queue in queues.values():
-        if count := sum(map(len, queue.load.waiting.values())):
-            waiting.update(dict.fromkeys((CLUSTER, *(each.name for each in queue.lineage)), count))
-    found = {CLUSTER: (cache.nodes.used | shared.get(CLUSTER, {}), capacity(cache), Resources(), waiting[CLUSTER])}
-    for name, queue in queues.items():
-        if name:
-            standing = standing_of(session, queue)
-            deserved = dict(standing.deserved) if standing else {}
-            used = queue.allocated | shared.get(name, {})
-            found[name] = (used, deserved, borrowed_by(queue, used, standing), waiting[name])
-    return found
+def _figures(cache: Cache, entitled: Entitlements) -> dict[str, _Figures]:
+    used, waiting = entitled.used(cache), Counter[str]()
+    for queue, load in cache.queues.loads.items():
+        if count := sum(map(len, load.waiting.values())):
+            for name in (CLUSTER, *entitled.lineage(queue)):
+                waiting[name] += count
+    deserved = entitled.deserved | {CLUSTER: capacity(cache)}
+    return {
+        name: (used[name], deserved.get(name, {}), entitled.borrowed(name, used[name]), waiting[name])
+        for name in {*used, *deserved} - {""}
+    }

@@ -138,6 +138,7 @@ def test_the_log_is_kept_to_its_size_and_still_replays(play, tmp_path):
     assert daemon.wait_for("history dropped")["first"] > 1
     assert daemon.stop() == 0
     replayed(tmp_path / "tephra.db")
+    assert "the usage totals of" in run_tephra("events", tmp_path / "tephra.db", "--kind", "usage").stdout
 
 
 def test_jetstream_may_lose_its_leader(play, nats_cluster):
