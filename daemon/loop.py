@@ -162,7 +162,7 @@ class Loop:
         decided = self._decide(self.cache, now)
         # The backend's clock may be behind the log's, and "at once" must not wait for it.
         self._wake = 0 if decided.wake is not None and decided.wake <= now else decided.wake
-        if decided.commands or decided.marks:
+        if decided.worth_recording:
             self._record(Entry(SESSION, now, [decided]))
         return decided.commands
 

@@ -59,6 +59,14 @@ class Decided(_Event, frozen=True, kw_only=True, tag="decided"):
     marks: tuple[Marks, ...] = ()
     wake: Millis | None = None
     """When a session is due even if nothing changes."""
+    reviewed: tuple[str, ...] = ()
+    """In a large backlog, the jobs that had changed and were looked at."""
+    swept: bool = False
+    """Whether the sweep of a large backlog has advanced to this time."""
+
+    @property
+    def worth_recording(self) -> bool:
+        return bool(self.commands or self.marks or self.reviewed or self.swept)
 
 
 class Answered(_Event, frozen=True, tag="answered"):

@@ -57,6 +57,13 @@ class Eviction(Value, frozen=True):
     for_queue: str = ""
 
 
+class Pause(Value, frozen=True):
+    """After a costly failure, an action leaves the job alone until then, and until the cluster has changed."""
+
+    since: Millis
+    until: Millis
+
+
 class Marks(Value, frozen=True, kw_only=True):
     """All that is remembered of one job. A later value replaces the whole of an earlier one."""
 
@@ -75,3 +82,7 @@ class Marks(Value, frozen=True, kw_only=True):
     lapsed_at: Millis | None = None
     nomination: Nomination | None = field(default=None, name="kept")
     evicted: Eviction | None = None
+    retry_at: Millis | None = None
+    """When it gets a turn even if nothing has changed, as when a victim's protection ends."""
+    pauses: dict[str, Pause] = {}
+    """By action."""

@@ -99,6 +99,10 @@ class Memory(Value, frozen=True, kw_only=True):
     """Jobs whose commands a shadow skipped, and that have not changed since."""
     evictions: tuple[Millis, ...] = ()
     """The last minute's, for the brake."""
+    reviewed: tuple[str, ...] = ()
+    """Waiting jobs that have not changed since a session looked at them."""
+    changed_at: Millis = 0
+    swept_at: Millis = 0
     unlisted: tuple[str, ...] = ()
     """Kinds that the writer had not listed yet."""
     demand: tuple[Demand, ...] = ()

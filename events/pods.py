@@ -1,6 +1,7 @@
 """Pods, and the shape that the pods of one template share."""
 
 import hashlib
+from collections.abc import Hashable
 from functools import cached_property
 from typing import ClassVar, Literal, TypeAlias
 from weakref import WeakValueDictionary
@@ -106,6 +107,11 @@ class Shape(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=
     def key(self) -> str:
         """A digest of the content, for use in dictionaries. Never a sort key for a decision."""
         return hashlib.blake2b(msgspec.json.encode(self, order="deterministic"), digest_size=12).hexdigest()
+
+    @cached_property
+    def node_terms(self) -> Hashable:
+        """Equal for shapes that may use the same nodes, going by the nodes' labels and taints."""
+        return (frozenset(self.node_selector.items()), self.required_nodes, self.tolerations)
 
     @cached_property
     def footprint(self) -> Resources:

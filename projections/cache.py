@@ -6,8 +6,8 @@ from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
-from ..events.batch import Group
-from ..events.cluster import Node
+from ..events.batch import Group, Queue
+from ..events.cluster import Node, PriorityClass
 from ..events.commands import Admit, Bind, ClaimCommand, Command, Evict, ReleaseClaim, ReserveClaim, RevertVolumes
 from ..events.events import (
     SNAPSHOT,
@@ -35,13 +35,16 @@ from .demand import DemandMix
 from .disruptions import Maintenance, Recoveries, is_sound
 from .dra.devices import Devices
 from .endings import Endings
+from .evictable import EvictableTable
 from .indexes import Indexes
 from .inflight import InFlight
 from .jobs import LONE, JobRecord
 from .nodes import Nodes
 from .queues import Queues
 from .run_times import RunTimes
+from .tables import Tables
 from .tasks import ON_NODE, State, Task, task_of
+from .waiting import WaitingTable
 
 _O = TypeVar("_O", bound=AnyObject)
 _AWAITED = (RevertVolumes.type, ReserveClaim.type, ReleaseClaim.type)
@@ -58,6 +61,10 @@ class Cache:
         self.policy = Policy()
         self.revision = 0
         """Rises with each event that could change a decision. The cluster's echoes of our own work do not."""
+        self.changed_at: Millis = 0
+        """When it last rose."""
+        self.swept_at: Millis = 0
+        """How far sessions have come in their sweep of a large backlog."""
         self._forget_cluster()
 
     def _forget_cluster(self) -> None:
@@ -79,6 +86,7 @@ class Cache:
         """Jobs that hold nodes for volumes, or have room set aside, or were admitted past stuck ones."""
         self.nodes = Nodes()
         self.queues = Queues()
+        self._tables = Tables(self.jobs, self.queues, self.nodes)
         self.indexes = Indexes()
         self.cards = Cards()
         self.devices = Devices(self.objects, self.inflight)
@@ -93,6 +101,23 @@ class Cache:
     def complete(self) -> bool:
         """Whether the present writer has listed every kind that sessions cannot do without."""
         return self.listed >= REQUIRED_KINDS
+
+    @property
+    def waiting(self) -> WaitingTable:
+        return self._tables.waiting(self.priority_of)
+
+    @property
+    def evictable(self) -> EvictableTable:
+        return self._tables.evictable(self.priority_of)
+
+    def priority_of(self, job: JobRecord) -> int:
+        return self.class_priority(job.group.priority_class if job.group else "")
+
+    def class_priority(self, name: str) -> int:
+        classes = self.of(PriorityClass) if self.policy.flags.priority_classes else {}
+        if named := classes.get(name):
+            return named.value
+        return min((each.value for each in classes.values() if each.global_default), default=0)
 
     def of(self, kind: type[_O]) -> dict[str, _O]:
         """The objects of one kind, by key."""
@@ -118,7 +143,8 @@ class Cache:
 
     def fold(self, event: Event) -> None:
         """Fold one event of an entry; `settle` must follow the last."""
-        self.revision += not self._is_echo(event)
+        if not self._is_echo(event):
+            self.revision, self.changed_at = self.revision + 1, self.now
         match event:
             case Changed(object=new):
                 self._put(new.kind, new.key, new)
@@ -162,6 +188,7 @@ class Cache:
         touched = list(self._touched.values())
         self._touched.clear()
         for job in touched:
+            self._tables.touch(job.key)
             if job.key.endswith(LONE):
                 job.set_group(self._lone_group(job), self.policy.flags.default_queue)
             job.recovering = job.key in self.recoveries.by_job
@@ -173,13 +200,14 @@ class Cache:
                 continue
             self._settle_phase(job)
             if not job.waits:
-                job.marks = Marks(job=job.key, evicted=job.marks.evicted)
+                job.marks, job.reviewed = Marks(job=job.key, evicted=job.marks.evicted), False
             marks = job.marks
             if job.counts[State.HELD] or marks.nomination or marks.reservation or marks.passed_at is not None:
                 self.marked.add(job.key)
             else:
                 self.marked.discard(job.key)
             self.queues.update(job)
+            self._tables.touch(job.key)
         self.endings.see(touched)
         return touched
 
@@ -217,6 +245,10 @@ class Cache:
     def _decide(self, decided: Decided) -> None:
         for marks in decided.marks:
             self._job(marks.job).marks = marks
+        for key in decided.reviewed:
+            self._job(key).reviewed = True
+        if decided.swept:
+            self.swept_at = self.now
         for command in decided.commands:
             self.inflight.issue(command, self.now)
             job = self._touched.get(self._reassess(command))
@@ -257,6 +289,8 @@ class Cache:
 
     def _put_other(self, kind: str, key: str, old: AnyObject | None, new: AnyObject | None) -> None:
         self.versions[kind] += 1
+        if kind in (Queue.kind, PriorityClass.kind):
+            self._doubt_reasons()
         self.indexes.observe(old, new)
         self.devices.see_object(old, new)
         if kind == Node.kind:
@@ -376,8 +410,15 @@ class Cache:
 
     def _configure(self, policy: Policy) -> None:
         earlier, self.policy = self.policy, policy
+        self._doubt_reasons()
         if policy.flags != earlier.flags:
             self._reconsider_all()
+
+    def _doubt_reasons(self) -> None:
+        """A setting has changed that any job's reason may rest on."""
+        self._tables.drop()
+        for job in self.jobs.values():
+            job.reviewed = False
 
     def _reconsider_all(self) -> None:
         """What decides which nodes and pods are ours has changed."""

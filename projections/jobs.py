@@ -7,12 +7,14 @@ from typing import NamedTuple
 from ..events.batch import Group, GroupPhase
 from ..events.marks import Marks
 from ..events.memory import Setback
-from ..events.resources import Amounts, Resources, accumulate, excess, is_node_resource
+from ..events.pods import Pod, Shape, interned
+from ..events.resources import PODS, Amounts, Resources, accumulate, excess, is_node_resource
 from ..events.time import Millis
 from .tasks import ALLOCATED, State, Task
 
 LONE = "#pod"
 """Ends the key of a job that is one pod without a PodGroup. No object's name can contain it."""
+_MOST_STAND_INS = 10_000
 
 
 class Promise(NamedTuple):
@@ -38,6 +40,8 @@ class JobRecord:
         self.skipped = False
         self.recovering = False
         """Whether it has lost a node within `recover-for`, and does not yet run again."""
+        self.reviewed = False
+        """Whether a session has looked at it since it last changed. Only a large backlog keeps this up."""
 
         self.tasks: dict[str, Task] = {}
         self.pending: dict[str, Task] = {}
@@ -86,7 +90,7 @@ class JobRecord:
     def set_group(self, group: Group | None, default_queue: str) -> None:
         if self.group and (group is None or group.uid != self.group.uid):
             self.marks, self.admitted_at = Marks(job=self.key), None
-        self.group = group
+        self.group, self.reviewed = group, False
         self.queue = (group.queue or default_queue) if group else ""
         self.quorum = max(self.min_member, 1)
         self.min_resources = None
@@ -97,6 +101,7 @@ class JobRecord:
         """Add a task to the totals, or with a negative sign take it out."""
         pod, state = task.pod, task.state
         self.counts[state] += sign
+        self.reviewed = False
         if state is State.PENDING:
             self._count_pending(task, sign)
         elif state in ALLOCATED:
@@ -144,6 +149,17 @@ class JobRecord:
         if admitting or shown == "Inqueue":
             return "Inqueue"
         return "Completed" if shown == "Completed" and not (self.pending or self.allocated_count) else "Pending"
+
+    def missing(self, ready: int) -> int:
+        """How many pods stand in for those that it has yet to make."""
+        return min(max(self.min_member - ready, 1), _MOST_STAND_INS)
+
+    def stand_in(self, allocated: Amounts, ready: int, priority: int | None = None) -> Task:
+        """One of the equal pods that add up to the rest of its minResources."""
+        unused, count = excess(self.min_resources or {}, allocated), self.missing(ready)
+        requests = {name: max(amount // count, 1) for name, amount in unused.items() if name != PODS}
+        shape = interned(Shape(requests=requests, priority=priority))
+        return Task(Pod(name="#", namespace=self.group.namespace if self.group else "", uid="", shape=shape), self.key)
 
     def promise(self, phase: GroupPhase, allocated: Amounts, members: int) -> Promise:
         """The job's promise in this state, which a session may have moved on from the recorded one."""

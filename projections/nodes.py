@@ -38,6 +38,10 @@ def takes_pods(node: Node) -> bool:
     return node.ready and not node.cordoned
 
 
+def _offer(node: Node) -> object:
+    return (node.allocatable, node.labels, node.taints, node.cordoned, node.ready)
+
+
 class NodeTable:
     """Nodes in order of name, so the first of equals in any vector is the first by name.
 
@@ -61,6 +65,8 @@ class NodeTable:
         self.implied: Ints = np.zeros(size, np.int64)
         self.open: Mask = np.zeros(len(loads), np.bool_)
         """Ready and not cordoned."""
+        self.layout = object()
+        """Replaced whenever a node changes in what it offers, or in which pods may use it."""
         self._memo: dict[Hashable, Any] = {}
         for row, node in enumerate(self.nodes):
             self.write_node(row, node)
@@ -81,20 +87,23 @@ class NodeTable:
         return cast(_T, self._memo[key])
 
     def write_node(self, row: int, node: Node) -> None:
+        if _offer(node) != _offer(self.nodes[row]):
+            self.layout = object()
         self.nodes[row] = node
-        self.allocatable[:, row] = self._column(node.allocatable)
+        self.allocatable[:, row] = self.column(node.allocatable)
         self.open[row] = takes_pods(node)
         self._memo.clear()
 
     def write_loads(self, rows: list[int]) -> None:
         for row in rows:
             load = self.loads[row]
-            self.used[:, row] = self._column(load.used)
-            self.releasing[:, row] = self._column(load.releasing) if load.releasing else 0
-            self.foreign[:, row] = self._column(load.foreign) if load.foreign else 0
-            self.implied[:, row] = self._column(load.implied) if load.implied else 0
+            self.used[:, row] = self.column(load.used)
+            self.releasing[:, row] = self.column(load.releasing) if load.releasing else 0
+            self.foreign[:, row] = self.column(load.foreign) if load.foreign else 0
+            self.implied[:, row] = self.column(load.implied) if load.implied else 0
 
-    def _column(self, amounts: Amounts) -> list[int]:
+    def column(self, amounts: Amounts) -> list[int]:
+        """An amount for each line. Resources that no node has are left out."""
         column = [amounts.get(resource, 0) for resource in self.resources]
         return column if max(column) <= LARGEST else [min(amount, LARGEST) for amount in column]
 

@@ -1,7 +1,7 @@
-"""Each queue's totals, and its jobs sorted into cohorts.
+"""Each queue's totals, and its jobs sorted by scheduling signature.
 
-A cohort is a set of jobs that a session cannot tell apart except by age. What holds for its oldest
-holds for the rest, so a session's cost follows the number of cohorts and not the depth of the backlog.
+Jobs have one signature if a session cannot tell them apart except by name and age. What holds for the oldest holds
+for the rest, so a session tries the others only if the oldest has had a chance.
 """
 
 from collections.abc import Hashable, Mapping
@@ -15,8 +15,8 @@ from ..events.time import Millis
 from .jobs import JobRecord, Promise
 from .run_times import family_of
 
-Cohort: TypeAlias = "SortedList[tuple[Millis, str]]"
-"""Creation times and job keys."""
+Members: TypeAlias = "SortedList[tuple[Millis, str]]"
+"""The jobs of one signature, oldest first, as creation times and keys."""
 
 
 class QueueLoad:
@@ -30,8 +30,8 @@ class QueueLoad:
         self.promised: Resources = {}
         self.promised_to_stuck: Resources = {}
         self.elastic: Resources = {}
-        self.waiting: dict[Hashable, Cohort] = {}
-        self.running: dict[Hashable, Cohort] = {}
+        self.waiting: dict[Hashable, Members] = {}
+        self.running: dict[Hashable, Members] = {}
 
 
 class Account(NamedTuple):
@@ -91,17 +91,17 @@ class Queues:
             del self.loads[account.queue]
 
 
-def _enrol(cohorts: dict[Hashable, Cohort], key: Hashable, member: tuple[Millis, str], sign: int) -> None:
+def _enrol(signatures: dict[Hashable, Members], key: Hashable, member: tuple[Millis, str], sign: int) -> None:
     if key is None:
         return
     if sign > 0:
-        if key not in cohorts:
-            cohorts[key] = SortedList()
-        cohorts[key].add(member)
-    elif len(cohorts[key]) > 1:
-        cohorts[key].remove(member)
+        if key not in signatures:
+            signatures[key] = SortedList()
+        signatures[key].add(member)
+    elif len(signatures[key]) > 1:
+        signatures[key].remove(member)
     else:
-        del cohorts[key]
+        del signatures[key]
 
 
 def _account_of(job: JobRecord) -> Account:
@@ -113,8 +113,8 @@ def _account_of(job: JobRecord) -> Account:
         requested=dict(job.requested),
         promise=job.promise(job.phase, job.allocated, job.allocated_count),
         stuck=job.marks.stuck and job.phase == "Inqueue",
-        waiting=_waiting_cohort(job) if job.waits and not job.skipped else None,
-        running=_running_cohort(job) if job.allocated_kinds else None,
+        waiting=_waiting_signature(job) if job.waits and not job.skipped else None,
+        running=_running_signature(job) if job.allocated_kinds else None,
     )
 
 
@@ -132,7 +132,7 @@ def _terms(job: JobRecord) -> Hashable:
     )
 
 
-def _waiting_cohort(job: JobRecord) -> Hashable:
+def _waiting_signature(job: JobRecord) -> Hashable:
     group, marks = job.group, job.marks
     started = len(job.tasks) > len(job.pending)
     if (
@@ -158,5 +158,5 @@ def _waiting_cohort(job: JobRecord) -> Hashable:
     )
 
 
-def _running_cohort(job: JobRecord) -> Hashable:
+def _running_signature(job: JobRecord) -> Hashable:
     return (_terms(job), frozenset(job.allocated_kinds.items()), tuple(job.counts))

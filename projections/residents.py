@@ -85,6 +85,12 @@ class Residents:
             del self._tallies[next(iter(self._tallies))]
         return counts
 
+    def pods(self, query: Query, nodes: Nodes) -> list[Task]:
+        """In no order."""
+        facet, tags = query.where()
+        filed = self._filed(facet, nodes)
+        return [task for tag in tags for task in filed[tag].values() if query.counts(task)]
+
     def _filed(self, facet: Facet, nodes: Nodes) -> Filing[Hashable, Task]:
         filed = self._facets.pop(facet, None)
         moves: Iterable[Move]

@@ -19,6 +19,9 @@ def take_snapshot(cache: Cache) -> Entry:
         marks=tuple(job.marks for job in jobs if job.marks != Marks(job=job.key)),
         admitted={job.key: job.admitted_at for job in jobs if job.admitted_at is not None},
         skipped=tuple(job.key for job in jobs if job.skipped),
+        reviewed=tuple(job.key for job in jobs if job.reviewed),
+        changed_at=cache.changed_at,
+        swept_at=cache.swept_at,
         evictions=tuple(inflight.evictions),
         demand=cache.demand.save(),
         unlisted=tuple(kind for kind in kinds if kind not in cache.listed),
@@ -59,7 +62,10 @@ def restore(entry: Entry) -> Cache:
     for key in memory.skipped:
         cache.jobs[key].skipped = True
     cache.recoveries.by_job = {recovery.job: recovery for recovery in memory.recoveries}
+    for key in memory.reviewed:
+        cache.jobs[key].reviewed = True
     cache.settle()
+    cache.changed_at, cache.swept_at = memory.changed_at, memory.swept_at
     if memory.run_times is not None:
         cache.run_times.load(memory.run_times)
     return cache

@@ -181,7 +181,7 @@ RULES: dict[type, dict[str, Rule]] = {
     ReserveClaim: _ON_CLAIM | {"extended": _served_by},
     ReleaseClaim: _ON_CLAIM,
     Evict: _ON_NODE | {"action": _ours, "rule": _ours, "for_job": _KEY, "for_queue": _QUEUE},
-    Marks: {"job": _KEY},
+    Marks: {"job": _KEY, "pauses": _ours},
     Placement: {"pod_uid": _UID, "node": _NODE, "requests": _AMOUNTS},
     Nomination: {"victims": _UID},
     Eviction: {"action": _ours, "for_queue": _QUEUE},
@@ -197,7 +197,7 @@ RULES: dict[type, dict[str, Rule]] = {
     },
     OpenRun: {"job": _KEY},
     Recovery: {"job": _KEY, "priority_class": _as("priority"), "queue": _QUEUE, "node": _NODE},
-    Memory: {"admitted": _keyed_by("object_key"), "skipped": _KEY, "unlisted": _ours},
+    Memory: {"admitted": _keyed_by("object_key"), "skipped": _KEY, "reviewed": _KEY, "unlisted": _ours},
     Policy: {
         "actions": _ours,
         "action_arguments": lambda names, given, _: {
@@ -218,7 +218,7 @@ RULES: dict[type, dict[str, Rule]] = {
     Deleted: _MENTION,
     SetAside: _MENTION | {"cause": _message},
     Listed: {"kind": _ours},
-    Decided: {"engine": _ours},
+    Decided: {"engine": _ours, "reviewed": _KEY},
     Answered: {"type": _ours, "uid": _UID, "detail": _message},
     Announced: {"writer": _OTHER, "cause": _message},
 }

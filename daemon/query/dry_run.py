@@ -65,7 +65,7 @@ class Trace(Tracer):
     """Notes why a session refuses some jobs, and how it scores the nodes for one pod."""
 
     def __init__(self, jobs: tuple[str, ...] = (), pod_uid: str = "") -> None:
-        self._jobs = jobs
+        self.jobs = jobs
         self._pod_uid = pod_uid
         self.scored: dict[str, Scored] = {}
         """The scores are kept under the node that was chosen."""
@@ -77,11 +77,11 @@ class Trace(Tracer):
             self.scored[session.capacity.table.names[row]] = _scored(session, task, among.nonzero()[0], row)
 
     def found_no_node(self, session: Session, task: Task, within: Mask | None) -> None:
-        if within is None and task.job in self._jobs:
+        if within is None and task.job in self.jobs:
             self.refused[task.job] = refused(session, task)
 
     def evicted_nobody(self, job: Job, action: str, why: str) -> None:
-        if job.key in self._jobs:
+        if job.key in self.jobs:
             self.no_eviction[action] = why
 
 
@@ -90,6 +90,7 @@ class DryRun:
 
     def __init__(self, cache: Cache, now: Millis, trace: Trace | None = None) -> None:
         self.session: Session = _FreshReasonSession(cache, now, PLUGINS, KINDS, trace)
+        self.session.watched = trace.jobs if trace else ()
         self.commands: tuple[Command, ...] = run(self.session).commands if cache.complete else ()
 
     def reason(self, record: JobRecord) -> Reason | None:

@@ -9,15 +9,15 @@ from ...events.reasons import Cause, Reason
 from ...events.time import Millis
 from ...projections.cache import Cache
 from .allocation import binding
-from .allocation.allocator import is_full
-from .framework.order import Backlog, Line
+from .framework.backlog import Backlog
+from .framework.order import Line, is_full
 from .framework.reasons import Reasons
 from .framework.session import Session, Tracer
 from .registry import ACTIONS, PLUGINS
 from .resources import KINDS
 from .victims import nominations
 
-ENGINE = "1"
+ENGINE = "2"
 """Rises with any change that could make a recorded session decide otherwise."""
 
 Stopwatch: TypeAlias = Callable[[Literal["open", "plugin", "action"], str], AbstractContextManager[object]]
@@ -50,9 +50,10 @@ def decide(cache: Cache, now: Millis, tracer: Tracer | None = None, stopwatch: S
 
 
 def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
-    for queue, heads in Backlog.of(session).heads.items():
+    backlog = Backlog.of(session)
+    for queue in backlog.queues_of(backlog.due):
         if queue.fault or session.switches.paused:
-            _turn_away(Line(session, queue, heads))
+            _turn_away(Line(session, queue, backlog.heads_of(backlog.due, queue)))
     if not session.switches.paused:
         binding.advance(session)
         nominations.restore(session)
@@ -65,7 +66,9 @@ def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
                     action.run()
         binding.finish(session)
     marks = Reasons.of(session).changed_marks()
-    return Decided(engine=ENGINE, commands=tuple(session.commands), marks=marks, wake=session.wake)
+    reviewed, swept = ((), False) if is_full(session) else backlog.progress()
+    commands = tuple(session.commands)
+    return Decided(engine=ENGINE, commands=commands, marks=marks, wake=session.wake, reviewed=reviewed, swept=swept)
 
 
 def _turn_away(line: Line) -> None:

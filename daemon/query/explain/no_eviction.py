@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from ....projections.evictable import is_preemptable
 from ....projections.jobs import JobRecord
 from ....projections.tasks import EVICTABLE, State, Task
 from ...scheduler.framework.verdicts import Preemptor
 from ...scheduler.registry import ACTIONS
 from ...scheduler.victims.action import EvictingAction
-from ...scheduler.victims.rules import Rules, is_preemptable
+from ...scheduler.victims.rules import Rules
 from ..answers import Holder, NoEviction
 from ..figures import some_of
 from ..scene import Scene
@@ -68,7 +69,7 @@ def _why_spared(rules: Rules, bid: Preemptor, record: JobRecord) -> str:
         return f"queue {queue.name} is not reclaimable"
     if not is_preemptable(victim):
         return "marked not preemptable"
-    if any(rules.bundle(bid, victim, tier) for tier in range(len(rules.tiers))):
+    if any(rules.bundle(bid, victim, tier) for tier in rules.tiers):
         return ""
     judges = [judge for tier in rules.tiers for judge in tier]
     vetoes = (judge for judge in judges if hasattr(judge, "protects"))

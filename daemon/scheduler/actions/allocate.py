@@ -1,19 +1,26 @@
 """Place pods that ask for resources: the best job of the best queue, its minimum first and then a pod a turn."""
 
 from collections import deque
+from functools import partial
+from itertools import chain
 
-from ....events.reasons import Cause, Reason
+import numpy as np
+
+from ....events.reasons import Cause, HoldCause, Reason
+from ....projections.nodes import Mask
 from ..allocation import binding
-from ..allocation.allocator import Allocator, is_full, pipeline_on, waits_for_pods
+from ..allocation.allocator import Allocator, pipeline_on, waits_for_pods
 from ..allocation.gang import Gang
 from ..framework.action import ACCEPTED, DEFAULTS, Action
-from ..framework.holds import Hold, HoldCause
+from ..framework.backlog import Backlog
+from ..framework.holds import Hold
 from ..framework.job import Job
-from ..framework.order import Backlog, Line, admitted_lines, pending_lines, take_turns
+from ..framework.order import Line, Turns, admitted_turns
 from ..framework.queues import QueueState
 from ..framework.session import Session
+from ..framework.verdicts import Limit
 from ..reservations.renewal import Reservations
-from ..victims.nominations import nominee_reason
+from ..victims.nominations import start_nominees
 
 _NO_BACKFILL = Reason(Cause.NO_ACTION, detail="only the backfill action places pods that request nothing")
 _REFUSALS_THAT_HOLD_A_NODE = 5
@@ -35,74 +42,83 @@ class Allocate(Action):
         self.reservations.renew()
 
     def run(self) -> None:
-        session = self.session
+        session, backlog = self.session, Backlog.of(self.session)
         if "enqueue" not in session.policy.actions:
             self._admit_everyone()
         self.reservations.hold_for_admitted()
-        served = self._serve_partially_bound()
-        self._serve(admitted_lines(session, lambda record: record.key not in served), beyond_share=False)
+        start_nominees(session)
+        first = self._hold_for_partially_bound()
+        if first.any():
+            self._serve(first, beyond_share=False)
+        self._serve(backlog.live & ~first, beyond_share=False)
         # Shares that no job fits into must not leave the cluster idle.
         idle = [queue for queue in self._over_share if not queue.allocated]
         if session.switches.entitlement_share and idle and not self._others_expect_pods(idle):
             self._gangs.clear()
-            self._serve([line for line in admitted_lines(session) if line.queue in idle], beyond_share=True)
+            self._serve(np.isin(backlog.jobs.queue, [backlog.table.queues[q.name] for q in idle]), beyond_share=True)
 
-    def _serve_partially_bound(self) -> set[str]:
-        """These go first, whichever queue is next."""
-        session, served = self.session, set()
-        for job in partially_bound_jobs(session):
+    def _hold_for_partially_bound(self) -> Mask:
+        """Returns those jobs, which go first whichever queue is next."""
+        session, tasks = self.session, self.session.cache.tasks
+        keys = sorted({tasks[uid].job for uid in session.cache.inflight.setbacks if uid in tasks} - {""})
+        jobs = [job for job in map(session.job, keys) if job.partially_bound and not job.record.skipped]
+        for job in jobs:
             self._gangs[job.key] = self._gang(job)  # Before its pods are placed, so that it knows why they wait.
             hold_refused_nodes(session, job)
-            served.add(job.key)
-        if served:
-            self._serve(admitted_lines(session, lambda record: record.key in served), beyond_share=False)
-        return served
+        return Backlog.of(session).mask(job.key for job in jobs)
 
     def _others_expect_pods(self, idle: list[QueueState]) -> bool:
-        """A job that was only just admitted may yet use the room within its queue's share."""
-        admitted = (job for job in self.session.jobs.values() if job.phase == "Inqueue" and job.queue not in idle)
-        return any(job.short_of_pods and not job.marks.stuck for job in admitted)
+        """A job that was only just admitted may yet use the resources within its queue's share."""
+        session, backlog = self.session, Backlog.of(self.session)
+        earlier = (entry.record.key for entry in backlog.entries(backlog.jobs.expects_pods))
+        jobs = chain(map(session.job, earlier), session.jobs.values())
+        return any(j.phase == "Inqueue" and j.queue not in idle and j.short_of_pods and not j.marks.stuck for j in jobs)
 
     def _admit_everyone(self) -> None:
-        for line in pending_lines(self.session):
+        session, backlog = self.session, Backlog.of(self.session)
+        pending = backlog.live & (backlog.jobs.admitted == 0)
+        for queue in backlog.queues_of(pending):
+            line = Line(session, queue, () if queue.fault else backlog.heads_of(pending, queue))
             while job := line.pop():
                 if job.phase == "Pending":
-                    self.session.statement.admit(job, "unchecked")
+                    session.statement.admit(job, "unchecked")
 
-    def _serve(self, lines: list[Line], *, beyond_share: bool) -> None:
+    def _screen(self, chosen: Mask, *, beyond_share: bool) -> Mask:
+        def counts(limit: Limit) -> bool:
+            """A queue that holds nothing must be seen to fail on its share before it may go beyond it."""
+            return not limit.soft or (bool(limit.queue.allocated) and not beyond_share)
+
+        backlog = Backlog.of(self.session)
+        return backlog.within_limits(chosen & backlog.fit(), counts)
+
+    def _serve(self, among: Mask, *, beyond_share: bool) -> None:
         session = self.session
-        for job, line in take_turns(session, lines):
-            if is_full(session):
-                return
+        turns = admitted_turns(session, self.name, among, partial(self._screen, beyond_share=beyond_share))
+        for job, line in turns:
             if job.record.pod_specific and not beyond_share:
                 binding.unpin(session, job)
-            if job.resting:
+            if job.resting or job.marks.nomination:
                 continue
             if beyond_share and job.queue.allocated:
                 line.dismiss(job, noting=False)
             elif waits_for_pods(session, job):
                 if job.marks.stuck and job.record.marks.stuck:
                     line.dismiss(job)
-            elif job.record.best_effort == len(job.record.pending) and not job.marks.nomination:
+            elif job.record.best_effort == len(job.record.pending):
                 if not self._backfills:
                     job.wait(_NO_BACKFILL, stuck=True)
                 line.dismiss(job, noting=not self._backfills)
-            else:
-                self._give_turn(job, line, beyond_share)
+            elif len(job.placements) < len(job.record.pending) or job.partially_bound:
+                self._give_turn(job, line, turns, beyond_share)
 
-    def _give_turn(self, job: Job, line: Line, beyond_share: bool) -> None:
+    def _give_turn(self, job: Job, line: Line, turns: Turns, beyond_share: bool) -> None:
         session = self.session
         session.holds.release(job.key, HoldCause.PARTIAL_BIND)
-        with session.begin() as statement:
-            nominated = session.holds.release(job.key, HoldCause.NOMINATION)
-            gang = self._gangs.get(job.key) or self._gangs.setdefault(job.key, self._gang(job))
-            turn = Allocator(session, gang, beyond_share=beyond_share)
-            placed = turn.take()
-            if placed or not nominated:
-                statement.commit()
-            else:
-                job.wait(nominee_reason(job))
-        if placed:
+        gang = self._gangs.get(job.key) or self._gangs.setdefault(job.key, self._gang(job))
+        turn = Allocator(session, gang, beyond_share=beyond_share)
+        if turn.take():
+            if any(session.holds.of(job.key, cause) for cause in HoldCause):
+                turns.reopen()
             if successor := self.reservations.release(job):
                 line.again(successor)
             if job.record.best_effort:
@@ -112,23 +128,17 @@ class Allocate(Action):
         elif turn.pipelined_surplus:
             if gang.tasks and not beyond_share:
                 line.again(job)
-        elif not nominated:
+        else:
             if turn.over_share:
                 self._over_share[job.queue] = None
-            if not turn.pod_specific:
-                line.dismiss(job)
+            if not job.placements:
+                del self._gangs[job.key]
+                line.dismiss(job, alone=turn.pod_specific)
 
     def _gang(self, job: Job) -> Gang:
         """Pods that request nothing are left to backfill, unless the gang cannot start without them."""
-        needed = self._backfills and (not job.started or job.marks.nomination)
+        needed = self._backfills and not job.started
         return Gang(self.session, job, (task for task in job.unplaced() if needed or not task.best_effort))
-
-
-def partially_bound_jobs(session: Session) -> list[Job]:
-    if not session.cache.inflight.setbacks:
-        return []
-    keys = (record.key for heads in Backlog.of(session).heads.values() for record, _ in heads if record.pod_specific)
-    return [job for job in map(session.job, sorted(keys)) if job.partially_bound]
 
 
 def hold_refused_nodes(session: Session, job: Job) -> None:

@@ -1,10 +1,11 @@
 """Place pods that request nothing. They count against no queue's limits."""
 
-from ..allocation.allocator import Allocator, is_full, waits_for_pods
+from ..allocation.allocator import Allocator, waits_for_pods
 from ..allocation.gang import Gang
 from ..framework.action import ACCEPTED, Action
+from ..framework.backlog import Backlog
 from ..framework.job import Job
-from ..framework.order import Line, admitted_lines, take_turns
+from ..framework.order import Line, admitted_turns, is_full
 
 
 class Backfill(Action):
@@ -12,9 +13,11 @@ class Backfill(Action):
     defaults = ACCEPTED
 
     def run(self) -> None:
-        session = self.session
-        lines = admitted_lines(session, lambda record: record.best_effort > 0)
-        for job, line in take_turns(session, lines):
+        session, backlog = self.session, Backlog.of(self.session)
+        among = backlog.jobs.best_effort > 0
+        for job, line in (
+            admitted_turns(session, self.name, among, lambda jobs: jobs & backlog.fit()) if among.any() else ()
+        ):
             if job.resting or job.marks.nomination or waits_for_pods(session, job):
                 continue
             # Allocate has had the turn of a gang that needs pods of both kinds.
@@ -27,6 +30,5 @@ class Backfill(Action):
         while (gang.tasks or gang.hindrance) and not is_full(session):
             turn = Allocator(session, gang)
             if not turn.take():
-                if not turn.pod_specific:
-                    line.dismiss(job)
+                line.dismiss(job, alone=turn.pod_specific)
                 return

@@ -1,13 +1,18 @@
 """Admit Pending jobs, in queue order and then job order. A refusal blocks no later job."""
 
+from itertools import chain
+
 from ....events.reasons import Reason
+from ....projections.nodes import Mask
 from ....projections.waits import backing_off
 from ..admission.by_eviction import ByEviction
 from ..admission.past_stuck import PastStuck, has_pass, take_pass
 from ..framework.action import Action
+from ..framework.backlog import Backlog
+from ..framework.hooks import ADMISSION_LIMITS, ENQUEUE_VOTE
 from ..framework.job import Job
 from ..framework.limits import lasting_objection
-from ..framework.order import pending_lines
+from ..framework.order import Turns
 from ..framework.session import Session
 from ..framework.statement import Step
 from ..framework.verdicts import Application
@@ -22,19 +27,33 @@ class Enqueue(Action):
         self._by_eviction = ByEviction(session)
 
     def run(self) -> None:
-        session = self.session
-        lines = pending_lines(session)
-        if len(lines) > 1:
-            lines.sort(key=lambda line: session.tiers.queue_rank(line.queue))
+        session, backlog = self.session, Backlog.of(self.session)
+        pending = backlog.live & (backlog.jobs.admitted == 0)
+        if not pending.any():
+            return
         statement = session.begin()
-        for line in lines:
-            while job := line.pop():
-                if job.phase == "Pending" and (reason := self._consider(job)):
-                    job.wait((reason.more_nodes_help and lasting_objection(session, job)) or reason)
-                    if not self._past_stuck.pod_specific:
-                        line.dismiss(job)
+        for job, line in Turns(session, self.name, pending, self._screen, ranks_queues_once=True):
+            if job.phase == "Pending" and (reason := self._consider(job)):
+                job.wait((reason.more_nodes_help and lasting_objection(session, job)) or reason)
+                line.dismiss(job, alone=self._past_stuck.pod_specific)
         for task in reversed(statement.tasks(Step.ASSUME)):
             statement.retract(Step.ASSUME, task)
+
+    def _screen(self, chosen: Mask) -> Mask:
+        """The jobs that the first tier to vote might let in, and those that are swept if evictions could."""
+        backlog, tiers = Backlog.of(self.session), self.session.tiers
+        first: list[object] = [*chain(*tiers.by_tier(ENQUEUE_VOTE)[:1])]
+        plugins = [plugin for plugin in tiers.having(ADMISSION_LIMITS) if plugin in first]
+
+        def within(jobs: Mask, past_stuck: bool) -> Mask:
+            return backlog.within(
+                jobs, backlog.table.minimum, lambda q: chain(*(p.headroom(q, past_stuck) for p in plugins))
+            )
+
+        passing = within(chosen, past_stuck=False)
+        if self._past_stuck.applies:
+            passing = passing | within(chosen & ~passing & backlog.fit(), past_stuck=True)
+        return passing | (chosen & backlog.swept) if self._by_eviction else passing
 
     def _consider(self, job: Job) -> Reason | None:
         """Admit the job, or say why not."""
@@ -48,7 +67,7 @@ class Enqueue(Action):
         elif past_stuck.admits(job):
             session.statement.admit(job, "past-stuck")
             take_pass(session, job)
-        elif not self._by_eviction.admits(job, objection, past_stuck=past_stuck.applies):
+        elif not (self._may_evict(job) and self._by_eviction.admits(job, objection, past_stuck=past_stuck.applies)):
             return objection
         elif not past_stuck.applies or self._by_eviction.admits(job, objection, past_stuck=False):
             session.statement.admit(job, "by-eviction")
@@ -58,3 +77,7 @@ class Enqueue(Action):
         else:
             return objection
         return None
+
+    def _may_evict(self, job: Job) -> bool:
+        backlog = Backlog.of(self.session)
+        return bool(backlog.due[backlog.slot(job.key)] or backlog.swept[backlog.slot(job.key)])

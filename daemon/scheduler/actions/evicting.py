@@ -1,17 +1,20 @@
 """The actions that evict for a waiting job: preempt within its queue, and reclaim from queues that borrow."""
 
 from ..framework.action import ACCEPTED
-from ..framework.job import Job
 from ..victims.action import EvictingAction
+
+# Domains are searched until one works, so maxDomains changes nothing.
+_BY_GANG = {"allowWholeBundle": True, "maxDomains": 8}
 
 
 class Preempt(EvictingAction):
+    """It takes other jobs' pods first, and then the job's own of lower priority."""
+
     name = "preempt"
-    kind = "preempt"
     defaults = {
         **ACCEPTED,
         "allowWholeBundle": True,
-        # Every search tries all nodes and spares unneeded victims, so these change nothing.
+        # Every search considers all nodes and spares unneeded victims, so these change nothing.
         "enableTopologyAwarePreemption": False,
         "topologyAwarePreemptWorkerNum": 16,
         "minCandidateNodesPercentage": 10,
@@ -19,29 +22,19 @@ class Preempt(EvictingAction):
         "maxCandidateNodesAbsolute": 100,
     }
 
-    def declines(self, job: Job) -> str | None:
-        return "only gangpreempt preempts for a job with a network topology" if job.group.topology else None
-
 
 class Reclaim(EvictingAction):
     name = "reclaim"
-    kind = "reclaim"
     defaults = {**ACCEPTED, "allowWholeBundle": True}
 
 
-# Domains are searched until one works, so maxDomains changes nothing.
-_DEFAULTS = {"allowWholeBundle": True, "maxDomains": 8}
-
-
 class GangPreempt(EvictingAction):
+    """Like `GangReclaim`, it takes only surplus pods or whole gangs, whatever the plugins' switches say."""
+
     name = "gangpreempt"
-    kind = "preempt"
-    by_gang = True
-    defaults = _DEFAULTS
+    defaults = _BY_GANG
 
 
 class GangReclaim(EvictingAction):
     name = "gangreclaim"
-    kind = "reclaim"
-    by_gang = True
-    defaults = _DEFAULTS
+    defaults = _BY_GANG

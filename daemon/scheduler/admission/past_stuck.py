@@ -9,9 +9,9 @@ from ....projections.nodes import Mask
 from ....projections.tasks import Task
 from ..allocation.gang import Gang
 from ..framework.action import PODS_DUE_AFTER, reserve_after
+from ..framework.backlog import Backlog
 from ..framework.job import Job
 from ..framework.nodes import NodeChoice
-from ..framework.order import Backlog
 from ..framework.placer import Placer
 from ..framework.queues import QueueState
 from ..framework.session import Session
@@ -62,13 +62,15 @@ class PastStuck:
 
     def _is_too_large(self, job: Job) -> bool:
         """The usual answer in a full cluster, found once for like jobs of all queues: not one of its pods has room."""
-        capacity, cohort = self._session.capacity, self._session.signature_of(job)
-        if cohort not in self._too_large:
+        capacity, signature = self._session.capacity, self._session.signature_of(job)
+        if signature not in self._too_large:
             tasks = [job.stand_in()] if job.short_of_pods else job.unplaced()
             shapes = {task.pod.shape.key: task.pod.shape for task in tasks}
             free = np.minimum(capacity.idle, capacity.future)
-            self._too_large[cohort] = not any(np.count_nonzero(capacity.fits(shape, free)) for shape in shapes.values())
-        return self._too_large[cohort]
+            self._too_large[signature] = not any(
+                np.count_nonzero(capacity.fits(shape, free)) for shape in shapes.values()
+            )
+        return self._too_large[signature]
 
     def _fits(self, job: Job, *, keep: bool) -> bool:
         session, placer = self._session, _TrialPlacer(self._session)
@@ -86,14 +88,16 @@ class PastStuck:
         """Jobs that are admitted and have not had a turn, each once."""
         session = self._session
         keys: list[tuple[int, str]] = []
-        for queue, heads in Backlog.of(session).heads.items():
-            if queue.name not in self._admitted_seen and not queue.fault:
-                for first, cohort in heads:
-                    if first.phase == "Inqueue" and not first.marks.stuck:
-                        keys += cohort
-            admitted = session.admitted.get(queue.name, [])
-            keys += ((job.group.created, job.key) for job in admitted[self._admitted_seen.get(queue.name, 0) :])
-            self._admitted_seen[queue.name] = len(admitted)
+        if not self._admitted_seen:
+            backlog = Backlog.of(session)
+            untried = (backlog.jobs.admitted > backlog.jobs.started) & (backlog.jobs.stuck == 0)
+            for entry in backlog.entries(untried):
+                if entry.record.phase == "Inqueue" and not session.ledger.queues[entry.record.queue].fault:
+                    keys += entry.members
+            self._admitted_seen[""] = 0
+        for name, admitted in session.admitted.items():
+            keys += ((job.group.created, job.key) for job in admitted[self._admitted_seen.get(name, 0) :])
+            self._admitted_seen[name] = len(admitted)
         for _, key in sorted(keys):
             job = session.job(key)
             if key not in self._assumed and not job.placements and not job.started:

@@ -11,15 +11,12 @@ from ..framework.action import PODS_DUE_AFTER
 from ..framework.holds import Hold
 from ..framework.job import Job
 from ..framework.limits import Breach, breach, breach_by_minimum, over_node_limit, shortfall
-from ..framework.nodes import RESERVED, Choice, NodeChoice
+from ..framework.nodes import RESERVED, NodeChoice
 from ..framework.placer import Placer
 from ..framework.session import Session
 from ..framework.statement import Step
 from . import binding, promises
 from .gang import Gang, missing_pods
-
-MOST_COMMANDS = 1000
-"""A session stops placing after the gang that takes it past this many, so that the first binds go out early."""
 
 
 class Allocator(Placer):
@@ -29,18 +26,13 @@ class Allocator(Placer):
         self._session = session
         self._gang = gang
         self._job = job = gang.job
-        self._nominated = (
-            {placement.pod_uid: placement.node for placement in job.marks.nomination.placements}
-            if job.marks.nomination
-            else {}
-        )
         self._beyond_share = beyond_share or job.is_owed_nodes
         self._overused = None if self._beyond_share else session.tiers.overused(job.queue)
         self.reason: Reason | None = None
         self.pod_specific = False
         self.over_share = False
         self.pipelined_surplus = False
-        """Whether a job that runs got room for one more pod, once that room is released."""
+        """Whether a job that runs has been pipelined with one more pod."""
 
     def take(self) -> bool:
         """Try the gang's next unit, and commit it if it can start now."""
@@ -53,14 +45,10 @@ class Allocator(Placer):
                 if job.marks.stuck and not job.record.marks.stuck:
                     session.wake_at(session.now)  # Others may pass it, once it is on record as stuck.
                 return False
-            binding.start(session, job, placed)
-            job.marks, job.judged = (
-                Marks(job=job.key, reason=job.marks.reason, noted_at=job.marks.noted_at, place=job.marks.place),
-                True,
-            )
+            start(session, job, placed)
             return True
         placements = [*statement.tasks(Step.ALLOCATE), *statement.tasks(Step.PIPELINE)]
-        holds = bool(placements) and not self._nominated and session.tiers.may_hold_room(job)
+        holds = bool(placements) and session.tiers.may_hold_room(job)
         soon = holds and session.tiers.is_ready(job, pipelined=True)
         statement.discard()
         for task in placements if holds else ():
@@ -82,7 +70,7 @@ class Allocator(Placer):
     def place(self, task: Task, within: Mask | None) -> bool:
         session = self._session
         limited = None if task.best_effort else self._breach(task)
-        choice = None if limited else self._nominated_node(task, within) or NodeChoice.of(session).choose(task, within)
+        choice = None if limited else NodeChoice.of(session).choose(task, within)
         if choice is None:
             self._note(task, within, limited)
             return False
@@ -98,17 +86,6 @@ class Allocator(Placer):
             short = shortfall(task.pod.shape.requests, limit.amounts, limit.queue.allocated)
             return Breach(limit, short) if short else None
         return found
-
-    def _nominated_node(self, task: Task, within: Mask | None) -> Choice | None:
-        if not self._nominated:
-            return None
-        capacity, shape = self._session.capacity, task.pod.shape
-        row = capacity.table.rows.get(self._nominated.get(task.pod.uid, ""))
-        if row is None or (within is not None and not within[row]):
-            return None
-        if not (capacity.fits_on(shape, capacity.idle, row) and capacity.fits_on(shape, capacity.future, row)):
-            return None
-        return Choice(row, now=True) if NodeChoice.of(self._session).passes(task, row) else None
 
     def _note(self, task: Task, within: Mask | None, limited: Breach | None) -> None:
         session, job = self._session, self._job
@@ -144,6 +121,13 @@ class Allocator(Placer):
             self.reason = replace(self.reason, queue=limited.limit.queue.name, shortfall=limited.shortfall)
 
 
+def start(session: Session, job: Job, placed: list[Task]) -> None:
+    """Bind tasks that stand allocated. Of what the job was waiting with, only its reason is kept."""
+    binding.start(session, job, placed)
+    marks, job.judged = job.marks, True
+    job.marks = Marks(job=job.key, reason=marks.reason, noted_at=marks.noted_at, place=marks.place)
+
+
 def _in_the_way(session: Session, task: Task, fits: Mask) -> Hold:
     """The oldest hold that keeps the task off nodes where it fits."""
     holds = session.holds.against(task)
@@ -165,14 +149,6 @@ def waits_for_pods(session: Session, job: Job) -> bool:
     else:
         session.wake_at(session.now + PODS_DUE_AFTER)
     return True
-
-
-def is_full(session: Session) -> bool:
-    """Whether the session has decided enough. If so, the next one follows at once."""
-    full = len(session.commands) - sum(map(len, session.admitted.values())) >= MOST_COMMANDS
-    if full:
-        session.wake_at(session.now)
-    return full
 
 
 def pipeline_on(session: Session, task: Task, node: str) -> bool:

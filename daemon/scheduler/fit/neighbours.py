@@ -13,6 +13,7 @@ from ....projections.tasks import State, Task
 from ....projections.terms import CarriedTerm, TermIndex, anchors
 from ..framework.session import Session, View
 from ..framework.verdicts import Refusal
+from .labels import domains
 
 
 @dataclass(slots=True)
@@ -50,6 +51,17 @@ class Neighbours(View):
                 add_moves(tally.counts, self._cache.nodes.table, query, tagged[read:])
                 tally.read[tag] = len(tagged)
         return tally.counts
+
+    def near(self, queries: Iterable[tuple[Query, str]], row: int) -> Iterator[Task]:
+        """The pods that the cache has, of each description, on nodes that share that label's value with this one.
+
+        No node has the empty label, so with that they may be anywhere.
+        """
+        nodes = self._cache.nodes
+        for query, key in queries:
+            domain, rows = domains(nodes.table, key).of_row, nodes.table.rows
+            pods = self._cache.indexes.residents.pods(query, nodes)
+            yield from (task for task in pods if task.node in rows and domain[rows[task.node]] == domain[row])
 
     def _start(self, query: Query) -> _Tally:
         if len(self._tallies) >= MOST_TALLIES:

@@ -17,7 +17,7 @@ from ....events.resources import Amounts, Resources, accumulate, add_up
 from ....events.selectors import Requirement
 from ....projections.nodes import Ints, Mask, NodeTable
 from ....projections.residents import Move
-from ....projections.tasks import ALLOCATED
+from ....projections.tasks import ALLOCATED, Task
 from ..framework.session import Session, View
 from ..framework.verdicts import POINT, Refusal
 from .labels import domains, everywhere
@@ -31,13 +31,13 @@ def _members(table: NodeTable, groups: tuple[str, ...]) -> Mask:
 
 
 def refusal(table: NodeTable, queue: Queue | None, strict: bool) -> Refusal:
-    """`queue` is the one whose affinity applies, if any. Refusals are pod_specific, as like pods' queues may differ."""
+    """`queue` is the one whose affinity applies, if any."""
     if queue is None:
         if strict:
-            return Refusal(everywhere(table), "closed to a queue with no node group affinity", pod_specific=True)
-        return Refusal(domains(table, LABEL).labelled, "kept for a node group's queues", pod_specific=True)
+            return Refusal(everywhere(table), "closed to a queue with no node group affinity")
+        return Refusal(domains(table, LABEL).labelled, "kept for a node group's queues")
     allowed = _members(table, tuple(sorted(usable(queue))))
-    return Refusal(~allowed, f"outside the node groups of queue {queue.name}", pod_specific=True)
+    return Refusal(~allowed, f"outside the node groups of queue {queue.name}")
 
 
 def usable(queue: Queue) -> set[str]:
@@ -88,7 +88,7 @@ class GroupLimits(View):
         limits = _read_limits(written)
         if limits is None:
             why = f"ruled out while {NODEGROUP_LIMITS} of queue {queue.name} cannot be read"
-            yield Refusal(everywhere(self._table), why, pod_specific=True)
+            yield Refusal(everywhere(self._table), why)
             return
         held = self._held_by(queue.name)
         for group, amounts in limits.items():
@@ -121,14 +121,13 @@ class GroupLimits(View):
     def _over(self, queue: Queue, group: str, resource: str, amounts: tuple[int, int, int]) -> Refusal:
         figures = "wants {}, {} free of {}".format(*(format_amount(resource, amount) for amount in amounts))
         why = f"over the {resource} limit of queue {queue.name} in node group {group}"
-        return Refusal(
-            _members(self._table, (group,)),
-            why,
-            eviction_helps=True,
-            pod_specific=True,
-            numbers=lambda _: figures,
-            is_limit=True,
-        )
+        members = _members(self._table, (group,))
+
+        def obstacles(_row: int) -> Iterator[Task]:
+            tasks = (task for row in np.flatnonzero(members) for task in self._table.loads[row].tasks.values())
+            return (task for task in tasks if task.job and self.session.cache.jobs[task.job].queue == queue.name)
+
+        return Refusal(members, why, eviction_helps=True, numbers=lambda _: figures, is_limit=True, obstacles=obstacles)
 
     def _held_by(self, queue: str) -> dict[str | None, Resources]:
         if queue not in self._held:

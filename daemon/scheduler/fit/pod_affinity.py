@@ -1,7 +1,7 @@
 """Affinity and anti-affinity between pods: the newcomer's terms, and those of the pods already there."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial, reduce
 from operator import and_
 
 import numpy as np
@@ -11,6 +11,7 @@ from ....events.pods import Pod, PodTerm
 from ....events.selectors import selects
 from ....projections.nodes import Ints, Mask
 from ....projections.residents import Move
+from ....projections.tasks import Task
 from ....projections.terms import CarriedTerm
 from ..framework.session import Session, View
 from ..framework.verdicts import Refusal
@@ -38,9 +39,12 @@ class PodAffinity(View):
         for term in pod.shape.anti_affinity:
             if not term.weight:
                 why = f"in the same {term.topology_key} as a pod with {describe(term.selector)}"
-                yield _too_near(self._around(term, pod.namespace), why)
+                found = [(self._selection(term, pod.namespace), term.topology_key)]
+                yield _too_near(self._around(term, pod.namespace), why, partial(self._neighbours.near, found))
         if against := [carried for carried in self._aimed_at(pod) if not carried.term.weight]:
-            yield _too_near(np.sum([self._carriers(c) for c in against], axis=0), "barred by other pods' anti-affinity")
+            carriers = partial(self._neighbours.near, [(carried, carried.term.topology_key) for carried in against])
+            near = np.sum([self._carriers(carried) for carried in against], axis=0)
+            yield _too_near(near, "barred by other pods' anti-affinity", carriers)
 
     def keys_between(self, first: Pod, second: Pod) -> set[str]:
         """The topology keys in which the two may not be together."""
@@ -108,8 +112,10 @@ class PodAffinity(View):
         return frozenset(n.name for n in known if selects(term.namespace_selector, n.labels)).union(term.namespaces)
 
 
-def _too_near(near: Ints, why: str) -> Refusal:
-    return Refusal(near > 0, why, eviction_helps=True, pod_specific=True, numbers=lambda row: pods(near[row]))
+def _too_near(near: Ints, why: str, obstacles: Callable[[int], Iterable[Task]]) -> Refusal:
+    return Refusal(
+        near > 0, why, eviction_helps=True, pod_specific=True, numbers=lambda row: pods(near[row]), obstacles=obstacles
+    )
 
 
 def closed_to(session: Session, rival: Pod, contested: Iterable[tuple[Pod, int]]) -> Mask:

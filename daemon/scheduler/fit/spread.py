@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from decimal import Context
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import msgspec
 import numpy as np
@@ -49,7 +49,9 @@ def refusals(table: NodeTable, neighbours: Neighbours, pod: Pod) -> Iterator[Ref
     for constraint in constraints:
         yield Refusal(~domains(table, constraint.topology_key).labelled, f"not labelled {constraint.topology_key}")
         eligible = labelled & _included(table, pod.shape, constraint)
-        yield _skewed(table, pod, constraint, _counts(table, neighbours, pod, constraint), eligible)
+        refusal = _skewed(table, pod, constraint, _counts(table, neighbours, pod, constraint), eligible)
+        refusal.obstacles = partial(neighbours.near, [(_counted(pod, constraint), constraint.topology_key)])
+        yield refusal
 
 
 def _skewed(table: NodeTable, pod: Pod, constraint: Spread, counts: Ints, eligible: Mask) -> Refusal:
@@ -99,7 +101,11 @@ def _counts(table: NodeTable, neighbours: Neighbours, pod: Pod, constraint: Spre
         return neighbours.counts(_Siblings(*_owner(pod)))
     if not constraint.selector:
         return np.zeros(len(table), np.int64)
-    return neighbours.counts(Selection(constraint.selector, frozenset([pod.namespace]), with_terminating=False))
+    return neighbours.counts(_counted(pod, constraint))
+
+
+def _counted(pod: Pod, constraint: Spread) -> Selection:
+    return Selection(constraint.selector, frozenset([pod.namespace]), with_terminating=False)
 
 
 def _labelled(table: NodeTable, constraints: Sequence[Spread]) -> Mask:

@@ -8,16 +8,18 @@ from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any, ClassVar, Concatenate, Generic, Literal, Protocol, TypeVar
 
+from ....events.pods import Shape
 from ....events.reasons import Reason
 from ....events.resources import Amounts
 from ....events.time import Millis
+from ....projections.evictable import RunningPods
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import Task
 from .job import Job
 from .plugin import Plugin
 from .queues import QueueState
 from .ranking import LoadScore
-from .verdicts import Application, EvictionKind, Limit, Preemptor, Refusal, Standing
+from .verdicts import Application, EvictionKind, EvictionRequest, Limit, Preemptor, Refusal, Standing
 
 
 class QueueOrder(Protocol):
@@ -60,6 +62,11 @@ class EnqueueVote(Protocol):
         """Reject with a reason, permit, or abstain."""
 
 
+class AdmissionLimits(Protocol):
+    def headroom(self, queue: QueueState, past_stuck: bool) -> Iterable[Amounts]:
+        """Its `vote` rejects every job whose unused minResources exceed what any of these lists."""
+
+
 class QueueLimits(Protocol):
     def limits(self, queue: QueueState) -> Sequence[Limit]:
         """The limits on the queue's pods, its ancestors' included. They do not change during a session."""
@@ -92,6 +99,7 @@ class VictimFilter(Protocol):
 
     name: ClassVar[str]
     filters_gang_actions: ClassVar[bool]
+    grants: ClassVar[EvictionKind | None]
 
     @property
     def filters_victims_of(self) -> tuple[EvictionKind, ...]: ...
@@ -104,6 +112,13 @@ class VictimFilter(Protocol):
 
     def protects(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         """Its veto over all tiers."""
+
+
+class BulkVictimFilter(Protocol):
+    name: ClassVar[str]
+
+    def might_offer(self, request: EvictionRequest, pods: RunningPods) -> Mask:
+        """All of these pods that `offers` could accept, and perhaps more. The others are not looked at."""
 
 
 class Lender(Protocol):
@@ -121,6 +136,14 @@ class Shuffler(Protocol):
 class NodeFilter(Protocol):
     def refusals(self, task: Task) -> Iterable[Refusal]:
         """Called for every pod, so it must cost next to nothing where it does not apply."""
+
+
+class EligibilityFilter(Protocol):
+    @property
+    def enforces_anti_affinity(self) -> bool: ...
+
+    def fixed_refusals(self, shape: Shape) -> Iterable[Refusal]:
+        """Those of its refusals that follow from Node objects and a pod's node selector, affinity and tolerations."""
 
 
 class Rationer(Protocol):
@@ -181,6 +204,7 @@ STARVATION = Hook(Starvation.is_starving, "enableJobStarving")
 PIPELINE_VOTE = Hook(PipelineVote.may_hold_room, "enableJobPipelined")
 DEADLINE = Hook(Deadline.start_deadline, "enableJobPipelined")
 ENQUEUE_VOTE = Hook(EnqueueVote.vote, "enableJobEnqueued")
+ADMISSION_LIMITS = Hook(AdmissionLimits.headroom, "enableJobEnqueued")
 LIMITS = Hook(QueueLimits.limits, "enabledAllocatable")
 NODE_LIMITS = Hook(NodeLimits.over_limit, "enablePredicate")
 OVERUSE = Hook(Overuse.overused, "enabledOverused")
@@ -192,9 +216,11 @@ OFFERS = {
 }
 GANG_ACTION_OFFERS = Hook(VictimFilter.offers)
 VETOES = {kind: Hook(VictimFilter.protects, offers.switch) for kind, offers in OFFERS.items()}
+BULK_OFFERS = Hook(BulkVictimFilter.might_offer)
 LENDING = Hook(Lender.may_lend, "enableReclaimable")
 DISPLACEMENT = Hook(Shuffler.displaces, "enabledVictim")
 FILTER = Hook(NodeFilter.refusals, "enablePredicate")
+ELIGIBILITY = Hook(EligibilityFilter.fixed_refusals, "enablePredicate")
 RATIONING = Hook(Rationer.closed_by_holds, "enablePredicate")
 CROWDING = Hook(Crowding.crowding_keys, "enablePredicate")
 PROVISION = Hook(Provider.provide, "enablePredicate")

@@ -7,16 +7,14 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from ....events.batch import Group
-from ....events.pods import Pod, Shape, interned
 from ....events.reasons import Cause, Reason
-from ....events.resources import PODS, Resources, excess
+from ....events.resources import Resources, excess
 from ....projections.jobs import JobRecord
 from ....projections.tasks import EVICTABLE, State, Task
 from .queues import QueueState
 from .subgroups import SubGroup, SubGroups
 
 _NO_GROUP = Group(name="", uid="")
-_MOST_STAND_INS = 10_000
 
 
 class Job:
@@ -186,14 +184,12 @@ class Job:
         return [Task(replace(first.pod, name=f"#{index}"), self.key) for index in range(self.missing)]
 
     def stand_in(self) -> Task:
-        requests = {name: max(n // self.missing, 1) for name, n in self.unused_minimum.items() if name != PODS}
-        shape = interned(Shape(requests=requests, priority=self.priority))
-        return Task(Pod(name="#", namespace=self.group.namespace, uid="", shape=shape), self.key)
+        return self.record.stand_in(self.allocated, self.ready, self.priority)
 
     @property
     def missing(self) -> int:
         """How many more pods its minimum takes, but at least one."""
-        return min(max(self.min_member - self.ready, 1), _MOST_STAND_INS)
+        return self.record.missing(self.ready)
 
     def wait(self, reason: Reason | None, *, stuck: bool = False) -> None:
         """Say why it waits. A reason of the kind already on record leaves the record as it is."""

@@ -14,7 +14,7 @@ from ....events.resources import PODS
 from ....events.selectors import Taint
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import Task
-from .hooks import FILTER, LOAD_SCORE, SCORE, SPARSE_SCORE, NodeScore
+from .hooks import ELIGIBILITY, FILTER, LOAD_SCORE, SCORE, SPARSE_SCORE, NodeScore
 from .ranking import LoadScores, Ranking, load_of, totals
 from .session import Session, View
 from .verdicts import Refusal
@@ -60,6 +60,16 @@ class NodeChoice(View):
         for resource in self.session.resources_of(task):
             found += resource.filter(task)
         return found
+
+    def eligible(self, shape: Shape) -> Mask:
+        """The nodes that pods of this shape may use at all, whatever runs there."""
+        nodes = self.session.capacity.everywhere()
+        fixed = (
+            refusal for plugin in self.session.tiers.having(ELIGIBILITY) for refusal in plugin.fixed_refusals(shape)
+        )
+        for refusal in chain(() if tolerates_unready(shape) else self._unready, fixed):
+            nodes &= ~refusal.nodes
+        return nodes
 
     def passes(self, task: Task, row: int) -> bool:
         return not any(refusal.nodes[row] for refusal in self.filters(task))

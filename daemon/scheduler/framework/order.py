@@ -1,110 +1,255 @@
-"""The order in which waiting jobs get their turn."""
+"""The order in which waiting jobs get their turn, and how much of a session a job that keeps failing may take."""
 
 import heapq
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import cached_property
 from typing import Any, TypeAlias
 
-from ....projections.jobs import JobRecord
-from ....projections.queues import Cohort
+import numpy as np
+from msgspec.structs import replace
+
+from ....events.marks import Pause
+from ....events.time import SECOND, Millis
+from ....projections.nodes import Mask
+from ....projections.queues import Members
+from .backlog import Backlog, Head
 from .job import Job
+from .plugin import Reads
 from .queues import QueueState
 from .reasons import Reasons
-from .session import Session, View
+from .session import Session
 
 Rank: TypeAlias = tuple[Any, ...]
 Ranker: TypeAlias = Callable[[Session, Job], Rank]
-Head: TypeAlias = tuple[JobRecord, Cohort]
-"""A waiting cohort, with its oldest job."""
+_Place: TypeAlias = tuple[Job, "Members | None", int]
+"""A job, and where it stands among those of its signature if they follow it."""
 
-
-class Backlog(View):
-    @cached_property
-    def heads(self) -> dict[QueueState, list[Head]]:
-        """The waiting signatures of each queue that has any. Queues are in order of name, signatures in none."""
-        jobs, queues = self.session.cache.jobs, self.session.ledger.queues.values()
-        return {q: [(jobs[c[0][1]], c) for c in q.load.waiting.values()] for q in queues if q.load.waiting}
+MOST_COMMANDS = 1000
+"""A session stops placing after the gang that takes it past this many, so that the first binds go out early."""
+MOST_FAILURES = 8
+"""Once so many turns of one queue have failed in an action, its other jobs wait until they are swept."""
+COSTLY = 2000
+"""A turn that moves pods this often and fails is not repeated at once."""
+_PAUSE_A_MOVE = 5
+"""In milliseconds. It is about a hundred times what a move takes."""
+_PAUSES = (16 * SECOND, 128 * SECOND)
+"""The first and the longest pause of a job whose searches keep failing in a large backlog."""
 
 
 class Line:
-    """One queue's waiting jobs, best first. It looks at a cohort's next job only when the last had a chance."""
+    """One queue's waiting jobs, best first. It looks at a signature's next job only when the last had a chance."""
 
     def __init__(self, session: Session, queue: QueueState, heads: Iterable[Head], rank: Ranker = Session.rank) -> None:
         self.queue = queue
+        self.failures = 0
         self._session = session
         self._rank = rank
-        self._heap: list[tuple[Rank, Job, Cohort | None, int]] = []
-        self._next: tuple[Cohort, int] | None = None
+        self._shares_turns = session.shortcuts and Reads.IDENTITY not in session.tiers.reads
+        self._heap: list[tuple[Rank, _Place]] = []
+        self._last: _Place | None = None
         self._dismissed: dict[Hashable, Job | None] = {}
-        for record, cohort in heads:
-            self._push(session.job(record.key), cohort, 0)
+        self._dormant: list[_Place] = []
+        self.add(heads)
+
+    def __bool__(self) -> bool:
+        return bool(self._heap or self._follower())
+
+    def add(self, heads: Iterable[Head]) -> None:
+        for record, members in heads:
+            if self._shares_turns:
+                self._push((self._session.job(record.key), members, 0))
+            else:
+                for _, key in members:
+                    self.again(self._session.job(key))
 
     def pop(self) -> Job | None:
-        if self._next:
-            cohort, index = self._next
-            self._push(self._session.job(cohort[index][1]), cohort, index)
-            self._next = None
+        if follower := self._follower():
+            members, index = follower
+            self._push((self._session.job(members[index][1]), members, index))
+        self._last = None
         while self._heap:
-            _, job, of, index = heapq.heappop(self._heap)
-            key = self._session.signature_of(job) if of is None and self._dismissed and not job.placements else None
-            if key in self._dismissed:
-                if like := self._dismissed[key]:
-                    job.wait(like.marks.reason, stuck=like.marks.stuck)
-                continue
-            self._next = (of, index + 1) if of is not None and index + 1 < len(of) else None
-            return job
+            _, place = heapq.heappop(self._heap)
+            job = place[0]
+            unlisted = place[1] is None and self._dismissed and not job.placements
+            if not unlisted or (signature := self._session.signature_of(job)) not in self._dismissed:
+                self._last = place
+                return job
+            self._dormant.append(place)
+            if like := self._dismissed[signature]:
+                job.wait(like.marks.reason, stuck=like.marks.stuck)
         return None
 
     def again(self, job: Job) -> None:
         """Give a job a turn, or another, at the rank that it has now."""
-        self._push(job, None, 0)
+        self._push((job, None, 0))
 
-    def dismiss(self, job: Job, *, noting: bool = True) -> None:
-        """The jobs like the one just taken would fare no better. With `noting`, they wait for the same reason."""
-        if job.placements:
+    def dismiss(self, job: Job, *, noting: bool = True, alone: bool = False) -> None:
+        """The job just taken has failed, and so would the rest of its signature, unless it failed `alone`.
+
+        With `noting`, they wait for the same reason.
+        """
+        if alone or job.placements or not self._shares_turns or self._last is None:
+            self._dormant.append((job, None, 0))
             return
-        if self._next and noting:
-            Reasons.of(self._session).wait_alike(*self._next, job)
-        self._next = None
+        if noting and (follower := self._follower()):
+            Reasons.of(self._session).wait_alike(*follower, job)
         if job.phase != job.record.phase:
             self._dismissed[self._session.signature_of(job)] = job if noting else None
+        self._dormant.append(self._last)
+        self._last = None
 
-    def _push(self, job: Job, cohort: "Cohort | None", index: int) -> None:
-        heapq.heappush(self._heap, (self._rank(self._session, job), job, cohort, index))
+    def reopen(self) -> None:
+        """Something has been freed, so the jobs that were dismissed get another turn."""
+        self._dismissed.clear()
+        while self._dormant:
+            self._push(self._dormant.pop())
 
+    def _follower(self) -> tuple[Members, int] | None:
+        _, members, index = self._last or (None, None, 0)
+        return (members, index + 1) if members is not None and index + 1 < len(members) else None
 
-def pending_lines(session: Session) -> list[Line]:
-    """A line for each usable queue that has jobs to admit, by name."""
-    chosen = (
-        (queue, [h for h in heads if h[0].phase == "Pending"]) for queue, heads in Backlog.of(session).heads.items()
-    )
-    return [Line(session, queue, heads) for queue, heads in chosen if heads and not queue.fault]
-
-
-def admitted_lines(
-    session: Session, wanted: Callable[[JobRecord], bool] = bool, rank: Ranker = Session.rank
-) -> list[Line]:
-    """The jobs that are past admission, in this session too."""
-    lines = []
-    for queue, heads in Backlog.of(session).heads.items():
-        earlier = [head for head in heads if head[0].phase != "Pending" and wanted(head[0])]
-        fresh = [job for job in session.admitted.get(queue.name, ()) if wanted(job.record)]
-        if (earlier or fresh) and not queue.fault:
-            lines.append(line := Line(session, queue, earlier, rank))
-            for job in fresh:
-                line.again(job)
-    return lines
+    def _push(self, place: _Place) -> None:
+        heapq.heappush(self._heap, (self._rank(self._session, place[0]), place))
 
 
-def take_turns(session: Session, lines: Iterable[Line]) -> Iterator[tuple[Job, Line]]:
-    """The best job of the best queue, again and again. Queues are ranked anew after each decision."""
-    left = list(lines)
-    decided = -1
-    while left:
-        if len(left) > 1 and decided != len(session.commands):
-            decided = len(session.commands)
-            left.sort(key=lambda line: session.tiers.queue_rank(line.queue), reverse=True)
-        if job := left[-1].pop():
-            yield job, left[-1]
-        else:
-            left.pop()
+class Turns:
+    """One action's turns: the best job of the best queue, again and again. Queues are ranked anew after each decision.
+
+    Of the jobs `among`, those get a turn that are due or that the screen passes. The screen is given the jobs that
+    it must judge, and is asked again after each decision. The `also` jobs get a turn in any case.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        action: str,
+        among: Mask,
+        screen: Callable[[Mask], Mask],
+        *,
+        also: Iterable[Job] = (),
+        rank: Ranker = Session.rank,
+        ranks_queues_once: bool = False,
+    ) -> None:
+        self._session = session
+        self._ranks_queues_once = ranks_queues_once
+        self._backlog = Backlog.of(session)
+        self._action = action
+        self._among = among
+        self._screen = screen
+        self._rank = rank
+        self._passing = among
+        self._entered = np.zeros_like(among)
+        self._lines: dict[QueueState, Line] = {}
+        self._queues: list[QueueState] = []
+        """Those that may have a job to try, the best last."""
+        self._decided = -1
+        for job in also:
+            self._line(job.queue).again(job)
+
+    def __iter__(self) -> Iterator[tuple[Job, Line]]:
+        session = self._session
+        while (line := self._best_line()) is not None and not is_full(session):
+            if (job := line.pop()) is None:
+                continue
+            if self._is_passed_over(job, line):
+                line.dismiss(job, noting=False, alone=self._action in job.marks.pauses)
+                continue
+            wake, session.wake = session.wake, None
+            commands, moves, placed = len(session.commands), len(session.moves), len(job.placements)
+            yield job, line
+            if len(session.commands) == commands and len(job.placements) <= placed:
+                line.failures += 1
+                self._note_failure(job, len(session.moves) - moves)
+            if wake is not None:
+                session.wake_at(wake)
+
+    def reopen(self) -> None:
+        for line in self._lines.values():
+            line.reopen()
+        self._decided = -1
+
+    def back_off(self, job: Job) -> None:
+        """The job has passed the screen and then failed a search, as it may well do again. Each pause is longer."""
+        if not self._backlog.few:
+            earlier, now = job.marks.pauses.get(self._action), self._session.now
+            length = min(max(2 * (earlier.until - earlier.since) if earlier else 0, _PAUSES[0]), _PAUSES[1])
+            # Pauses that end together need only one session.
+            self._pause(job, now + length + -(now + length) % _PAUSES[0])
+
+    def _pause(self, job: Job, until: Millis) -> None:
+        job.marks = replace(job.marks, pauses=job.marks.pauses | {self._action: Pause(self._session.now, until)})
+        self._session.wake_at(until)
+
+    def _best_line(self) -> Line | None:
+        session, backlog = self._session, self._backlog
+        if self._decided < 0 or not (self._ranks_queues_once or self._decided == len(session.commands)):
+            self._decided = len(session.commands)
+            if session.shortcuts and not backlog.few and (judged := self._among & ~backlog.due).any():
+                self._passing = (self._among & backlog.due) | self._screen(judged)
+            queues = backlog.queues_of(self._passing & ~self._entered)
+            queues += (queue for queue, line in self._lines.items() if line)
+            self._queues = [queue for queue in dict.fromkeys(queues) if not queue.fault]
+            if len(self._queues) > 1:
+                self._queues.sort(key=session.tiers.queue_rank, reverse=True)
+            self._fill()
+        while self._queues and not self._lines[self._queues[-1]]:
+            self._queues.pop()
+            self._fill()
+        return self._lines[self._queues[-1]] if self._queues else None
+
+    def _fill(self) -> None:
+        """Jobs are ranked only once their queue is the best, by when most have been ruled out."""
+        if self._queues:
+            backlog, queue, new = self._backlog, self._queues[-1], self._passing & ~self._entered
+            self._line(queue).add(backlog.heads_of(new, queue))
+            self._entered[backlog.slots_of(new, queue)] = True
+
+    def _line(self, queue: QueueState) -> Line:
+        if queue not in self._lines:
+            self._lines[queue] = Line(self._session, queue, (), self._rank)
+        return self._lines[queue]
+
+    def _is_passed_over(self, job: Job, line: Line) -> bool:
+        session, backlog = self._session, self._backlog
+        fresh = job.key in session.watched or not (backlog.few or job.record.reviewed)
+        if (pause := job.marks.pauses.get(self._action)) and not fresh:
+            if session.now < pause.until:
+                self._retry_at(job, pause.until)
+            if session.now < pause.until or session.cache.changed_at < pause.since:
+                return True
+        if backlog.few or job.placements or backlog.due[slot := backlog.slot(job.key)]:
+            return False
+        if self._entered[slot] and not self._passing[slot]:
+            return True
+        return session.shortcuts and line.failures >= MOST_FAILURES and not backlog.swept[slot]
+
+    def _note_failure(self, job: Job, moves: int) -> None:
+        session = self._session
+        if moves > COSTLY and job.record.marks.reason:
+            self._pause(job, session.now + moves * _PAUSE_A_MOVE)
+        if session.wake is not None and session.wake > session.now:
+            self._retry_at(job, session.wake)
+
+    def _retry_at(self, job: Job, when: Millis) -> None:
+        """Later sessions may not look at the job, so the time that it waits for goes on record."""
+        self._session.wake_at(when)
+        if not self._backlog.few and not self._session.now < (job.marks.retry_at or 0) <= when:
+            job.marks = replace(job.marks, retry_at=when)
+
+
+def admitted_turns(
+    session: Session, action: str, among: Mask, screen: Callable[[Mask], Mask], rank: Ranker = Session.rank
+) -> Turns:
+    """The turns of those of these jobs that are past admission, in this session too."""
+    backlog = Backlog.of(session)
+    fresh = (job for jobs in session.admitted.values() for job in jobs if among[backlog.slot(job.key)])
+    return Turns(session, action, among & (backlog.jobs.admitted > 0), screen, also=fresh, rank=rank)
+
+
+def is_full(session: Session) -> bool:
+    """Whether the session has decided enough. If so, the next one follows at once."""
+    if len(session.commands) < MOST_COMMANDS:
+        return False
+    full = len(session.commands) - sum(map(len, session.admitted.values())) >= MOST_COMMANDS
+    if full:
+        session.wake_at(session.now)
+    return full

@@ -47,6 +47,8 @@ class Plugin:
     reads: ClassVar[Reads] = Reads.ANYTHING
     filters_gang_actions: ClassVar[bool] = False
     """Whether gangpreempt and gangreclaim hear its `offers`."""
+    grants: ClassVar[EvictionKind | None] = None
+    """The kind of eviction in which its offer alone is enough to take a gang whole."""
 
     def __init__(self, session: "Session", config: PluginConfig) -> None:
         self.session = session

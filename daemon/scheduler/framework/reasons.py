@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,7 +10,8 @@ from msgspec.structs import replace
 from ....events.marks import Marks
 from ....events.reasons import Cause, Reason
 from ....events.time import MINUTE
-from ....projections.queues import Cohort
+from ....projections.queues import Members
+from .backlog import Backlog
 from .job import Job
 from .queues import QueueState
 from .session import Session, View
@@ -17,6 +19,8 @@ from .session import Session, View
 _LACK_OF_ROOM = {Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED, Cause.SHARE, Cause.CAPABILITY, Cause.OVERCOMMIT}
 _STEADY_FOR = 10 * MINUTE
 """After this long a reason is brought up to date even in a cluster that never settles."""
+_MOST_RANKED = 256
+"""In a queue with more signatures than this, a job's place is not recorded with its reason."""
 _MOST_BISECTED = 4
 """For more jobs than this it is cheaper to rank the whole line once."""
 
@@ -24,15 +28,17 @@ _MOST_BISECTED = 4
 class Reasons(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._alike: list[tuple[Cohort, int, Marks, Marks]] = []
+        self._alike: list[tuple[Members, int, Marks, Marks]] = []
 
-    def wait_alike(self, cohort: Cohort, start: int, like: Job) -> None:
-        """The rest of a cohort waits as this member does. If that is on record already, it costs nothing."""
-        self._alike.append((cohort, start, like.record.marks, like.marks))
+    def wait_alike(self, members: Members, start: int, like: Job) -> None:
+        """The rest of a signature waits as this member does. If that is on record already, it costs nothing."""
+        self._alike.append((members, start, like.record.marks, like.marks))
 
     @cached_property
     def _any_pending(self) -> bool:
-        return any(job.phase == "Pending" and job.record.group for job in self.session.jobs.values())
+        backlog, session = Backlog.of(self.session), self.session
+        entries = backlog.entries(backlog.live & (backlog.jobs.admitted == 0))
+        return any(entry.record.group and session.job(entry.members[-1][1]).phase == "Pending" for entry in entries)
 
     @cached_property
     def _unsettled(self) -> bool:
@@ -57,17 +63,23 @@ class Reasons(View):
         recent = self.session.now < recorded.noted_at + _STEADY_FOR
         return old if self._unsettled and recent and not urgent else reason
 
-    def changed_marks(self) -> tuple[Marks, ...]:
+    def _settle(self) -> None:
         session = self.session
         for job in session.jobs.values():
+            if (job.marks.retry_at or session.now + 1) <= session.now and _is_due(session, job):
+                job.marks = replace(job.marks, retry_at=None)
             if (reason := self._steadied(job.record.marks, job.marks.reason)) is not job.marks.reason:
                 job.marks = replace(job.marks, reason=reason)
-        for cohort, start, recorded, like in self._alike:
+        for members, start, recorded, like in self._alike:
             reason = self._steadied(recorded, like.reason)
             if reason is not recorded.reason or like.stuck != recorded.stuck:
-                for job in (session.job(key) for _, key in cohort.islice(start)):
+                for job in (session.job(key) for _, key in members.islice(start)):
                     if not job.judged:
                         job.wait(reason, stuck=like.stuck)
+
+    def changed_marks(self) -> tuple[Marks, ...]:
+        session = self.session
+        self._settle()
         changed = [job for job in session.jobs.values() if job.marks != job.record.marks and _still_waits(job)]
         newly_waiting: dict[QueueState, list[Job]] = {}
         for job in changed:
@@ -77,9 +89,15 @@ class Reasons(View):
             if job.marks.stuck and not before.stuck and self._any_pending:
                 session.wake_at(session.now)  # Admission may now pass it.
         for queue, jobs in newly_waiting.items():
-            for job, place in zip(jobs, places_in_line(session, queue, jobs), strict=True):
+            ranked = len(queue.load.waiting) <= _MOST_RANKED
+            for job, place in zip(jobs, places_in_line(session, queue, jobs) if ranked else repeat(0), strict=False):
                 job.marks = replace(job.marks, noted_at=session.now, place=place)
         return tuple(job.marks for job in sorted(changed, key=lambda job: job.key))
+
+
+def _is_due(session: Session, job: Job) -> bool:
+    backlog = Backlog.of(session)
+    return bool((backlog.mask([job.key]) & backlog.due).any())
 
 
 def _still_waits(job: Job) -> bool:
@@ -89,7 +107,7 @@ def _still_waits(job: Job) -> bool:
 
 def places_in_line(session: Session, queue: QueueState, jobs: list[Job]) -> list[int]:
     """Each job's place among those that wait in its queue, from 1."""
-    cohorts = queue.load.waiting.values()
+    signatures = queue.load.waiting.values()
 
     def rank(member: tuple[int, str]) -> tuple[Any, ...]:
         return session.rank(session.job(member[1]))
@@ -97,10 +115,12 @@ def places_in_line(session: Session, queue: QueueState, jobs: list[Job]) -> list
     def ahead_of(job: Job) -> int:
         """By bisection, so that one arrival behind a deep backlog does not rank all of it."""
         own = session.rank(job)
-        return sum(bisect_left(cohort, own, key=lambda m: () if m[1] in started else rank(m)) for cohort in cohorts)
+        return sum(
+            bisect_left(members, own, key=lambda m: () if m[1] in started else rank(m)) for members in signatures
+        )
 
     started = {job.key for job in session.jobs.values() if job.queue is queue and job.placements and job.started}
     if len(jobs) <= _MOST_BISECTED:
         return [max(ahead_of(job) - len(started), 0) + 1 for job in jobs]
-    everyone = sorted(rank(member) for cohort in cohorts for member in cohort if member[1] not in started)
+    everyone = sorted(rank(member) for members in signatures for member in members if member[1] not in started)
     return [bisect_left(everyone, session.rank(job)) + 1 for job in jobs]

@@ -1,6 +1,6 @@
 """A session, and the parts that follow it: views, kinds of resource, and a tracer."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol, Self, TypeAlias
@@ -44,6 +44,10 @@ class Session(SessionState):
 
         super().__init__(cache, now)
         self.tracer = tracer
+        self.watched: Collection[str] = ()
+        """Jobs that get a turn in every action, because someone is asking why they wait."""
+        self.shortcuts = True
+        """False has every job tried in full, which is slow and must decide the same."""
         self.tiers = Tiers([[make(c) for c in tier if c.name in plugins] for tier in self.policy.tiers])
         self.statement = Statement(self)
         """The outermost statement, which is never discarded."""

@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
 
-from ....events.cluster import PriorityClass
 from ....events.commands import Command
 from ....events.resources import Resources
 from ....events.time import Millis
@@ -47,23 +46,12 @@ class SessionState:
         job = self.jobs.get(key)
         if job is None:
             record = self.cache.jobs[key]
-            priority = self.priority_of(record.group.priority_class if record.group else "")
-            job = self.jobs[key] = Job(record, self.ledger.queues[record.queue], priority)
+            job = self.jobs[key] = Job(record, self.ledger.queues[record.queue], self.cache.priority_of(record))
         return job
 
     def signature_of(self, job: Job) -> Hashable:
         """Equal for waiting jobs that differ only in name, age and queue, as the session found them."""
         return self.cache.queues.accounts[job.key].waiting
-
-    def priority_of(self, priority_class: str) -> int:
-        if not self.policy.flags.priority_classes:
-            return 0
-        named = self.cache.of(PriorityClass).get(priority_class)
-        return named.value if named else self._default_priority
-
-    @cached_property
-    def _default_priority(self) -> int:
-        return min((c.value for c in self.cache.of(PriorityClass).values() if c.global_default), default=0)
 
     def argument(self, action: str, name: str, default: Any) -> Any:
         return self.policy.action_arguments.get(action, {}).get(name, default)

@@ -75,6 +75,20 @@ class Tiers:
     def readiness(self) -> list[hooks.Readiness]:
         return self.having(hooks.READINESS)
 
+    @cached_property
+    def gangs_start_whole(self) -> bool:
+        """Whether a job that cannot get its whole minimum is sure to be given nothing."""
+        votes = self.by_tier(hooks.PIPELINE_VOTE)[:1]
+        return self._has_gang(self.readiness) and any(map(self._has_gang, votes))
+
+    @cached_property
+    def starves_below_minimum(self) -> bool:
+        """Whether a job that has its minimum is sure not to be starving."""
+        return any(map(self._has_gang, self.by_tier(hooks.STARVATION)[:1]))
+
+    def _has_gang(self, plugins: Sequence[object]) -> bool:
+        return self.named("gang") in plugins
+
     def is_ready(
         self, job: Job, pipelined: bool = False, without: Sequence[Task] = (), also: Sequence[Task] = ()
     ) -> bool:

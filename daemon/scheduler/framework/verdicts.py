@@ -1,6 +1,6 @@
 """The questions that plugins are asked, and the answers that they give."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
@@ -65,6 +65,16 @@ class Preemptor(NamedTuple):
         return self.kind
 
 
+class EvictionRequest(NamedTuple):
+    """Stands for every preemptor of this queue and priority that holds, and wants, at least this much."""
+
+    kind: EvictionKind
+    queue: QueueState
+    priority: int
+    allocated: Amounts
+    more: Amounts
+
+
 @dataclass(slots=True)
 class Refusal:
     """Nodes that refuse a task for one cause."""
@@ -82,3 +92,5 @@ class Refusal:
     """It is a limit on what a queue may hold of these nodes, so they need not be kept idle for the pod."""
     whatever_the_node: bool = False
     """A new node would refuse too, as when a PVC is missing. Autoscalers are then not asked for one."""
+    obstacles: Callable[[int], Iterable[Task]] | None = None
+    """For one node's row, the running pods that are in the way, if they may be on other nodes."""

@@ -4,13 +4,18 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ....events.resources import Amounts, Resources, highest
+from ....projections.evictable import RunningPods
+from ....projections.nodes import LARGEST, Mask
 from ....projections.tasks import Task
 from ..framework.limits import shortfall
 from ..framework.plugin import Reads
 from ..framework.queues import QueueState, listed
-from ..framework.verdicts import Limit, Preemptor
+from ..framework.verdicts import EvictionRequest, Limit, Preemptor
 from ..shares.plugin import WHOLE, Shares, limiting
+from ..victims.pool import Loans
 
 
 class Capacity(Shares):
@@ -90,6 +95,14 @@ class Capacity(Shares):
         ):
             return False
         return all(self._borrows(level, held) for level in (queue, *guardians) if level not in claimant.lineage)
+
+    def might_offer(self, request: EvictionRequest, pods: RunningPods) -> Mask:
+        if request.kind != "reclaim":
+            return np.ones(len(pods.slot), np.bool_)
+        loans, holds = Loans.of(self.session).of_pods(pods), pods.needs > 0
+        listed = holds & (loans < LARGEST)
+        might: Mask = np.logical_or((listed & (loans > 0)).any(axis=0), ~listed.any(axis=0))
+        return might
 
     def _borrows(self, queue: QueueState, held: Amounts) -> bool:
         deserved = self.deserved(queue)

@@ -5,12 +5,16 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from ....events.resources import Amounts, add_up, excess, plus
+from ....projections.evictable import RunningPods
+from ....projections.nodes import Mask
 from ....projections.tasks import Task
 from ..framework.job import Job
 from ..framework.plugin import Plugin, Reads
 from ..framework.queues import QueueState
-from ..framework.verdicts import EvictionKind, Preemptor
+from ..framework.verdicts import EvictionKind, EvictionRequest, Preemptor
 from ..shares.drf_tree import DrfTree
 
 
@@ -54,3 +58,13 @@ class DominantShares(Plugin):
         losing = excess(owner.allocated, add_up(task.pod.shape.footprint for task in victims))
         ranks = self._tree.ranks({preemptor.job: gaining, owner: losing})
         return ranks.get(preemptor.job.queue, ()) < ranks.get(owner.queue, ())
+
+    def might_offer(self, request: EvictionRequest, pods: RunningPods) -> Mask:
+        if request.kind != "preempt":
+            return np.ones(len(pods.slot), np.bool_)
+        total, table = self.session.cache.nodes.total, self.session.capacity.table
+        scale = np.array([1 / total[name] if total.get(name) else 0 for name in table.resources])
+        losing = ((pods.job_allocated - pods.needs) * scale[:, None]).max(axis=0)
+        # Twice the margin of `offers`, which leaves room for the rounding of floats.
+        might: Mask = self._share(plus(request.allocated, request.more)) / self._whole <= losing + 2e-6
+        return might

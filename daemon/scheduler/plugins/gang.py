@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from ....projections.evictable import RunningPods
+from ....projections.nodes import Mask
 from ....projections.tasks import Task
 from ..framework.job import Job
 from ..framework.plugin import Plugin, Reads
-from ..framework.verdicts import Preemptor
+from ..framework.verdicts import EvictionRequest, Preemptor
 
 
 class Gang(Plugin):
@@ -30,3 +32,6 @@ class Gang(Plugin):
 
     def offers(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         return self.session.job(victims[0].job).has_minimum(pipelined=True, without=victims)
+
+    def might_offer(self, request: EvictionRequest, pods: RunningPods) -> Mask:
+        return pods.surplus > 0

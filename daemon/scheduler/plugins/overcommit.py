@@ -1,13 +1,15 @@
 """Admit no more than the cluster holds, and a margin."""
 
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import cached_property
 from typing import Literal
 
 from ....events.reasons import Cause, Reason
-from ....events.resources import Resources, accumulate, add_up
+from ....events.resources import Amounts, Resources, accumulate, add_up
 from ..framework.limits import shortfall
 from ..framework.plugin import Plugin, Reads
+from ..framework.queues import QueueState
 from ..framework.verdicts import Application
 from ..shares.plugin import limiting
 
@@ -45,6 +47,11 @@ class Overcommit(Plugin):
                 accumulate(taken, self._releasing, -1)
                 accumulate(taken, session.freed, -1)
         return self._known[key]
+
+    def headroom(self, queue: QueueState, past_stuck: bool) -> Iterator[Amounts]:
+        if not self.session.switches.elastic_cluster:
+            taken = self._taken(past_stuck, after_evictions=False)
+            yield {name: most - taken.get(name, 0) for name, most in limiting(self._limit).items()}
 
     def vote(self, application: Application) -> Reason | Literal[True] | None:
         if application.reserving or self.session.switches.elastic_cluster:

@@ -50,8 +50,7 @@ class Predicates(Plugin):
         shape, table = pod.shape, session.capacity.table
         found = self._fixed.get(shape.key)
         if found is None:
-            key = ("predicates", shape.key, self._on("NodeAffinity"), self._on("TaintToleration"))
-            found = self._fixed[shape.key] = table.memo(key, lambda: self._by_node_alone(table, shape))
+            found = self._fixed[shape.key] = (*self.fixed_refusals(shape), *kubelets.missing_features(table, shape))
         if shape.ports and self._on("NodePorts"):
             found = (*found, *ports_in_use(Neighbours.of(session), shape))
         if PodAffinity.of(session).applies(pod) and self._on("PodAffinity"):
@@ -61,6 +60,14 @@ class Predicates(Plugin):
         if session.cache.nominees:
             found = (*found, *kubelets.nominated(session.capacity, session.cache.nominees.values(), shape))
         return found
+
+    @property
+    def enforces_anti_affinity(self) -> bool:
+        return self._on("PodAffinity")
+
+    def fixed_refusals(self, shape: Shape) -> Iterable[Refusal]:
+        table, switches = self.session.capacity.table, (self._on("NodeAffinity"), self._on("TaintToleration"))
+        return table.memo(("predicates", shape.node_terms, *switches), lambda: self._by_node_alone(table, shape))
 
     def has_scores(self, task: Task) -> bool:
         return dra.Devices.concerns(task.pod) and dra.Devices.of(self.session).has_alternatives(task)
@@ -84,7 +91,7 @@ class Predicates(Plugin):
         return {}
 
     def _by_node_alone(self, table: NodeTable, shape: Shape) -> tuple[Refusal, ...]:
-        found = [*taints.cordons(table, shape), *kubelets.missing_features(table, shape)]
+        found = list(taints.cordons(table, shape))
         if self._on("NodeAffinity"):
             found += node_affinity.refusals(table, shape)
         if self._on("TaintToleration"):

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from ....projections.evictable import RunningPods
+from ....projections.nodes import Mask
 from ....projections.tasks import Task
 from ..framework.job import Job
 from ..framework.plugin import Plugin, Reads
-from ..framework.verdicts import Preemptor
+from ..framework.verdicts import EvictionRequest, Preemptor
 
 
 class Priority(Plugin):
@@ -13,6 +15,7 @@ class Priority(Plugin):
     reads = Reads.SIGNATURES
     filters_victims_of = ("preempt",)
     filters_gang_actions = True
+    grants = "preempt"
 
     def job_rank(self, job: Job) -> int:
         return -job.priority
@@ -30,6 +33,9 @@ class Priority(Plugin):
             if owner is preemptor.job
             else owner.priority < preemptor.job.priority
         )
+
+    def might_offer(self, request: EvictionRequest, pods: RunningPods) -> Mask:
+        return pods.job_priority < request.priority
 
     def protects(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
         return self.session.job(victims[0].job).priority > preemptor.job.priority

@@ -9,12 +9,12 @@ import numpy as np
 
 from ....events.annotations import PREEMPTABLE, REVOCABLE_ZONE
 from ....events.time import DAY, HOUR, MINUTE, Millis
+from ....projections.evictable import is_preemptable, is_true
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import EVICTABLE, Task
 from ..framework.job import Job
 from ..framework.plugin import Duration, Plugin, Reads
 from ..framework.verdicts import POINT, Preemptor, Refusal
-from ..victims.rules import is_preemptable, is_true
 
 _ZONE = "tdm.revocable-zone."
 _WINDOW = re.compile(r"\s*([01]?[0-9]|2[0-3]):([0-5][0-9])\s*-\s*([01]?[0-9]|2[0-3]):([0-5][0-9])\s*")

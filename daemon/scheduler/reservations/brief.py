@@ -7,6 +7,7 @@ import numpy as np
 
 from ....events.marks import Placement
 from ....events.memory import Recovery
+from ....events.reasons import HoldCause
 from ....events.resources import Resources, add_up
 from ....projections.disruptions import is_sound
 from ....projections.jobs import JobRecord
@@ -15,7 +16,7 @@ from ....projections.tasks import ALLOCATED, Task
 from ....projections.waits import backing_off
 from ..framework.action import PODS_DUE_AFTER
 from ..framework.capacity import pods_that_fit
-from ..framework.holds import Hold, HoldCause, KeptWhole, NodeAmounts, Scope
+from ..framework.holds import Hold, KeptWhole, NodeAmounts, Scope
 from ..framework.job import Job
 from ..framework.limits import shortfall
 from ..framework.order import Line
@@ -81,7 +82,7 @@ def _hold_for_gang(session: Session, recovery: Recovery, held: list[Placement], 
         start=None if about_to_start else until,
         until=until,
         scope=Scope.PEER_JOBS,
-        priority=session.priority_of(recovery.priority_class),
+        priority=session.cache.class_priority(recovery.priority_class),
         kept=KeptWhole(NodeAmounts.of(session.capacity.table, held), queues),
     )
     session.holds.put(hold)

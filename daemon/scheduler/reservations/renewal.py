@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from msgspec.structs import replace
 
 from ....events.marks import Reservation
+from ....events.reasons import HoldCause
 from ....events.time import DAY, SECOND, Millis
 from ....projections.jobs import JobRecord
 from ....projections.nodes import Mask
@@ -13,7 +14,7 @@ from ....projections.run_times import family_of
 from ....projections.waits import backing_off
 from ..admission.past_stuck import has_pass, take_pass
 from ..framework.action import PODS_DUE_AFTER, reserve_after, reserve_for
-from ..framework.holds import Hold, HoldCause, Kept, Scope
+from ..framework.holds import Hold, Kept, Scope
 from ..framework.hooks import DEADLINE
 from ..framework.job import Job
 from ..framework.limits import shortfall

@@ -1,13 +1,13 @@
 """What the proportion and capacity plugins have in common: ceilings, the enqueue vote, and shares."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
 from msgspec.structs import replace
 
 from ....events.reasons import Cause, Reason
-from ....events.resources import PODS, Amounts, Resources, add_up, excess
+from ....events.resources import PODS, Amounts, Resources, add_up, excess, plus
 from ....projections.tasks import Task
 from ..framework.limits import Breach, shortfall
 from ..framework.plugin import Plugin
@@ -28,8 +28,15 @@ def limiting(amounts: Amounts) -> Resources:
     return kept
 
 
+def _taken(queue: QueueState, past_stuck: bool) -> tuple[Amounts, Amounts]:
+    """For admission: what the queue's jobs hold and could not give up, and what they were promised."""
+    promised = excess(queue.promised, queue.promised_to_stuck) if past_stuck else queue.promised
+    return excess(queue.allocated, queue.elastic), promised
+
+
 class Shares(Plugin):
     filters_victims_of = ("reclaim",)
+    grants = "reclaim"
 
     def deserved(self, queue: QueueState) -> Amounts:
         raise NotImplementedError
@@ -124,10 +131,16 @@ class Shares(Plugin):
                 if session.switches.elastic_cluster:
                     continue
                 amounts = dict.fromkeys(wanted.keys() - {PODS}, 0) | dict(amounts)
-            promised = excess(queue.promised, queue.promised_to_stuck) if application.past_stuck else queue.promised
-            if short := shortfall(wanted, amounts, excess(queue.allocated, queue.elastic), promised):
+            if short := shortfall(wanted, amounts, *_taken(queue, application.past_stuck)):
                 return replace(Breach(limit, short).reason, more_nodes_help=limit.grows_with_cluster)
         return True
+
+    def headroom(self, queue: QueueState, past_stuck: bool) -> Iterator[Amounts]:
+        self.session.ledger.post_promises()
+        for limit in self.hard_limits(queue):
+            if not (limit.grows_with_cluster and self.session.switches.elastic_cluster):
+                taken = plus(*_taken(limit.queue, past_stuck))
+                yield {name: most - taken.get(name, 0) for name, most in limit.amounts.items()}
 
     def counts_pods(self, queue: QueueState) -> bool:
         """`pods` is no part of a share unless the queue names it: else every busy queue would seem full."""

@@ -1,72 +1,144 @@
 """The control flow that the four evicting actions share."""
 
-from typing import ClassVar
+from collections.abc import Iterator, Mapping
+from functools import cached_property, reduce
+from itertools import groupby
 
+import numpy as np
+
+from ....events.resources import Amounts, lowest
+from ....projections.evictable import RunningPods
+from ....projections.nodes import Mask
 from ....projections.tasks import Task
-from ..allocation.allocator import is_full
 from ..framework.action import Action
+from ..framework.backlog import Backlog
 from ..framework.job import Job
-from ..framework.order import Line, admitted_lines, take_turns
-from ..framework.session import Session
+from ..framework.order import Line, Rank, Turns, admitted_turns
+from ..framework.queues import QueueState
+from ..framework.session import Session, View
 from ..framework.statement import Step
-from ..framework.verdicts import EvictionKind
+from ..framework.verdicts import EvictionKind, EvictionRequest
+from .pool import pods_for, would_borrow
+from .preemption import Preemption, may_do_both
 from .rules import Rules
 from .taking import pipeline_on_free_nodes
-from .turn import Preemption
+
+_KINDS: dict[str, EvictionKind] = {
+    "reclaim": "reclaim",
+    "gangreclaim": "reclaim",
+    "preempt": "preempt",
+    "gangpreempt": "preempt",
+}
+
+
+class EvictionRules(View):
+    @cached_property
+    def by_action(self) -> dict[str, Rules]:
+        """The rules of each evicting action that is configured, in the order that they run."""
+        actions = (name for name in self.session.policy.actions if name in _KINDS)
+        return {name: Rules(self.session, name, _KINDS[name], by_gang=name.startswith("gang")) for name in actions}
 
 
 class EvictingAction(Action):
-    kind: ClassVar[EvictionKind]
-    by_gang: ClassVar[bool] = False
-
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.rules = Rules(session, self.name, self.kind, by_gang=self.by_gang)
+        configured = EvictionRules.of(session).by_action
+        self.rules = configured[self.name]
+        self.kind = self.rules.kind
+        earlier = list(configured.values())[: list(configured).index(self.name)]
+        self._others = next((rules for rules in earlier if rules.kind != self.kind and rules.tiers), None)
         self._saved: list[Task] = []
+        self._searched: set[str] = set()
 
     def run(self) -> None:
-        session = self.session
+        session, backlog = self.session, Backlog.of(self.session)
+        among = backlog.due | backlog.swept
         # A tracer wants to hear of each job, even if there is nobody to evict for any.
-        if not (session.tracer or self.rules.might_evict()):
+        if not (session.tracer or (self.rules.tiers and among.any())):
             return
-        lines = admitted_lines(session, rank=lambda _, job: session.tiers.job_rank(job))
+        turns = admitted_turns(session, self.name, among, self._screen, _minimums_first)
         with session.looking_ahead():
-            for job, line in take_turns(session, lines):
-                if is_full(session):
-                    break
-                if self._is_starving(job):
-                    self._give_turn(job, line)
-                elif job.short_of_pods or not (job.placements or job.marks.nomination):
-                    line.dismiss(job, noting=False)
+            for job, line in turns:
+                if not self._wants_more(job):
+                    line.dismiss(job, noting=False, alone=not job.short_of_pods and bool(job.marks.nomination))
+                elif self._give_turn(job, line, turns):
+                    turns.reopen()
             while self._saved:
                 session.statement.retract(Step.PIPELINE, self._saved.pop())
 
-    def declines(self, job: Job) -> str | None:
-        """Why the action is not for this job, if it is not."""
-        if self.kind == "reclaim" and self.session.tiers.overused(job.queue):
-            return "its queue already has what it deserves"
-        return None
-
-    def _is_starving(self, job: Job) -> bool:
-        if job.resting or job.marks.nomination or job.short_of_pods or job.placed:
+    def _wants_more(self, job: Job) -> bool:
+        """Preempt serves a job until it is no longer starving, and reclaim until it has all its pods."""
+        nomination, tiers = job.marks.nomination, self.session.tiers
+        if job.resting or job.short_of_pods or job.placed or job.key in self._searched:
             return False
-        return self.session.tiers.is_starving(job)
+        goes_on = self.kind == "reclaim" and bool(tiers.entitlements) and len(job.placements) < len(job.record.pending)
+        if nomination:
+            return goes_on and nomination.since == self.session.now and not job.record.marks.nomination
+        return tiers.is_starving(job) or (goes_on and job.started)
 
-    def _give_turn(self, job: Job, line: Line) -> None:
-        turn = Preemption(self.rules, job)
-        declined = "it fits without evicting" if self._save_free_room(job) else self.declines(job)
-        if not declined and turn.take():
-            return
-        if tracer := self.session.tracer:
-            tracer.evicted_nobody(job, self.name, declined or turn.why_not)
-        if not turn.pod_specific:
-            line.dismiss(job, noting=False)
+    def _give_turn(self, job: Job, line: Line, turns: Turns) -> bool:
+        turn = Preemption(self.rules, job, self._others)
+        fits = not job.marks.nomination and self._save_free_nodes(job)
+        if not fits and turn.take():
+            line.again(job)
+            return True
+        if (tracer := self.session.tracer) and not job.marks.nomination:
+            tracer.evicted_nobody(job, self.name, "it fits without evicting" if fits else turn.why_not)
+        if turn.searched or fits:
+            self._searched.add(job.key)
+        if turn.searched and not job.marks.nomination:
+            turns.back_off(job)
+        line.dismiss(job, noting=False, alone=turn.pod_specific)
+        return False
 
-    def _save_free_room(self, job: Job) -> bool:
-        """If allocate has yet to run, the room that it will give this job must not be planned on by those behind."""
+    def _save_free_nodes(self, job: Job) -> bool:
+        """If allocate has yet to run, what it will give this job must not be planned on by those behind."""
         actions = self.session.policy.actions
         if "allocate" not in actions[actions.index(self.name) :]:
             return False
-        placements = pipeline_on_free_nodes(self.session, job, job.unplaced())
-        self._saved += placements
-        return bool(placements)
+        placed = pipeline_on_free_nodes(self.session, job, job.unplaced())
+        self._saved += placed
+        return bool(placed)
+
+    def _screen(self, chosen: Mask) -> Mask:
+        """The jobs that would fit if every candidate were gone. Jobs of one queue and priority are judged together."""
+        backlog = Backlog.of(self.session)
+        jobs, entries = backlog.jobs, backlog.table.sheet.items
+        passing = chosen & (backlog.fit() | (jobs.outranks_own > 0))
+        if self.kind == "preempt" and self.session.tiers.starves_below_minimum:
+            chosen, passing = chosen & (jobs.started == 0), passing & (jobs.started == 0)
+        for queue in backlog.queues_of(chosen & ~passing):
+            slots = backlog.slots_of(chosen & ~passing, queue)
+            for priority, group in groupby(sorted(slots, key=jobs.priority.__getitem__), jobs.priority.__getitem__):
+                least = {slot: entries[slot].least for slot in group}
+                for some, victims in self._victims_for(queue, int(priority), least):
+                    more = np.add.reduce([pods.by_node(len(self.session.capacity.table)) for pods in victims])
+                    passing[some] |= backlog.table.fitting_with(some, more) >= backlog.need[some]
+        return passing
+
+    def _victims_for(
+        self, queue: QueueState, priority: int, least: Mapping[int, Amounts]
+    ) -> Iterator[tuple[list[int], list[RunningPods]]]:
+        """Jobs by slot, and the pods that any of them might evict."""
+        session, started = self.session, Backlog.of(self.session).jobs.started
+        smallest = reduce(lowest, least.values())
+        request = EvictionRequest(self.kind, queue, priority, {}, smallest)
+        if self.kind == "preempt":
+            yield list(least), [pods_for(self.rules, request)]
+        else:
+            tiers = session.tiers
+            owed = [
+                s for s, more in least.items() if (tiers.deserves if started[s] else tiers.may_reclaim)(queue, more)
+            ]
+            for borrows in (False, True):
+                if some := [slot for slot in owed if would_borrow(session, queue, least[slot]) == borrows]:
+                    yield some, [pods_for(self.rules, request._replace(more=least[some[0]] if borrows else {}))]
+        if self._others and (starving := [slot for slot in least if not started[slot]]):
+            preempt, reclaim = sorted((self.rules, self._others), key=lambda rules: rules.kind)
+            if may_do_both(preempt, reclaim, request):
+                requests = (request._replace(kind="preempt"), request._replace(kind="reclaim"))
+                yield starving, [pods_for(preempt, requests[0]), pods_for(reclaim, requests[1])]
+
+
+def _minimums_first(session: Session, job: Job) -> Rank:
+    return (job.has_minimum(pipelined=True) and job.members > 0, *session.tiers.job_rank(job))

@@ -8,15 +8,18 @@ from msgspec.structs import replace
 
 from ....events.commands import Evict
 from ....events.marks import Nomination, Placement
-from ....events.reasons import Cause, Reason
+from ....events.reasons import Cause, HoldCause, Reason
 from ....events.resources import Resources, accumulate, excess
-from ....events.time import MINUTE, Millis
+from ....events.time import MINUTE, SECOND, Millis
 from ....projections.tasks import EVICTABLE
-from ..allocation.allocator import pipeline_on
+from ....projections.waits import hindrance
+from ..allocation.allocator import Allocator, pipeline_on, start
+from ..allocation.gang import Gang
 from ..framework.action import reserve_for
-from ..framework.holds import Hold, HoldCause
+from ..framework.holds import Hold
 from ..framework.job import Job
 from ..framework.limits import breach
+from ..framework.nodes import NodeChoice
 from ..framework.session import Session
 from ..framework.statement import Step
 from ..topology.survey import keeps_together
@@ -25,14 +28,25 @@ from .rules import is_shielded
 Batch: TypeAlias = tuple[Evict, ...]
 """Evictions that go together or not at all."""
 
+_VICTIMS_DUE_AFTER = 45 * SECOND
+"""Half as long again as the default grace period of a pod."""
 _WAITING = Reason(Cause.RELEASING, detail="the room that was freed for it")
 _RATE_LIMITED = Reason(Cause.PAUSED, detail="its evictions are held back by the limit on evictions a minute")
 
 
 def nominate(session: Session, job: Job, batches: Sequence[Batch]) -> None:
-    """Evict the victims, which stand evicted on trial, and record the nodes that the job was planned on."""
+    """Evict the victims, which stand evicted on trial, and record the nodes that the job was planned on.
+
+    A job that is nominated again in one session adds to its nomination.
+    """
+    session.holds.release(job.key, HoldCause.RESERVATION)
+    if hold := session.holds.of(job.key, HoldCause.NOMINATION):
+        session.holds.release(job.key, HoldCause.NOMINATION)
+        for task in hold.pipelined:
+            session.statement.take(Step.PIPELINE, task)
     placements = tuple(Placement(task.pod.uid, task.node) for task in job.awaiting.values())
-    victims = tuple(command.uid for batch in batches for command in batch)
+    earlier = job.marks.nomination.victims if job.marks.nomination else ()
+    victims = (*earlier, *(command.uid for batch in batches for command in batch))
     session.statement.update(
         job, nomination=Nomination(since=session.now, placements=placements, victims=victims), reservation=None
     )
@@ -62,6 +76,49 @@ def restore(session: Session) -> None:
             _evict_or_defer(session, job, batches)
 
 
+def start_nominees(session: Session) -> None:
+    """Start each nominated job whose nodes are ready for it, the oldest nomination first."""
+    holds = sorted((hold.since, hold.owner) for hold in session.holds if hold.cause is HoldCause.NOMINATION)
+    for _, key in holds:
+        job = session.job(key)
+        with session.begin() as statement:
+            if not (started := _start_as_planned(session, job)):
+                statement.discard()
+            if started or _start_elsewhere(session, job):
+                statement.commit()
+        if job.marks.nomination:
+            job.wait(nominee_reason(job))
+
+
+def _start_as_planned(session: Session, job: Job) -> bool:
+    capacity, planned, statement = session.capacity, list(job.awaiting.values()), session.begin()
+    session.holds.release(job.key, HoldCause.NOMINATION)
+    for each in planned:
+        task, row = job.record.pending[each.pod.uid], capacity.table.rows[each.node]
+        if not capacity.fits_on(task.pod.shape, capacity.idle, row) or hindrance(session.cache, task, session.now):
+            return False
+        if (not task.best_effort and breach(session, task, beyond_share=True)) or not NodeChoice.of(session).passes(
+            task, row
+        ):
+            return False
+        statement.allocate(task, row)
+    start(session, job, statement.tasks(Step.ALLOCATE))
+    return True
+
+
+def _start_elsewhere(session: Session, job: Job) -> bool:
+    """A job keeps to the nodes that it has freed, unless nobody has been evicted yet or its victims are slow to go."""
+    nomination = job.marks.nomination
+    if nomination is None or job.started:
+        return False
+    untouched = sum(map(len, nomination.deferred)) == len(nomination.victims)
+    if not (untouched or session.has_come(nomination.since + _VICTIMS_DUE_AFTER)):
+        return False
+    session.holds.release(job.key, HoldCause.NOMINATION)
+    session.statement.update(job, nomination=None)
+    return Allocator(session, Gang(session, job, job.unplaced())).take()
+
+
 def _still_running(session: Session, batches: Sequence[Batch]) -> list[Batch]:
     def runs(uid: str) -> bool:
         task = session.cache.tasks.get(uid)
@@ -75,7 +132,7 @@ def _evict_again(session: Session, job: Job, batches: Sequence[Batch]) -> bool:
     due = bool(batches) and lets_through(session, batches[0])
     for batch in batches:
         victims = [session.cache.tasks[command.uid] for command in batch]
-        if due and is_shielded(session, batch[0].action, job, victims):
+        if due and is_shielded(session, "reclaim" if batch[0].action.endswith("reclaim") else "preempt", job, victims):
             return False
         for victim in victims:
             session.statement.evict(victim)
@@ -118,8 +175,8 @@ def _hold(session: Session, job: Job) -> None:
         if victim and victim.node in needs:
             needs[victim.node] = excess(needs[victim.node], victim.pod.shape.footprint)
     idle = {session.capacity.table.rows[node]: amounts for node, amounts in needs.items()}
-    tasks = list(job.awaiting.values())
-    session.holds.put(Hold(cause=HoldCause.NOMINATION, owner=job.key, queue=job.queue, pipelined=tasks, idle=idle))
+    tasks, since = list(job.awaiting.values()), job.marks.nomination.since if job.marks.nomination else 0
+    session.holds.put(Hold(cause=HoldCause.NOMINATION, owner=job.key, since=since, pipelined=tasks, idle=idle))
 
 
 def issue_within_limit(session: Session, batches: Sequence[Batch]) -> Sequence[Batch]:

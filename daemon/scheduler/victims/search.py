@@ -1,121 +1,111 @@
 """Finding the least harmful victims that let a gang's whole minimum start. Nothing is evicted in vain."""
 
-from collections.abc import Callable, Hashable, Iterable
-from functools import cached_property
+from collections.abc import Collection, Hashable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ....events.resources import add_up
+from ....events.resources import PODS, Amounts, Resources, add_up
+from ....projections.evictable import RunningPods
 from ....projections.nodes import Ints, Mask
 from ....projections.tasks import Task
 from ..allocation.allocator import pipeline_on
 from ..allocation.gang import Gang
 from ..framework.capacity import pods_that_fit
+from ..framework.hooks import LENDING
 from ..framework.job import Job
 from ..framework.limits import breach
 from ..framework.nodes import NodeChoice
 from ..framework.placer import Cost, Placer
+from ..framework.queues import QueueState
 from ..framework.statement import Statement, Step
-from ..framework.verdicts import Preemptor
-from .harm import HOPELESS, Assessor, Clearing, Frontier, Harm, estimate
-from .rules import Bundle, Rules, VictimOrder
+from ..topology.domains import by_shape, most_tasks
+from .harm import HOPELESS, Clearing, Frontier, Harm, estimates, harm_of, harm_of_all
+from .pool import Pool, Source
+from .rules import Bundle
 from .taking import Plan, evict, evict_until, join_gangs, spare_by_moving
 
 BEYOND_DESERVED = "its queue would be beyond what it deserves"
 
 
 class _Leftover(NamedTuple):
-    """What remains of a frontier once a task has its placement. The gang's next task may go on from there."""
+    """What remains of a frontier once a task has its node. The gang's next task may go on from there."""
 
     frontier: Frontier
-    placement: Task
+    placed: Task
     within: Mask | None
 
     def serves(self, job: Job, task: Task, within: Mask | None) -> bool:
-        """Whether this is a like task among the same nodes, and the placement has not been undone.
-
-        Likeness leaves out claims, which can tie each pod to other nodes.
-        """
-        has_claims = task.pod.claims or self.placement.pod.claims
-        alike = self.placement.signature == task.signature and self.within is within and not has_claims
-        return alike and job.placements.get(self.placement.pod.name) is self.placement
-
-
-class Pool:
-    """The candidates for one kind of task."""
-
-    def __init__(self, tasks: list[Task], order: VictimOrder) -> None:
-        self.tasks = tasks
-        self._order = order
-
-    @cached_property
-    def by_node(self) -> dict[str, list[Task]]:
-        nodes: dict[str, list[Task]] = {}
-        for task in self.tasks:
-            nodes.setdefault(task.node, []).append(task)
-        return nodes
-
-    @cached_property
-    def in_order(self) -> list[Task]:
-        return sorted(self.tasks, key=self._order, reverse=True)
+        """Whether this is a like task among the same nodes, and the placement has not been undone."""
+        alike = self.placed.signature == task.signature and self.within is within
+        return alike and job.placements.get(self.placed.pod.name) is self.placed
 
 
 class Search(Placer):
-    """One job's search among the victims of one tier, in bundles of at most `largest` pods."""
+    """One job's search among the victims of some sources, in bundles of at most `largest` pods."""
 
-    def __init__(
-        self, rules: Rules, job: Job, tier: int, gather: Callable[[Preemptor], list[Task]], largest: int | None
-    ) -> None:
-        self._rules = rules
-        self._session = rules.session
+    def __init__(self, sources: Sequence[Source], job: Job, barred: Collection[Hashable], largest: int | None) -> None:
+        self._session = session = sources[0].rules.session
+        self._nodes = NodeChoice.of(session)
+        self._sources = sources
         self._job = job
-        self._tier = tier
-        self._gather = gather
+        self._barred = barred
         self._largest = largest
-        self._order = VictimOrder(rules.session, job)
-        self._harm = Assessor(rules, self._order)
-        self._free_before = rules.session.capacity.future.copy() if rules.session.holds else None
+        self._reclaim = next((source.rules for source in sources if source.rules.kind == "reclaim"), None)
+        self._free_before = session.capacity.future.copy()
+        self._used_before = session.capacity.used.copy()
         self._pools: dict[Hashable, Pool] = {}
         self._bundles: dict[str, Bundle] = {}
         self._leftover: _Leftover | None = None
-        self._least_harms: dict[tuple[Hashable, int], Harm | None] = {}
-        self.pod_specific = False
+        self._estimates: dict[Hashable, dict[int, Harm]] = {}
         self.shortage = "it does not fit even then"
 
     def pool(self, task: Task) -> Pool:
         if task.signature not in self._pools:
-            self._pools[task.signature] = Pool(self._gather(self._preemptor(task)), self._order)
+            self._pools[task.signature] = Pool(self._sources, self._job, task, self._barred)
         return self._pools[task.signature]
 
+    def could_fit(self, tasks: Sequence[Task]) -> bool:
+        """Whether enough of these tasks would fit, going by sizes alone, if every candidate were gone."""
+        session, job, kinds = self._session, self._job, by_shape(tasks)
+        pools = [self.pool(task) for task in {task.signature: task for task in tasks}.values()]
+        if not any(pools) and not job.awaiting:
+            return False
+        fitting = 0
+        for kind in kinds:
+            most = most_tasks(session, kind, self.most_free(kind[0]), clearing=True)
+            fitting += min(int(most.sum()), len(kind))
+        need = job.min_member - job.ready - job.pipelined - job.record.best_effort
+        return fitting >= max(need if session.tiers.readiness else 1, 1)
+
     def run(self, gang: Gang) -> list[Bundle] | None:
-        """The victims. On success they stand evicted and the job pipelined; on failure nothing has changed."""
+        """The victims, if any are needed. On success they stand evicted and the job pipelined; else nothing changes."""
         session = self._session
-        statement = session.begin()
-        if gang.place_next(self, pipelined=True):
-            placements = statement.tasks(Step.PIPELINE)
-            needed = self._spare(statement, self._bundles_since(statement), placements)
-            needed, placements = spare_by_moving(session, self._job, Plan(needed, placements))
-            if needed and self._carry_out(needed, placements):
-                return needed
-        statement.discard()
-        return None
+        with session.begin() as statement:
+            if not gang.place_next(self, pipelined=True):
+                return None
+            placed = statement.tasks(Step.PIPELINE)
+            needed = self._spare(statement, self._bundles_since(statement), placed)
+            plan = spare_by_moving(session, self._job, Plan(needed, placed))
+            if not self._carry_out(*plan):
+                return None
+            statement.commit()
+        return plan.bundles
 
     def _bundles_since(self, statement: Statement) -> list[Bundle]:
-        firsts = (self._bundles.get(task.pod.uid) for task in statement.tasks(Step.EVICT))
-        return list({id(bundle): bundle for bundle in firsts if bundle}.values())
+        bundles = (self._bundles.get(task.pod.uid) for task in statement.tasks(Step.EVICT))
+        return list({id(bundle): bundle for bundle in bundles if bundle}.values())
 
     @cached_property
     def _ceiling(self) -> Ints:
         """What each node has free with every candidate gone, plus what is in use. No step changes it."""
-        capacity = self._session.capacity
-        ceiling = capacity.future + capacity.used
-        pools = {id(pool): pool for pool in map(self.pool, self._job.unplaced())}
-        for victim in {task.pod.uid: task for pool in pools.values() for task in pool.tasks}.values():
-            if (row := capacity.table.rows.get(victim.node)) is not None:
-                for line, amount in capacity.needs(victim.pod.shape):
-                    ceiling[line, row] += amount
-        return ceiling
+        pools = [self.pool(task) for task in {task.signature: task for task in self._job.unplaced()}.values()]
+        if len(pools) == 1:
+            return self._free_before + self._used_before + pools[0].by_node
+        pods = RunningPods(*(np.hstack(fields) for fields in zip(*(pool.pods for pool in pools), strict=True)))
+        distinct = pods.only(np.unique(pods.slot, return_index=True)[1])
+        return self._free_before + self._used_before + distinct.by_node(len(self._session.capacity.table))
 
     def most_free(self, task: Task) -> Ints:
         return self._ceiling - self._session.capacity.used
@@ -124,186 +114,205 @@ class Search(Placer):
         """What the cheapest nodes would cost, of as many as it takes at least."""
         capacity = self._session.capacity
         if not lacking:
-            return estimate([])
+            return harm_of_all([])
+        if task.signature not in self._estimates:
+            full = ~capacity.fits(task.pod.shape, capacity.future)
+            self._estimates[task.signature] = {
+                row: harm for harm, row in estimates(self.pool(task), capacity.future, full)
+            }
         most = int(pods_that_fit(capacity.needs(task.pod.shape), capacity.table.allocatable[:, rows]).max())
-        harms = sorted(filter(None, (self._least_harm(task, row) for row in rows.tolist())))
-        fewest_nodes = -(-lacking // max(most, 1))
-        return estimate(harms[:fewest_nodes]) if harms else HOPELESS
-
-    def _least_harm(self, task: Task, row: int) -> Harm | None:
-        key = (task.pod.shape.key, row)
-        if key not in self._least_harms:
-            candidates = self.pool(task).by_node.get(self._session.capacity.table.names[row], [])
-            self._least_harms[key] = self._harm.at_least(task, row, candidates)
-        return self._least_harms[key]
+        harms = sorted(filter(None, map(self._estimates[task.signature].get, rows.tolist())))
+        return harm_of_all(harms[: -(-lacking // max(most, 1))]) if harms else HOPELESS
 
     def cost(self, statement: Statement) -> Cost:
-        return self._harm.of(join_gangs(self._bundles_since(statement)))
+        return harm_of(next(iter(self._pools.values())), join_gangs(self._bundles_since(statement)))
 
     def is_barred(self, task: Task) -> bool:
+        """A plan that also preempts can bring the queue back within what it deserves."""
+        return len(self._sources) == 1 and self._is_beyond_deserved(task)
+
+    def _is_beyond_deserved(self, task: Task) -> bool:
         """A gang's launcher that asks for nothing that its queue deserves does not bar it, and evicts nobody."""
-        if self._rules.is_entitled(self._job, task):
+        if self._reclaim is None or self._reclaim.is_entitled(self._job, task):
             return False
         standings = (plugin.standing(self._job.queue) for plugin in self._session.tiers.entitlements)
-        return any(standing.deserved.keys() & task.pod.shape.requests.keys() for standing in standings)
+        return any(standing.deserved.keys() & task.charge.keys() - {PODS} for standing in standings)
 
     def place(self, task: Task, within: Mask | None) -> bool:
         if self.is_barred(task):
             self.shortage = BEYOND_DESERVED
             return False
-        if choice := NodeChoice.of(self._session).choose(task, within):
+        if choice := self._nodes.choose(task, within):
             return self._place_on_free_node(task, choice.row)
         return self._may_evict(task) and self._place_on_cheapest_node(task, within)
 
+    def _may_evict(self, task: Task) -> bool:
+        return any(rules.may_preempt(task) and rules.is_entitled(self._job, task) for rules, _, _ in self._sources)
+
     def _place_on_free_node(self, task: Task, row: int) -> bool:
-        statement = self._session.begin()
-        bundles = self._make_queue_room(task)
-        if bundles is None:
-            statement.discard()
-            return False
-        self._pipeline(task, row, bundles)
-        return True
+        with self._session.begin() as statement:
+            if (bundles := self._clear_queues(task)) is not None:
+                self._pipeline(task, row, bundles)
+                statement.commit()
+        return bundles is not None
 
     def _place_on_cheapest_node(self, task: Task, within: Mask | None) -> bool:
-        frontier = self._frontier(task, within)
+        leftover, self._leftover = self._leftover, None
+        # A signature leaves out PVCs, which can tie each pod to other nodes.
+        goes_on = leftover and leftover.serves(self._job, task, within) and not task.pod.claims
+        frontier = leftover.frontier if leftover and goes_on else Frontier(self._survey(task, within))
         clearing = frontier.take_cheapest(lambda row: self._try_node(task, row))
         if clearing is None:
             return False
         evict(self._session, clearing.bundles)
         self._pipeline(task, clearing.row, clearing.bundles)
-        names, changed = self._session.capacity.table.names, {clearing.row, *self._rows_of(clearing.bundles)}
-        self._offer(frontier, task, within, (names[row] for row in sorted(changed)))
-        self._leftover = _Leftover(frontier, self._job.placements[task.pod.name], within)
+        lenders = {bundle.job.queue for bundle in clearing.bundles} - {self._job.queue}
+        still_lend = all(p.may_lend(queue) for p in self._session.tiers.having(LENDING) for queue in lenders)
+        if len(self._job.placements) < len(self._job.record.pending) and still_lend and not task.pod.claims:
+            rows, changed = self._session.capacity.table.rows, ~self._session.capacity.everywhere()
+            changed[[clearing.row, *(rows[t.node] for b in clearing.bundles for t in b.tasks if t.node in rows)]] = True
+            frontier.offer(self._survey(task, changed if within is None else changed & within))
+            self._leftover = _Leftover(frontier, self._job.placements[task.pod.name], within)
         return True
 
     def _pipeline(self, task: Task, row: int, bundles: list[Bundle]) -> None:
         self._bundles.update((victim.pod.uid, bundle) for bundle in bundles for victim in bundle.tasks)
         self._session.statement.pipeline(task, row)
 
-    def _preemptor(self, task: Task) -> Preemptor:
-        return Preemptor(self._rules.kind, self._job, task)
-
-    def _may_evict(self, task: Task) -> bool:
-        return self._rules.may_preempt(task) and self._rules.is_entitled(self._job, task)
-
-    def _make_queue_room(self, task: Task) -> list[Bundle] | None:
-        """Evict, on any node, until the task is within its queues' limits."""
-        session = self._session
-
-        def done() -> bool:
-            return task.best_effort or breach(session, task) is None
-
-        def helps(victim: Task) -> bool:
-            found = breach(session, task)
-            return (
-                found is not None
-                and found.hold is None
-                and found.shortfall.resource in victim.pod.shape.footprint
-                and found.limit.queue in session.job(victim.job).queue.lineage
-            )
-
-        if done():
-            return []
-        victims = self.pool(task).in_order if self._may_evict(task) else []
-        return evict_until(self._rules, self._preemptor(task), self._tier, victims, helps, done, self._largest)
-
-    def _frontier(self, task: Task, within: Mask | None) -> Frontier:
-        leftover, self._leftover = self._leftover, None
-        if leftover and leftover.serves(self._job, task, within):
-            return leftover.frontier
-        frontier = Frontier()
-        self._offer(frontier, task, within, self.pool(task).by_node)
-        return frontier
-
-    def _rows_of(self, bundles: list[Bundle]) -> set[int]:
-        rows = self._session.capacity.table.rows
-        return {rows[task.node] for bundle in bundles for task in bundle.tasks if task.node in rows}
-
-    def _offer(self, frontier: Frontier, task: Task, within: Mask | None, nodes: Iterable[str]) -> None:
-        session = self._session
-        table = session.capacity.table
+    def _survey(self, task: Task, within: Mask | None) -> list[tuple[Harm, int]]:
+        """The nodes that evictions might clear for the task, with their estimated harm."""
+        session, capacity = self._session, self._session.capacity
         reserved = session.holds.needed_on_nodes(task)
-        usable = session.capacity.fits(
-            task.pod.shape, table.allocatable - table.foreign - (0 if reserved is None else reserved)
-        )
+        most = capacity.table.allocatable - capacity.table.foreign
+        usable = capacity.fits(task.pod.shape, most if reserved is None else most - reserved)
         if within is not None:
             usable &= within
-        for refusal in NodeChoice.of(session).filters(task):
+        for refusal in self._nodes.filters(task):
             self.pod_specific |= refusal.pod_specific
             if not refusal.eviction_helps:
                 usable &= ~refusal.nodes
-        by_node = self.pool(task).by_node
-        for name in nodes:
-            row = table.rows.get(name)
-            if row is not None and usable[row] and (bound := self._harm.at_least(task, row, by_node.get(name, []))):
-                frontier.offer(bound, row)
+        return estimates(self.pool(task), self._free(task), usable) if usable.any() else []
+
+    def _free(self, task: Task) -> Ints:
+        """What was free of a reservation's resources must stay free."""
+        future, held = self._session.capacity.future, self._session.holds.on_nodes(task)
+        return future if held is None else future - np.minimum(held, self._free_before.clip(min=0))
+
+    def _lacking(self, task: Task, row: int) -> Resources:
+        capacity, shape = self._session.capacity, task.pod.shape
+        free, held = capacity.future[:, row], self._session.holds.on_nodes(task)
+        left = (
+            free if held is None else free - np.minimum(held[:, row], self._free_before[:, row].clip(min=0))
+        ).tolist()
+        needs = zip(shape.footprint, capacity.needs(shape), strict=True)
+        return {name: amount - left[line] for name, (line, amount) in needs if left[line] < amount}
 
     def _try_node(self, task: Task, row: int) -> Clearing | None:
-        session, capacity = self._session, self._session.capacity
+        session, pool = self._session, self.pool(task)
+        lacking = self._lacking(task, row)
+        with session.begin() as statement:
+            bundles: list[Bundle] = []
+            for clear in (partial(self._clear_node, row), partial(self._clear_obstacles, row), self._clear_queues):
+                if (more := clear(task)) is None:
+                    return None
+                bundles += more
+            statement.pipeline(task, row)
+            bundles = self._spare(statement, bundles, statement.tasks(Step.PIPELINE))
+        return Clearing(harm_of(pool, bundles, lacking), row, bundles)
 
-        def helps(victim: Task) -> bool:
-            lacking = self._lacking(task, row)
-            return not lacking or any(resource in victim.pod.shape.footprint for resource in lacking)
+    def _clear_node(self, row: int, task: Task) -> list[Bundle] | None:
+        """Evict on the node until the task's requests fit."""
+        pool, lack = self.pool(task), self._lacking(task, row)
 
         def done() -> bool:
-            return not self._lacking(task, row) and NodeChoice.of(session).passes(task, row)
+            nonlocal lack
+            return not (lack := self._lacking(task, row))
 
-        victims = sorted(self.pool(task).by_node.get(capacity.table.names[row], ()), key=self._order, reverse=True)
-        with session.begin() as statement:
-            on_node = evict_until(self._rules, self._preemptor(task), self._tier, victims, helps, done, self._largest)
-            in_queue = None if on_node is None else self._make_queue_room(task)
-            if on_node is None or in_queue is None:
+        def helps(victim: Task) -> bool:
+            return not lack.keys().isdisjoint(victim.pod.shape.footprint)
+
+        return evict_until(pool, pool.in_order(pool.pods.row == row, lack), helps, done, self._largest) if lack else []
+
+    def _clear_obstacles(self, row: int, task: Task) -> list[Bundle] | None:
+        """Evict, wherever they run, the pods that make a filter refuse the node."""
+        pool, taken = self.pool(task), []
+        while refusal := next((each for each in self._nodes.filters(task) if each.nodes[row]), None):
+            chosen = pool.among(refusal.obstacles(row)) if refusal.obstacles else pool.pods.row == row
+
+            def done(why: str = refusal.why) -> bool:
+                return not any(each.nodes[row] for each in self._nodes.filters(task) if each.why == why)
+
+            more = (
+                evict_until(pool, pool.in_order(chosen, {}), lambda _: True, done, self._largest)
+                if chosen.any()
+                else None
+            )
+            if not more:
                 return None
-            session.statement.pipeline(task, row)
-            bundles = self._spare(statement, on_node + in_queue, statement.tasks(Step.PIPELINE))
-        return Clearing(self._harm.of(bundles), row, bundles)
+            taken += more
+        return taken
 
-    def _lacking(self, task: Task, row: int) -> list[str]:
-        """What the node is short of. What was free of a reservation's room must stay free."""
-        capacity, shape = self._session.capacity, task.pod.shape
-        free = capacity.future[:, row]
-        if self._free_before is not None and (held := self._session.holds.on_nodes(task)) is not None:
-            free = free - np.minimum(held[:, row], self._free_before[:, row].clip(min=0))
-        return [
-            name
-            for name, (line, amount) in zip(shape.footprint, capacity.needs(shape), strict=True)
-            if free[line] < amount
-        ]
+    def _clear_queues(self, task: Task) -> list[Bundle] | None:
+        """Evict, on any node, until the task is within its queues' limits, and within deserved if it reclaims."""
+        pool, taken = self.pool(task), []
+        while over := self._over(task):
+            queue, lack = over
 
-    def _spare(self, statement: Statement, bundles: list[Bundle], placements: list[Task]) -> list[Bundle]:
-        """Undo a plan, and return the victims that it cannot do without. The last taken are spared first."""
-        session = self._session
+            def done(queue: QueueState = queue, lack: Amounts = lack) -> bool:
+                still = self._over(task)
+                return still is None or (still[0], still[1].keys()) != (queue, lack.keys())
+
+            def helps(victim: Task, lack: Amounts = lack) -> bool:
+                return not lack.keys().isdisjoint(victim.charge)
+
+            if not (lack and self._may_evict(task)):
+                return None
+            if not (more := evict_until(pool, pool.in_order(pool.beneath(queue), lack), helps, done, self._largest)):
+                return None
+            taken += more
+        return taken
+
+    def _over(self, task: Task) -> tuple[QueueState, Amounts] | None:
+        """The first queue that has too little left for the task, and what evictions there could make up for."""
+        if found := None if task.best_effort else breach(self._session, task):
+            short = found.shortfall
+            return found.limit.queue, {} if found.hold else {short.resource: short.wanted - short.free}
+        if len(self._sources) > 1 and self._is_beyond_deserved(task):
+            return self._job.queue, task.pod.shape.requests
+        return None
+
+    def _spare(self, statement: Statement, bundles: list[Bundle], placed: list[Task]) -> list[Bundle]:
+        """Discard a plan, and return the victims that it cannot do without. The last taken are spared first."""
         needed = join_gangs(bundles)
-        doubtful = [bundle for bundle in reversed(needed) if not self._plainly_needed(bundle, placements)]
+        on_node: dict[str, list[Task]] = {}
+        for task in placed:
+            on_node.setdefault(task.node, []).append(task)
+        doubtful = [bundle for bundle in reversed(needed) if not self._plainly_needed(bundle, on_node)]
         statement.discard()
         for bundle in doubtful:
             others = [other for other in needed if other is not bundle]
-            with session.begin():
-                if self._carry_out(others, placements):
+            with self._session.begin():
+                if self._carry_out(others, placed):
                     needed = others
         return needed
 
-    def _plainly_needed(self, bundle: Bundle, placements: list[Task]) -> bool:
-        """A quick test, made while the plan stands: the placements' nodes would overflow with the bundle back."""
-        capacity = self._session.capacity
-        for placement in placements:
-            if back := [task.pod.shape.footprint for task in bundle.tasks if task.node == placement.node]:
-                row, total = capacity.table.rows[placement.node], add_up(back)
-                if any(
-                    capacity.future[capacity.table.line(r), row] < total.get(r, 0)
-                    for r in placement.pod.shape.footprint
-                ):
-                    return True
+    def _plainly_needed(self, bundle: Bundle, placed: Mapping[str, list[Task]]) -> bool:
+        """A quick test, made while the plan stands: a node that the gang gets would overflow with the bundle back."""
+        capacity, table = self._session.capacity, self._session.capacity.table
+        for node in {task.node for task in bundle.tasks} & placed.keys():
+            back = add_up(task.pod.shape.footprint for task in bundle.tasks if task.node == node)
+            wanted = {name for task in placed[node] for name in task.pod.shape.footprint}
+            if any(capacity.future[table.line(name), table.rows[node]] < back.get(name, 0) for name in wanted):
+                return True
         return False
 
-    def _carry_out(self, bundles: list[Bundle], placements: list[Task]) -> bool:
-        session = self._session
+    def _carry_out(self, bundles: list[Bundle], placed: list[Task]) -> bool:
+        session, pending = self._session, self._job.record.pending
         evict(session, bundles)
-        pending = self._job.record.pending
-        for placement in placements:
-            task = pending.get(placement.pod.uid, placement)
-            if self._lacking(task, session.capacity.table.rows[placement.node]):
+        for each in placed:
+            task = pending.get(each.pod.uid, each)
+            if self._lacking(task, session.capacity.table.rows[each.node]) or self._over(task):
                 return False
-            if (not task.best_effort and breach(session, task)) or not pipeline_on(session, task, placement.node):
+            if not pipeline_on(session, task, each.node):
                 return False
         return True

@@ -1,4 +1,4 @@
-"""Evicting on trial, one bundle after another."""
+"""Evicting on trial, one bundle after another, and sparing victims by placing the gang again."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -14,8 +14,8 @@ from ..framework.nodes import NodeChoice
 from ..framework.placer import Placer
 from ..framework.session import Session
 from ..framework.statement import Step
-from ..framework.verdicts import Preemptor
-from .rules import Bundle, Rules
+from .pool import Pool
+from .rules import Bundle
 
 
 def evict(session: Session, bundles: Iterable[Bundle]) -> None:
@@ -25,34 +25,30 @@ def evict(session: Session, bundles: Iterable[Bundle]) -> None:
 
 
 def evict_until(
-    rules: Rules,
-    preemptor: Preemptor,
-    tier: int,
-    victims: list[Task],
+    pool: Pool,
+    groups: Iterable[Iterable[Task]],
     helps: Callable[[Task], bool],
     done: Callable[[], bool],
     largest: int | None = None,
 ) -> list[Bundle] | None:
-    """Evict those that help, in order, until done. Where gangs are kept whole, surplus pods go before any gang.
+    """Evict those that help, in order, until done. Where gangs are kept whole, a group's surplus pods go first.
 
-    A bundle of more than `largest` pods is passed over.
+    A bundle of more than `largest` pods is passed over. None means that all of them were not enough.
     """
-    session = rules.session
-    taken: list[Bundle] = []
-    if done():
-        return taken
-    for may_break in (False, True) if rules.keeps_gangs_whole else (True,):
-        for task in victims:
-            if task.pod.uid in session.evicted or not helps(task):
-                continue
-            if not may_break and not session.job(task.job).can_spare(task):
-                continue
-            bundle = rules.bundle(preemptor, task, tier)
-            if bundle and (largest is None or _joined_size(bundle) <= largest):
-                evict(session, [bundle])
-                taken.append(bundle)
-                if done():
-                    return taken
+    session, taken = pool.session, []
+    for victims in groups:
+        for may_break in (False, True) if pool.keeps_gangs_whole else (True,):
+            for task in victims:
+                if task.pod.uid in session.evicted or not helps(task):
+                    continue
+                if not may_break and not session.job(task.job).can_spare(task):
+                    continue
+                bundle = pool.bundle(task)
+                if bundle and (largest is None or _joined_size(bundle) <= largest):
+                    evict(session, [bundle])
+                    taken.append(bundle)
+                    if done():
+                        return taken
     return None
 
 

@@ -132,7 +132,7 @@ def test_kept_room_is_let_go_when_its_node_is():
     assert world.job("urgent").marks.nomination is None
 
 
-def test_a_job_with_kept_room_starts_sooner_elsewhere_if_it_can():
+def test_a_nominated_job_starts_elsewhere_if_its_victims_are_slow_to_go():
     filler = job("filler", cpu=4, priority_class="low", stop_time="1h")
     urgent = job("urgent", cpu=4, priority_class="high", at="5s")
     world = World(preempting(), node("a", cpu=4), node("b", cpu=4, at="1m"), filler, urgent)
@@ -273,7 +273,9 @@ def test_a_pod_that_waits_for_released_room_does_not_make_a_running_one_surplus(
     low = [group("low", priorityClassName="low"), pod("low-0", group="low", cpu=2, nodeName="b")]
     leaving = pod("leaving", nodeName="a", delete_at="2s", stop_time="10m")
     late = [pod("low-1", group="low", at="5s"), pod("urgent", cpu=2, priorityClassName="high", at="5s")]
-    guarded = config("enqueue, allocate, preempt", ["priority", "gang"], ["predicates"])
+    guarded = config(
+        "enqueue, allocate, preempt", ["priority", "gang"], ["predicates"], **{"whole-gang-eviction": False}
+    )
     world = World(guarded, CLASSES, node("a", cpu=1), node("b", cpu=2), low, leaving, late)
     world.run("1m")
     assert evicted(world) == []

@@ -1,6 +1,7 @@
 """A pod's PVCs: whether they can be used at all, in which zones, and whether another pod has one to itself."""
 
 from collections.abc import Collection, Hashable, Iterator
+from functools import partial
 
 import msgspec
 
@@ -69,7 +70,9 @@ def exclusive(table: NodeTable, neighbours: Neighbours, claims: list[Claim]) -> 
     for claim in claims:
         if "ReadWriteOncePod" in claim.access_modes and neighbours.counts(_Users(claim.key)).any():
             why = f"ruled out while another pod has the ReadWriteOncePod claim {claim.name}"
-            yield Refusal(everywhere(table), why, eviction_helps=True, pod_specific=True, whatever_the_node=True)
+            refusal = Refusal(everywhere(table), why, eviction_helps=True, pod_specific=True, whatever_the_node=True)
+            refusal.obstacles = partial(neighbours.near, [(_Users(claim.key), "")])
+            yield refusal
 
 
 _REGION = "topology.kubernetes.io/region"

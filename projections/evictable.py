@@ -1,0 +1,156 @@
+"""What can be evicted: the running pods of Tephra's jobs as a table, which all waiting jobs share."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..events.annotations import PREEMPTABLE
+from ..events.time import SECOND, Millis
+from .jobs import JobRecord
+from .nodes import Ints, Mask, NodeTable
+from .sheet import Numbering, Sheet
+from .tasks import EVICTABLE, Task
+
+_LEADERS = (("spark-role", "driver"), ("ray.io/node-type", "head"), ("training.kubeflow.org/job-role", "master"))
+_WHOLE_NODE = 4096
+"""The size of a pod that fills the largest node in some resource."""
+
+
+def is_true(marker: str | None, default: bool) -> bool:
+    """A marker as Go reads it; one that cannot be read is false."""
+    return default if marker is None else marker in ("1", "t", "T", "true", "TRUE", "True")
+
+
+def is_preemptable(task: Task) -> bool:
+    return is_true(task.pod.marker(PREEMPTABLE), default=True)
+
+
+def leads(task: Task) -> bool:
+    labels = task.pod.labels
+    return bool(labels) and any(labels.get(key) == value for key, value in _LEADERS)
+
+
+class RunningPods(NamedTuple):
+    """Some of the table's pods. Each field is a vector with an element for each, where a yes is 1."""
+
+    slot: Ints
+    queue: Ints
+    """Its number in `EvictableTable.queues`."""
+    row: Ints
+    """Its node's, or -1 if that is not known."""
+    job_priority: Ints
+    priority: Ints
+    leader: Ints
+    surplus: Ints
+    """Its job has more members than its minimum."""
+    mates: Ints
+    """The pods of its job on its node, itself included."""
+    gang: Ints
+    """The running pods of its job."""
+    size: Ints
+    size_by_start: Ints
+    gang_size: Ints
+    gang_size_by_start: Ints
+    needs: Ints
+    """Its footprint, with a line for each line of the node table."""
+    job_allocated: Ints
+    """Laid out likewise."""
+
+    def only(self, chosen: Mask | Ints) -> "RunningPods":
+        at = np.flatnonzero(chosen) if chosen.dtype == np.bool_ else chosen
+        return RunningPods(*(field.take(at, axis=-1) for field in self))
+
+    def work(self, now: Millis, *, whole: Mask) -> Ints:
+        """What evicting each would lose: size times seconds run, of the pod or where `whole` of its gang."""
+        size = np.where(whole, self.gang_size, self.size)
+        work: Ints = size * (now // SECOND + 1) - np.where(whole, self.gang_size_by_start, self.size_by_start)
+        return np.maximum(work, size)
+
+    def by_node(self, nodes: int) -> Ints:
+        """Their footprints, summed and laid out as the node table is."""
+        total = np.zeros((len(self.needs), nodes + 1), np.int64)
+        for line, needs in enumerate(self.needs[1:], 1):
+            np.add.at(total[line], self.row, needs)
+        return total[:, :nodes]
+
+
+_VECTORS = len(RunningPods._fields) - 2
+
+
+class EvictableTable:
+    """It is good for one `NodeTable.layout`, one policy and one set of priority classes.
+
+    Pods that are marked as not preemptable are left out.
+    """
+
+    def __init__(self, nodes: NodeTable, priority_of: Callable[[JobRecord], int]) -> None:
+        self._nodes = nodes
+        self._priority_of = priority_of
+        self._largest = dict(zip(nodes.resources, nodes.allocatable.max(axis=1, initial=0).tolist(), strict=True))
+        self.sheet: Sheet[Task] = Sheet(_VECTORS + 2 * len(nodes.resources))
+        self.slots: dict[str, int] = {}
+        """By pod UID."""
+        self.queues = Numbering()
+        self._by_job: dict[str, list[str]] = {}
+
+    @property
+    def sparse(self) -> bool:
+        return self.sheet.sparse
+
+    def of_queues(self, names: Iterable[str], without: Iterable[str]) -> RunningPods:
+        """The pods of these queues, but for some UIDs."""
+        cells, wanted = self.sheet.cells, np.zeros(len(self.queues) + 1, np.bool_)
+        wanted[[self.queues[name] for name in names if name in self.queues]] = True
+        chosen = wanted[cells[1]]
+        chosen[[self.slots[uid] for uid in without if uid in self.slots]] = False
+        cells = cells.take(np.flatnonzero(chosen), axis=1)
+        return RunningPods(*cells[:_VECTORS], *cells[_VECTORS:].reshape(2, len(self._nodes.resources), -1))
+
+    def size_of(self, task: Task) -> int:
+        """Its dominant share of the largest node."""
+        requests, largest = task.pod.shape.requests, self._largest
+        shares = (min(n, most) * _WHOLE_NODE // most for name, n in requests.items() if (most := largest.get(name)))
+        return max(shares, default=0) or 1
+
+    def work_of(self, task: Task, now: Millis) -> int:
+        return self.size_of(task) * max(now // SECOND + 1 - _start(task), 1)
+
+    def put(self, key: str, record: JobRecord | None) -> None:
+        """Replace the entries of a job's pods, or with no record remove them."""
+        for uid in self._by_job.pop(key, ()):
+            self.sheet.remove(self.slots.pop(uid))
+        if record is None or record.group is None or not record.allocated:
+            return
+        tasks = [task for task in record.tasks.values() if task.state in EVICTABLE]
+        nodes, on_node = self._nodes, Counter(task.node for task in tasks)
+        shapes = {task.pod.shape.key: task for task in tasks}
+        sizes = {key: (self.size_of(task), nodes.column(task.pod.shape.footprint)) for key, task in shapes.items()}
+        works = [(size := sizes[task.pod.shape.key][0], size * _start(task)) for task in tasks]
+        gang = [sum(each) for each in zip(*works, strict=True)]
+        queue, priority, allocated = (
+            self.queues[record.queue],
+            self._priority_of(record),
+            nodes.column(record.allocated),
+        )
+        surplus, uids = record.ready_count > record.min_member, []
+        for task, work in zip(tasks, works, strict=True):
+            if is_preemptable(task):
+                place = (0, queue, nodes.rows.get(task.node, -1), priority, _int32(task.priority))
+                ties = (len(tasks) > 1 and leads(task), surplus, on_node[task.node], len(tasks))
+                slot = self.sheet.add(task, (*place, *ties, *work, *gang, *sizes[task.pod.shape.key][1], *allocated))
+                self.sheet.cells[0, slot] = self.slots[task.pod.uid] = slot
+                uids.append(task.pod.uid)
+        if uids:
+            self._by_job[key] = uids
+
+
+def _start(task: Task) -> int:
+    pod = task.pod
+    return (pod.created if pod.scheduled is None else pod.scheduled) // SECOND
+
+
+def _int32(number: int) -> int:
+    """An annotation can hold a priority that the API server would not take in a spec."""
+    return max(min(number, 2**31 - 1), -(2**31))

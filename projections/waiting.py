@@ -1,0 +1,266 @@
+"""The waiting jobs as a table, so that a session can rule most of them out at once.
+
+There is an entry for each scheduling signature of each queue, which describes the oldest job that has it.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..events.pods import Shape
+from ..events.reasons import Cause
+from ..events.resources import Resources, excess
+from ..events.selectors import HOSTNAME, selects
+from .jobs import JobRecord
+from .nodes import Ints, Mask, NodeTable
+from .queues import Members
+from .sheet import Numbering, Sheet
+from .tasks import EVICTABLE, Task
+
+_MOST_CELLS = 1 << 21
+"""Pods are matched against nodes in blocks of this many pairs, which bounds the memory that it takes."""
+
+_BLAMES_LIMIT = (Cause.CAPABILITY, Cause.SHARE)
+
+
+class WaitingJobs(NamedTuple):
+    """The fields of the table. Each is a vector by slot, where a yes is 1."""
+
+    queue: Ints
+    """Its number in `WaitingTable.queues`; 0 in a free slot."""
+    admitted: Ints
+    created: Ints
+    priority: Ints
+    need: Ints
+    """How many of its pods must fit together for it to start or grow. 0 if that cannot be told from sizes."""
+    pods: Ints
+    started: Ints
+    best_effort: Ints
+    outranks_own: Ints
+    """A waiting pod has a higher priority than a running one of the same job."""
+    stuck: Ints
+    expects_pods: Ints
+    unreviewed: Ints
+    """No session has looked at it since it changed."""
+    unsettled: Ints
+    """It is in the middle of something, such as a retry of a bind, that each session must carry on."""
+    retry_at: Ints
+    blames_limit: Ints
+    more_nodes_help: Ints
+    """These two are of its recorded reason."""
+
+
+class _Kinds(NamedTuple):
+    """An entry for each shape of pod that a job waits with."""
+
+    job: Ints
+    pods: Ints
+    pool: Ints
+    """Which nodes it may use, as a line of `WaitingTable._pools`."""
+    alone: Ints
+    """No two of them can share a node."""
+    counted: Ints
+    fitting: Ints
+    """How many fit `WaitingTable._free`, once they are `counted`."""
+
+
+class Entry(NamedTuple):
+    record: JobRecord
+    members: Members
+    least: Resources
+    """The least that its next pods would count for in its queue."""
+    kinds: list[int]
+
+
+class WaitingTable:
+    """It is good for one `NodeTable.layout`, one policy and one set of priority classes."""
+
+    def __init__(self, nodes: NodeTable, priority_of: Callable[[JobRecord], int]) -> None:
+        self._nodes = nodes
+        self._priority_of = priority_of
+        self._lines = len(nodes.resources)
+        self.sheet: Sheet[Entry] = Sheet(len(WaitingJobs._fields) + 2 * self._lines)
+        self.slots: dict[tuple[str, Hashable], int] = {}
+        """By queue and signature."""
+        self.queues = Numbering()
+        self._kinds: Sheet[tuple[Shape, bool]] = Sheet(len(_Kinds._fields) + self._lines)
+        self._pool_numbers: dict[Hashable, int] = {}
+        self._pools: Mask = np.zeros((1, len(nodes)), np.bool_)
+        self._free: Ints = np.zeros_like(nodes.allocatable)
+
+    @property
+    def sparse(self) -> bool:
+        return self._kinds.sparse or len(self._pool_numbers) > 2 * len(self._kinds.items) + 256
+
+    @property
+    def jobs(self) -> WaitingJobs:
+        return WaitingJobs(*self.sheet.cells[: len(WaitingJobs._fields)])
+
+    @property
+    def least(self) -> Ints:
+        """`Entry.least`, with a line for each line of the node table."""
+        return self.sheet.cells[-2 * self._lines : -self._lines]
+
+    @property
+    def minimum(self) -> Ints:
+        """The part of its minResources that it does not use, laid out likewise."""
+        return self.sheet.cells[-self._lines :]
+
+    def put(self, queue: str, signature: Hashable, head: tuple[JobRecord, Members] | None) -> None:
+        """Replace a signature's entry, or with no head remove it."""
+        if (slot := self.slots.pop((queue, signature), None)) is not None:
+            for kind in self.sheet.items[slot].kinds:
+                self._kinds.remove(kind)
+            self.sheet.remove(slot)
+        if head is None:
+            return
+        record, members = head
+        kinds = _kinds_of(record)
+        need = max(record.min_member - record.ready_count - record.best_effort, 1)
+        entry = Entry(record, members, _least(kinds, need), [])
+        minimum = excess(record.min_resources or {}, record.allocated)
+        fields = self._fields_of(record, 0 if _may_lack_roles(record) else need)
+        values = (*fields, *self._nodes.column(entry.least), *self._nodes.column(minimum))
+        slot = self.slots[queue, signature] = self.sheet.add(entry, values)
+        for tasks in kinds:
+            shape = tasks[0].pod.shape
+            needs = self._nodes.column(shape.footprint)
+            needs[0] = not shape.footprint.keys() <= self._nodes.lines.keys()
+            cells = (slot, len(tasks), 0, 0, 0, 0, *needs)
+            entry.kinds.append(self._kinds.add((shape, _repel_each_other(tasks)), cells))
+
+    def _fields_of(self, record: JobRecord, need: int) -> tuple[int, ...]:
+        marks, pending = record.marks, record.pending.values()
+        cause = marks.reason and marks.reason.cause
+        running = (task.priority for task in record.tasks.values() if task.state in EVICTABLE)
+        lowest = min(running, default=None) if record.allocated else None
+        return (
+            self.queues[record.queue],
+            record.phase != "Pending",
+            record.created,
+            self._priority_of(record),
+            need,
+            len(pending),
+            record.ready_count >= record.quorum,
+            record.best_effort > 0,
+            lowest is not None and any(task.priority > lowest for task in pending),
+            marks.stuck,
+            record.phase == "Inqueue" and not marks.stuck and record.ready_count + len(pending) < record.quorum,
+            not record.reviewed,
+            cause is Cause.RELEASING or any(task.setback for task in pending),
+            marks.retry_at or 0,
+            cause in _BLAMES_LIMIT,
+            bool(marks.reason and marks.reason.more_nodes_help),
+        )
+
+    def fitting(self, free: Ints, eligible: "Eligibility") -> Ints:
+        """For each job, no fewer than how many of its waiting pods fit what is free on the nodes that they may use.
+
+        The counts are kept, and made again only for the nodes where `free` differs from that of the last call.
+        """
+        kinds, free = self._kind_fields, np.maximum(free, 0)
+        changed = np.flatnonzero((free != self._free).any(axis=0))
+        if len(changed):
+            known = np.flatnonzero(kinds.counted)
+            if 2 * len(changed) > len(self._nodes):
+                kinds.fitting[known] = self._count(known, free, np.arange(len(self._nodes)))
+            else:
+                kinds.fitting[known] += self._count(known, free, changed) - self._count(known, self._free, changed)
+            self._free = free
+        if len(new := np.flatnonzero(kinds.pods * (1 - kinds.counted))):
+            for slot in new.tolist():
+                shape, repel = self._kinds.items[slot]
+                kinds.pool[slot], kinds.alone[slot] = self._pool(shape, eligible), repel and eligible.keeps_apart
+            kinds.fitting[new], kinds.counted[new] = self._count(new, free, np.arange(len(self._nodes))), 1
+        return self._by_job(kinds.job, np.minimum(kinds.fitting, kinds.pods))
+
+    def fitting_with(self, slots: Sequence[int], more: Ints) -> Ints:
+        """The same for some jobs, if the nodes had this much more than in the last call of `fitting`."""
+        fields, rows = self._kind_fields, np.flatnonzero(more.any(axis=0))
+        kinds = np.array([kind for slot in slots for kind in self.sheet.items[slot].kinds], np.int64)
+        gained = self._count(kinds, self._free + more, rows) - self._count(kinds, self._free, rows)
+        return self._by_job(fields.job[kinds], np.minimum(fields.fitting[kinds] + gained, fields.pods[kinds]))[slots]
+
+    @property
+    def _kind_fields(self) -> _Kinds:
+        return _Kinds(*self._kinds.cells[: len(_Kinds._fields)])
+
+    def _by_job(self, jobs: Ints, counts: Ints) -> Ints:
+        return np.bincount(jobs, counts, self.sheet.cells.shape[1]).astype(np.int64)
+
+    def _pool(self, shape: Shape, eligible: "Eligibility") -> int:
+        key = shape.node_terms
+        if key not in self._pool_numbers:
+            number = self._pool_numbers[key] = len(self._pool_numbers)
+            if number == len(self._pools):
+                self._pools = np.concatenate([self._pools, self._pools])
+            self._pools[number] = eligible.nodes(shape)
+        return self._pool_numbers[key]
+
+    def _count(self, kinds: Ints, free: Ints, rows: Ints) -> Ints:
+        """How many pods of each kind fit these nodes."""
+        fields, counts = self._kind_fields, np.zeros(len(kinds), np.int64)
+        needs, pools = self._kinds.cells[-self._lines :].take(kinds, axis=1), fields.pool[kinds]
+        lines = np.flatnonzero(needs.any(axis=1)).tolist()
+        step = _MOST_CELLS // max(len(kinds), 1) + 1
+        for first in range(0, len(rows) if lines else 0, step):
+            block = rows[first : first + step]
+            has = free.take(block, axis=1)
+            fits = self._pools.take(block, axis=1).T.take(pools, axis=1)
+            for line in lines:
+                fits &= has[line, :, None] >= needs[line]
+            node, kind = np.divmod(np.flatnonzero(fits), len(kinds))
+            pods = np.where(fields.alone[kinds[kind]], 1, fields.pods[kinds[kind]])
+            for line in lines:
+                need = needs[line, kind]
+                pods = np.where(need, np.minimum(pods, has[line, node] // np.maximum(need, 1)), pods)
+            counts += np.bincount(kind, pods, len(kinds)).astype(np.int64)
+        return counts
+
+
+class Eligibility(NamedTuple):
+    """What the configured filters say of pods, whatever runs on the nodes."""
+
+    nodes: Callable[[Shape], Mask]
+    """The nodes that a shape may use, going by its node selector, node affinity and tolerations alone."""
+    keeps_apart: bool
+    """Whether anti-affinity is enforced, and every node has a hostname of its own."""
+
+
+def _kinds_of(record: JobRecord) -> list[list[Task]]:
+    """Its waiting pods by shape or, for a job that makes them once it is admitted, what stands in for them."""
+    if record.phase == "Pending" and record.ready_count + len(record.pending) < record.quorum:
+        return [[record.stand_in(record.allocated, record.ready_count)] * record.missing(record.ready_count)]
+    kinds: dict[str, list[Task]] = {}
+    for task in record.pending.values():
+        if not task.pod.gates:
+            kinds.setdefault(task.pod.shape.key, []).append(task)
+    return list(kinds.values())
+
+
+def _may_lack_roles(record: JobRecord) -> bool:
+    """Whether admission may judge the job by stand-ins, although it has enough pods."""
+    group = record.group
+    return record.phase == "Pending" and bool(group and record.pending and (group.min_roles or group.subgroups))
+
+
+def _least(kinds: list[list[Task]], need: int) -> Resources:
+    """For each resource, what the `need` pods that ask for least of it add up to."""
+    least: Resources = {}
+    charges = [({} if tasks[0].best_effort else tasks[0].charge, len(tasks)) for tasks in kinds]
+    for resource in {name for charge, _ in charges for name in charge}:
+        left, least[resource] = need, 0
+        for amount, count in sorted((charge.get(resource, 0), count) for charge, count in charges):
+            least[resource] += amount * min(count, left)
+            left -= min(count, left)
+    return least
+
+
+def _repel_each_other(tasks: list[Task]) -> bool:
+    return any(
+        term.topology_key == HOSTNAME
+        and not (term.weight or term.namespaces or term.namespace_selector)
+        and all(selects(term.selector, task.pod.labels) for task in tasks)
+        for term in tasks[0].pod.shape.anti_affinity
+    )
