@@ -37,6 +37,8 @@ class Reservation(Value, frozen=True, kw_only=True):
     slips: int = 0
     slipped: Millis | None = None
     """How often it came to wait only for jobs that had passed it, and when last."""
+    overran: tuple[str, ...] = ()
+    """The jobs that passed it and have outlasted all like jobs."""
 
 
 class Nomination(Value, frozen=True, kw_only=True):

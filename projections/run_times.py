@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from math import prod
@@ -51,6 +51,12 @@ def family_of(group: Group) -> str:
     """The kind of a job's owner and the pattern of its name, as in `PyTorchJob/train-*`."""
     owner = group.owner
     return group.family or (f"{owner.kind}/{name_pattern(owner.name)}" if owner else name_pattern(group.name))
+
+
+def traits_of(job: JobRecord) -> Hashable:
+    """What a job has in common with the jobs most like it, as far as that shows before it has pods."""
+    group = job.group
+    return group and (group.namespace, family_of(group), job.quorum, *(job.min_resources or {}).items())
 
 
 def likeness_of(job: JobRecord) -> Likeness:

@@ -23,7 +23,7 @@ from ...events.devices import (
     Reach,
 )
 from ...events.events import Announced, Answered, Decided, Deleted, Listed, SetAside
-from ...events.marks import Eviction, Marks, Nomination, Placement
+from ...events.marks import Eviction, Marks, Nomination, Placement, Reservation
 from ...events.memory import Likeness, Memory, OpenRun, Recovery, Setback
 from ...events.objects import KINDS
 from ...events.pods import HostPort, InlineVolume, PodClaim, PodTerm, Shape, Spread
@@ -195,6 +195,7 @@ RULES: dict[type, dict[str, Rule]] = {
         "images": lambda names, images, _: tuple(sorted(map(names.image, images))),
         "resources": lambda names, pairs, _: tuple(sorted((names.resource(name), n) for name, n in pairs)),
     },
+    Reservation: {"overran": _KEY},
     OpenRun: {"job": _KEY},
     Recovery: {"job": _KEY, "priority_class": _as("priority"), "queue": _QUEUE, "node": _NODE},
     Memory: {"admitted": _keyed_by("object_key"), "skipped": _KEY, "reviewed": _KEY, "unlisted": _ours},

@@ -1,6 +1,6 @@
 """Holds: resources that are kept for one owner, and what they leave free for everyone else."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property, partial
@@ -19,6 +19,7 @@ from ....events.time import HOUR, Millis, format_instant
 from ....projections.cache import Cache
 from ....projections.disruptions import Window
 from ....projections.nodes import LARGEST, Ints, Mask, NodeTable
+from ....projections.run_times import traits_of
 from ....projections.tasks import Task, declared_runtime
 from ....projections.waits import has_its_volumes
 from . import hooks
@@ -149,6 +150,8 @@ class Hold:
     """When it ends, if that is set beforehand."""
     caution: int = 0
     """A predicted run time is doubled so many times before it is believed."""
+    distrusted: Container[Hashable] = ()
+    """The traits of the jobs whose predicted run times are not believed at all."""
     scope: Scope = Scope.EVERYONE
     rank: tuple[Any, ...] = ()
     priority: int = 0
@@ -198,13 +201,14 @@ class Hold:
         theirs = job.marks.reservation
         return theirs is None or (self.since, self.owner) < (theirs.since, job.key)
 
-    def lets_pass(self, now: Millis, declared: Millis | None, predicted: Millis | None) -> bool:
+    def lets_pass(self, job: Job, now: Millis, declared: Millis | None, predicted: Millis | None) -> bool:
         if self.start is None:
             return False
-        left = self.start - now
-        return (declared is not None and declared <= left) or (
-            predicted is not None and predicted << self.caution <= left
-        )
+        if declared is not None and now + declared <= self.start:
+            return True
+        if predicted is None or (self.distrusted and traits_of(job.record) in self.distrusted):
+            return False
+        return now + (predicted << self.caution) <= self.start
 
 
 class Holds:
@@ -274,7 +278,7 @@ class Holds:
             rank = allocation_rank(state, self._tiers, job)
             holds = [hold for hold in self._passable.values() if hold.holds_back(job, rank)]
             predicted = self._predicted(job, task) if holds else None
-            holds = [hold for hold in holds if not hold.lets_pass(state.now, declared, predicted)]
+            holds = [hold for hold in holds if not hold.lets_pass(job, state.now, declared, predicted)]
             holds.sort(key=lambda hold: (hold.since, hold.owner))
             self._by_task[job.key, task.stand_in, declared] = holds
         return holds

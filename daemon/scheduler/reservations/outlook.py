@@ -33,7 +33,8 @@ class Outlook(NamedTuple):
     obstructed: bool
     slips: int
     slipped: Millis
-    """The last five are as in `Reservation`."""
+    overran: tuple[str, ...]
+    """The last six are as in `Reservation`."""
 
 
 def need_of(job: Job, placements: Sequence[Placement]) -> Resources:
@@ -63,7 +64,7 @@ def look_ahead(session: Session, job: Job, planner: Planner, plan: Plan, need: R
                 start, under_limit = ready, members
 
     slips, slipped = (earlier.slips, earlier.slipped or earlier.since) if earlier else (0, now)
-    doubtful = False
+    doubtful, overran = False, []
     if now < start < UNKNOWN:
         timeline = planner.timeline
         awaited = (timeline.on(plan.needs.rows)[0] if under_limit is None else under_limit) & (timeline.ends <= start)
@@ -71,8 +72,8 @@ def look_ahead(session: Session, job: Job, planner: Planner, plan: Plan, need: R
         doubtful = bool(overrun.any())
         if (started > slipped).all():
             slips, slipped = slips + 1, now
-        if earlier and (started[overrun] > earlier.since).any():
-            start, slips = UNKNOWN, max(slips, TRUSTED_SLIPS)
+        if earlier and doubtful:
+            overran = _overran(session, timeline.rows[awaited][overrun], earlier.since)
     measured = [name for name in need if name != PODS] or [PODS]
     return Outlook(
         start=start if now < start < UNKNOWN else None,
@@ -82,7 +83,16 @@ def look_ahead(session: Session, job: Job, planner: Planner, plan: Plan, need: R
         obstructed=obstructed,
         slips=slips,
         slipped=slipped,
+        overran=tuple(overran),
     )
+
+
+def _overran(session: Session, rows: Ints, since: Millis) -> list[str]:
+    """The jobs on these nodes that started after that time, and have outlasted all like jobs."""
+    cache, loads = session.cache, session.capacity.table.loads
+    keys = {task.job for row in set(rows.tolist()) for task in loads[row].tasks.values() if task.job}
+    later = (cache.jobs[key] for key in sorted(keys) if (cache.run_times.started(cache.jobs[key]) or 0) > since)
+    return [job.key for job in later if (p := cache.run_times.predict(job, session.now)) and p.basis == "overrun"]
 
 
 def _refusals(session: Session, job: Job, placements: Sequence[Placement]) -> list[Refusal]:

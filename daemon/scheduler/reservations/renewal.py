@@ -1,6 +1,6 @@
 """Which jobs hold reservations, when those are looked at again, and when they lapse."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import nullcontext
 
 from msgspec.structs import replace
@@ -10,7 +10,7 @@ from ....events.reasons import HoldCause
 from ....events.time import DAY, SECOND, Millis
 from ....projections.jobs import JobRecord
 from ....projections.nodes import Mask
-from ....projections.run_times import family_of
+from ....projections.run_times import traits_of
 from ....projections.waits import backing_off
 from ..admission.past_stuck import has_pass, take_pass
 from ..framework.action import PODS_DUE_AFTER, reserve_after, reserve_for
@@ -141,16 +141,16 @@ class Reservations:
         if everywhere and all(_devices(record) == devices for record in heads):
             return
         line, count = self._due_in(queue), 1
-        seen = {_traits(first)}
+        seen = {traits_of(first.record)}
         for job in self._candidates(line) if line else ():
             # Until it has pods, a job is taken to want the same nodes as an earlier one that looks the same.
-            if not (job.short_of_pods and _traits(job) in seen):
+            if not (job.short_of_pods and traits_of(job.record) in seen):
                 own = self._wanted_by(job)
                 within = own & ~wanted if (own & planned).any() else own
                 if within.any() and self._reserve(job, within):
                     yield job
                     wanted, planned, count = wanted | own, planned | self._planned_for(job), count + 1
-            seen.add(_traits(job))
+            seen.add(traits_of(job.record))
             if count == MOST_IN_A_QUEUE:
                 return
             if line and not job.marks.reservation:
@@ -264,6 +264,7 @@ class Reservations:
             obstructed=outlook.obstructed,
             slips=outlook.slips,
             slipped=None if outlook.slipped == since else outlook.slipped,
+            overran=outlook.overran,
         )
         if self._has_lapsed(reservation):
             job.marks = replace(job.marks, reservation=None, lapses=job.marks.lapses + 1, lapsed_at=now)
@@ -283,6 +284,7 @@ class Reservations:
         return True
 
     def _put(self, job: Job, reservation: Reservation, kept: Kept) -> None:
+        jobs = self._session.cache.jobs
         hold = Hold(
             cause=HoldCause.RESERVATION,
             owner=job.key,
@@ -291,6 +293,7 @@ class Reservations:
             since=reservation.since,
             start=reservation.start,
             caution=reservation.slips,
+            distrusted={traits_of(jobs[key]) for key in reservation.overran if key in jobs},
             scope=Scope.PEER_QUEUES if reservation.deserved else Scope.QUEUE,
             placements=reservation.placements,
             kept=kept,
@@ -300,8 +303,3 @@ class Reservations:
 
 def _devices(record: JobRecord) -> set[str]:
     return {name for name in record.requested or record.min_resources or () if "/" in name}
-
-
-def _traits(job: Job) -> Hashable:
-    """What can be seen of a job before it has pods."""
-    return (job.group.namespace, family_of(job.group), *(job.record.min_resources or {}).items())
