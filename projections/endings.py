@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..events.batch import Group
 from ..events.memory import Likeness
+from ..events.pods import Pod
 from ..events.time import Millis
 from .jobs import JobRecord
 from .nodes import LARGEST, Ints, Mask, NodeTable
@@ -17,6 +19,13 @@ _TIME_BITS = 44
 UNKNOWN: Millis = (1 << _TIME_BITS) - 1
 """The end of a pod that has no expected end. It lies after every other time."""
 _FIELDS = 5
+
+
+def expected_end(pod: Pod, group: Group | None, predicted: Millis, now: Millis) -> Millis:
+    """The sooner of its job's predicted end and its own declared one. Once it has overrun that, it is unknown."""
+    declared = declared_runtime(pod, group)
+    bound = UNKNOWN if declared is None else (pod.scheduled or now) + declared
+    return min(predicted, bound, UNKNOWN) if bound > now else UNKNOWN
 
 
 class Timeline:
@@ -141,15 +150,13 @@ class Endings:
         lines = []
         shape, amounts = None, [0]
         for task in tasks:
-            pod, end, guessed = task.pod, predicted, overrun
-            if (declared := declared_runtime(pod, job.group)) is not None:
-                bound = (pod.scheduled or now) + declared
-                end, guessed = (min(end, bound), overrun and end < bound) if bound > now else (UNKNOWN, False)
+            pod = task.pod
+            end = expected_end(pod, job.group, predicted, now)
             if pod.shape is not shape:
                 shape = pod.shape
                 amounts = [min(shape.footprint.get(resource, 0), LARGEST) for resource in table.resources]
             if task.node in table.rows:
-                lines.append([table.rows[task.node], min(end, UNKNOWN), since, queue, guessed, *amounts])
+                lines.append([table.rows[task.node], end, since, queue, overrun and end == predicted, *amounts])
         return np.array(lines, np.int64).reshape(-1, _FIELDS + len(table.resources))
 
     def _of(self, entries: Iterable[_Entry]) -> Timeline:

@@ -107,7 +107,14 @@ def _memberships(job: Likeness) -> tuple[Likeness, ...]:
     undeclared = replace(job, declared=None)
     if job == undeclared:
         return _like_jobs(job)
-    return tuple(like for like in (*_like_jobs(job), *_like_jobs(undeclared)) if like != undeclared or not job.images)
+    # Until it has pods, the next job of its family cannot be told from one that declares nothing.
+    by_name = _like_jobs(replace(undeclared, images=()))
+    return (*(like for like in _like_jobs(job) if like != undeclared), *by_name, _declarers(job))
+
+
+def _declarers(job: Likeness) -> Likeness:
+    """The jobs of this one's family that declared a time, whichever it was."""
+    return Likeness(job.namespace, job.family, declared=0)
 
 
 def sources_of(job: Likeness, prediction: Prediction | None) -> tuple[str | Likeness, ...]:
@@ -178,6 +185,11 @@ class RunTimes:
         prediction, since = self.predict(job, now), self.started(job)
         return None if prediction is None else prediction.length - (0 if since is None else now - since)
 
+    def never_declare(self, job: JobRecord) -> bool:
+        """Whether jobs of this one's family have run, and none of them declared a time."""
+        like = self.likeness(job)
+        return Likeness(like.namespace, like.family) in self._past and _declarers(like) not in self._past
+
     def longer_runs(self, job: Likeness, elapsed: Millis, most: int) -> tuple[Likeness | None, tuple[Millis, ...]]:
         """The closest likeness that has runs longer than `elapsed`, and the latest of those runs."""
         seconds = elapsed // SECOND
@@ -207,7 +219,9 @@ class RunTimes:
         self._predictions.clear()
 
     def _known(self, job: Likeness) -> Iterator[tuple[Likeness, deque[int]]]:
-        return ((like, past) for like in _like_jobs(job) if (past := self._past.get(like)))
+        """Jobs of other names say less about this one, so it takes several of them."""
+        known = ((like, self._past.get(like)) for like in _like_jobs(job))
+        return ((like, past) for like, past in known if past and (like.family or len(past) >= RUNS_AVERAGED))
 
     def _predict(self, job: Likeness, elapsed: Millis) -> Prediction | None:
         declared = job.declared

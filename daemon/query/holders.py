@@ -80,18 +80,20 @@ def set_aside_for(scene: Scene, record: JobRecord) -> RoomSetAside | None:
     kept, reservation = record.marks.nomination, record.marks.reservation
     room = kept or reservation
     if room is None:
-        return None
-    nodes = sorted({seat.node for seat in room.placements})
+        return _held_for_recovery(scene, record)
+    limits_only = reservation is not None and reservation.limits_only and not kept
+    nodes = [] if limits_only else sorted({seat.node for seat in room.placements})
     amounts = numbers(add_up(requests_of(record, seat) for seat in room.placements))
     start, subject = reservation.start if reservation and not kept else None, scene.subject(record.key)
-    text = f"{subject} has had {format_numbers(amounts)} on {some_of(nodes)} "
+    text = f"{subject} has had {format_numbers(amounts)} "
+    text += "under the limits of its queue, and no node, " if limits_only else f"on {some_of(nodes)} "
     text += f"{'kept' if kept else 'reserved'} for {lasting(scene.at - room.since)}"
     if kept:
         text += "; it starts when the evicted pods have left"
     elif start is not None:
         text += f"; expected start {format_instant(start)}, in {lasting(start - scene.at)}"
     else:
-        text += "; no start can be told, as a job that it waits for has declared no end or overrun it"
+        text += "; no start can be told, as a job that it waits for has no expected end"
     return RoomSetAside(
         kind="kept" if kept else "reserved",
         subject=subject,
@@ -103,8 +105,26 @@ def set_aside_for(scene: Scene, record: JobRecord) -> RoomSetAside | None:
     )
 
 
+def _held_for_recovery(scene: Scene, record: JobRecord) -> RoomSetAside | None:
+    recovery = scene.cache.recoveries.by_job.get(record.key)
+    if recovery is None or (until := recovery.since + scene.cache.policy.switches.recover_for) <= scene.at:
+        return None
+    sound = [each for each in recovery.placements if each.node != recovery.node]
+    nodes, subject = sorted({each.node for each in sound}), scene.subject(record.key)
+    text = f"{subject} lost node {recovery.node} {lasting(scene.at - recovery.since)} ago, and keeps its room on "
+    return RoomSetAside(
+        kind="reserved",
+        subject=subject,
+        since=instant(recovery.since),
+        nodes=nodes,
+        amounts=numbers(add_up(each.requests for each in sound)),
+        text=f"{text}{some_of(nodes)} until {format_instant(until)} (recover-for)",
+    )
+
+
 def all_set_aside(scene: Scene) -> list[tuple[JobRecord, RoomSetAside]]:
-    records = (scene.cache.jobs[key] for key in sorted(scene.cache.marked))
+    cache = scene.cache
+    records = (cache.jobs[key] for key in sorted(cache.marked | (cache.recoveries.by_job.keys() & cache.jobs.keys())))
     return [(record, room) for record in records if (room := set_aside_for(scene, record))]
 
 

@@ -31,6 +31,7 @@ SCRIPTS = {
     "explain": "The speed of explain, jobs and usage on a long log.",
     "packing": "The share of GPUs that each placement policy gets into use.",
     "topology": "The cost of placing gangs on a network topology.",
+    "waits": "Waits, forecasts and speed on a real trace of gangs.",
 }
 """Files beside this one that take options of their own."""
 

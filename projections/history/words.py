@@ -69,6 +69,8 @@ def room_state(marks: Marks) -> str:
         return f"the room being freed on {_nodes(sorted({s.node for s in marks.nomination.placements}))} is kept for it"
     if reservation := marks.reservation:
         start = "" if reservation.start is None else f", to start at {format_instant(reservation.start)}"
+        if reservation.limits_only:
+            return f"reserves room under the limits of its queue{start}"
         return f"reserves room on {_nodes(sorted({seat.node for seat in reservation.placements}))}{start}"
     return ""
 

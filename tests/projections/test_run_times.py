@@ -66,7 +66,10 @@ def test_a_job_is_predicted_from_the_latest_three_of_the_jobs_most_like_it():
     for number, minutes in enumerate((500, 10, 20, 40)):
         history.ran(f"train-{number}", minutes * MINUTE)
     history.ran("train-8", 8 * HOUR, cpu=8)
-    history.ran("test-1", MINUTE, image="pytest")
+    for name in ("unit", "smoke"):
+        history.ran(name, MINUTE, image="pytest")
+    assert history.predicted("types", image="pytest") is None
+    history.ran("fuzz", MINUTE, image="pytest")
     assert history.predicted("train-10") == (20 * MINUTE, "learned")
     assert history.predicted("train-11", cpu=8) == (8 * HOUR, "learned")
     assert history.predicted("lint", image="pytest", cpu=2) == (MINUTE, "learned")

@@ -1,9 +1,15 @@
 """What a node holds, why the rest of it is idle, and whom it turns away."""
 
+from collections.abc import Iterable, Iterator
+
+from ....events.annotations import MAINTENANCE
 from ....events.cluster import Node
 from ....events.history import Life
 from ....events.resources import PODS
+from ....events.time import Millis, format_instant
+from ....projections.endings import UNKNOWN, expected_end
 from ....projections.history.words import node_state
+from ....projections.tasks import ALLOCATED, Task
 from ...scheduler.framework.nodes import NodeChoice
 from ..answers import Explanation, RefusedJobs
 from ..figures import counted, format_number, some_of, used_of_total
@@ -49,10 +55,43 @@ async def explain_node(inquiry: Inquiry, life: Life, answer: Explanation) -> Non
     answer.reason = f"{node_state(node).partition(';')[0]}. It has {counted(len(tasks), 'pod')}, using {use}."
     if fault := scene.cache.cards.faults.get(node.name):
         answer.notes.append(f"It is left out of GPU sharing: {fault}.")
+    answer.notes += _maintenance(scene, node.name, tasks.values())
     answer.refuses = _refused_jobs(scene, row)
     for each in answer.refuses[: past.most(_MOST_CAUSES)]:
         figures = f" ({'for the first: ' * (each.count > 1)}{each.numbers})" if each.numbers else ""
         answer.notes.append(f"It refuses {some_of(each.jobs, each.count, most=1)}: {each.why}{figures}.")
+
+
+def _maintenance(scene: Scene, node: str, tasks: Iterable[Task]) -> Iterator[str]:
+    """Tell of the node's window, and of the pods that are not expected to be gone by then."""
+    cache, at = scene.cache, scene.at
+    if fault := cache.maintenance.faults.get(node):
+        yield f"Its annotation {MAINTENANCE} has no effect: {fault}."
+    window = cache.maintenance.windows.get(node)
+    if window is None or window.end <= at:
+        return
+    ends: dict[str, Millis] = {}
+    for task in tasks:
+        if task.state in ALLOCATED:
+            subject = scene.subject(task.job) if task.job else f"pod/{task.pod.key}"
+            ends[subject] = max(ends.get(subject, 0), _expected_end(scene, task))
+    staying = [
+        f"{subject} ({'no end is known' if end == UNKNOWN else f'expected to end at {format_instant(end)}'})"
+        for subject, end in sorted(ends.items())
+        if end > window.start
+    ]
+    begun, span = window.start <= at, f"from {format_instant(window.start)} to {format_instant(window.end)}"
+    yield f"It is {'in' if begun else 'due for'} maintenance {span}, and takes no pod in that time."
+    if staying:
+        yield f"{'Still running' if begun else 'Will still run then'}, as nothing is evicted: {', '.join(staying)}."
+    elif not begun:
+        yield "All that runs on it is expected to end before then."
+
+
+def _expected_end(scene: Scene, task: Task) -> Millis:
+    cache, at, job = scene.cache, scene.at, scene.cache.jobs.get(task.job)
+    left = cache.run_times.remainder(job, at) if job and cache.policy.switches.learned_run_times else None
+    return expected_end(task.pod, job.group if job else None, UNKNOWN if left is None else at + left, at)
 
 
 def _refused_jobs(scene: Scene, row: int) -> list[RefusedJobs]:

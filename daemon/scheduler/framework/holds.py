@@ -220,7 +220,7 @@ class Holds:
         self._tiers = tiers
         self._firm: dict[tuple[str, HoldCause], Hold] = {}
         self._passable: dict[tuple[str, HoldCause], Hold] = {}
-        self._by_task: dict[tuple[str, bool, Millis | None], list[Hold]] = {}
+        self._by_task: dict[tuple[str, Millis | None], list[Hold]] = {}
         self._matrices: dict[Hashable, Ints] = {}
         self._closed: dict[Millis | None, list[Refusal]] = {}
         self.rationers: list[Rationer] = list(tiers.having(hooks.RATIONING))
@@ -273,17 +273,23 @@ class Holds:
         if job.is_owed_nodes or (started and _within_minimum(job, task)):
             return []
         declared = declared_runtime(task.pod, job.group)
-        holds = self._by_task.get((job.key, task.stand_in, declared))
+        if declared is None and task.stand_in and self._may_yet_declare(job):
+            declared = 0
+        holds = self._by_task.get((job.key, declared))
         if holds is None:
             rank = allocation_rank(state, self._tiers, job)
             holds = [hold for hold in self._passable.values() if hold.holds_back(job, rank)]
-            predicted = self._predicted(job, task) if holds else None
+            predicted = self._predicted(job) if holds else None
             holds = [hold for hold in holds if not hold.lets_pass(job, state.now, declared, predicted)]
             holds.sort(key=lambda hold: (hold.since, hold.owner))
-            self._by_task[job.key, task.stand_in, declared] = holds
+            self._by_task[job.key, declared] = holds
         return holds
 
-    def _predicted(self, job: Job, task: Task) -> Millis | None:
+    def _may_yet_declare(self, job: Job) -> bool:
+        """A time that a job declares on its pods shows only once it is admitted, so it gets the benefit of the doubt."""
+        return not (self._state.switches.learned_run_times and self._state.cache.run_times.never_declare(job.record))
+
+    def _predicted(self, job: Job) -> Millis | None:
         state = self._state
         return state.cache.run_times.remainder(job.record, state.now) if state.switches.learned_run_times else None
 

@@ -292,7 +292,7 @@ class Reservations:
             rank=self._session.rank(job),
             since=reservation.since,
             start=reservation.start,
-            caution=reservation.slips,
+            caution=sum(range(min(reservation.slips, _MOST_DOUBLINGS) + 1)),
             distrusted={traits_of(jobs[key]) for key in reservation.overran if key in jobs},
             scope=Scope.PEER_QUEUES if reservation.deserved else Scope.QUEUE,
             placements=reservation.placements,
