@@ -170,7 +170,12 @@ class Waiting:
     def _when_it_may_reserve(self) -> str:
         record, after = self._record, reserve_after(self._scene.session)
         marks = record.marks
-        if marks.reservation or marks.nomination or record.recovering or record.ready_count >= max(record.min_member, 1):
+        if (
+            marks.reservation
+            or marks.nomination
+            or record.recovering
+            or record.ready_count >= max(record.min_member, 1)
+        ):
             return ""
         if after is None:
             return "It never reserves room, as reserve-after is never."

@@ -26,7 +26,7 @@ class Allocator(Placer):
         self._session = session
         self._gang = gang
         self._job = job = gang.job
-        self._beyond_share = beyond_share or job.is_owed_nodes
+        self._beyond_share = beyond_share or job.is_owed_nodes or job.record.recovering
         self._overused = None if self._beyond_share else session.tiers.overused(job.queue)
         self.reason: Reason | None = None
         self.pod_specific = False

@@ -286,7 +286,7 @@ class Holds:
         return holds
 
     def _may_yet_declare(self, job: Job) -> bool:
-        """A time that a job declares on its pods shows only once it is admitted, so it gets the benefit of the doubt."""
+        """A time declared on pods shows only once their job is admitted, so the job has the benefit of the doubt."""
         return not (self._state.switches.learned_run_times and self._state.cache.run_times.never_declare(job.record))
 
     def _predicted(self, job: Job) -> Millis | None:
@@ -322,10 +322,15 @@ class Holds:
                 matrix[table.line(PODS), nodes] = LARGEST
         return self._matrices[key]
 
-    def in_queue(self, task: Task, queue: QueueState) -> tuple[Amounts, Hold | None]:
-        """What the task must leave free in a queue, and the oldest hold there."""
+    def in_queue(self, task: Task, queue: QueueState, *, share: bool = False) -> tuple[Amounts, Hold | None]:
+        """What the task must leave free in a queue, and the oldest hold there.
+
+        A `share` follows the pods that ask for it, so none of it is kept for a job that is between pods.
+        """
         beneath = (hold for hold in self.against(task) if hold.queue and queue in hold.queue.lineage)
-        holds = [hold for hold in beneath if hold.queues.get(queue)]
+        holds = [
+            hold for hold in beneath if (not share or hold.cause is HoldCause.RESERVATION) and hold.queues.get(queue)
+        ]
         return add_up(hold.queues[queue] for hold in holds), next(iter(holds), None)
 
     def refusals(self, task: Task) -> list[Refusal]:

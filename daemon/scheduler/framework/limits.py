@@ -51,7 +51,7 @@ def breach(session: Session, task: Task, *, beyond_share: bool = False) -> Breac
         if short := shortfall(wanted, limit.amounts, limit.queue.allocated):
             return Breach(limit, short)
     for limit in limits if session.holds else ():
-        held, hold = session.holds.in_queue(task, limit.queue)
+        held, hold = session.holds.in_queue(task, limit.queue, share=limit.soft)
         if hold and (short := shortfall(wanted, limit.amounts, limit.queue.allocated, held)):
             return Breach(limit, short, hold)
     return None

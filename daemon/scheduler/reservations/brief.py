@@ -154,7 +154,7 @@ def _hold_for_pods(session: Session, job: Job) -> None:
     task, table, need = job.stand_in(), session.capacity.table, job.unused_minimum
     for limit in session.tiers.limits(job.queue):
         held, _ = session.holds.in_queue(task, limit.queue)
-        if shortfall(need, limit.amounts, limit.queue.allocated, held):
+        if not limit.soft and shortfall(need, limit.amounts, limit.queue.allocated, held):
             return
     requests = task.pod.shape.footprint
     if rows := _rows_for(session, task, requests, job.missing, session.holds.free_for(task)):
