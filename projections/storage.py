@@ -25,6 +25,11 @@ def claim_keys(pod: Pod) -> set[str]:
     return {f"{pod.namespace}/{claim.name}" for claim in pod.claims}
 
 
+def spans_nodes(claim: Claim) -> bool:
+    """Whether pods on several nodes can mount its volume at once."""
+    return not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(claim.access_modes)
+
+
 def disks_of(pod: Pod, objects: Objects) -> set[Disk]:
     inline = enumerate(pod.shape.inline_volumes)
     disks = {Disk(volume.driver, volume.handle or f"inline {pod.uid} {at}") for at, volume in inline}

@@ -195,7 +195,7 @@ class Volumes:
             access_modes=claim.access_modes,
             volume_mode=claim.volume_mode,
             attributes_class=claim.attributes_class,
-            nodes=_reach(node, storage_class),
+            nodes=_reach(node, storage_class, claim),
             driver=storage_class.driver or storage_class.provisioner,
             handle=name,
         )
@@ -204,9 +204,9 @@ class Volumes:
         self._bind(claim, volume)
 
 
-def _reach(node: Node | None, storage_class: StorageClass) -> tuple[NodeTerm, ...] | None:
+def _reach(node: Node | None, storage_class: StorageClass, claim: Claim) -> tuple[NodeTerm, ...] | None:
     """Return where a new volume can be used."""
-    if not node:
+    if not node or (ZONE not in node.labels and {"ReadWriteMany", "ReadOnlyMany"} & set(claim.access_modes)):
         return tuple(map(NodeTerm, storage_class.allowed_topologies)) or None
     label = ZONE if ZONE in node.labels else HOSTNAME
     return (NodeTerm(selector_of({label: node.labels.get(label, node.name)})),)

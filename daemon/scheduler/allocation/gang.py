@@ -7,20 +7,28 @@ all agree on what a job's minimum is.
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 
+import numpy as np
 from msgspec.structs import replace
 
 from ....events.reasons import Cause, Reason
-from ....events.resources import CPU, MEMORY
+from ....projections.nodes import Ints
 from ....projections.tasks import Task
 from ....projections.waits import hindrance
 from ..framework.job import Job
 from ..framework.nodes import NodeChoice
 from ..framework.placer import Placer
 from ..framework.session import Session
+from ..framework.statement import Statement, Step
+from ..topology.arrangement import GAVE_UP, Arrangement, Budget, may_fit_otherwise
+from ..topology.counting import free_for, need_of
+from ..topology.domains import by_shape, most_tasks
 from ..topology.search import DomainSearch
 from ..topology.survey import network_for
 
 _Order = Callable[[Task], tuple[object, ...]]
+
+_COUNTED_FROM = 8
+"""A smaller gang is as quickly tried as counted."""
 
 
 class Gang:
@@ -42,6 +50,10 @@ class Gang:
         self._failed: set[Hashable] = set()
         self._shaped = bool(job.group.subgroups) or network_for(session, job) is not None
         self._domain_search: DomainSearch | None = None
+        self._budget: Budget | None = None
+        self._searching = False
+        self._barred = False
+        """Whether the task that ended the last try would have failed on any nodes."""
 
     @classmethod
     def of_minimum(cls, session: Session, job: Job) -> "Gang":
@@ -56,41 +68,68 @@ class Gang:
     def place_next(self, placer: Placer, *, pipelined: bool) -> bool:
         """Place what must start together next: the gang's minimum, or one more task once it has that.
 
-        With `pipelined`, tasks count that will start only when room is released. On failure the steps
-        taken so far stand, for the caller to keep or undo.
+        With `pipelined`, tasks count that will start only when room is released. On failure some
+        steps may stand, for the caller to keep or undo.
         """
         if self._shaped:
             return self._place_shaped(placer, pipelined)
-        session, job, record = self._session, self.job, self.job.record
-        mixed = len(record.pending_kinds) > 1
-        tasks = list(self.tasks) if (mixed or record.pod_specific) and not job.started else []
-        statement = session.begin()
+        session, job = self._session, self.job
+        if not self.tasks or (session.tiers.is_ready(job) and not self.tasks[0].stand_in):
+            return self._place_in_order(placer, pipelined)
+        tasks, statement = list(self.tasks), session.begin()
+        if len(tasks) >= _COUNTED_FROM and (room := self._too_little_room(placer)) is not None:
+            return not pipelined and self._fail_in(room, placer)
         if self._place_in_order(placer, pipelined):
             return True
-        if not tasks or statement.empty:
-            return False
-        # One pod may have taken the only node that another fits: a larger one, or one that its volume ties there.
-        orders: list[_Order] = [_hardest_first] if mixed else []
-        if record.pod_specific and placer.pod_specific:
-            orders.append(self._fewest_nodes_first)
-        for order in orders:
-            if session.tiers.is_ready(job, pipelined=True):
-                break
-            statement.discard()
-            self.tasks, self._failed = deque(job.required_roles_first(sorted(tasks, key=order))), set()
-            if self._place_in_order(placer, pipelined):
-                return True
-        return False
+        return may_fit_otherwise(tasks, placer) and self._rearrange(tasks, statement, placer, pipelined)
 
-    def _fewest_nodes_first(self, task: Task) -> tuple[object, ...]:
-        """By the nodes that have room for it, and then by those where room could be made."""
-        capacity = self._session.capacity
-        possible, free = capacity.everywhere(), capacity.fits(task.pod.shape, capacity.future)
-        for refusal in NodeChoice.of(self._session).filters(task):
-            free &= ~refusal.nodes
-            if not refusal.eviction_helps:
-                possible &= ~refusal.nodes
-        return (int(free.sum()), int(possible.sum()))
+    def _too_little_room(self, placer: Placer) -> dict[str, Ints] | None:
+        """How many tasks of each shape fit each node, if those are too few for the gang's minimum."""
+        session, tasks = self._session, list(self.tasks)
+        clearing, room, fitting = placer.most_free(tasks[0]) is not None, {}, 0
+        for alike in by_shape(tasks):
+            free = free_for(session, placer, alike[0], pipelined=True)
+            most = room[alike[0].pod.shape.key] = most_tasks(session, alike, free, clearing=clearing)
+            fitting += min(int(most.sum()), len(alike))
+        need = len(tasks) if tasks[0].stand_in else need_of(session, self.job, tasks).total
+        return room if fitting < need <= len(tasks) else None
+
+    def _fail_in(self, room: dict[str, Ints], placer: Placer) -> bool:
+        """Fill the nodes as they were counted, with no scores, for the placer to note what stops the next task."""
+        session, nodes = self._session, NodeChoice.of(self._session)
+        capacity, shape = session.capacity, self.tasks[0].pod.shape
+        for row in np.repeat(np.arange(len(capacity.table)), np.minimum(room[shape.key], len(self.tasks))).tolist():
+            task = self.tasks[0]
+            if len(room) > 1 or placer.is_barred(task) or not nodes.passes(task, row):
+                break
+            step = Step.ALLOCATE if capacity.fits_on(shape, capacity.idle, row) else Step.PIPELINE
+            session.statement.place(step, self.tasks.popleft(), row)
+        return self._place_in_order(placer, pipelined=False)
+
+    def _rearrange(self, tasks: list[Task], statement: Statement, placer: Placer, pipelined: bool) -> bool:
+        """Search for other nodes. Room that is being released is used only if no idle room will do."""
+        session, job = self._session, self.job
+        soon = not pipelined and session.tiers.is_ready(job, pipelined=True)
+        taken = [(step, task) for step in (Step.ALLOCATE, Step.PIPELINE) for task in statement.tasks(step)]
+        statement.discard()
+        need = need_of(session, job, tasks)
+        budget = self._budget = Budget(session, job, len(tasks))
+
+        def find(pipelined: bool) -> bool:
+            return Arrangement(session, job, tasks, need, placer, pipelined=pipelined).find(None, budget)
+
+        self._searching = True
+        worth_it = not (self._barred and need.total >= len(tasks))
+        found = worth_it and find(pipelined)
+        later = worth_it and not (found or pipelined or soon) and session.capacity.releasing and find(pipelined=True)
+        self._searching = False
+        if found or later:
+            self.tasks = deque(task for task in tasks if task.pod.name not in job.placements)
+            self._failed.clear()
+        elif not pipelined:
+            for step, task in taken:
+                statement.take(step, task)
+        return found
 
     def _place_in_order(self, placer: Placer, pipelined: bool) -> bool:
         tiers, job = self._session.tiers, self.job
@@ -105,6 +144,7 @@ class Gang:
                     return True
                 continue
             if task.stand_in or not self._within_reach():
+                self._barred = placer.is_barred(task)
                 return False
             if not placer.pod_specific:
                 self._failed.add(task.signature)
@@ -113,7 +153,8 @@ class Gang:
     def _place_shaped(self, placer: Placer, pipelined: bool) -> bool:
         """With sub-groups or a topology. Room that is being released is used only if no idle room will do."""
         session, job = self._session, self.job
-        search = self._domain_search = DomainSearch(session, job, list(self.tasks), placer)
+        self._budget = Budget(session, job, len(self.tasks))
+        search = self._domain_search = DomainSearch(session, job, list(self.tasks), placer, self._budget)
         if search.place(pipelined=pipelined):
             self.tasks = deque(task for task in self.tasks if task.pod.name not in job.placements)
             return True
@@ -125,28 +166,22 @@ class Gang:
     @property
     def rehearsing(self) -> bool:
         """Whether the placer is being asked in a dry run, where a failure says nothing of the job."""
-        return self._domain_search is not None and not self._domain_search.explaining
+        return self._searching or (self._domain_search is not None and not self._domain_search.explaining)
 
     def explained(self, reason: Reason | None) -> Reason | None:
         """The placer's reason for the last failure, as a matter of topology or sub-groups if it was one."""
         own = self._domain_search.reason if self._domain_search else None
-        if own is None or reason is None:
-            return reason or own
-        if own.cause is Cause.TOPOLOGY and reason.cause is Cause.NO_NODES:
-            return replace(own, nodes=reason.nodes, more_nodes_help=reason.more_nodes_help)
+        reason = reason or own
+        if own and reason and own.cause is Cause.TOPOLOGY and reason.cause is Cause.NO_NODES:
+            reason = replace(own, nodes=reason.nodes, more_nodes_help=reason.more_nodes_help)
+        if reason and reason.cause in (Cause.NO_NODES, Cause.TOPOLOGY) and self._budget and self._budget.gave_up:
+            return replace(reason, detail=f"{reason.detail} ({GAVE_UP})" if reason.detail else GAVE_UP)
         return reason
 
     def _within_reach(self) -> bool:
         job = self.job
         reachable = job.ready + job.pipelined + len(self.tasks) + job.record.best_effort
         return reachable >= job.min_member or not self._session.tiers.readiness
-
-
-def _hardest_first(task: Task) -> tuple[object, ...]:
-    shape = task.pod.shape
-    devices = sum(amount for name, amount in shape.requests.items() if "/" in name)
-    anywhere = not (shape.node_selector or shape.required_nodes or task.pod.claims)
-    return (anywhere, -devices, -shape.requests.get(CPU, 0), -shape.requests.get(MEMORY, 0))
 
 
 def missing_pods(job: Job) -> Reason:

@@ -17,6 +17,7 @@ from ....projections.nodes import LARGEST, NodeTable
 from ..framework.capacity import NodeCapacity
 from ..framework.ranking import Load, LoadScore, Number, want
 from ..framework.verdicts import POINT, Refusal
+from .neighbours import Provisional
 
 
 class Requested(LoadScore, frozen=True):
@@ -144,4 +145,4 @@ def _keeping(capacity: NodeCapacity, shape: Shape, scarce: str, resource: str, p
 
     # Pod-specific, because a pod that takes the scarce resource later in the session lifts it.
     refused = (kept > 0) & (idle - wanted < kept)
-    return Refusal(refused, f"keeping {resource} for idle {scarce}", pod_specific=True, numbers=numbers)
+    return Provisional(refused, f"keeping {resource} for idle {scarce}", pod_specific=True, numbers=numbers)

@@ -91,6 +91,12 @@ def _file(facet: Facet, by_tag: dict[Hashable, list[Move]], moves: Iterable[Move
             by_tag.setdefault(tag, []).append(move)
 
 
+class Provisional(Refusal):
+    """A refusal that placing another pod can lift, as it can for affinity or spread."""
+
+    __slots__ = ()
+
+
 class Selection(msgspec.Struct, frozen=True, gc=False, cache_hash=True):
     selector: Selector | None
     namespaces: frozenset[str] | None

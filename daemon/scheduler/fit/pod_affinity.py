@@ -16,7 +16,7 @@ from ....projections.terms import CarriedTerm
 from ..framework.session import Session, View
 from ..framework.verdicts import Refusal
 from .labels import domains, surroundings
-from .neighbours import Neighbours, Selection, describe, pods
+from .neighbours import Neighbours, Provisional, Selection, describe, pods
 
 
 class PodAffinity(View):
@@ -60,6 +60,18 @@ class PodAffinity(View):
         terms = (*pod.shape.anti_affinity, *(carried.term for carried in self._aimed_at(pod) if carried.repels))
         return {term.topology_key for term in terms if not term.weight}
 
+    def wanted_by(self, pod: Pod) -> Selection | None:
+        """The pods that its required affinity asks for, if it has any."""
+        wanted = [self._selection(term, pod.namespace) for term in pod.shape.affinity if not term.weight]
+        return reduce(and_, wanted) if wanted else None
+
+    def barring(self, pod: Pod) -> list[CarriedTerm]:
+        """The required anti-affinity terms of other pods that select this one."""
+        return [carried for carried in self._aimed_at(pod) if not carried.term.weight]
+
+    def selection(self, term: PodTerm, namespace: str) -> Selection:
+        return self._selection(term, namespace)
+
     def _too_far(self, pod: Pod, terms: list[PodTerm]) -> Iterator[Refusal]:
         """One pod must match all the terms. The first of pods that want each other may go anywhere."""
         wanted = reduce(and_, (self._selection(term, pod.namespace) for term in terms))
@@ -71,7 +83,7 @@ class PodAffinity(View):
             yield Refusal(~values.labelled, f"not labelled {key}")
             if not first:
                 why = f"not in the same {key} as a pod with {describe(wanted.selector)}"
-                yield Refusal(values.labelled & (near[key] == 0), why, pod_specific=True)
+                yield Provisional(values.labelled & (near[key] == 0), why, pod_specific=True)
 
     def preference(self, pod: Pod) -> Ints | None:
         """The weights for each node less those against it, or None if no preferred term has a bearing."""

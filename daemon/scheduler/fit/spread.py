@@ -15,7 +15,7 @@ from ....projections.tasks import State, Task
 from ..framework.verdicts import Refusal
 from . import node_affinity, taints
 from .labels import domains, everywhere
-from .neighbours import Neighbours, Selection, pods
+from .neighbours import Neighbours, Provisional, Selection, pods
 
 _DEFAULTS = (Spread(HOSTNAME, 3, required=False), Spread(ZONE, 5, required=False))
 _SPREAD_BY_DEFAULT = frozenset({"ReplicaSet", "StatefulSet", "ReplicationController"})
@@ -66,7 +66,22 @@ def _skewed(table: NodeTable, pod: Pod, constraint: Spread, counts: Ints, eligib
 
     skewed = values.labelled & (after - fewest > constraint.max_skew)
     why = f"too crowded for its spread over {constraint.topology_key}"
-    return Refusal(skewed, why, eviction_helps=True, pod_specific=True, numbers=numbers)
+    return Provisional(skewed, why, eviction_helps=True, pod_specific=True, numbers=numbers)
+
+
+def most_within(table: NodeTable, neighbours: Neighbours, pod: Pod, constraint: Spread, own: Ints, coming: Ints) -> int:
+    """How many pods like this one the skew allows, if the nodes take `own` of them and `coming` of those that count."""
+    labelled = _labelled(table, [each for each in pod.shape.spread if each.required])
+    eligible, values = labelled & _included(table, pod.shape, constraint), domains(table, constraint.topology_key)
+    totals = values.totals(_counts(table, neighbours, pod, constraint) * eligible)
+    fullest = (totals + values.totals(coming * eligible))[values.totals(eligible.astype(np.int64)) > 0]
+    fewest = int(fullest.min()) if len(fullest) >= max(constraint.min_domains, 1) else 0
+    allowed = np.clip(fewest + constraint.max_skew - totals, 0, values.totals(own * eligible))
+    return int(allowed.sum() + own[~eligible].sum())
+
+
+def counted(pod: Pod, constraint: Spread) -> Selection:
+    return Selection(constraint.selector, frozenset([pod.namespace]), with_terminating=False)
 
 
 def scores(table: NodeTable, neighbours: Neighbours, pod: Pod, rows: Ints) -> Ints:

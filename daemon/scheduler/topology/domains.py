@@ -1,7 +1,8 @@
 """Which domains are worth a dry run for some tasks, and in what order."""
 
+import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from ..framework.nodes import NodeChoice
 from ..framework.placer import Cost, Placer
 from ..framework.session import Session
 from .lineup import Unit
+from .members import enforces
+from .racks import Racks
 from .survey import Network, Spread, Survey
 from .tree import Floats
 
@@ -42,6 +45,7 @@ class Domains:
         topology: Topology,
         *,
         inside: int | None,
+        among: Mask | None,
         pipelined: bool,
     ) -> None:
         self._session = session
@@ -49,6 +53,7 @@ class Domains:
         self._network = network
         self._placer = placer
         self._unit = unit
+        self._among = among
         self._pipelined = pipelined
         self._tree = tree = Survey.of(self._session).tree
         self._limit = tree.limit(topology)
@@ -68,6 +73,7 @@ class Domains:
         self.most_compared = affordable if self.sums_scores else network.most_compared()
         self.fitting = self._most_that_fit(self._kinds)
         """For each domain, no fewer than the tasks that would fit. A dry run may correct it."""
+        self._racks_taken = np.zeros(len(tree.names), np.int64)
         self.too_small: Mask = self.fitting < unit.need
         for groups, count in unit.required:
             self._charge_for_fragments(groups, count)
@@ -86,7 +92,8 @@ class Domains:
 
     def _ranked(self, domains: Ints) -> list[tuple[int, Cost]]:
         tree, placer = self._tree, self._placer
-        keys = (*self._remoteness, -self._network.domain_scores(self._requests), -self._own.counts)
+        scores, roomiest = self._network.domain_scores(self._requests), np.minimum(self.fitting, len(self._unit.tasks))
+        keys = (*self._remoteness, self._fewest_racks(domains), -scores, -self._own.counts, -roomiest)
         ordered: list[int] = domains[np.lexsort([key[domains] for key in reversed(keys)])].tolist()
         if self.sums_scores:
             return [(domain, self.rank(domain, _TOP_SCORE)) for domain in ordered]
@@ -104,7 +111,35 @@ class Domains:
 
     def rank(self, domain: int, score: int) -> Cost:
         """The place of a domain where the job's sub-groups score so much in all. The lowest is best."""
-        return (*(int(key[domain]) for key in self._remoteness), -score, domain)
+        return (*(int(key[domain]) for key in (*self._remoteness, self._racks_taken)), -score, domain)
+
+    def _spans_racks(self, domain: int) -> bool:
+        """Whether there is a choice of racks. Where room must be made, the harm or the wait decides instead."""
+        return not self._clearing and self._unit.need > 1 and bool(self._tree.tiers[domain] > self._tree.tiers[0])
+
+    def _fewest_racks(self, domains: Ints) -> Ints:
+        for domain in filter(self._spans_racks, domains.tolist()):
+            self._racks_taken[domain] = self._racks.fewest(domain, self._wanted_in(domain))
+        return self._racks_taken
+
+    def rack_sets(self, domain: int) -> Iterator[Mask]:
+        """Parts of the domain that may hold the tasks, those of the fewest racks first."""
+        return self._racks.sets(domain, self._wanted_in(domain)) if self._spans_racks(domain) else iter(())
+
+    def _wanted_in(self, domain: int) -> int:
+        """Surplus pods follow the minimum, so racks are chosen for as many of them as fit."""
+        return max(self._unit.need, min(len(self._unit.tasks), int(self.fitting[domain])))
+
+    @cached_property
+    def _racks(self) -> Racks:
+        by_shape, in_all = self._by_node(self._kinds)
+        racks = Racks(self._tree, by_shape, in_all, [len(tasks) for tasks in self._kinds], self._own.counts)
+        units = [unit for units, _ in self._unit.required for unit in units]
+        topologies = [unit.group and unit.group.policy.topology for unit in units]
+        in_racks = all(each and self._tree.limit(each) <= self._tree.tiers[0] for each in topologies)
+        if in_racks and sum(unit.need for unit in units) == len(self._unit.tasks):
+            racks.keep_whole(math.gcd(*(unit.need for unit in units)))
+        return racks
 
     @cached_property
     def _requests(self) -> Resources:
@@ -133,19 +168,23 @@ class Domains:
         return capacity.future if self._pipelined else np.minimum(capacity.idle, capacity.future)
 
     def _most_that_fit(self, kinds: list[list[Task]]) -> Floats:
-        capacity, totals = self._session.capacity, self._tree.totals
-        firsts = [tasks[0] for tasks in kinds]
-        fitting = np.zeros(len(self._tree.names))
-        for tasks in kinds:
-            by_node = most_tasks(self._session, tasks, self._most_free(tasks[0]), clearing=self._clearing)
-            fitting += np.minimum(totals(by_node), len(tasks))
-        if len(firsts) > 1:
-            # Kinds that fit one at a time may not fit together, but each takes at least what they all take.
-            needs = [dict(capacity.needs(task.pod.shape)) for task in firsts]
-            least = [(line, min(each.get(line, 0) for each in needs)) for line in needs[0]]
-            most = np.maximum.reduce([self._most_free(task) for task in firsts])
-            fitting = np.minimum(fitting, totals(pods_that_fit(least, most)))
+        totals, (by_shape, in_all) = self._tree.totals, self._by_node(kinds)
+        each = [np.minimum(totals(most), len(tasks)) for most, tasks in zip(by_shape, kinds, strict=True)]
+        fitting: Floats = each[0] if len(each) == 1 else np.minimum(np.sum(each, axis=0), totals(in_all))
         return fitting
+
+    def _by_node(self, kinds: list[list[Task]]) -> tuple[list[Ints], Ints]:
+        """How many tasks of each shape fit each node, and how many of all shapes together."""
+        session, frees = self._session, [self._most_free(tasks[0]) for tasks in kinds]
+        found = [most_tasks(session, *pair, clearing=self._clearing) for pair in zip(kinds, frees, strict=True)]
+        if self._among is not None:
+            found = [most * self._among for most in found]
+        if len(kinds) == 1:
+            return found, found[0]
+        # Shapes that fit one at a time may not fit together, but each takes at least what they all take.
+        needs = [dict(session.capacity.needs(tasks[0].pod.shape)) for tasks in kinds]
+        least = [(line, min(each.get(line, 0) for each in needs)) for line in needs[0]]
+        return found, np.minimum(pods_that_fit(least, reduce(np.maximum, frees)), np.sum(found, axis=0))
 
     def _charge_for_fragments(self, groups: list[Unit], count: int) -> None:
         """Room counts towards sub-groups with a topology of their own only where it holds whole ones."""
@@ -245,15 +284,12 @@ def most_tasks(session: Session, tasks: Sequence[Task], free: Ints, *, clearing:
 def _taking_one(session: Session, tasks: Sequence[Task]) -> list[Mask]:
     """The nodes that no two of the tasks can share, as they would clash or repel each other."""
     shape, table = tasks[0].pod.shape, session.capacity.table
-    predicates = session.tiers.named("predicates")
-    if predicates is None or not predicates.config.switches.get("enablePredicate", True):
-        return []
-    if shape.ports and predicates.argument("predicate.NodePortsEnable"):
+    if shape.ports and enforces(session, "NodePorts"):
         return [everywhere(table)]
     return [
         domains(table, term.topology_key).labelled
         for term in shape.anti_affinity
-        if predicates.argument("predicate.PodAffinityEnable")
+        if enforces(session, "PodAffinity")
         and not (term.weight or term.namespaces or term.namespace_selector)
         and all(selects(term.selector, task.pod.labels) for task in tasks)
     ]

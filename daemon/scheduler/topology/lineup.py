@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
+from copy import copy
 from typing import NamedTuple
 
 from ....events.reasons import Cause, Reason
@@ -10,6 +11,7 @@ from ..framework.hooks import SUBGROUP_ORDER, SUBGROUP_READINESS
 from ..framework.job import Job
 from ..framework.session import Session
 from ..framework.subgroups import SubGroup
+from .counting import Need, need_of
 
 
 class Unit(NamedTuple):
@@ -31,6 +33,7 @@ class Unit(NamedTuple):
 
 class Lineup:
     def __init__(self, session: Session, job: Job, tasks: Sequence[Task], *, pipelined: bool) -> None:
+        self._session = session
         self._tiers = session.tiers
         self._job = job
         self._tasks = tasks
@@ -65,11 +68,16 @@ class Lineup:
 
         return {group: groups[group] for group in sorted(groups, key=rank)}
 
-    def put_largest_first(self) -> bool:
-        """Returns whether that changes the order."""
-        before = list(self._groups)
-        self._groups = dict(sorted(self._groups.items(), key=lambda item: -item[1].need))
-        return list(self._groups) != before
+    def largest_first(self) -> "Lineup | None":
+        """The same with its sub-groups in order of size, if that is another order."""
+        other = copy(self)
+        other._groups = dict(sorted(self._groups.items(), key=lambda item: -item[1].need))
+        return other if list(other._groups) != list(self._groups) else None
+
+    def need(self, minimum: Unit) -> Need:
+        need = need_of(self._session, self._job, minimum.tasks)
+        groups = {group: unit.need for group, unit in self._groups.items()}
+        return Need(max(need.total, minimum.need), need.roles, groups, +self._wanting)
 
     def minimum(self) -> Unit:
         """All the tasks that can start, with a need so low that no fewer can be enough."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from itertools import islice
 from typing import TypeAlias
 
 from msgspec.structs import replace
@@ -9,11 +10,14 @@ from msgspec.structs import replace
 from ....events.batch import Topology
 from ....events.reasons import Cause, Reason
 from ....events.resources import add_up
+from ....projections.nodes import Mask
 from ....projections.tasks import Task
 from ..framework.job import Job
 from ..framework.placer import Cost, Placer
 from ..framework.session import Session
 from ..framework.statement import Statement
+from .arrangement import Arrangement, Budget, may_fit_otherwise
+from .counting import Need
 from .domains import Domains
 from .lineup import Lineup, Unit
 from .survey import Survey, network_for
@@ -21,19 +25,28 @@ from .survey import Survey, network_for
 Attempt: TypeAlias = Callable[[int | None], bool]
 """Places tasks in a domain, or anywhere. Its steps stand even if it fails."""
 
+_FEWEST_RACK_SETS = 4
+_MOST_PODS_IN_RACK_SETS = 256
+"""Each set of racks takes a dry run, so a larger job tries fewer sets."""
+
 
 class DomainSearch:
     """One try at what a job must start next: its minimum, or then one more sub-group or task."""
 
-    def __init__(self, session: Session, job: Job, tasks: Sequence[Task], placer: Placer) -> None:
+    def __init__(self, session: Session, job: Job, tasks: Sequence[Task], placer: Placer, budget: Budget) -> None:
         self._session = session
         self._job = job
         self._tasks = tasks
         self._placer = placer
+        self._budget = budget
         self._network = network_for(session, job)
         self._pipelined = True
         self._misfits = 0
         """Counts the failures that other nodes might have avoided."""
+        self._among: Mask | None = None
+        """The nodes of the racks that the present attempt keeps to."""
+        self._reached = 0
+        """How many tasks the latest attempt that failed had placed one after another."""
         self._scoring = False
         self._scores: dict[str, int] = {}
         """Of the domain that each sub-group took in the latest dry run, by the name of its first pod."""
@@ -53,9 +66,7 @@ class DomainSearch:
         unit = lineup.minimum()
         if len(unit.tasks) < unit.need:
             return False
-        place = partial(self._place, unit, self._job.group.topology, None, partial(self._fill, lineup, unit))
-        # A small sub-group may have taken the only room that holds a large one.
-        return place() or (not self.explaining and lineup.put_largest_first() and place())
+        return self._place(unit, self._job.group.topology, None, partial(self._place_minimum, lineup, unit))
 
     def explain(self) -> None:
         """Fail once more, in the domain that comes closest, for the placer to note what is in the way there."""
@@ -68,8 +79,9 @@ class DomainSearch:
         session, network = self._session, self._network
         if network is None or topology is None or not Survey.of(self._session).tree.enforces(topology):
             return self._try(attempt, inside)
+        job, placer, among = self._job, self._placer, self._among
         domains = Domains(
-            session, self._job, network, self._placer, unit, topology, inside=inside, pipelined=self._pipelined
+            session, job, network, placer, unit, topology, inside=inside, among=among, pipelined=self._pipelined
         )
         explaining, self.explaining = self.explaining, False
         self._scoring |= domains.sums_scores
@@ -86,8 +98,7 @@ class DomainSearch:
         return worked
 
     def _search(self, domains: Domains, attempt: Attempt) -> bool:
-        session, placed = self._session, self._job.placements
-        statement, before = session.begin(), len(placed)
+        statement = self._session.begin()
         for ranked in domains.by_tier():
             working: list[tuple[Cost, int]] = []
             for at, (domain, estimate) in enumerate(ranked):
@@ -95,10 +106,10 @@ class DomainSearch:
                     break
                 statement.discard()
                 misfits = self._misfits
-                if attempt(domain):
+                if self._in_fewest_racks(domains, attempt, domain):
                     working.append((self._cost(domains, domain, statement), at))
                     continue
-                domains.fitting[domain] = len(placed) - before
+                domains.fitting[domain] = self._reached
                 statement.discard()
                 if self._misfits == misfits and not working:
                     return False
@@ -107,15 +118,76 @@ class DomainSearch:
                 if best is working[-1] and not statement.empty:
                     return True
                 statement.discard()
-                return self._try(attempt, ranked[best[1]][0])
+                return self._try(partial(self._in_fewest_racks, domains, attempt), ranked[best[1]][0])
         self._misfits += 1
         return False
+
+    def _in_fewest_racks(self, domains: Domains, attempt: Attempt, domain: int | None) -> bool:
+        """Make the attempt in as few of the domain's racks as it works in."""
+        sets = iter(()) if domain is None else domains.rack_sets(domain)
+        if (first := next(sets, None)) is None:
+            return attempt(domain)
+        steps = self._budget.left
+        if self._try_among(first, attempt, domain):
+            return True
+        # Where the whole domain fails no part of it works. It gets the steps that it would have had alone.
+        self._budget.left = steps
+        statement = self._session.begin()
+        if not attempt(domain):
+            return False
+        most = max(_FEWEST_RACK_SETS, _MOST_PODS_IN_RACK_SETS // len(self._tasks))
+        statement.discard()
+        if any(self._try_among(among, attempt, domain) for among in islice(sets, most)):
+            return True
+        self._budget.left = steps
+        return attempt(domain)
+
+    def _try_among(self, among: Mask, attempt: Attempt, domain: int | None) -> bool:
+        outer = self._among
+        self._among = among if outer is None else among & outer
+        worked = self._try(attempt, domain)
+        self._among = outer
+        return worked
 
     def _cost(self, domains: Domains, domain: int, statement: Statement) -> Cost:
         """Of the attempt that has just worked."""
         if not domains.sums_scores:
             return self._placer.cost(statement)
         return domains.rank(domain, sum(self._scores.values()))
+
+    def _place_minimum(self, lineup: Lineup, minimum: Unit, domain: int | None) -> bool:
+        statement, misfits, placed = self._session.begin(), self._misfits, len(self._job.placements)
+        if self._fill(lineup, minimum, domain):
+            return True
+        reached = self._reached = len(self._job.placements) - placed
+        if self.explaining or (self._misfits == misfits and minimum.need == len(minimum.tasks)):
+            return False
+        statement.discard()
+        # A small sub-group may have taken the only room that holds a large one.
+        if (other := lineup.largest_first()) and self._try(partial(self._fill, other, minimum), domain):
+            return True
+        self._reached = reached
+        several = minimum.need > 1 and not self._job.started
+        if several and (minimum.required or may_fit_otherwise(minimum.tasks, self._placer)):
+            return self._arrange(minimum, lineup.need(minimum), domain)
+        return False
+
+    def _place_group(self, unit: Unit, domain: int | None) -> bool:
+        statement, misfits, placed = self._session.begin(), self._misfits, len(self._job.placements)
+        score = self._score(unit, domain)
+        if not self._place_enough(unit, domain):
+            self._reached = len(self._job.placements) - placed
+            if self.explaining or self._misfits == misfits or not may_fit_otherwise(unit.tasks, self._placer):
+                return False
+            statement.discard()
+            if not self._arrange(unit, Need(unit.need, starts_job=False), domain):
+                return False
+        self._scores[unit.tasks[0].pod.name] = score
+        return True
+
+    def _arrange(self, unit: Unit, need: Need, domain: int | None) -> bool:
+        search = Arrangement(self._session, self._job, unit.tasks, need, self._placer, pipelined=self._pipelined)
+        return search.find(self._within(domain), self._budget)
 
     def _fill(self, lineup: Lineup, minimum: Unit, domain: int | None) -> bool:
         """Place sub-groups and single tasks until the job is ready."""
@@ -141,16 +213,14 @@ class DomainSearch:
     def _place_unit(self, unit: Unit, domain: int | None) -> bool:
         if unit.group is None:
             return self._place_task(unit.tasks[0], domain)
-        return self._place(unit, unit.group.policy.topology, domain, partial(self._place_enough, unit))
+        return self._place(unit, unit.group.policy.topology, domain, partial(self._place_group, unit))
 
     def _place_enough(self, unit: Unit, domain: int | None) -> bool:
-        need, score = unit.need, self._score(unit, domain)
+        need = unit.need
         for at, task in enumerate(unit.tasks):
             if not 0 < need <= len(unit.tasks) - at:
                 break
             need -= self._place_task(task, domain)
-        if need == 0:
-            self._scores[unit.tasks[0].pod.name] = score
         return need == 0
 
     def _score(self, unit: Unit, domain: int | None) -> int:
@@ -159,11 +229,15 @@ class DomainSearch:
         requests = add_up(task.pod.shape.requests for task in unit.tasks)
         return int(self._network.domain_scores(requests)[domain])
 
+    def _within(self, domain: int | None) -> Mask | None:
+        if self._network is None or domain is None:
+            return None
+        nodes = Survey.of(self._session).tree.mask(domain)
+        return nodes if self._among is None else nodes & self._among
+
     def _place_task(self, task: Task, domain: int | None) -> bool:
-        session, network = self._session, self._network
-        within = None if network is None or domain is None else Survey.of(self._session).tree.mask(domain)
-        statement = session.begin()
-        if not self._placer.place(task, within):
+        statement = self._session.begin()
+        if not self._placer.place(task, self._within(domain)):
             self._misfits += not self._placer.is_barred(task)
             return False
         if not self._pipelined and task.pod.name in self._job.awaiting:

@@ -11,7 +11,7 @@ from ....events.batch import HyperNode, Topology
 from ....projections.cache import Cache
 from ....projections.hypernodes import matcher, pattern_error, wiring
 from ....projections.nodes import Ints, Mask, NodeTable
-from ..fit.labels import selected, versioned
+from ..fit.labels import Domains, selected, versioned
 
 Floats: TypeAlias = NDArray[np.float64]
 
@@ -52,6 +52,7 @@ class Tree:
         self._pair_rows = np.concatenate(self.rows)
         self._pair_domains = np.repeat(np.arange(len(members)), self.sizes)
         self._masks: dict[int, Mask] = {}
+        self._widest: dict[int, Domains] = {}
         self.allocatable: Floats = np.array([self.totals(line) for line in table.allocatable])
 
     def limit(self, topology: Topology) -> int:
@@ -102,6 +103,18 @@ class Tree:
     def leaves(self) -> Ints:
         """For each node, the lowest domain that holds it."""
         return np.array([domains[0] for domains in self.above], np.int64)
+
+    @cached_property
+    def racks(self) -> Ints:
+        """For each node, its lowest HyperNode. One that is in none has a number of its own, past those of domains."""
+        return np.where(self.leaves == self.root, len(self.names) + np.arange(len(self.leaves)), self.leaves)
+
+    def widest(self, tier: int) -> Domains:
+        """The nodes, grouped by their highest HyperNode of at most this tier."""
+        if tier not in self._widest:
+            low = (above[self.tiers[above] <= tier] for above in self.above)
+            self._widest[tier] = Domains(self.names[found[-1]] if len(found) else None for found in low)
+        return self._widest[tier]
 
     @cached_property
     def homes(self) -> dict[int, Ints]:

@@ -8,12 +8,13 @@ import numpy as np
 
 from .....events.commands import VolumeChoice
 from .....events.quantity import format_amount
-from .....events.selectors import NodeTerm
+from .....events.selectors import ZONE, NodeTerm
 from .....events.storage import Claim, ClaimRef, StorageClass, Volume
 from .....projections.nodes import LARGEST, Ints, Mask
 from .....projections.residents import Move
-from .....projections.tasks import Task
-from ...fit.labels import everywhere, matching
+from .....projections.storage import spans_nodes
+from .....projections.tasks import State, Task
+from ...fit.labels import domains, everywhere, matching
 from ...framework.session import Session, View
 from ...framework.verdicts import Refusal
 from .supply import Pools, Shelf, is_reported, reach, reserved_for
@@ -34,6 +35,8 @@ class _Plan(NamedTuple):
     """The node that its volume is being provisioned for."""
     settled: bool = False
     """Another pod has chosen its existing volume, so provisioning is no way out."""
+    shared: bool = False
+    """Another member of the gang's minimum asks for the volume, which other nodes can mount too."""
 
     def choice(self, row: int) -> VolumeChoice:
         claim = ClaimRef(self.claim.key, self.claim.uid)
@@ -46,7 +49,9 @@ class _Plan(NamedTuple):
 class VolumeBinding:
     """Its methods take a pod's claims, smallest first, once `unusable` has no objection. Make it anew after a move."""
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, job: str) -> None:
+        self._session = session
+        self._job = job
         self._cache = session.cache
         self._table = session.capacity.table
         self._assumed = AssumedVolumes.of(session)
@@ -62,7 +67,7 @@ class VolumeBinding:
                 yield from self._cannot_provision(plan)
 
     def choose(self, claims: list[Claim], row: int) -> tuple[VolumeChoice, ...]:
-        return tuple(plan.choice(row) for plan in self._plans(claims))
+        return tuple(plan.choice(row) for plan in self._plans(claims) if not plan.shared)
 
     def _plans(self, claims: list[Claim]) -> Iterator[_Plan]:
         picked: dict[str, list[Ints]] = {}
@@ -74,11 +79,16 @@ class VolumeBinding:
         """The plan of a claim for which the choice has been made."""
         assumed = self._assumed.chosen_for(claim)
         if pinned := (assumed.node if assumed else claim.selected_node):
-            return _Plan(claim, ~everywhere(self._table), [], pinned=pinned)
+            return _Plan(claim, ~everywhere(self._table), [], pinned=pinned, shared=self._is_shared(claim))
         chosen = self._cache.of(Volume).get(assumed.volume) if assumed else None
         if volume := chosen or reserved_for(self._cache, claim):
             return _Plan(claim, reach(self._table, volume.nodes), [volume], settled=chosen is not None)
         return None
+
+    def _is_shared(self, claim: Claim) -> bool:
+        if claim.selected_node or not (spans_nodes(claim) and self._assumed.asking[self._job, claim.key]):
+            return False
+        return not self._session.tiers.is_ready(self._session.job(self._job), pipelined=True)
 
     def _from_shelf(self, claim: Claim, earlier: list[Ints]) -> _Plan:
         shelf = Shelf.of(self._cache, claim.storage_class)
@@ -89,7 +99,12 @@ class VolumeBinding:
     def _cannot_provision(self, plan: _Plan) -> Iterator[Refusal]:
         claim, table, unmatched = plan.claim, self._table, ~plan.matched
         storage_class = self._cache.of(StorageClass)[claim.storage_class]
-        if plan.pinned:
+        if plan.shared:
+            # Nobody knows yet how far the volume will reach. Its own zone is the least that can be expected.
+            zones = domains(table, ZONE).of_row
+            why = f"outside the zone where claim {claim.name} is being provisioned"
+            yield Refusal(zones != zones[table.rows[plan.pinned]], why, pod_specific=True)
+        elif plan.pinned:
             others = unmatched.copy()
             if plan.pinned in table.rows:
                 others[table.rows[plan.pinned]] = False
@@ -104,7 +119,7 @@ class VolumeBinding:
             allowed = matching(table, [NodeTerm(selector) for selector in storage_class.allowed_topologies])
             why = f"outside the topologies of storage class {storage_class.name}"
             yield Refusal(unmatched & ~allowed, why, pod_specific=True)
-        if claim.size and is_reported(self._cache, storage_class):
+        if claim.size and not plan.shared and is_reported(self._cache, storage_class):
             yield self._too_little_storage(claim, unmatched)
 
     def _has_a_volume_somewhere(self, plan: _Plan) -> bool:
@@ -153,12 +168,16 @@ class AssumedVolumes(View):
         self._provisioning: dict[str, Ints] = {}
         self.taken: Counter[str] = Counter()
         """Names of volumes."""
+        self.asking: Counter[tuple[str, str]] = Counter()
+        """By job and claim, the pods that this session has placed and that ask for a new volume."""
         for task in session.cache.indexes.storage.choosing.values():
             self._charge(task, +1)
 
     def follow(self, moves: Sequence[Move]) -> None:
         for task, sign in moves:
             self._charge(task, sign)
+            for choice in task.volumes if task.state is State.BINDING else ():
+                self.asking[task.job, choice.claim.key] += sign * (not choice.volume)
 
     def chosen_for(self, claim: Claim) -> Assumption | None:
         return min(self._by_claim.get(claim.key, ()), default=None)

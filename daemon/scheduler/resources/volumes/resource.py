@@ -10,6 +10,7 @@ from .....events.commands import RevertCause, VolumeChoice
 from .....events.pods import Pod
 from .....events.storage import Claim, ClaimRef, Volume
 from .....projections.cache import Cache
+from .....projections.storage import claim_keys
 from .....projections.tasks import Task
 from ...fit.neighbours import Neighbours
 from ...framework.session import Resource
@@ -33,7 +34,7 @@ class Volumes(Resource):
         session, pod = self.session, task.pod
         wanted = claims_of(session.cache, pod)
         if self._is_on("VolumeBinding"):
-            yield from unusable(session.cache, pod) or VolumeBinding(session).refusals(wanted)
+            yield from unusable(session.cache, pod) or VolumeBinding(session, task.job).refusals(wanted)
         if self._is_on("VolumeZone"):
             yield from outside_zones(session.cache, wanted)
         yield from exclusive(session.capacity.table, Neighbours.of(session), wanted)
@@ -45,7 +46,7 @@ class Volumes(Resource):
         if not (pod.claims and self._is_on("VolumeBinding")):
             return task
         row = session.capacity.table.rows[task.node]
-        return replace(task, volumes=VolumeBinding(session).choose(claims_of(session.cache, pod), row))
+        return replace(task, volumes=VolumeBinding(session, task.job).choose(claims_of(session.cache, pod), row))
 
     def _is_on(self, predicate: str) -> bool:
         return bool(self.plugin.argument(f"predicate.{predicate}Enable"))
@@ -54,9 +55,17 @@ class Volumes(Resource):
         return bool(task.volumes)
 
     def pre_bind(self, task: Task, row: int) -> Literal["ready", "waiting"] | RevertCause:
+        task = replace(task, volumes=(*task.volumes, *self._asked_for_by_others(task)))
         if any(self._is_lost(choice, row) for choice in task.volumes):
             return "claim-lost"
         return "waiting" if unbound_claims(self.session.cache, task) else "ready"
+
+    def _asked_for_by_others(self, task: Task) -> Iterator[VolumeChoice]:
+        """The claims whose volumes other members of its gang wait for. It must be able to mount those too."""
+        cache = self.session.cache
+        members = (each for each in cache.indexes.storage.choosing.values() if each.job == task.job)
+        own = claim_keys(task.pod) - {choice.claim.key for choice in task.volumes}
+        return (choice for each in (members if own else ()) for choice in each.volumes if choice.claim.key in own)
 
     def _is_lost(self, choice: VolumeChoice, row: int) -> bool:
         """Whether the PVC can no longer get a volume that this node can use."""
