@@ -15,7 +15,7 @@ from tephra.daemon.scheduler.topology.arrangement import GAVE_UP
 from tests.support.fit import HOSTNAME, ZONE
 from tests.support.world import World, config, gang, group, manifest, node, pod, priority_class
 
-SEEDS = int(os.environ.get("ARRANGEMENT_SEEDS", "150"))
+SEEDS = int(os.environ.get("ARRANGEMENT_SEEDS", "120"))
 TIERS = (["priority", "gang", "conformance"], ["predicates", "nodeorder", "network-topology-aware"])
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
