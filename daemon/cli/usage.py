@@ -11,7 +11,7 @@ from ...events.quantity import counts_bytes
 from ...projections.usage import gpus_in, is_gpu
 from ..query.answers import LogInfo, Usage, UsageGroup
 from ..query.figures import span
-from ..query.questions import GROUPINGS
+from ..query.questions import GROUPINGS, Grouping
 from .asking import LONG_QUIET, Namespace, Queue, Since, Until, ask, clock
 from .options import LogAccess, Source, TokenFile, with_log_access
 from .terminal import harmless, print_json, print_table, say, warn, write
@@ -70,19 +70,13 @@ def _doubts(answer: Usage, info: LogInfo, until: str | None) -> list[str]:
     return [f"{doubt}; the {span(quiet)} since are left out, unless you give --until -0s"]
 
 
-def _columns(by: str) -> list[str]:
-    """Return the fields that name a group."""
-    words = (word.strip().partition(":")[0] for word in by.replace("both", "queue,namespace").split(","))
-    return [word for word in dict.fromkeys(words) if word in ("queue", "namespace", "model", "label")]
-
-
 def _print_usage(answer: Usage, by: str) -> None:
     length = span((answer.until - answer.since).total_seconds())
     say(f"Resource-hours from {clock(answer.since)} to {clock(answer.until)} ({length})", "")
     if not answer.rows:
         say("No pod of any queue ran.")
         return
-    columns, rows = _columns(by), list[tuple[str, ...]]()
+    columns, rows = Grouping.parse(by).fields, list[tuple[str, ...]]()
     for group in answer.groups:
         names = ["  " * group.depth + (getattr(group, column) or "(none)") for column in columns]
         rows += ((*names, *cells) for cells in _hours(group))
@@ -104,7 +98,7 @@ def _as_csv(answer: Usage, by: str) -> str:
     """Each hour is in one row, with no subtotals, so that a spreadsheet can add them up."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_MINIMAL)
-    columns = list(dict.fromkeys(("queue", "namespace", *_columns(by), "resource")))
+    columns = list(dict.fromkeys(("queue", "namespace", *Grouping.parse(by).fields, "resource")))
     writer.writerow((*columns, "used", "borrowed", "lost"))
     for row in answer.rows:
         names = (_inert(getattr(row, column)) for column in columns)

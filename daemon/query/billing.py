@@ -9,8 +9,8 @@ from ...events.usage import UsageDay
 from .answers import Usage
 from .figures import instant
 from .index import Index
-from .questions import NotFound
-from .usage import Grouping, Hours, hours_between, joined, queue_tree, subtree, total_of, usage_groups, usage_rows
+from .questions import Grouping, NotFound
+from .usage import Hours, hours_between, joined, queue_tree, subtree, total_of, usage_groups, usage_rows
 
 DAYS_KEPT = 400
 

@@ -42,13 +42,12 @@ from .inquiry import Inquiry
 from .job_rows import endings, evicted_jobs, job_page
 from .node_map import NodeMap, node_map
 from .overview import Overview, overview
-from .questions import LINE, PAGE, NotFound, Questions
+from .questions import LINE, PAGE, Grouping, NotFound, Questions
 from .queue_rows import QueueRows, subtree_names
 from .rewind import MissingPlugins, Rewind
 from .shares import record_shares
 from .subjects import search
 from .trends import Trends, trends
-from .usage import Grouping
 
 _T = TypeVar("_T")
 

@@ -1,18 +1,40 @@
 """What can be asked of a log, whether it is open here or behind a daemon's URL."""
 
-from typing import Protocol, TypedDict, Unpack
+from typing import NamedTuple, Protocol, TypedDict, Unpack
 
 from ...events.errors import BadInput
 from .answers import Explanation, Forecasts, Idle, JobPage, JobState, LogInfo, Outcome, QueueTree, Search, Usage
 
 FORMS = "pod/NS/NAME, job/NS/NAME, claim/NS/NAME, queue/NAME or node/NAME"
 GROUPINGS = "queue, namespace, both, model or label:KEY"
+_LABEL = "label:"
 PAGE = 100
 LINE = 10
 
 
 class NotFound(BadInput):
     """The log knows no such object. The message has the nearest names."""
+
+
+class Grouping(NamedTuple):
+    """What usage is added up by."""
+
+    fields: tuple[str, ...]
+    """Some of queue, namespace, model and label, in the order in which they were asked for."""
+    label: str = ""
+
+    @classmethod
+    def parse(cls, written: str) -> "Grouping":
+        """Read one of the `GROUPINGS`, or several with commas between them. Raises `BadInput`."""
+        fields, label = list[str](), ""
+        for word in map(str.strip, written.split(",")):
+            if word.startswith(_LABEL) and word != _LABEL and not label:
+                fields, label = [*fields, "label"], word.removeprefix(_LABEL)
+            elif word in ("queue", "namespace", "both", "model"):
+                fields += ("queue", "namespace") if word == "both" else (word,)
+            else:
+                raise BadInput(f"{word!r} is not one of {GROUPINGS}", "by")
+        return cls(tuple(dict.fromkeys(fields)), label)
 
 
 class JobOptions(TypedDict, total=False):

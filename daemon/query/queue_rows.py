@@ -14,7 +14,7 @@ from ...events.wording import describe
 from ..scheduler.framework.queues import QueueState, listed
 from ..scheduler.framework.verdicts import Standing
 from .answers import JobRow, QueueRow, QueueTree, Share
-from .figures import instant, numbers
+from .figures import instant, numbers, seconds
 from .job_rows import job_row
 from .questions import NotFound
 from .scene import Scene, state_of, wanted_by
@@ -88,7 +88,13 @@ class QueueRows:
         session = self._session
         cohorts = [(session.job(key) for _, key in cohort) for cohort in queue.load.waiting.values()]
         merged = heapq.merge(*cohorts, key=lambda job: session.rank(job))
-        return [job_row(self._scene, job.record, place) for place, job in enumerate(islice(merged, length), 1)]
+        rows = []
+        for place, job in enumerate(islice(merged, length), 1):
+            row = job_row(self._scene, job.record, place)
+            # A job that runs stands in line for its further pods, so their wait is the one to show.
+            row.waited = seconds(self._scene.at - self._scene.waiting_since(job.record))
+            rows.append(row)
+        return rows
 
     def _share(self, queue: QueueState, standing: Standing) -> Share:
         value, resource = float(standing.share), standing.resource

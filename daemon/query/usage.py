@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from ...adapters.history import HistoryStore
 from ...events.batch import ROOT_QUEUE
-from ...events.errors import BadInput
 from ...events.quantity import UNIT, counts_bytes
 from ...events.time import HOUR, Millis
 from ...events.usage import Charge
@@ -17,33 +16,7 @@ from ...projections.history.lives import amounts_in
 from ...projections.usage import gpus_in
 from .answers import Numbers, UsageGroup, UsageRow
 from .figures import scarce_first
-from .questions import GROUPINGS
-
-_LABEL = "label:"
-
-
-class Grouping(NamedTuple):
-    """What usage is added up by."""
-
-    fields: tuple[str, ...]
-    """Of queue, namespace, model and label, in the order in which they were asked for."""
-    label: str = ""
-
-    @classmethod
-    def parse(cls, written: str) -> "Grouping":
-        """Read one of the `GROUPINGS`, or several with commas between them. Raises `BadInput`."""
-        fields, label = list[str](), ""
-        for word in map(str.strip, written.split(",")):
-            if word.startswith(_LABEL) and word != _LABEL and not label:
-                fields, label = [*fields, "label"], word.removeprefix(_LABEL)
-            elif word in ("queue", "namespace", "both", "model"):
-                fields += ("queue", "namespace") if word == "both" else (word,)
-            else:
-                raise BadInput(f"{word!r} is not one of {GROUPINGS}", "by")
-        return cls(tuple(dict.fromkeys(fields)), label)
-
-    def key(self, charge: Charge) -> tuple[str, ...]:
-        return tuple(charge.labels.get(self.label, "") if f == "label" else getattr(charge, f) for f in self.fields)
+from .questions import Grouping
 
 
 class Hours(NamedTuple):
@@ -105,7 +78,8 @@ def usage_groups(charges: Iterable[Charge], grouping: Grouping) -> list[UsageGro
     """Return one group for each value of the grouping, in order of name."""
     members: dict[tuple[str, ...], list[Charge]] = defaultdict(list)
     for charge in charges:
-        members[grouping.key(charge)].append(charge)
+        label = charge.labels.get(grouping.label, "")
+        members[tuple(label if name == "label" else getattr(charge, name) for name in grouping.fields)].append(charge)
     groups = []
     for key in sorted(members):
         group = total_of(members[key], " / ".join(value or "(none)" for value in key))

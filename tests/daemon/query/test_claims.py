@@ -181,5 +181,5 @@ def test_queues_name_the_resource_of_a_share_and_count_an_elastic_jobs_pending_p
     )
     root, empty, spark = ask(world, "1m").queues().queues
     assert (spark.share.resource, spark.shares, spark.borrowed) == ("cpu", {"cpu": 2, GPU: 0.5}, {"cpu": 1})
-    assert (spark.running, spark.waiting, spark.waiting_pods) == (1, 1, 8)
+    assert (spark.running, spark.waiting, spark.waiting_pods, spark.line[0].waited) == (1, 1, 8, 60)
     assert (root.share.value, empty.share.value, root.borrowed) == (0, 0, {})
