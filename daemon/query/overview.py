@@ -115,7 +115,7 @@ def _evictions(scene: Scene) -> Iterator[Alert]:
     if pods:
         most, count = losses.most_common(1)[0]
         text = f"In the last hour Tephra evicted {counted(len(pods), 'pod')} of "
-        text += f"{len(losses):,} jobs, {count:,} of them from {most}." if len(losses) > 1 else f"{most}."
+        text += f"{len(losses):,} jobs; {most} lost {count:,}." if len(losses) > 1 else f"{most}."
         yield Alert(kind="evictions", level="warning", text=text)
 
 
@@ -125,7 +125,7 @@ def _idle_beside_waiting(resources: Sequence[IdleResource]) -> Iterator[Alert]:
         if (wanted := sum(part.amount for part in parts)) >= NOTABLE_IDLE * each.total:
             whole, largest = (format_number(each.resource, amount) for amount in (wanted, parts[0].amount))
             text = f"{whole} {each.resource} idle while jobs wait"
-            text += f", {largest} of that for one cause: {parts[0].text}." if parts[1:] else f": {parts[0].text}."
+            text += f". The main cause, for {largest}: {parts[0].text}." if parts[1:] else f": {parts[0].text}."
             yield Alert(kind="idle", level="warning", text=text)
 
 

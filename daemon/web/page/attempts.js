@@ -45,7 +45,7 @@ function picture(answer) {
     h("span.quiet", number(index + 1)),
     h("div.lane", lanes[index].map(draw), ended && mark(outcome, { left: place(ended) })),
   ];
-  const axis = [instant(start, at), duration(whole), instant(end, at)].map((label) => h("span", label));
+  const axis = [instant(start, at), `${duration(whole)} in all`, instant(end, at)].map((label) => h("span", label));
   const kinds = [...new Set(stretches.map(({ kind }) => kind))];
   const outcomes = [...new Set(all.filter(({ ended }) => ended).map(({ outcome }) => outcome))];
   return h(

@@ -68,7 +68,7 @@ class TimeChart extends HTMLElement {
     const amounts = (_, splits) => splits.map((value) => this.#spec.format(value));
     const options = {
       ...this.#size(),
-      padding: [8, 16, 0, 0],
+      padding: [8, 22, 0, 0],
       legend: { show: false },
       tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC"),
       cursor: { y: false, points: { show: false }, drag: { x: false, y: false } },

@@ -94,7 +94,7 @@ function attention({ alerts, at }) {
   const item = ({ kind, level, text }) => {
     const [tone, sign] = SIGNS[level];
     const [label, ...address] = ONWARD[kind] ?? [];
-    const onward = label && [" ", h("a", { href: href(...address) }, `${label}\u00a0→`)];
+    const onward = label && [" ", h("a.onward", { href: href(...address) }, `${label} →`)];
     return h(`li.${tone}`, h("span.sign", { role: "img", ariaLabel: level }, sign), h("p", prose(text, at), onward));
   };
   return alerts.length ? h("ul", alerts.map(item)) : h("p.quiet", "Nothing at this time.");

@@ -25,7 +25,7 @@ function strip(moments, at) {
     const style = { left: along(secondsBetween(start, moment.at), whole) };
     return h(`i.${tone(moment.kind)}`, { style, title: `${instant(moment.at, at)} ${moment.kind}` });
   };
-  const axis = [instant(start, at), duration(whole), instant(at, at)].map((label) => h("span", label));
+  const axis = [instant(start, at), `${duration(whole)} in all`, instant(at, at)].map((label) => h("span", label));
   return h("div", { ariaHidden: "true" }, h("div.meter.strip", moments.map(tick)), h("div.axis.quiet", axis));
 }
 
