@@ -150,6 +150,9 @@ class JobPage(Answer, kw_only=True):
     namespaces: list[str] = []
     queues: list[str] = []
     """All that can be filtered by."""
+    since: datetime | None = None
+    until: datetime | None = None
+    """The period that was asked for."""
 
 
 class Attempt(Answer, kw_only=True):

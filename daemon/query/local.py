@@ -162,6 +162,7 @@ class Query(Questions):
                 evicted=evicted_jobs(inquiry.past, start, end) if evicted else None,
             )
             page = job_page(scene, wanted, state, offset, limit)
+            page.since, page.until = (None if each is None else instant(each) for each in (start, end))
             if forecast:
                 await self._forecasts.add(scene.cache, inquiry.at, page.jobs)
             return page

@@ -113,9 +113,9 @@ def _evictions(scene: Scene) -> Iterator[Alert]:
     pods = scene.past.store.evicted_between(scene.at - HOUR, scene.at)
     losses = Counter(scene.past.job_subject(pod.job) if pod.job else f"pod/{pod.key}" for pod in pods)
     if pods:
-        most, count = losses.most_common(1)[0]
+        most = max(losses, key=losses.__getitem__)
         text = f"In the last hour Tephra evicted {counted(len(pods), 'pod')} of "
-        text += f"{len(losses):,} jobs; {most} lost {count:,}." if len(losses) > 1 else f"{most}."
+        text += f"{len(losses):,} jobs, such as {most}." if len(losses) > 1 else f"{most}."
         yield Alert(kind="evictions", level="warning", text=text)
 
 

@@ -132,7 +132,9 @@ function arrive(title, content) {
 
 /** `-5s` would be another moment for whoever is sent the link, so the address gets the moment that it meant. */
 function pinTimes(params, answer) {
-  const loose = ["at", "since", "until"].filter((name) => params[name] && !isAbsolute(params[name]) && answer[name]);
+  // A note says that the answer covers another period than was asked for, and must not vanish with the question.
+  const names = answer.notes?.length ? ["at"] : ["at", "since", "until"];
+  const loose = names.filter((name) => params[name] && !isAbsolute(params[name]) && answer[name]);
   if (loose.length) adjust(Object.fromEntries(loose.map((name) => [name, stamp(answer[name])])));
 }
 
