@@ -88,6 +88,7 @@ def test_jobs_are_filtered_by_queue_outcome_eviction_and_period(browser, url):
     browser.shows("65 jobs", "h1")
     browser.type("[name=until]", "5m" + ENTER)
     browser.shows("2 jobs", "h1")
+    eventually(lambda: browser.address.endswith("until=2026-01-01T00:05:00Z"))
 
 
 @pytest.mark.parametrize(
@@ -118,6 +119,10 @@ def test_usage_is_of_any_period_and_grouping_and_has_a_total(browser, url):
     browser.click(".filters .tabs a")
     browser.shows("research 2.8", "tbody tr")
     browser.shows("Total 2.8", "tfoot")
+
+    browser.open(f"{url}/#/usage?since=-7d")
+    browser.shows("The records begin at", ".notice")
+    assert browser.address.endswith("since=-7d")
 
 
 def test_a_pod_is_asked_about_one_node(browser, url):
