@@ -24,6 +24,7 @@ from ...events.devices import (
     ResourceSlice,
     count_key,
     is_count_key,
+    is_device_key,
 )
 from ...events.objects import AnyObject
 from ...events.pods import Pod
@@ -36,6 +37,7 @@ from .inventory import Inventory
 from .pools import reaches
 
 KINDS = frozenset({DeviceClass.kind, ResourceSlice.kind, ResourceClaim.kind})
+UNLISTED = "the cluster's devices have not been listed yet"
 
 
 class Wants(NamedTuple):
@@ -66,6 +68,11 @@ class Devices:
         """By node and UID: what pods hold of devices that the node no longer has in their class."""
         self._stale_nodes: set[str] = set()
         self._reconsider = False
+
+    @property
+    def served(self) -> Mapping[str, str]:
+        """The class that serves each extended resource. None does while any of the kinds cannot be read."""
+        return {} if self.absent else self.inventory.served
 
     def see_object(self, old: AnyObject | None, new: AnyObject | None) -> None:
         either: Any = (old, new)
@@ -99,8 +106,10 @@ class Devices:
     def settle(self, tasks: Mapping[str, Task], listed: set[str], absent: set[str]) -> set[str]:
         """Returns the UIDs of the tasks that must be taken in again. `stale_nodes` follows that."""
         state = (listed >= KINDS and KINDS.isdisjoint(absent), not KINDS.isdisjoint(absent))
-        stale = set(self._counted) if state != (self.listed, self.absent) else set()
-        self.listed, self.absent = state
+        if state != (self.listed, self.absent):
+            self.listed, self.absent = state
+            self._reconsider |= bool(self._counted or self.inventory.classes)
+        stale: set[str] = set()
         self._stale_nodes |= self.inventory.settle()
         if self._reconsider:
             self._stale_nodes.add("")
@@ -121,14 +130,14 @@ class Devices:
             return node
         supply = self.inventory.supply(self.inventory.stock(node).offers)
         added = {key: amount for key, amount in supply.items() if is_count_key(key) or key in self._asked}
-        for resource, device_class in self.inventory.served.items():
+        for resource, device_class in self.served.items():
             if resource in self._asked and not node.allocatable.get(resource) and count_key(device_class) in supply:
                 added[resource] = supply[count_key(device_class)]
         added = add_up((added, *self._strays.get(node.name, {}).values()))
         return replace(node, allocatable=dict(sorted((node.allocatable | added).items()))) if added else node
 
     def wants(self, pod: Pod) -> Wants:
-        served, claims = self.inventory.served, self.claims
+        served, claims = self.served, self.claims
         extended = {resource: served[resource] for resource in pod.shape.requests if resource in served}
         keys = tuple(claims.keys_of(pod))
         return Wants(keys, extended, self._obstacle(pod, keys))
@@ -138,14 +147,14 @@ class Devices:
         return self._pods[pod.key] if pod.shape.devices else pod
 
     def _concerns(self, pod: Pod) -> bool:
-        served = self.inventory.served
+        served = self.served
         if pod.resource_claims or (self.claims.assumed and pod.uid + EXTENDED in self.claims.assumed):
             return True
         return bool(served) and not pod.node and not served.keys().isdisjoint(pod.shape.requests)
 
     def _obstacle(self, pod: Pod, keys: Iterable[str]) -> str:
         if pod.resource_claims and not self.listed:
-            return "the cluster's devices have not been listed yet"
+            return UNLISTED
         for entry in pod.resource_claims:
             if not entry.claim:
                 template = f" from the template {entry.template}" if entry.template else ""
@@ -187,7 +196,7 @@ class Devices:
             asked = (claim.spec for key, claim in known if not claim.allocation and claims.payers.get(key) == pod.uid)
             # Pods that ask alike through claims of their own are alike. A shared or allocated claim sets one apart.
             own = (key if claim.allocation or len(claims.users[key]) > 1 else claim.spec for key, claim in known)
-            signature = _digest((wants.obstacle, *wants.extended.values(), *own))
+            signature = _digest((wants.obstacle, self.listed, *wants.extended.values(), *own))
             shape = amounts.with_devices(pod.shape, add_up(map(amounts.at_least, asked)), signature)
         return replace(task, pod=replace(pod, shape=shape))
 
@@ -233,7 +242,7 @@ class Devices:
             before = set(self._asked)
             self._asked.update(_shown_on_demand(new))
             self._asked -= Counter(_shown_on_demand(old))
-            if self._asked.keys() != before:
+            if any(is_device_key(key) or key in self.served for key in self._asked.keys() ^ before):
                 self._stale_nodes.add("")
 
 
@@ -243,5 +252,5 @@ def _shown_on_demand(task: Task | None) -> list[str]:
 
 
 @lru_cache(maxsize=2**10)
-def _digest(parts: tuple[str | ClaimSpec, ...]) -> str:
+def _digest(parts: tuple[str | bool | ClaimSpec, ...]) -> str:
     return hashlib.blake2b(msgspec.json.encode(parts), digest_size=12).hexdigest()

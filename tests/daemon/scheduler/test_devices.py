@@ -5,8 +5,11 @@ import sys
 
 import pytest
 
+from tephra.daemon.intake import entries_for
+from tephra.daemon.scheduler.decide import decide
 from tephra.daemon.scheduler.resources.dra.allocator import MOST_STEPS, allocate
 from tephra.events.devices import ClaimSpec, DeviceClass, DeviceRequest, ResourceClaim
+from tephra.events.events import Entry, Listed
 from tephra.events.policy import Flags
 from tephra.events.wording import describe
 from tephra.projections.dra.pools import Usage
@@ -14,15 +17,17 @@ from tests.support.devices import (
     DRIVER,
     GPU,
     attribute,
+    claiming,
     device,
     device_class,
     first_available,
     from_template,
     request,
+    resource_claim,
     resource_slice,
     template,
 )
-from tests.support.world import World, as_yaml, config, gang, job, node, pod, queue
+from tests.support.world import World, as_yaml, config, gang, job, node, pod, priority_class, queue
 
 KEY = f"deviceclass/{GPU}"
 CAPACITY = config("enqueue, allocate, backfill", ["priority", "gang"], ["predicates", "capacity"])
@@ -183,3 +188,56 @@ def test_a_cluster_without_devices_never_imports_cel(tmp_path):
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "dra.devices" in imported
     assert "cel_expr" not in imported
+
+
+def test_a_shared_claim_is_freed_only_by_evicting_all_its_consumers():
+    preempting = config("enqueue, allocate, preempt", ["priority"], ["predicates"])
+    world = World(preempting, node("a"), resource_slice("a", 1), device_class(), priority_class("high", 10))
+    preemptable = {"annotations": {"volcano.sh/preemptable": "true"}}
+    world.add(resource_claim("shared"), template("one"), pod("bystander", **preemptable))
+    world.add(*(pod(name, **preemptable, **claiming("shared")) for name in ("first", "second")))
+    world.settle()
+    world.add(job("urgent", priority_class="high", priorityClassName="high", **from_template("one")))
+    world.settle()
+    assert sorted(each.pod for each in world.issued("evict")) == ["default/first", "default/second"]
+    assert world.placed("urgent") == ["a"]
+    world.check_replay()
+
+
+def test_a_device_of_the_network_is_taken_from_a_pod_on_another_node():
+    preempting = config("enqueue, allocate, preempt", ["priority"], ["predicates"])
+    fabric = resource_slice("fabric", 1, nodeName=None, allNodes=True)
+    world = World(preempting, node("a"), node("b", cpu=32), fabric, device_class(), priority_class("high", 10))
+    on_a = {"annotations": {"volcano.sh/preemptable": "true"}, "nodeSelector": {"kubernetes.io/hostname": "a"}}
+    world.add(template("one"), pod("holder", **on_a, **from_template("one")))
+    world.settle()
+    world.add(job("urgent", cpu=16, priority_class="high", priorityClassName="high", **from_template("one")))
+    world.settle()
+    assert ([each.pod for each in world.issued("evict")], world.placed("urgent")) == (["default/holder"], ["b"])
+
+
+def test_a_large_backlog_of_different_claims_drains_as_devices_return():
+    world = World(node("a", cpu=64), resource_slice("a", MODELS), device_class())
+    for index in range(20):
+        world.add(template(f"t{index}", request(f"{(H100, T4)[index % 2]} && {index} >= 0")))
+        world.add(job(f"job{index}", runtime="10s", **from_template(f"t{index}")))
+    world.run("50s")
+    world.take_snapshot()
+    world.run("41s")
+    assert len(world.issued("bind")) == 20
+    world.check_replay()
+
+
+@pytest.mark.parametrize("news", [[], [Listed("resourceclaim", absent=True)]])
+def test_no_device_is_given_while_the_claims_are_not_known(news):
+    paused = config(tephra={"paused": True})
+    world = World(paused, node("plugin", gpus=1), node("dra"), resource_slice("dra"))
+    world.add(device_class(extendedResourceName="nvidia.com/gpu"))
+    world.settle()
+    world.add(config("allocate"), gang("late", pods=2, min_member=1, gpus=1))
+    cache = world.cache
+    for entry in entries_for(cache, world.cluster.world.take_news(), cache.now):
+        cache.apply(entry)
+    cache.listed.discard("resourceclaim")
+    cache.apply(Entry("resourceclaim", cache.now, news))
+    assert {each.node for each in decide(cache, cache.now).commands if each.type != "admit"} == {"plugin"}

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +17,7 @@ from .....events.resources import Resources, add_up, excess
 from .....projections.cache import Cache
 from .....projections.dra import amounts
 from .....projections.dra.claims import EXTENDED
+from .....projections.dra.devices import UNLISTED
 from .....projections.dra.inventory import Stock
 from .....projections.dra.pools import Usage
 from .....projections.nodes import Ints, Mask
@@ -113,12 +114,27 @@ class Devices(Resource):
         refusals = list(self._by_allocated_claims(task))
         errors: list[Refusal] = []
         for search in self._searches(task):
+            if search.nodes is not None and not self._devices.listed:
+                refusals.append(Refusal(search.nodes, f"ruled out as {UNLISTED}", whatever_the_node=True))
             for refusal, is_error in search.survey.refusals(self._usage):
                 if search.nodes is not None:
                     refusal.nodes = refusal.nodes & search.nodes
+                refusal.obstacles = partial(self._holders_near, search.survey)
                 (errors if is_error else refusals).append(refusal)
         refusals += self._by_quota(task)
         return [*self._widened(task, errors, refusals), *refusals] if errors else refusals
+
+    def _holders_near(self, survey: Survey, row: int) -> Iterator[Task]:
+        """The pods that hold anything in the node's pools, which may be shared with other nodes."""
+        table, tasks = self.session.capacity.table, self.session.cache.tasks
+        pools = {offer.pool for offer in survey.stocks[row].offers}
+        if all(reach.node == table.names[row] for pool in pools for reach in pool.reaches):
+            yield from (task for task in table.loads[row].tasks.values() if self.concerns(task.pod))
+            return
+        ids = {pool.id for pool in pools}
+        for key, users in self._claims.users.items():
+            if (allocation := self._allocation(key)) and any(each.id[:2] in ids for each in allocation.devices):
+                yield from (tasks[uid] for uid in users)
 
     def _obstacle(self, task: Task) -> str:
         predicates = self.session.tiers.named(self.plugin_name)
@@ -172,7 +188,7 @@ class Devices(Resource):
 
     def _widened(self, task: Task, errors: list[Refusal], refusals: Sequence[Refusal]) -> list[Refusal]:
         """As in kube-scheduler, an error on a node that could otherwise take the pod stops it on every node."""
-        capacity, served = self.session.capacity, self._devices.inventory.served
+        capacity, served = self.session.capacity, self._devices.served
         plain = {name: n for name, n in task.pod.shape.requests.items() if not (is_device_key(name) or name in served)}
         feasible = capacity.fits(Shape(requests=plain), capacity.future)
         self._asks_others = True
@@ -208,7 +224,7 @@ class Devices(Resource):
         if not searches and (why := quota.exceeded_by(unpaid)):
             beyond[why] = capacity.everywhere()
         for why, nodes in sorted(beyond.items()):
-            yield Refusal(nodes, why, eviction_helps=True, pod_specific=True, whatever_the_node=True)
+            yield Refusal(nodes, why, eviction_helps=True, pod_specific=True, is_limit=True, whatever_the_node=True)
 
     def _pays_for_allocated(self, task: Task, key: str) -> bool:
         return self._claims.payers.get(key) == task.pod.uid
