@@ -108,7 +108,9 @@ class Allocator(Placer):
             return
         if session.tracer:
             session.tracer.found_no_node(session, task, within)
-        hopeless = bool(task.pod.claims) and any(r.whatever_the_node for r in NodeChoice.of(session).filters(task))
+        hopeless = bool(session.resources_of(task)) and any(
+            r.whatever_the_node for r in NodeChoice.of(session).filters(task)
+        )
         self.reason = Reason(Cause.NO_NODES, nodes=counts, more_nodes_help=not hopeless)
         if over := over_node_limit(session, job):
             self.reason = replace(self.reason, detail=over.detail, more_nodes_help=False)

@@ -165,6 +165,7 @@ def test_a_pod_waits_for_its_class_and_then_for_a_matching_device():
     world = World(node("a"), template("h100", request(H100)), job("train", **from_template("h100")))
     world.settle()
     assert f"the DeviceClass {GPU} does not exist" in describe(world.why("train"))
+    assert not world.why("train").more_nodes_help
 
     world.add(device_class(), resource_slice("a", MODELS[:1]))
     world.settle()
