@@ -46,6 +46,11 @@ class WaitingJobs(NamedTuple):
     unsettled: Ints
     """It is in the middle of something, such as a retry of a bind, that each session must carry on."""
     retry_at: Ints
+    paused_since: Ints
+    paused_until: Ints
+    """These two span the pauses that actions have given it."""
+    reviewed_at: Ints
+    """When its queue's reservations were last reviewed, if this job keeps that time."""
     blames_limit: Ints
     more_nodes_help: Ints
     """These two are of its recorded reason."""
@@ -150,6 +155,9 @@ class WaitingTable:
             not record.reviewed,
             cause is Cause.RELEASING or any(task.setback for task in pending),
             marks.retry_at or 0,
+            min((pause.since for pause in marks.pauses.values()), default=0),
+            max((pause.until for pause in marks.pauses.values()), default=0),
+            marks.reviewed_at or 0,
             cause in _BLAMES_LIMIT,
             bool(marks.reason and marks.reason.more_nodes_help),
         )

@@ -31,11 +31,12 @@ from .verdicts import Limit
 FEW_SIGNATURES = 12
 FEW_PODS = 64
 """With a backlog no larger than these two, every job is due in every session."""
-MOST_DUE = 64
-"""The jobs beyond this many wait for the next session, which follows at once."""
+MOST_DUE = 32
+_BREATHER = 100
+"""The jobs beyond that many wait for the next session, which follows within this many milliseconds."""
 
-_SIGNATURES_A_SECOND = 50
-_LONGEST_PERIOD = 32 * SECOND
+_SIGNATURES_A_SECOND = 20
+_LONGEST_PERIOD = 64 * SECOND
 _SWEPT_TOGETHER = 256
 """A queue with more signatures than this is spread over the period."""
 _REVIEW_AGES = 10 * MINUTE * 4 ** np.arange(8)
@@ -56,11 +57,6 @@ class Backlog(View):
         self.few = len(self.table.slots) <= FEW_SIGNATURES and self.jobs.pods.sum() <= FEW_PODS
         self.queue_names = ["", *map(str, self.table.queues)]
         self._fitting: tuple[int, Ints] | None = None
-
-    @cached_property
-    def heads(self) -> dict[QueueState, list[Head]]:
-        """The waiting signatures of each queue that has any. Queues are in order of name, signatures in none."""
-        return {queue: self.heads_of(self.live, queue) for queue in self.queues_of(self.live)}
 
     def heads_of(self, chosen: Mask, queue: QueueState) -> list[Head]:
         return [(entry.record, entry.members) for entry in self.entries(chosen & self._in(queue))]
@@ -103,7 +99,7 @@ class Backlog(View):
             session.wake_at(int(timers.min()))
         owed = (jobs.unreviewed > 0) | ((jobs.retry_at > 0) & (jobs.retry_at <= session.now))
         if np.count_nonzero(owed) > MOST_DUE:
-            session.wake_at(session.now)
+            session.wake_at(session.now + _BREATHER)
         due = self._oldest(owed) | self._oldest(self._in_doubt()) | (jobs.unsettled > 0)
         return due | self.mask(session.watched) if session.watched else due
 
@@ -134,10 +130,12 @@ class Backlog(View):
         session, cache = self.session, self.session.cache
         if self.few:
             return self.live
-        if cache.changed_at > session.now - self._period:
+        # A job that was paused when the cluster changed hears of it only when its pause is over.
+        news = np.maximum(self.jobs.paused_until * (self.jobs.paused_since <= cache.changed_at), cache.changed_at)
+        if news.max() > session.now - self._period:
             session.wake_at(session.now + self._period)
         before = self._last_sweeps(cache.swept_at)
-        swept: Mask = self.live & (before + self._period <= session.now) & (before <= cache.changed_at)
+        swept: Mask = self.live & (before + self._period <= session.now) & (before <= news)
         return swept
 
     @cached_property

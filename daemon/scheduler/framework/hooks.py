@@ -118,7 +118,10 @@ class BulkVictimFilter(Protocol):
     name: ClassVar[str]
 
     def might_offer(self, request: EvictionRequest, pods: RunningPods) -> Mask:
-        """All of these pods that `offers` could accept, and perhaps more. The others are not looked at."""
+        """All of these pods that `offers` could accept, and perhaps more. The others are not looked at.
+
+        For reclaim it must not read the request, as one answer serves all.
+        """
 
 
 class Lender(Protocol):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ....events.marks import Pause
 from ....events.time import SECOND, Millis
+from ....projections.jobs import JobRecord
 from ....projections.nodes import Mask
 from ....projections.queues import Members
 from .backlog import Backlog, Head
@@ -114,8 +115,9 @@ class Line:
 class Turns:
     """One action's turns: the best job of the best queue, again and again. Queues are ranked anew after each decision.
 
-    Of the jobs `among`, those get a turn that are due or that the screen passes. The screen is given the jobs that
-    it must judge, and is asked again after each decision. The `also` jobs get a turn in any case.
+    Of the jobs `among`, those get a turn that the screen passes and, if the action `explains` why jobs wait, those
+    that are due. The screen is given the jobs that it must judge, and is asked again after each decision. The `also`
+    jobs get a turn on the same terms, but without the rest of their signatures.
     """
 
     def __init__(
@@ -128,22 +130,29 @@ class Turns:
         also: Iterable[Job] = (),
         rank: Ranker = Session.rank,
         ranks_queues_once: bool = False,
+        explains: bool = True,
     ) -> None:
         self._session = session
         self._ranks_queues_once = ranks_queues_once
         self._backlog = Backlog.of(session)
         self._action = action
-        self._among = among
+        self._unscreened = self._backlog.due if explains else self._backlog.mask(session.watched)
+        self._among = among = among.copy()
+        for slot in np.flatnonzero(among & (self._backlog.jobs.paused_until > 0)).tolist():
+            among[slot] = not self._is_paused(self._backlog.table.sheet.items[slot].record)
         self._screen = screen
         self._rank = rank
-        self._passing = among
         self._entered = np.zeros_like(among)
         self._lines: dict[QueueState, Line] = {}
         self._queues: list[QueueState] = []
         """Those that may have a job to try, the best last."""
         self._decided = -1
+        self._also: dict[QueueState, list[Job]] = {}
+        self._judged = among.copy()
         for job in also:
-            self._line(job.queue).again(job)
+            self._also.setdefault(job.queue, []).append(job)
+            self._judged[self._backlog.slot(job.key)] = True
+        self._passing = self._judged
 
     def __iter__(self) -> Iterator[tuple[Job, Line]]:
         session = self._session
@@ -151,7 +160,7 @@ class Turns:
             if (job := line.pop()) is None:
                 continue
             if self._is_passed_over(job, line):
-                line.dismiss(job, noting=False, alone=self._action in job.marks.pauses)
+                line.dismiss(job, noting=False)
                 continue
             wake, session.wake = session.wake, None
             commands, moves, placed = len(session.commands), len(session.moves), len(job.placements)
@@ -172,20 +181,21 @@ class Turns:
         if not self._backlog.few:
             earlier, now = job.marks.pauses.get(self._action), self._session.now
             length = min(max(2 * (earlier.until - earlier.since) if earlier else 0, _PAUSES[0]), _PAUSES[1])
-            # Pauses that end together need only one session.
-            self._pause(job, now + length + -(now + length) % _PAUSES[0])
+            self._pause(job, now + length)
 
     def _pause(self, job: Job, until: Millis) -> None:
         job.marks = replace(job.marks, pauses=job.marks.pauses | {self._action: Pause(self._session.now, until)})
-        self._session.wake_at(until)
+        if self._backlog.few:
+            self._session.wake_at(until)
 
     def _best_line(self) -> Line | None:
         session, backlog = self._session, self._backlog
         if self._decided < 0 or not (self._ranks_queues_once or self._decided == len(session.commands)):
             self._decided = len(session.commands)
-            if session.shortcuts and not backlog.few and (judged := self._among & ~backlog.due).any():
-                self._passing = (self._among & backlog.due) | self._screen(judged)
-            queues = backlog.queues_of(self._passing & ~self._entered)
+            if session.shortcuts and not backlog.few and (judged := self._judged & ~self._unscreened).any():
+                self._passing = (self._judged & self._unscreened) | self._screen(judged)
+            queues = backlog.queues_of(self._new)
+            queues += self._also
             queues += (queue for queue, line in self._lines.items() if line)
             self._queues = [queue for queue in dict.fromkeys(queues) if not queue.fault]
             if len(self._queues) > 1:
@@ -196,53 +206,58 @@ class Turns:
             self._fill()
         return self._lines[self._queues[-1]] if self._queues else None
 
+    @property
+    def _new(self) -> Mask:
+        return self._among & self._passing & ~self._entered
+
     def _fill(self) -> None:
         """Jobs are ranked only once their queue is the best, by when most have been ruled out."""
         if self._queues:
-            backlog, queue, new = self._backlog, self._queues[-1], self._passing & ~self._entered
+            backlog, queue, new = self._backlog, self._queues[-1], self._new
             self._line(queue).add(backlog.heads_of(new, queue))
             self._entered[backlog.slots_of(new, queue)] = True
+            for job in self._also.pop(queue, ()):
+                if self._passing[backlog.slot(job.key)] or job.placements:
+                    self._lines[queue].again(job)
 
     def _line(self, queue: QueueState) -> Line:
         if queue not in self._lines:
             self._lines[queue] = Line(self._session, queue, (), self._rank)
         return self._lines[queue]
 
+    def _is_paused(self, record: JobRecord) -> bool:
+        session, pause = self._session, record.marks.pauses.get(self._action)
+        if pause is None or record.key in session.watched or not (self._backlog.few or record.reviewed):
+            return False
+        if self._backlog.few and session.now < pause.until:
+            session.wake_at(pause.until)
+        return session.now < pause.until or session.cache.changed_at < pause.since
+
     def _is_passed_over(self, job: Job, line: Line) -> bool:
         session, backlog = self._session, self._backlog
-        fresh = job.key in session.watched or not (backlog.few or job.record.reviewed)
-        if (pause := job.marks.pauses.get(self._action)) and not fresh:
-            if session.now < pause.until:
-                self._retry_at(job, pause.until)
-            if session.now < pause.until or session.cache.changed_at < pause.since:
-                return True
-        if backlog.few or job.placements or backlog.due[slot := backlog.slot(job.key)]:
+        if backlog.few or job.placements or self._unscreened[slot := backlog.slot(job.key)]:
             return False
-        if self._entered[slot] and not self._passing[slot]:
+        if self._judged[slot] and not self._passing[slot]:
             return True
-        return session.shortcuts and line.failures >= MOST_FAILURES and not backlog.swept[slot]
+        return session.shortcuts and line.failures >= MOST_FAILURES and not (backlog.swept[slot] or backlog.due[slot])
 
     def _note_failure(self, job: Job, moves: int) -> None:
         session = self._session
         if moves > COSTLY and job.record.marks.reason:
             self._pause(job, session.now + moves * _PAUSE_A_MOVE)
-        if session.wake is not None and session.wake > session.now:
-            self._retry_at(job, session.wake)
-
-    def _retry_at(self, job: Job, when: Millis) -> None:
-        """Later sessions may not look at the job, so the time that it waits for goes on record."""
-        self._session.wake_at(when)
-        if not self._backlog.few and not self._session.now < (job.marks.retry_at or 0) <= when:
-            job.marks = replace(job.marks, retry_at=when)
+        if not self._backlog.few and session.wake is not None and session.wake > session.now:
+            # Later sessions may not look at the job, so the time that it waits for goes on record.
+            earlier = job.marks.retry_at or 0
+            job.marks = replace(
+                job.marks, retry_at=min(earlier, session.wake) if earlier > session.now else session.wake
+            )
 
 
-def admitted_turns(
-    session: Session, action: str, among: Mask, screen: Callable[[Mask], Mask], rank: Ranker = Session.rank
-) -> Turns:
+def admitted_turns(session: Session, action: str, among: Mask, screen: Callable[[Mask], Mask], **options: Any) -> Turns:
     """The turns of those of these jobs that are past admission, in this session too."""
     backlog = Backlog.of(session)
     fresh = (job for jobs in session.admitted.values() for job in jobs if among[backlog.slot(job.key)])
-    return Turns(session, action, among & (backlog.jobs.admitted > 0), screen, also=fresh, rank=rank)
+    return Turns(session, action, among & (backlog.jobs.admitted > 0), screen, also=fresh, **options)
 
 
 def is_full(session: Session) -> bool:

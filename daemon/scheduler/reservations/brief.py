@@ -15,6 +15,7 @@ from ....projections.nodes import Ints
 from ....projections.tasks import ALLOCATED, Task
 from ....projections.waits import backing_off
 from ..framework.action import PODS_DUE_AFTER
+from ..framework.backlog import Backlog
 from ..framework.capacity import pods_that_fit
 from ..framework.holds import Hold, KeptWhole, NodeAmounts, Scope
 from ..framework.job import Job
@@ -123,23 +124,23 @@ def _rows_for(session: Session, task: Task, requests: Resources, pods: int, free
 
 def hold_for_admitted(session: Session) -> None:
     """Keep free room for the jobs that will take it as soon as they have their pods."""
-    queues = session.ledger.queues.values()
-    if not any(queue.load.requested for queue in queues):
+    backlog = Backlog.of(session)
+    if not (backlog.jobs.pods.any() and (backlog.jobs.expects_pods.any() or session.admitted)):
         return
-    for queue in queues:
-        if queue.load.promised != queue.load.promised_to_stuck or session.admitted.get(queue.name):
-            for job in islice(_making_pods(session, queue), MOST_ADMITTED):
-                _hold_for_pods(session, job)
+    names = {queue.name for queue in backlog.queues_of(backlog.jobs.expects_pods > 0)} | session.admitted.keys()
+    queues = (session.ledger.queues[name] for name in sorted(names))
+    jobs = [job for queue in queues for job in islice(_making_pods(session, queue), MOST_ADMITTED)]
+    for job in sorted(jobs, key=lambda job: (-job.queue.spec.priority, -job.priority))[: 2 * MOST_ADMITTED]:
+        _hold_for_pods(session, job)
 
 
 def _making_pods(session: Session, queue: QueueState) -> Iterator[Job]:
     def lacks_pods(record: JobRecord) -> bool:
         return bool(record.min_resources) and record.ready_count + len(record.pending) < record.quorum
 
-    heads = ((session.cache.jobs[cohort[0][1]], cohort) for cohort in queue.load.waiting.values())
-    line = Line(
-        session, queue, [h for h in heads if h[0].phase == "Inqueue" and not h[0].marks.stuck and lacks_pods(h[0])]
-    )
+    backlog = Backlog.of(session)
+    heads = backlog.heads_of(backlog.jobs.expects_pods > 0, queue)
+    line = Line(session, queue, [head for head in heads if lacks_pods(head[0])])
     for fresh in session.admitted.get(queue.name, ()):
         if lacks_pods(fresh.record):
             line.again(fresh)

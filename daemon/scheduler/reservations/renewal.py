@@ -1,8 +1,9 @@
 """Which jobs hold reservations, when those are looked at again, and when they lapse."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import nullcontext
 
+import numpy as np
 from msgspec.structs import replace
 
 from ....events.marks import Reservation
@@ -14,6 +15,7 @@ from ....projections.run_times import traits_of
 from ....projections.waits import backing_off
 from ..admission.past_stuck import has_pass, take_pass
 from ..framework.action import PODS_DUE_AFTER, reserve_after, reserve_for
+from ..framework.backlog import Backlog
 from ..framework.holds import Hold, Kept, Scope
 from ..framework.hooks import DEADLINE
 from ..framework.job import Job
@@ -27,6 +29,8 @@ from .outlook import TRUSTED_SLIPS, Reserved, look_ahead, need_of
 from .plan import Planner, usable_nodes
 
 MOST_IN_A_QUEUE = 4
+MOST_RESERVING = 24
+"""At most this many queues have reservations at a time. More would idle the cluster, and slow every session."""
 OFF_COURSE_FOR = DAY
 """Unless `reserve-for` is set, a reservation lapses after this long without a gain and without being on course."""
 _FEW_QUEUES = 4
@@ -56,14 +60,40 @@ class Reservations:
         for _, key in recorded:
             holders.setdefault(session.job(key).queue, []).append(session.job(key))
         if self._after is not None or self._deadlines:
-            waiting = [queue for queue in session.ledger.queues.values() if queue.load.waiting and not queue.fault]
-            pause = len(waiting) * SECOND if len(waiting) > _FEW_QUEUES else 0
-            for queue in dict.fromkeys([*(q for q in holders if q.load.waiting and not q.fault), *waiting]):
-                self._renew(queue, holders.get(queue, []), pause)
+            backlog = Backlog.of(session)
+            waiting = int(np.count_nonzero(np.bincount(backlog.jobs.queue)[1:]))
+            pause = waiting * SECOND if waiting > _FEW_QUEUES else 0
+            for queue in (queue for queue in holders if queue.load.waiting and not queue.fault):
+                self._renew(queue, holders[queue], pause)
+            for queue in self._newly_due(holders, pause):
+                self._renew(queue, [], pause)
         for _, key in recorded:
             if not session.holds.of(key, HoldCause.RESERVATION):
                 job = session.job(key)
                 job.marks = replace(job.marks, reservation=None)
+
+    def _newly_due(self, holders: Collection[QueueState], pause: Millis) -> list[QueueState]:
+        """The queues to review among those that have no reservation: the ones whose jobs have waited longest."""
+        session, backlog = self._session, Backlog.of(self._session)
+        jobs, due = backlog.jobs, backlog.live & (backlog.jobs.started == 0)
+        if self._after is not None and not self._deadlines:
+            early = due & (jobs.created + self._after > session.now)
+            if early.any():
+                session.wake_at(int(jobs.created[early].min()) + self._after)
+            due &= ~early
+        if len(holders) >= MOST_RESERVING or not due.any():
+            return []
+        resting = (jobs.reviewed_at > 0) & (jobs.reviewed_at + pause > session.now)
+        if (late := resting & (jobs.reviewed_at < session.now)).any():
+            session.wake_at(int(jobs.reviewed_at[late].min()) + pause)
+        due &= ~np.isin(jobs.queue, jobs.queue[resting])
+        oldest = np.full(len(backlog.queue_names), session.now)
+        np.minimum.at(oldest, jobs.queue[due], jobs.created[due])
+        queues = [queue for queue in backlog.queues_of(due) if queue not in holders and not queue.fault]
+        if len(queues) > (places := MOST_RESERVING - len(holders)):
+            session.wake_at(session.now + SECOND)
+            queues.sort(key=lambda queue: oldest[backlog.table.queues[queue.name]])
+        return queues[:places]
 
     def hold_for_admitted(self) -> None:
         hold_for_admitted(self._session)
@@ -73,6 +103,8 @@ class Reservations:
         session = self._session
         session.holds.release(job.key, HoldCause.RECOVERY)
         if not session.holds.release(job.key, HoldCause.RESERVATION) or job.key not in self._lines:
+            return None
+        if len({hold.queue for hold in session.holds if hold.cause is HoldCause.RESERVATION}) >= MOST_RESERVING - 1:
             return None
         admitted = len(session.admitted.get(job.queue.name, ()))
         self._reserve_first(self._lines.pop(job.key))

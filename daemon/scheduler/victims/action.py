@@ -56,7 +56,7 @@ class EvictingAction(Action):
         # A tracer wants to hear of each job, even if there is nobody to evict for any.
         if not (session.tracer or (self.rules.tiers and among.any())):
             return
-        turns = admitted_turns(session, self.name, among, self._screen, _minimums_first)
+        turns = admitted_turns(session, self.name, among, self._screen, rank=_minimums_first, explains=False)
         with session.looking_ahead():
             for job, line in turns:
                 if not self._wants_more(job):
@@ -112,6 +112,8 @@ class EvictingAction(Action):
             for priority, group in groupby(sorted(slots, key=jobs.priority.__getitem__), jobs.priority.__getitem__):
                 least = {slot: entries[slot].least for slot in group}
                 for some, victims in self._victims_for(queue, int(priority), least):
+                    if not any(len(pods.slot) for pods in victims):
+                        continue
                     more = np.add.reduce([pods.by_node(len(self.session.capacity.table)) for pods in victims])
                     passing[some] |= backlog.table.fitting_with(some, more) >= backlog.need[some]
         return passing

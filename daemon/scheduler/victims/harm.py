@@ -101,7 +101,12 @@ def _while_borrowing(pool: Pool, pods: RunningPods, order: Ints) -> Ints:
     before = np.empty_like(loans)
     before[:, by_queue] = _sums_before(groups[by_queue], pods.needs[:, by_queue])[1]
     before -= pods.needs * (pods.mates - 1) * (pods.surplus == 0)
-    lends: Mask = np.logical_or((listed & (np.maximum(before, 0) < loans)).any(axis=0), ~listed.any(axis=0))
+    left = np.maximum(before, 0) < loans
+    lends = (
+        np.logical_and.reduce(left | ~listed)
+        if pool.borrows
+        else np.logical_or.reduce(left & listed | ~listed.any(axis=0))
+    )
     kept: Ints = order[lends[order]]
     return kept
 

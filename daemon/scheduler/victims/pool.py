@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import compress, pairwise
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,15 @@ from ....events.time import Millis
 from ....projections.evictable import RunningPods
 from ....projections.nodes import LARGEST, Ints, Mask
 from ....projections.tasks import Task
+from ..framework.backlog import Backlog
 from ..framework.hooks import VictimFilter
 from ..framework.job import Job
 from ..framework.queues import QueueState
 from ..framework.session import Session, View
 from ..framework.verdicts import EvictionRequest, Preemptor
 from .rules import Bundle, Rules
+
+_T = TypeVar("_T")
 
 _MOST_TIED = 64
 """Of victims that are equal in harm, plugins rank this many at a time."""
@@ -33,38 +36,58 @@ class Source(NamedTuple):
     """They are the waiting job's own pods of lower priority."""
 
 
+class Candidates(View):
+    """The pods that each action might take, worked out once for all the jobs that ask between two decisions."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._as_of: object = None
+        self._known: dict[Hashable, Any] = {}
+
+    def for_request(self, rules: Rules, request: EvictionRequest, tier: int | None = None) -> RunningPods:
+        """Every pod that the rules might give up for the request, and perhaps more."""
+        session, queue = self.session, request.queue
+        if rules.kind == "preempt":
+            pods = self._once(queue, partial(session.cache.evictable.of_queues, [queue.name], session.evicted))
+            return pods.only(rules.candidates(request, pods, tier)) if len(pods.slot) else pods
+        borrows = would_borrow(session, queue, request.more)
+        return self._once((rules.action, tier, borrows, queue), partial(self._lent, rules, request, tier, borrows))
+
+    def _lent(self, rules: Rules, request: EvictionRequest, tier: int | None, borrows: bool) -> RunningPods:
+        session, table = self.session, self.session.cache.evictable
+        pods = self._once("lent", lambda: table.of_queues((queue.name for queue in rules.lenders()), session.evicted))
+        chosen = self._once((rules.action, tier), partial(rules.candidates, request, pods, tier))
+        if borrows:
+            chosen = chosen & ~self._once(
+                rules.action, partial(_could_reclaim, session, pods, whole=rules.keeps_gangs_whole)
+            )
+        return pods.only(chosen & (pods.queue != table.queues.get(request.queue.name, 0)))
+
+    def _once(self, key: Hashable, compute: Callable[[], _T]) -> _T:
+        session = self.session
+        if self._as_of != (state := (len(session.commands), len(session.evicted), session.ledger.supposed)):
+            self._as_of, self._known = state, {}
+        if key not in self._known:
+            self._known[key] = compute()
+        return cast(_T, self._known[key])
+
+
 def pods_for(rules: Rules, request: EvictionRequest, tier: int | None = None) -> RunningPods:
-    """Every pod that the rules might give up for the request, and perhaps more."""
-    session = rules.session
-    if rules.kind == "preempt":
-        pods = session.cache.evictable.of_queues([request.queue.name], session.evicted)
-        return pods.only(rules.candidates(request, pods, tier))
-    lenders = {queue.name: queue for queue in rules.lenders() if queue is not request.queue}
-    pods = session.cache.evictable.of_queues(lenders, session.evicted)
-    chosen = rules.candidates(request, pods, tier)
-    if would_borrow(session, request.queue, request.more):
-        chosen &= ~_could_reclaim(session, pods)
-    return pods.only(chosen)
+    return Candidates.of(rules.session).for_request(rules, request, tier)
 
 
 def would_borrow(session: Session, queue: QueueState, more: Amounts) -> bool:
     """Whether others could reclaim from the queue once it had this much more."""
-    deserved = (plugin.standing(queue).deserved for plugin in session.tiers.entitlements)
-    listed = any(amounts.keys() & more.keys() - {PODS} for amounts in deserved)
-    return queue.spec.reclaimable and listed and not session.tiers.deserves(queue, more)
+    if not queue.spec.reclaimable or session.tiers.deserves(queue, more):
+        return False
+    return any(plugin.standing(queue).deserved.keys() & more.keys() - {PODS} for plugin in session.tiers.entitlements)
 
 
-def _could_reclaim(session: Session, pods: RunningPods) -> Mask:
-    """The pods whose queues would be entitled to take their place straight back."""
-    resources, names = session.capacity.table.resources, ["", *map(str, session.cache.evictable.queues)]
-    keys = np.vstack([pods.queue, pods.needs > 0])
-    digest = (keys * 3 ** np.arange(len(keys))[::-1, None]).sum(axis=0)
-    _, firsts, equals = np.unique(digest, return_index=True, return_inverse=True)
-    verdicts = [
-        session.tiers.may_reclaim(session.ledger.queues[names[queue]], dict.fromkeys(compress(resources, holds), 0))
-        for queue, *holds in keys[:, firsts].T.tolist()
-    ]
-    return np.array(verdicts, np.bool_)[equals]
+def _could_reclaim(session: Session, pods: RunningPods, *, whole: bool) -> Mask:
+    """The pods whose queues would then be short of what they deserve, and could take their place straight back."""
+    rest = (pods.job_allocated - pods.needs) * (pods.surplus == 0) if whole else 0
+    could: Mask = np.logical_or.reduce((pods.needs > 0) & (Loans.of(session).of_pods(pods) <= rest))
+    return could
 
 
 class Loans(View):
@@ -103,6 +126,11 @@ class Pool:
         self._table = session.cache.evictable
         self._filters: dict[tuple[str, int, str], list[VictimFilter]] = {}
         self._job_ranks: dict[str, tuple[Any, ...]] = {}
+        backlog = Backlog.of(session)
+        starting = not (job.placements or job.started or task.stand_in)
+        self._more = backlog.table.sheet.items[backlog.slot(job.key)].least if starting else task.charge
+        self.borrows = sources[0].rules.kind == "reclaim" and would_borrow(session, job.queue, self._more)
+        """Whether the job's queue would hold more than it deserves, so that no lender may be left with less."""
         found = [self._gather(source) for source in sources]
         self.pods = found[0] if len(found) == 1 else RunningPods(*(np.hstack(f) for f in zip(*found, strict=True)))
         if barred:
@@ -110,12 +138,15 @@ class Pool:
             self.pods = self.pods.only(np.array([kind not in barred for kind in kinds], np.bool_))
 
     def _gather(self, source: Source) -> RunningPods:
-        job, slots = self.job, self._table.slots
-        own = [slots[uid] for uid in job.record.tasks if uid in slots] if job.record.allocated else []
+        job, slots, reclaims = self.job, self._table.slots, source.rules.kind == "reclaim"
+        own = [slots[uid] for uid in job.record.tasks if uid in slots] if job.record.allocated and not reclaims else []
         if source.own:
             pods = self._table.of_queues([job.queue.name], self.session.evicted)
             return pods.only(np.isin(pods.slot, own) & (pods.priority < self.task.priority))
-        request = EvictionRequest(source.rules.kind, job.queue, job.priority, job.allocated, self.task.charge)
+        request = EvictionRequest(
+            source.rules.kind, job.queue, job.priority, job.allocated, self._more if reclaims else self.task.charge
+        )
+        request = request._replace(more={}) if reclaims and not self.borrows else request
         pods = pods_for(source.rules, request, source.tier)
         return pods.only(~np.isin(pods.slot, own)) if own else pods
 

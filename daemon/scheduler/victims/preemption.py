@@ -17,7 +17,7 @@ from .pool import Source, pods_for, victim_kind
 from .rules import Bundle, Rules
 from .search import BEYOND_DESERVED, Search
 
-_MOST_RETRIES = 8
+_MOST_RETRIES = 4
 """How often a search starts again without victims that would have come straight back."""
 
 

@@ -274,7 +274,7 @@ def test_a_pod_that_waits_for_released_room_does_not_make_a_running_one_surplus(
     leaving = pod("leaving", nodeName="a", delete_at="2s", stop_time="10m")
     late = [pod("low-1", group="low", at="5s"), pod("urgent", cpu=2, priorityClassName="high", at="5s")]
     guarded = config(
-        "enqueue, allocate, preempt", ["priority", "gang"], ["predicates"], **{"whole-gang-eviction": False}
+        "enqueue, allocate, preempt", ["priority", "gang"], ["predicates"], tephra={"whole-gang-eviction": False}
     )
     world = World(guarded, CLASSES, node("a", cpu=1), node("b", cpu=2), low, leaving, late)
     world.run("1m")
