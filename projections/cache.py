@@ -28,6 +28,7 @@ from ..events.memory import RunTimeMemory
 from ..events.objects import KINDS, REQUIRED_KINDS, AnyObject
 from ..events.pods import Pod
 from ..events.policy import Policy
+from ..events.resources import Amounts
 from ..events.storage import Claim, Volume
 from ..events.time import Millis
 from .cards import Cards
@@ -40,6 +41,7 @@ from .indexes import Indexes
 from .inflight import InFlight
 from .jobs import LONE, JobRecord
 from .nodes import Nodes
+from .queue_tree import QueueTree
 from .queues import Queues
 from .run_times import RunTimes
 from .tables import Tables
@@ -86,6 +88,7 @@ class Cache:
         """Jobs that hold nodes for volumes, or have room set aside, or were admitted past stuck ones."""
         self.nodes = Nodes()
         self.queues = Queues()
+        self._queue_tree: QueueTree | None = None
         self._tables = Tables(self.jobs, self.queues, self.nodes)
         self.indexes = Indexes()
         self.cards = Cards()
@@ -101,6 +104,17 @@ class Cache:
     def complete(self) -> bool:
         """Whether the present writer has listed every kind that sessions cannot do without."""
         return self.listed >= REQUIRED_KINDS
+
+    @property
+    def queue_tree(self) -> QueueTree:
+        if self._queue_tree is None:
+            self._queue_tree = QueueTree(self.of(Queue), self.policy)
+        return self._queue_tree
+
+    def allocated_beneath(self, queue: str) -> Amounts:
+        """What a queue and those beneath it have allocated, whether or not a plugin reads the tree."""
+        totals = self.queues.subtrees(self.queue_tree).get(queue)
+        return totals.allocated if totals else {}
 
     @property
     def waiting(self) -> WaitingTable:
@@ -416,6 +430,7 @@ class Cache:
 
     def _doubt_reasons(self) -> None:
         """A setting has changed that any job's reason may rest on."""
+        self._queue_tree = None
         self._tables.drop()
         for job in self.jobs.values():
             job.reviewed = False

@@ -4,32 +4,48 @@ Jobs have one signature if a session cannot tell them apart except by name and a
 for the rest, so a session tries the others only if the oldest has had a chance.
 """
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from typing import NamedTuple, TypeAlias
 
 from sortedcontainers import SortedList
 
-from ..events.batch import ROOT_QUEUE, Queue
 from ..events.resources import Amounts, Resources, accumulate
 from ..events.time import Millis
 from .jobs import JobRecord, Promise
+from .queue_tree import QueueTree
 from .run_times import family_of
 
 Members: TypeAlias = "SortedList[tuple[Millis, str]]"
 """The jobs of one signature, oldest first, as creation times and keys."""
 
 
-class QueueLoad:
-    """The jobs that name one queue, which need not exist."""
+EVERY_QUEUE = "*"
+"""Stands for all jobs together. No queue can have this name."""
 
+
+class Totals:
     def __init__(self) -> None:
-        self.jobs = 0
-        self.unfinished = 0
         self.allocated: Resources = {}
-        self.requested: Resources = {}
         self.promised: Resources = {}
         self.promised_to_stuck: Resources = {}
         self.elastic: Resources = {}
+
+    def add(self, other: "Totals", sign: int) -> None:
+        accumulate(self.allocated, other.allocated, sign)
+        accumulate(self.promised, other.promised, sign)
+        accumulate(self.promised_to_stuck, other.promised_to_stuck, sign)
+        accumulate(self.elastic, other.elastic, sign)
+
+
+class QueueLoad(Totals):
+    """The jobs that name one queue, which need not exist."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.jobs = 0
+        self.unfinished = 0
+        self.requested: Resources = {}
         self.waiting: dict[Hashable, Members] = {}
         self.running: dict[Hashable, Members] = {}
 
@@ -52,6 +68,11 @@ class Queues:
     def __init__(self) -> None:
         self.loads: dict[str, QueueLoad] = {}
         self.accounts: dict[str, Account] = {}
+        self._tree: QueueTree | None = None
+        self._subtrees: defaultdict[str, Totals] = defaultdict(Totals)
+        self._counted: dict[str, Totals] = {}
+        """What each queue's load was when it was last added to `_subtrees`."""
+        self._stale: set[str] = set()
 
     def update(self, job: JobRecord) -> None:
         account = _account_of(job)
@@ -64,19 +85,32 @@ class Queues:
         if account := self.accounts.pop(key, None):
             self._post(account, -1)
 
-    def rolled_up(self, queues: Mapping[str, Queue]) -> dict[str, Resources]:
-        """What each queue and those beneath it have allocated, whether or not a plugin reads the tree."""
-        loads = self.loads
-        allocated = {name: dict(loads[name].allocated) if name in loads else {} for name in queues}
-        for name, load in loads.items():
-            seen = [name]
-            while name in queues and (name := queues[name].parent or ROOT_QUEUE) in queues and name not in seen:
-                seen.append(name)
-                accumulate(allocated[name], load.allocated)
-        return allocated
+    def subtrees(self, tree: QueueTree) -> Mapping[str, Totals]:
+        """The totals of each queue with those beneath it, whether or not a plugin reads the tree.
+
+        A queue is left out if no job has ever been in it or beneath it.
+        """
+        if tree is not self._tree:
+            self._tree, self._counted, self._stale = tree, {}, set(self.loads)
+            self._subtrees = defaultdict(Totals, {EVERY_QUEUE: Totals()})
+        for name in self._stale:
+            change, present = Totals(), Totals()
+            if name in self.loads:
+                present.add(self.loads[name], +1)
+            change.add(present, +1)
+            change.add(self._counted.pop(name, Totals()), -1)
+            if name in self.loads:
+                self._counted[name] = present
+            for level in (
+                (name, *tree.branches[name].ancestors, EVERY_QUEUE) if name in tree.branches else [EVERY_QUEUE]
+            ):
+                self._subtrees[level].add(change, +1)
+        self._stale.clear()
+        return self._subtrees
 
     def _post(self, account: Account, sign: int) -> None:
         load = self.loads.get(account.queue) or self.loads.setdefault(account.queue, QueueLoad())
+        self._stale.add(account.queue)
         load.jobs += sign
         load.unfinished += sign * account.unfinished
         accumulate(load.allocated, account.allocated, sign)

@@ -104,10 +104,15 @@ class StatusBoard:
 
     def _queue_statuses(self, cache: Cache) -> list[QueueStatus]:
         queues = cache.of(Queue)
-        allocated = cache.queues.rolled_up(queues)
-        earlier, self._queues = self._queues, {name: (queue.uid, allocated[name]) for name, queue in queues.items()}
-        changed = (name for name, shown in self._queues.items() if shown != earlier.get(name))
-        return [QueueStatus(key=name, uid=queues[name].uid, allocated=allocated[name]) for name in changed]
+        subtrees, changed = cache.queues.subtrees(cache.queue_tree), []
+        for name, queue in queues.items():
+            allocated, shown = subtrees[name].allocated if name in subtrees else {}, self._queues.get(name)
+            if shown is None or shown[0] != queue.uid or shown[1] != allocated:
+                self._queues[name] = (queue.uid, dict(allocated))
+                changed.append(QueueStatus(key=name, uid=queue.uid, allocated=dict(allocated)))
+        if len(self._queues) > len(queues):
+            self._queues = {name: self._queues[name] for name in queues}
+        return changed
 
     def _warn(self, cache: Cache, kind: str, reason: str, faults: dict[str, str], opening: str = "") -> list[Notice]:
         """An Event for each object whose fault is new."""

@@ -11,7 +11,8 @@ from ...events.errors import suggest
 from ...events.quantity import format_amount, to_number
 from ...events.resources import PODS, Resources, accumulate
 from ...events.wording import describe
-from ..scheduler.framework.queues import QueueState, listed
+from ...projections.queue_tree import listed
+from ..scheduler.framework.queues import QueueState
 from ..scheduler.framework.verdicts import Standing
 from .answers import JobRow, QueueRow, QueueTree, Share
 from .figures import instant, numbers, seconds

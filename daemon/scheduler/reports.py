@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from ...events.batch import Queue
 from ...events.events import Changed, Configured, Listed
 from ...events.objects import KINDS, AnyObject
 from ...events.pods import Pod
@@ -35,14 +34,14 @@ class QueueReport(NamedTuple):
 
 def queue_reports(cache: Cache, now: Millis) -> dict[str, QueueReport]:
     session = open_session(cache, now)
-    reports, rolled_up = {}, cache.queues.rolled_up(cache.of(Queue))
+    reports = {}
     for name, queue in session.ledger.queues.items():
         if not queue.exists:
             continue
         standing = next((plugin.standing(queue) for plugin in session.tiers.entitlements), None)
         reports[name] = QueueReport(
             share=standing.share if standing else 0.0,
-            allocated=rolled_up.get(name, queue.allocated),
+            allocated=dict(cache.allocated_beneath(name)),
             deserved=standing.deserved if standing else {},
             requested=session.ledger.request(queue),
             promised=queue.promised,

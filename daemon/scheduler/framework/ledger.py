@@ -4,21 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ....events.batch import GroupPhase
-from ....events.resources import Amounts, Resources, accumulate, add_up, excess
+from ....events.resources import Amounts, Resources, accumulate, excess
 from ....projections.cache import Cache
 from ....projections.jobs import Promise
+from ....projections.queues import EVERY_QUEUE
 from .job import Job
-from .queues import QueueState, QueueTree
+from .queues import QueueState, QueueStates
 
 
 class Ledger:
     def __init__(self, cache: Cache) -> None:
-        loads = cache.queues.loads
-        tree = QueueTree(cache)
-        self.hierarchical = tree.hierarchical
-        self.queues = tree.queues
-        self.promised = add_up(load.promised for load in loads.values())
-        self.promised_to_stuck = add_up(load.promised_to_stuck for load in loads.values())
+        self.queues = QueueStates(cache)
+        self.hierarchical = self.queues.tree.hierarchical
+        everything = cache.queues.subtrees(self.queues.tree)[EVERY_QUEUE]
+        self.promised = dict(everything.promised)
+        self.promised_to_stuck = dict(everything.promised_to_stuck)
         self.version = 0
         """Rises with each charge and each admission."""
         self.supposed: Job | None = None

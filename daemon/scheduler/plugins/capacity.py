@@ -9,10 +9,11 @@ import numpy as np
 from ....events.resources import Amounts, Resources, highest
 from ....projections.evictable import RunningPods
 from ....projections.nodes import LARGEST, Mask
+from ....projections.queue_tree import listed
 from ....projections.tasks import Task
 from ..framework.limits import shortfall
 from ..framework.plugin import Reads
-from ..framework.queues import QueueState, listed
+from ..framework.queues import QueueState
 from ..framework.verdicts import EvictionRequest, Limit, Preemptor
 from ..shares.plugin import WHOLE, Shares, limiting
 from ..victims.pool import Loans

@@ -98,7 +98,8 @@ class Shares(Plugin):
     def _left_by_guarantees(self, queue: QueueState) -> Resources:
         parent = queue.parent
         if parent not in self._unguaranteed:
-            siblings = parent.children if parent else self.session.ledger.queues.values()
+            queues = self.session.ledger.queues
+            siblings = (queues[name] for name in queues.tree.guaranteed)
             taken = self._guaranteed[parent] = add_up(self.guarantee(q) for q in siblings if q.parent is parent)
             self._unguaranteed[parent] = {r: max(n - taken.get(r, 0), 0) for r, n in self._whole(queue).items()}
         return self._unguaranteed[parent]
