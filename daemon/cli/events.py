@@ -11,6 +11,7 @@ import typer
 from ...events.batch import Group
 from ...events.cluster import Node
 from ...events.commands import Command
+from ...events.devices import ResourceClaim, ResourceSlice
 from ...events.encoding import read_entries, snapshot_before
 from ...events.errors import BadInput, suggest
 from ...events.events import (
@@ -39,7 +40,7 @@ from ...events.pods import Pod
 from ...events.resources import format_resources
 from ...events.storage import Claim
 from ...events.time import SECOND, Millis, format_instant
-from ...events.wording import describe, describe_command
+from ...events.wording import describe, describe_command, describe_devices
 from ..query.times import TIME_HELP
 from .event_filter import ObjectFilter
 from .moments import instant_in, warn_if_outside
@@ -223,4 +224,8 @@ def _state(changed: AnyObject) -> str:
         case Node():
             state = ("Ready" if changed.ready else "NotReady") + (", cordoned" if changed.cordoned else "")
             return f"{state}, {format_resources(changed.allocatable)}"
+        case ResourceSlice():
+            return f"{counted(len(changed.devices), 'device')} of pool {changed.pool}, generation {changed.generation}"
+        case ResourceClaim() if changed.allocation:
+            return f"{describe_devices(changed.allocation)}, for {counted(len(changed.consumers), 'consumer')}"
     return ""

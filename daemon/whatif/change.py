@@ -14,6 +14,7 @@ from ...events.selectors import HOSTNAME
 from ...events.storage import CSINode
 from ...events.time import Millis
 from ...events.workload import Apply, Configure, Delete, RecordedJob, RecordedPod, Step, Workload
+from .devices import cloned_slices
 
 MOST_CLONES = 100_000
 
@@ -94,6 +95,7 @@ class Change:
                     if isinstance(clone, Node):
                         clone = replace(clone, labels=clone.labels | {HOSTNAME: clone.name})
                     yield Apply(object=clone)
+            yield from cloned_slices(workload, name, [f"{clone_prefix(name)}{number}" for number in range(count)])
 
 
 def _usable(node: Node) -> bool:

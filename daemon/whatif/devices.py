@@ -1,11 +1,12 @@
 """Resource claims in a what-if. Those of our pods are made and allocated afresh; other schedulers' are replayed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 
 from msgspec.structs import replace
 
-from ...events.devices import ClaimSpec, PodResourceClaim, ResourceClaim, ResourceClaimTemplate
-from ...events.workload import BEFOREHAND, Apply, Delete
+from ...events.devices import ClaimSpec, PodResourceClaim, Reach, ResourceClaim, ResourceClaimTemplate, ResourceSlice
+from ...events.workload import BEFOREHAND, Apply, Delete, Workload
 from .lives import Life, PodLife
 from .timeline import Timeline
 
@@ -15,6 +16,18 @@ def entries_of(life: PodLife, ours: bool) -> tuple[PodResourceClaim, ...]:
     if ours:
         return life.first.resource_claims
     return tuple(replace(entry, template="") for entry in life.last.resource_claims)
+
+
+def cloned_slices(workload: Workload, node: str, clones: Sequence[str]) -> Iterator[Apply]:
+    """Each clone gets the devices that the node had last, in pools of its own."""
+    applied = (step.object for step in workload.steps if isinstance(step, Apply))
+    own = {each.name: each for each in applied if isinstance(each, ResourceSlice) and each.reach == Reach(node)}
+    deleted = {step.key for step in workload.steps if isinstance(step, Delete) and step.kind == ResourceSlice.kind}
+    # If the node has gone, so have all its slices.
+    models = [each for each in own.values() if each.name not in deleted] or list(own.values())
+    for clone, model in product(clones, models):
+        names = {"name": f"{clone}-{model.name}", "pool": f"{clone}-{model.pool}"}
+        yield Apply(object=replace(model, **names, uid="", created=0, reach=Reach(clone)))
 
 
 class GeneratedClaims:

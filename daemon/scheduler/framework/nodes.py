@@ -198,18 +198,19 @@ class NodeChoice(View):
 
     def refusals(self, task: Task) -> Iterator[Refusal]:
         """Every refusal: what no eviction can change first, then a lack of room, the other filters, and holds."""
-        return chain(self._in_order(task, self._shortages(task, self.session.capacity.future)), self._reserved(task))
+        return chain(self._in_order(task, self.session.capacity.future), self._reserved(task))
 
     def refusals_now(self, task: Task) -> Iterator[Refusal]:
         """The same of the nodes as they stand: terminating pods hold their room, and none is set aside."""
-        return self._in_order(task, self._shortages(task, self.session.capacity.idle))
+        return self._in_order(task, self.session.capacity.idle)
 
-    def _in_order(self, task: Task, shortages: Iterable[Refusal]) -> Iterator[Refusal]:
+    def _in_order(self, task: Task, free: Ints) -> Iterator[Refusal]:
         filters = self.filters(task)
         lasting = [refusal for refusal in filters if not refusal.eviction_helps]
+        shortages = self._shortages(task, free, filters)
         return chain(lasting, shortages, (refusal for refusal in filters if refusal.eviction_helps))
 
-    def _shortages(self, task: Task, free: Ints) -> Iterator[Refusal]:
+    def _shortages(self, task: Task, free: Ints, filters: list[Refusal]) -> Iterator[Refusal]:
         capacity, shape = self.session.capacity, task.pod.shape
         needs = dict(zip(shape.footprint, capacity.needs(shape), strict=True))
         # A lack of GPUs says more than the lack of cpu that comes with it.
@@ -218,7 +219,9 @@ class NodeChoice(View):
 
             def numbers(row: int, resource: str = resource, line: int = line) -> str:
                 amounts = (shape.footprint[resource], free[line, row], capacity.table.allocatable[line, row])
-                return "wants {}, {} free of {}".format(*(format_amount(resource, max(int(n), 0)) for n in amounts))
+                plain = "wants {}, {} free of {}".format(*(format_amount(resource, max(int(n), 0)) for n in amounts))
+                fuller = (each for each in filters if each.explains and each.explains(resource) and each.nodes[row])
+                return next((each.numbers(row) for each in fuller if each.numbers), plain)
 
             why = "too many pods" if resource == PODS else f"too few {resource}"
             yield Refusal(free[line] < amount, why, eviction_helps=True, numbers=numbers)

@@ -94,3 +94,5 @@ class Refusal:
     """A new node would refuse too, as when a PVC is missing. Autoscalers are then not asked for one."""
     obstacles: Callable[[int], Iterable[Task]] | None = None
     """For one node's row, the running pods that are in the way, if they may be on other nodes."""
+    explains: Callable[[str], bool] | None = None
+    """Whether its numbers say more about a lack of this resource, and so are given with it."""

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from .....events.cluster import Node
 from .....events.commands import BindVolumes, Command, RevertCause
-from .....events.devices import MOST_CONSUMERS, AllocatedDevice, Allocation, is_device_key
+from .....events.devices import MOST_CONSUMERS, AllocatedDevice, Allocation, is_count_key, is_device_key
 from .....events.pods import Pod, Shape
 from .....events.quantity import UNIT
 from .....events.resources import Resources, add_up, excess
@@ -119,7 +119,7 @@ class Devices(Resource):
             for refusal, is_error in search.survey.refusals(self._usage):
                 if search.nodes is not None:
                     refusal.nodes = refusal.nodes & search.nodes
-                refusal.obstacles = partial(self._holders_near, search.survey)
+                refusal.obstacles, refusal.explains = partial(self._holders_near, search.survey), is_count_key
                 (errors if is_error else refusals).append(refusal)
         refusals += self._by_quota(task)
         return [*self._widened(task, errors, refusals), *refusals] if errors else refusals

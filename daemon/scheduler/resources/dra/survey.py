@@ -144,7 +144,7 @@ class Survey:
         unmet = self.solve(row, usage).unmet
         parts = [self._account(request, stock, usage) for request in unmet]
         if sum(len(spec.requests) for spec in self.specs) > 1:
-            parts[-1] += ", before the pod's other requests"
+            parts.append("the pod's other requests need devices too")
         if constrained := sorted({each.attribute for spec in self.specs for each in spec.constraints}):
             parts.append(f"the claim constrains {' and '.join(constrained)}")
         return "; ".join([*parts, *(f"the pool {pool} is {pool.fault}" for pool in stock.faulty)])
