@@ -23,7 +23,7 @@ export function attempts(answer) {
   const { attempts: all, at, job, runTime } = answer;
   const foretold = [job?.forecast, runTime].filter(Boolean).map(({ text }) => h("p", prose(text, at)));
   // The verdict says all that there is to say of a single attempt.
-  return all.length && [picture(answer), foretold, all.length > 1 && attemptTable(all, at)];
+  return all.length && [h("div", picture(answer), foretold), all.length > 1 && attemptTable(all, at)];
 }
 
 function picture(answer) {

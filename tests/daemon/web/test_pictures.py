@@ -72,6 +72,7 @@ async def test_a_restarted_job_has_its_attempts_and_forecast_on_one_time_line(br
         browser.open(f"{url}/#/jobs?state=waiting")
         browser.shows("30m", "td[data-label='Starts in']")
         browser.follow("train")
+        browser.shows("It is expected to start in")
         browser.shows("Expected start 01:20:", ".facts")
         browser.shows("1 evicted 1 pod 0s 00:00:00 20m", "tr")
         kinds = browser.run(
