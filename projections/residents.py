@@ -4,10 +4,11 @@ Nothing is kept until a filter asks. From then on changes go to a journal, and e
 read. A full journal is dropped with all that hangs on it, so what nobody asks for again costs nothing.
 """
 
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias
+from typing import Protocol, TypeAlias, cast
 
+import msgspec
 import numpy as np
 
 from ..events.pods import Pod
@@ -28,9 +29,23 @@ class Query(Hashable, Protocol):
     """A description of pods."""
 
     def where(self) -> tuple[Facet, Collection[Hashable]]:
-        """Where to look: each pod that counts has exactly one of these tags."""
+        """Where to look. A pod counts once for each of these tags that it has or, in a mapping, by their weights."""
 
     def counts(self, task: Task) -> bool: ...
+
+
+class LabelValues(msgspec.Struct, frozen=True, gc=False):
+    """The facet that files pods by their values of some labels."""
+
+    keys: tuple[str, ...]
+
+    def __call__(self, pod: Pod) -> Collection[Hashable]:
+        values = tuple(map(pod.labels.get, self.keys))
+        return () if None in values else (values,)
+
+
+def _label_keys(pod: Pod) -> Collection[Hashable]:
+    return (frozenset(pod.labels),)
 
 
 def add_moves(counts: Ints, table: NodeTable, query: Query, moves: Iterable[Move]) -> None:
@@ -50,6 +65,8 @@ class _Tally:
     table: NodeTable
     counts: Ints
     read: int
+    facet: Facet
+    weights: Mapping[Hashable, int]
 
 
 class Residents:
@@ -66,21 +83,33 @@ class Residents:
                 self._facets.clear()
                 self._tallies.clear()
 
+    def where(self, query: Query) -> tuple[Facet, Mapping[Hashable, int]]:
+        """The query's facet, and the weight of each of its tags."""
+        if tally := self._tallies.get(query):
+            return tally.facet, tally.weights
+        facet, tags = query.where()
+        return facet, tags if isinstance(tags, dict) else dict.fromkeys(tags, 1)
+
     def counts(self, query: Query, nodes: Nodes) -> Ints:
         """By row of the node table. The caller must not write to it."""
         table, end = nodes.table, len(self._journal)
-        facet, tags = query.where()
-        filed = self._filed(facet, nodes)
-        candidates = [filed[tag] for tag in tags]
+        facet, weights = self.where(query)
         tally = self._tallies.pop(query, None)
+        if tally and tally.table is table and tally.read == end:
+            self._tallies[query] = tally
+            return tally.counts
+        filed = self._filed(facet, nodes)
         moves: Iterable[Move]
-        if tally and tally.table is table and end - tally.read <= sum(map(len, candidates)):
-            counts, moves = tally.counts, self._journal[tally.read :]
+        if tally and tally.table is table and end - tally.read <= sum(len(filed[tag]) for tag in weights):
+            counts, changes = tally.counts, self._journal[tally.read :]
+            moves = ((task, sign * weights[tag]) for task, sign in changes for tag in facet(task.pod) if tag in weights)
         else:
             counts = np.zeros(len(table), np.int64)
-            moves = ((task, +1) for tasks in candidates for task in tasks.values())
+            moves = [(task, weight) for tag, weight in weights.items() for task in filed[tag].values()]
+            if not moves:
+                return counts  # It is as quick to find again, and would push out a count that is not.
         add_moves(counts, table, query, moves)
-        self._tallies[query] = _Tally(table, counts, end)
+        self._tallies[query] = _Tally(table, counts, end, facet, weights)
         if len(self._tallies) > MOST_TALLIES:
             del self._tallies[next(iter(self._tallies))]
         return counts
@@ -89,13 +118,19 @@ class Residents:
         """In no order."""
         facet, tags = query.where()
         filed = self._filed(facet, nodes)
-        return [task for tag in tags for task in filed[tag].values() if query.counts(task)]
+        return list({uid: task for tag in tags for uid, task in filed[tag].items() if query.counts(task)}.values())
 
     def _filed(self, facet: Facet, nodes: Nodes) -> Filing[Hashable, Task]:
         filed = self._facets.pop(facet, None)
         moves: Iterable[Move]
         if filed:
             tasks, moves = filed.tasks, self._journal[filed.read :]
+        elif isinstance(facet, LabelValues):
+            tasks, by_keys = Filing(), self._filed(_label_keys, nodes)
+            having = [keys for keys in by_keys.tags() if cast(frozenset[str], keys).issuperset(facet.keys)]
+            if not having:
+                return tasks
+            moves = ((task, +1) for keys in having for task in by_keys[keys].values())
         else:
             tasks = Filing()
             moves = ((task, +1) for load in nodes.loads.values() for task in load.tasks.values())

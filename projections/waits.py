@@ -8,6 +8,7 @@ from ..events.time import Millis
 from ..events.wording import REVERT_CAUSES, reverted
 from .cache import Cache
 from .jobs import JobRecord
+from .pod_limits import excesses
 from .tasks import State, Task
 
 
@@ -35,8 +36,8 @@ def hindrance(cache: Cache, task: Task, now: Millis) -> Reason | None:
     pod = task.pod
     if pod.gates:
         return Reason(Cause.GATED, subject=pod.gates[0])
-    if pod.shape.unsupported:
-        return Reason(Cause.UNSUPPORTED, detail=" and ".join(pod.shape.unsupported))
+    if unsupported := pod.shape.unsupported + excesses(pod.shape):
+        return Reason(Cause.UNSUPPORTED, detail=" and ".join(unsupported))
     return backing_off(cache, task.setback, now) if task.setback else None
 
 

@@ -14,6 +14,7 @@ from ...events.reasons import NodeCount
 from ...events.resources import Amounts
 from ...events.time import Millis
 from ...projections.cache import Cache
+from ...projections.pod_limits import excesses
 from ...projections.tasks import State, Task
 from .decide import open_session
 from .framework.nodes import NodeChoice, count_by_first
@@ -101,5 +102,7 @@ def fits(objects: Sequence[AnyObject], policy: Policy) -> Iterator[Fit]:
 def _refusals(session: Session, task: Task) -> Iterator[Refusal]:
     pod, everywhere = task.pod, session.capacity.everywhere()
     yield from (Refusal(everywhere, f"ruled out by the scheduling gate {gate}") for gate in pod.gates)
-    yield from (Refusal(everywhere, f"ruled out as {need} are not supported") for need in pod.shape.unsupported)
-    yield from NodeChoice.of(session).refusals_now(task)
+    for need in pod.shape.unsupported + excesses(pod.shape):
+        yield Refusal(everywhere, f"ruled out as {need} are not supported")
+    if not excesses(pod.shape):
+        yield from NodeChoice.of(session).refusals_now(task)

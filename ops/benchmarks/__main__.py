@@ -17,6 +17,7 @@ from tests.support.servers import MissingProgram
 from . import live, simulated
 from .results import Result, Setting, Spoilt, progress
 from .schedulers import CONTENDERS
+from .tenants import tenants
 
 WORKS: dict[str, Callable[[Setting], Result]] = {
     work.__name__.replace("_", "-"): work
@@ -24,6 +25,7 @@ WORKS: dict[str, Callable[[Setting], Result]] = {
         *(live.backlog, live.anti_affinity, live.arrival, live.shapes, live.devices, live.churn),
         *(simulated.simulate, simulated.waiting, simulated.evicting, simulated.replay),
         *(simulated.simulate_shapes, simulated.log_size, simulated.memory),
+        tenants,
     )
 }
 SCRIPTS = {

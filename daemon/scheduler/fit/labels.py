@@ -31,16 +31,24 @@ class Domains:
         return self.totals(counts)[self.of_row]
 
     def meeting(self, rule: Requirement) -> Mask:
-        if rule.operator == "In":
-            accepted = np.zeros(len(self.values), np.bool_)
-            accepted[[self.numbers[value] for value in rule.values if value in self.numbers]] = True
+        if rule.operator in ("In", "NotIn"):
+            accepted = np.full(len(self.values), rule.operator == "NotIn")
+            accepted[[self.numbers[value] for value in rule.values if value in self.numbers]] ^= True
+        elif rule.operator in ("Exists", "DoesNotExist"):
+            return self.labelled if rule.operator == "Exists" else ~self.labelled
         else:
             accepted = np.array([rule.accepts(value) for value in self.values], np.bool_)
         return accepted[self.of_row]
 
 
 def domains(table: NodeTable, key: str) -> Domains:
+    if key not in label_keys(table):
+        return table.memo("no domains", lambda: Domains([None] * len(table)))
     return table.memo(("domains", key), lambda: Domains(node.labels.get(key) for node in table.nodes))
+
+
+def label_keys(table: NodeTable) -> set[str]:
+    return table.memo("label keys", lambda: set[str]().union(*(node.labels for node in table.nodes)))
 
 
 def surroundings(table: NodeTable, key: str, rows: Sequence[int]) -> Mask:

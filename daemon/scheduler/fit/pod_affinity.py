@@ -12,10 +12,10 @@ from ....events.selectors import selects
 from ....projections.nodes import Ints, Mask
 from ....projections.residents import Move
 from ....projections.tasks import Task
-from ....projections.terms import CarriedTerm
+from ....projections.terms import Carriers
 from ..framework.session import Session, View
 from ..framework.verdicts import Refusal
-from .labels import domains, surroundings
+from .labels import domains, label_keys, surroundings
 from .neighbours import Neighbours, Provisional, Selection, describe, pods
 
 
@@ -24,6 +24,7 @@ class PodAffinity(View):
         super().__init__(session)
         self._cache = session.cache
         self._table = session.capacity.table
+        self._keys = label_keys(self._table)
         self._neighbours = Neighbours.of(session)
         self._selections: dict[tuple[PodTerm, str], Selection] = {}
 
@@ -31,19 +32,19 @@ class PodAffinity(View):
         Neighbours.of(self.session)
 
     def applies(self, pod: Pod) -> bool:
-        return bool(pod.shape.affinity or pod.shape.anti_affinity or self._neighbours.terms_concerning(pod))
+        return bool(pod.shape.affinity or pod.shape.anti_affinity or self._neighbours.terms_selecting(pod))
 
     def refusals(self, pod: Pod) -> Iterator[Refusal]:
-        if required := [term for term in pod.shape.affinity if not term.weight]:
-            yield from self._too_far(pod, required)
+        if wanted := self.wanted_by(pod):
+            yield from self._too_far(pod, wanted)
         for term in pod.shape.anti_affinity:
-            if not term.weight:
+            if not term.weight and term.topology_key in self._keys:
                 why = f"in the same {term.topology_key} as a pod with {describe(term.selector)}"
-                found = [(self._selection(term, pod.namespace), term.topology_key)]
+                found = [(self.selection(term, pod.namespace), term.topology_key)]
                 yield _too_near(self._around(term, pod.namespace), why, partial(self._neighbours.near, found))
-        if against := [carried for carried in self._aimed_at(pod) if not carried.term.weight]:
-            carriers = partial(self._neighbours.near, [(carried, carried.term.topology_key) for carried in against])
-            near = np.sum([self._carriers(carried) for carried in against], axis=0)
+        if against := self.barring(pod):
+            carriers = partial(self._neighbours.near, [(each, each.topology_key) for each in against])
+            near = reduce(np.add, map(self._carriers, against))
             yield _too_near(near, "barred by other pods' anti-affinity", carriers)
 
     def keys_between(self, first: Pod, second: Pod) -> set[str]:
@@ -52,29 +53,26 @@ class PodAffinity(View):
             term.topology_key
             for pod, other in ((first, second), (second, first))
             for term in pod.shape.anti_affinity
-            if not term.weight and self._selection(term, pod.namespace).includes(other)
+            if not term.weight and self.selection(term, pod.namespace).includes(other)
         }
 
     def keys_against(self, pod: Pod) -> set[str]:
         """The topology keys in which any pod may keep this one out."""
-        terms = (*pod.shape.anti_affinity, *(carried.term for carried in self._aimed_at(pod) if carried.repels))
-        return {term.topology_key for term in terms if not term.weight}
+        own = {term.topology_key for term in pod.shape.anti_affinity if not term.weight}
+        return own.union(each.topology_key for each in self.barring(pod))
 
     def wanted_by(self, pod: Pod) -> Selection | None:
         """The pods that its required affinity asks for, if it has any."""
-        wanted = [self._selection(term, pod.namespace) for term in pod.shape.affinity if not term.weight]
+        wanted = [self.selection(term, pod.namespace) for term in pod.shape.affinity if not term.weight]
         return reduce(and_, wanted) if wanted else None
 
-    def barring(self, pod: Pod) -> list[CarriedTerm]:
+    def barring(self, pod: Pod) -> list[Carriers]:
         """The required anti-affinity terms of other pods that select this one."""
-        return [carried for carried in self._aimed_at(pod) if not carried.term.weight]
+        return [each for each in self._neighbours.terms_selecting(pod) if each.required]
 
-    def selection(self, term: PodTerm, namespace: str) -> Selection:
-        return self._selection(term, namespace)
-
-    def _too_far(self, pod: Pod, terms: list[PodTerm]) -> Iterator[Refusal]:
+    def _too_far(self, pod: Pod, wanted: Selection) -> Iterator[Refusal]:
         """One pod must match all the terms. The first of pods that want each other may go anywhere."""
-        wanted = reduce(and_, (self._selection(term, pod.namespace) for term in terms))
+        terms = (term for term in pod.shape.affinity if not term.weight)
         counts = self._neighbours.counts(wanted)
         keys = {term.topology_key: domains(self._table, term.topology_key) for term in terms}
         near = {key: values.around(counts) for key, values in keys.items()}
@@ -91,25 +89,19 @@ class PodAffinity(View):
             sign * term.weight * self._around(term, pod.namespace)
             for sign, terms in ((+1, pod.shape.affinity), (-1, pod.shape.anti_affinity))
             for term in terms
-            if term.weight
+            if term.weight and term.topology_key in self._keys
         ]
-        for carried in self._aimed_at(pod):
-            if weight := carried.term.weight:
-                parts.append((-weight if carried.repels else weight) * self._carriers(carried))
+        parts += (self._carriers(each) for each in self._neighbours.terms_selecting(pod) if not each.required)
         return reduce(np.add, parts) if parts else None
 
     def _around(self, term: PodTerm, namespace: str) -> Ints:
-        counts = self._neighbours.counts(self._selection(term, namespace))
+        counts = self._neighbours.counts(self.selection(term, namespace))
         return domains(self._table, term.topology_key).around(counts)
 
-    def _carriers(self, carried: CarriedTerm) -> Ints:
-        return domains(self._table, carried.term.topology_key).around(self._neighbours.counts(carried))
+    def _carriers(self, carriers: Carriers) -> Ints:
+        return domains(self._table, carriers.topology_key).around(self._neighbours.counts(carriers))
 
-    def _aimed_at(self, pod: Pod) -> list[CarriedTerm]:
-        concerning = self._neighbours.terms_concerning(pod)
-        return [carried for carried in concerning if self._selection(carried.term, carried.namespace).includes(pod)]
-
-    def _selection(self, term: PodTerm, namespace: str) -> Selection:
+    def selection(self, term: PodTerm, namespace: str) -> Selection:
         selection = self._selections.get((term, namespace))
         if selection is None:
             selection = self._selections[term, namespace] = Selection(term.selector, self._namespaces(term, namespace))

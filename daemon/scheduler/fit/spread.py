@@ -50,7 +50,7 @@ def refusals(table: NodeTable, neighbours: Neighbours, pod: Pod) -> Iterator[Ref
         yield Refusal(~domains(table, constraint.topology_key).labelled, f"not labelled {constraint.topology_key}")
         eligible = labelled & _included(table, pod.shape, constraint)
         refusal = _skewed(table, pod, constraint, _counts(table, neighbours, pod, constraint), eligible)
-        refusal.obstacles = partial(neighbours.near, [(_counted(pod, constraint), constraint.topology_key)])
+        refusal.obstacles = partial(neighbours.near, [(counted(pod, constraint), constraint.topology_key)])
         yield refusal
 
 
@@ -116,11 +116,7 @@ def _counts(table: NodeTable, neighbours: Neighbours, pod: Pod, constraint: Spre
         return neighbours.counts(_Siblings(*_owner(pod)))
     if not constraint.selector:
         return np.zeros(len(table), np.int64)
-    return neighbours.counts(_counted(pod, constraint))
-
-
-def _counted(pod: Pod, constraint: Spread) -> Selection:
-    return Selection(constraint.selector, frozenset([pod.namespace]), with_terminating=False)
+    return neighbours.counts(counted(pod, constraint))
 
 
 def _labelled(table: NodeTable, constraints: Sequence[Spread]) -> Mask:

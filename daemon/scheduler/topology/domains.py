@@ -71,6 +71,7 @@ class Domains:
         )
         """Whether domains compare by the summed scores of the job's sub-groups."""
         self.most_compared = affordable if self.sums_scores else network.most_compared()
+        self._room = self._by_node(self._kinds)
         self.fitting = self._most_that_fit(self._kinds)
         """For each domain, no fewer than the tasks that would fit. A dry run may correct it."""
         self._racks_taken = np.zeros(len(tree.names), np.int64)
@@ -92,8 +93,9 @@ class Domains:
 
     def _ranked(self, domains: Ints) -> list[tuple[int, Cost]]:
         tree, placer = self._tree, self._placer
-        scores, roomiest = self._network.domain_scores(self._requests), np.minimum(self.fitting, len(self._unit.tasks))
-        keys = (*self._remoteness, self._fewest_racks(domains), -scores, -self._own.counts, -roomiest)
+        scores = self._network.domain_scores(self._requests)
+        compactness = (self._fewest_racks(domains), self._own.counts == 0, -self._counted)
+        keys = (*self._remoteness, *compactness, -scores, -self._own.counts)
         ordered: list[int] = domains[np.lexsort([key[domains] for key in reversed(keys)])].tolist()
         if self.sums_scores:
             return [(domain, self.rank(domain, _TOP_SCORE)) for domain in ordered]
@@ -128,12 +130,11 @@ class Domains:
 
     def _wanted_in(self, domain: int) -> int:
         """Surplus pods follow the minimum, so racks are chosen for as many of them as fit."""
-        return max(self._unit.need, min(len(self._unit.tasks), int(self.fitting[domain])))
+        return max(self._unit.need, int(self._counted[domain]))
 
     @cached_property
     def _racks(self) -> Racks:
-        by_shape, in_all = self._by_node(self._kinds)
-        racks = Racks(self._tree, by_shape, in_all, [len(tasks) for tasks in self._kinds], self._own.counts)
+        racks = Racks(self._tree, *self._room, [len(tasks) for tasks in self._kinds], self._own.counts)
         units = [unit for units, _ in self._unit.required for unit in units]
         topologies = [unit.group and unit.group.policy.topology for unit in units]
         in_racks = all(each and self._tree.limit(each) <= self._tree.tiers[0] for each in topologies)
@@ -168,7 +169,15 @@ class Domains:
         return capacity.future if self._pipelined else np.minimum(capacity.idle, capacity.future)
 
     def _most_that_fit(self, kinds: list[list[Task]]) -> Floats:
-        totals, (by_shape, in_all) = self._tree.totals, self._by_node(kinds)
+        return self._by_domain(kinds, *(self._room if kinds is self._kinds else self._by_node(kinds)))
+
+    @cached_property
+    def _counted(self) -> Floats:
+        """How many of the tasks each domain has room for, whatever dry runs have shown since."""
+        return self._by_domain(self._kinds, *self._room)
+
+    def _by_domain(self, kinds: list[list[Task]], by_shape: list[Ints], in_all: Ints) -> Floats:
+        totals = self._tree.totals
         each = [np.minimum(totals(most), len(tasks)) for most, tasks in zip(by_shape, kinds, strict=True)]
         fitting: Floats = each[0] if len(each) == 1 else np.minimum(np.sum(each, axis=0), totals(in_all))
         return fitting
@@ -206,7 +215,7 @@ class Domains:
     @cached_property
     def _minimum(self) -> Amounts:
         """A job's first pods go only where its minResources would fit: a driver leaves room for its executors."""
-        if self._unit.group or self._own.total:
+        if self._unit.group or self._own.total or self._job.started:
             return {}
         return {name: amount for name, amount in self._job.unused_minimum.items() if name != PODS}
 

@@ -2,13 +2,12 @@ from collections import Counter
 
 from tephra.daemon.chaos import Fault, play_seed
 
-SEEDS = [seed for seed in range(50) if seed != 5]
-"""In seed 5 the scheduler leaves a sub-group waiting that fits: a fault in its placement, which is still to mend."""
+SEEDS = 50
 
 
 async def test_no_seed_breaks_a_rule_and_every_fault_fires():
     fired, commands = Counter(), Counter()
-    for seed in SEEDS:
+    for seed in range(SEEDS):
         result = await play_seed(seed)
         assert result.violations == [], f"python ops/chaos.py --first {seed} --seeds 1"
         fired.update(result.faults)

@@ -1,0 +1,188 @@
+"""Gangs that no single pass places, on clusters too large and too varied to try node by node."""
+
+from collections import Counter
+
+import pytest
+
+from tephra.daemon.scheduler.framework.nodes import NodeChoice
+from tephra.daemon.scheduler.topology.arrangement import GAVE_UP, SHARED_STEPS, STEPS_A_POD, Budget
+from tephra.events.wording import describe
+from tests.support.fit import HOSTNAME, ZONE, repelling
+from tests.support.world import World, claim, config, gang, group, job, manifest, node, pod, storage_class, task
+
+CONFIG = config("enqueue, allocate", ["priority", "gang"], ["predicates", "nodeorder", "network-topology-aware"])
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """The steps of each search."""
+    spent, spend = Counter(), Budget.spend
+    monkeypatch.setattr(Budget, "spend", lambda budget, count: spent.update({budget: count}) or spend(budget, count))
+    return spent
+
+
+def settled(*manifests):
+    world = World(CONFIG, *manifests)
+    world.settle()
+    return world
+
+
+def zones(**sizes):
+    """No two nodes of a zone are alike."""
+    return [
+        node(f"{zone}-{index}", cpu=100 - index, gpus=8, labels={ZONE: zone})
+        for zone, size in sizes.items()
+        for index in range(size)
+    ]
+
+
+def near(labels, key=ZONE):
+    term = {"labelSelector": {"matchLabels": labels}, "topologyKey": key}
+    return {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+
+
+def hypernode(name, tier, *children):
+    nodes = [{"type": "Node", "selector": {"regexMatch": {"pattern": f"^{name}-"}}}]
+    members = [{"type": "HyperNode", "selector": {"exactMatch": {"name": child}}} for child in children] or nodes
+    return manifest("topology.volcano.sh/v1alpha1", "HyperNode", name, spec={"tier": tier, "members": members})
+
+
+def racks(**sizes):
+    return [*zones(**sizes), *(hypernode(name, 1) for name in sizes)]
+
+
+def homes(world, name="g"):
+    return Counter(each.partition("-")[0] for each in world.placed(name))
+
+
+def test_a_chain_of_followers_takes_the_one_zone_that_holds_it(steps):
+    tasks = [
+        task("a-engine", pods=30, gpus=8, affinity=near({"part": "cache"})),
+        task("b-cache", pods=2, labels={"part": "cache"}, affinity=near({"part": "router"})),
+        task("c-router", labels={"part": "router"}),
+    ]
+    assert homes(settled(*zones(a=29, b=29, c=30), job("g", tasks=tasks))) == {"c": 33}
+    assert max(steps.values()) < 33 * STEPS_A_POD
+
+
+def test_followers_of_two_leaders_draw_them_to_the_two_largest_zones():
+    tasks = [
+        task("engine", pods=24, gpus=8, affinity=near({"part": "router"})),
+        task("router", pods=2, labels={"part": "router"}),
+    ]
+    assert homes(settled(*zones(a=11, b=11, c=11, d=12, e=12), job("g", tasks=tasks))) == {"d": 13, "e": 13}
+
+
+def test_a_gang_that_no_zone_holds_is_ruled_out_by_counting(steps):
+    own = {"app": "g"}
+    world = settled(*zones(a=20, b=20, c=20), job("g", pods=21, gpus=8, labels=own, affinity=near(own)))
+    assert describe(world.why("g")).startswith("20 of the gang's 21 pods fit")
+    assert max(steps.values()) == 1
+
+
+def test_a_gang_too_large_for_the_nodes_is_neither_searched_nor_scored(steps, monkeypatch):
+    monkeypatch.setattr(NodeChoice, "_ranking", lambda *_: pytest.fail("a node was scored"))
+    world = settled(*zones(a=20), job("g", pods=21, gpus=5))
+    assert describe(world.why("g")).startswith("20 of the gang's 21 pods fit; 0/20 nodes take the next")
+    assert not steps
+
+
+@pytest.mark.parametrize(
+    ("nodes", "cores", "pods"),
+    [(20, 10, {5: 20, 3: 20, 2: 20}), (20, 8, {4: 20, 3: 20, 2: 10}), (12, 16, {7: 12, 6: 6, 5: 12, 2: 6})],
+)
+def test_unlike_members_fill_the_cluster_to_the_last_core(nodes, cores, pods):
+    tasks = [task(f"size{cpu}", pods=count, cpu=cpu) for cpu, count in pods.items()]
+    world = settled(node("n", cpu=cores, replicas=nodes), job("g", tasks=tasks))
+    assert len(world.placed("g")) == sum(pods.values())
+
+
+def test_a_launcher_leaves_its_workers_their_nodes():
+    own = {"app": "g"}
+    tasks = [
+        task("launcher", labels=own, affinity=repelling(own)),
+        task("worker", pods=40, gpus=8, labels=own, affinity=repelling(own)),
+    ]
+    assert homes(settled(*zones(a=40), node("small-0", cpu=2), job("g", tasks=tasks))) == {"a": 40, "small": 1}
+
+
+def test_a_spread_that_one_zone_cannot_keep_up_with_is_ruled_out_by_counting(steps):
+    rule = {"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
+    spread = [rule | {"labelSelector": {"matchLabels": {"app": "g"}}}]
+    members = job("g", pods=18, gpus=8, labels={"app": "g"}, topologySpreadConstraints=spread)
+    assert settled(*zones(a=20, b=20, c=5), members).why("g").have == 17
+    assert max(steps.values()) == 1
+
+
+def test_a_search_that_stops_at_its_limit_says_so_and_costs_less_from_then_on(steps):
+    """Each node takes two of the pods, and no count shows that."""
+    nodes = [node(f"n{index}", cpu=100 + index, memory=f"{112 - index}Gi") for index in range(12)]
+    sizes = [{"cpu": 20 + 3 * index, "memory": f"{58 - 3 * index}Gi"} for index in range(13)]
+    pods = [pod(f"g-{i}-{copy}", group="g", **size) for i, size in enumerate(sizes) for copy in range(2)]
+    world = settled(*nodes, group("g", min_member=26), *pods)
+    world.add(gang("plain", pods=1))
+    world.settle()
+    assert GAVE_UP in describe(world.why("g"))
+    assert world.placed("plain")
+    first, *later = steps.values()
+    assert SHARED_STEPS < first < SHARED_STEPS + 27 * STEPS_A_POD
+    assert max(later) < first / 8
+
+
+@pytest.mark.parametrize(("mode", "gpus", "expected"), [("ReadWriteMany", 8, 3), ("ReadWriteOnce", 2, 1)])
+def test_a_claim_that_the_gang_shares_is_provisioned_where_the_gang_fits(mode, gpus, expected):
+    small = [node(f"a-{index}", cpu=200, gpus=2 * (mode == "ReadWriteOnce") or 8, labels={ZONE: "a"}) for index in "01"]
+    shared = [storage_class("files"), claim("data", storage_class="files", accessModes=[mode])]
+    world = settled(*small, *zones(b=3), *shared, job("g", pods=3, gpus=gpus, claims=["data"]))
+    world.run("1m")
+    assert homes(world) == {"b": 3}
+    assert len(set(world.placed("g"))) == expected
+    assert not world.issued("revert-volumes")
+    world.check_replay()
+
+
+SOFT = {"networkTopology": {"mode": "soft"}}
+
+
+def test_of_two_spines_a_job_takes_the_one_where_it_spans_fewer_racks():
+    spines = [hypernode("s1", 2, *"abcd"), hypernode("s2", 2, *"efg")]
+    world = settled(*racks(a=2, b=2, c=2, d=2, e=1, f=4, g=4), *spines, job("g", pods=8, gpus=8, spec=SOFT))
+    assert homes(world) == {"f": 4, "g": 4}
+
+
+@pytest.mark.parametrize("minimum", [1, 4, 6])
+def test_surplus_pods_keep_a_job_in_the_fewest_racks(minimum):
+    world = settled(*racks(a=1, b=1, c=2, d=3, e=3), job("g", pods=6, gpus=8, min_available=minimum, spec=SOFT))
+    assert homes(world) == {"d": 3, "e": 3}
+
+
+def test_sub_groups_of_unlike_sizes_find_the_racks_that_hold_them():
+    """Neither in order nor with the largest first, each in the fullest rack, do they all fit."""
+    sizes = {"p": 4, "q": 3, "r": 3, "s": 2, "t": 2}
+    hard = {"mode": "hard", "highestTierAllowed": 1}
+    policies = [
+        {"name": name, "subGroupSize": size, "minSubGroups": 1, "matchLabelKeys": [name], "networkTopology": hard}
+        for name, size in sizes.items()
+    ]
+    pods = [
+        pod(f"g-{name}{index}", group="g", gpus=8, labels={name: "0"})
+        for name, size in sizes.items()
+        for index in range(size)
+    ]
+    world = settled(*racks(a=5, b=9), group("g", min_member=14, subGroupPolicy=policies), *pods)
+    assert homes(world) == {"a": 5, "b": 9}
+    for name, size in sizes.items():
+        assert len({world.pod(f"g-{name}{index}")["node"][0] for index in range(size)}) == 1
+
+
+def test_pods_that_pair_up_on_nodes():
+    pairs = [
+        each
+        for index in range(6)
+        for each in (
+            task(f"a{index}", gpus=8, cpu=4, affinity=near({"pair": str(index)}, HOSTNAME)),
+            task(f"b{index}", cpu=4, labels={"pair": str(index)}),
+        )
+    ]
+    world = settled(node("plain", cpu=64, replicas=20), node("gpu", gpus=8, replicas=6), job("g", tasks=pairs))
+    assert homes(world) == {"gpu": 12}
