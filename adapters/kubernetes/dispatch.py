@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from itertools import count
 from time import monotonic
 
 import anyio
 import structlog
 
-from ...events.commands import Command
+from ...events.commands import Command, ReserveClaim
 from ...events.events import Answered
 from .api import Refused, Retry
 from .tuning import Tuning
@@ -55,7 +56,8 @@ class Dispatcher:
         self._answer = answer
         self._on_idle = on_idle
         self._tuning = tuning
-        self._ready: asyncio.Queue[OpenCommand] = asyncio.Queue()
+        self._ready: asyncio.PriorityQueue[tuple[bool, int, OpenCommand]] = asyncio.PriorityQueue()
+        self._turns = count()
         self._last_for_uid: dict[str, OpenCommand] = {}
         self._next_warning = 0.0
 
@@ -77,7 +79,8 @@ class Dispatcher:
 
     async def _work(self) -> None:
         while True:
-            rest = await self._try(await self._ready.get())
+            *_, pending = await self._ready.get()
+            rest = await self._try(pending)
             self.active -= 1
             if not self.active:
                 self._on_idle()
@@ -102,8 +105,9 @@ class Dispatcher:
         return 0
 
     def _enqueue(self, pending: OpenCommand) -> None:
+        """Claims go last, so that a gang whose claims are written is bound before those of a whole backlog are."""
         self.active += 1
-        self._ready.put_nowait(pending)
+        self._ready.put_nowait((isinstance(pending.command, ReserveClaim), next(self._turns), pending))
 
     def _postpone(self, pending: OpenCommand, failure: Retry) -> None:
         now = monotonic()
