@@ -27,6 +27,15 @@ class Node(Object, frozen=True, kw_only=True, tag="node"):
     """What its kubelet declares, of the features that decide where a pod may run."""
 
 
+class NodeUsage(Object, frozen=True, kw_only=True, tag="nodeusage"):
+    """The measured load of the node of this name, in whole percent."""
+
+    kind: ClassVar[str] = "nodeusage"
+
+    cpu: int = 0
+    memory: int = 0
+
+
 class Namespace(Object, frozen=True, kw_only=True, tag="namespace"):
     kind: ClassVar[str] = "namespace"
 

@@ -96,6 +96,11 @@ class Shape(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=
     images: tuple[str, ...] = ()
     inline_volumes: tuple[InlineVolume, ...] = ()
     cards: tuple[CardRequest, ...] = ()
+    container_limits: tuple[Resources, ...] | None = None
+    """Each container's limits on extended resources, which may be shared GPUs under other names.
+
+    None where `limits` or `cards` tell as much.
+    """
     node_features: tuple[str, ...] = ()
     """What a node's kubelet must declare to run the pod."""
     devices: str = ""

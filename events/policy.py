@@ -3,7 +3,9 @@
 from typing import Any
 
 from .base import Value
-from .time import MINUTE, Millis
+from .time import MINUTE, SECOND, Millis
+
+SAMPLE_INTERVAL: Millis = 30 * SECOND
 
 
 class PluginConfig(Value, frozen=True):
@@ -47,3 +49,9 @@ class Policy(Value, frozen=True, kw_only=True):
     action_arguments: dict[str, dict[str, Any]] = {}
     switches: Switches = Switches()
     flags: Flags = Flags()
+    sample_interval: Millis = SAMPLE_INTERVAL
+    """How often the nodes' load is measured."""
+
+    def arguments_of(self, plugin: str) -> dict[str, Any] | None:
+        """None if no tier has the plugin."""
+        return next((each.arguments for tier in self.tiers for each in tier if each.name == plugin), None)

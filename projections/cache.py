@@ -7,6 +7,7 @@ from typing import TypeVar, cast
 from msgspec.structs import replace
 
 from ..events.batch import Group, Queue
+from ..events.cards import CardConfig, card_config_key
 from ..events.cluster import Node, PriorityClass
 from ..events.commands import Admit, Bind, ClaimCommand, Command, Evict, ReleaseClaim, ReserveClaim, RevertVolumes
 from ..events.events import (
@@ -40,6 +41,7 @@ from .evictable import EvictableTable
 from .indexes import Indexes
 from .inflight import InFlight
 from .jobs import LONE, JobRecord
+from .newcomers import Newcomers
 from .nodes import Nodes
 from .queue_tree import QueueTree
 from .queues import Queues
@@ -92,6 +94,7 @@ class Cache:
         self._tables = Tables(self.jobs, self.queues, self.nodes)
         self.indexes = Indexes()
         self.cards = Cards()
+        self.newcomers = Newcomers(_sample_span(self.policy))
         self.devices = Devices(self.objects, self.inflight)
         self.demand = DemandMix()
         self.run_times = RunTimes()
@@ -197,6 +200,7 @@ class Cache:
     def settle(self) -> Sequence[JobRecord]:
         """Bring the phase and the queue's totals up to date for each job that was touched."""
         self._settle_devices()
+        self.newcomers.expire(self.now)
         if self.recoveries.by_job:
             self._follow_recoveries()
         touched = list(self._touched.values())
@@ -235,7 +239,7 @@ class Cache:
     def _settle_devices(self) -> None:
         for uid in sorted(self.devices.settle(self.tasks, self.listed, self.absent)):
             old = self.tasks[uid]
-            if (new := self.devices.see_task(replace(old, pod=self.of(Pod)[old.pod.key]))) != old:
+            if (new := self.devices.see_task(replace(old, pod=self.cards.read(self.of(Pod)[old.pod.key])))) != old:
                 self._swap(old, new)
                 self.tasks[uid] = new
         for name in self.devices.stale_nodes():
@@ -313,6 +317,13 @@ class Cache:
             self.inflight.see_claim(old, new)
         elif isinstance(old, Volume) and isinstance(new, Volume):
             self.inflight.see_volume(old, new)
+        elif kind == CardConfig.kind:
+            self._follow_card_config()
+
+    def _follow_card_config(self) -> None:
+        if (config := self.of(CardConfig).get(card_config_key(self.policy))) != self.cards.config:
+            self.cards.config = config
+            self._reconsider_all()
 
     def _place_node(self, name: str, node: Node | None) -> None:
         wanted = self.policy.flags.node_selector
@@ -329,10 +340,10 @@ class Cache:
 
     def _track(self, pod: Pod, changed: bool = False) -> None:
         inflight, uid = self.inflight, pod.uid
-        task = task_of(pod, self._job_key(pod), inflight.assumed(uid), inflight.setbacks.get(uid))
+        task = task_of(self.cards.read(pod), self._job_key(pod), inflight.assumed(uid), inflight.setbacks.get(uid))
         old, task = self.tasks.get(uid), self.devices.see_task(task)
         if old is None and task.job:
-            self.demand.see(pod)
+            self.demand.see(self.cards.read(pod))
         self._swap(old, task)
         self.tasks[uid] = task
         if changed and task.job:
@@ -346,6 +357,7 @@ class Cache:
                 self.nodes.charge(task, sign)
                 self.indexes.charge(task, sign)
                 self.cards.charge(task, sign)
+                self.newcomers.charge(task, sign)
             if task.job:
                 self._job(task.job).count(task, sign)
             elif task.pod.nominated_node and task.state is State.PENDING:
@@ -425,6 +437,12 @@ class Cache:
     def _configure(self, policy: Policy) -> None:
         earlier, self.policy = self.policy, policy
         self._doubt_reasons()
+        self._follow_card_config()
+        if _sample_span(policy) != self.newcomers.span:
+            self.newcomers = Newcomers(_sample_span(policy))
+            for task in self.tasks.values():
+                if task.state in ON_NODE:
+                    self.newcomers.charge(task, +1)
         if policy.flags != earlier.flags:
             self._reconsider_all()
 
@@ -445,3 +463,8 @@ class Cache:
             self._track(pod)
         for job in self.jobs.values():
             self._job(job.key).skipped = False
+
+
+def _sample_span(policy: Policy) -> Millis | None:
+    """Only the usage plugin asks which pods are new."""
+    return None if policy.arguments_of("usage") is None else policy.sample_interval

@@ -17,6 +17,7 @@ from ...events.storage import Claim, StorageClass
 from ...events.time import LONGEST, Millis
 from ...events.workload import EPOCH, JOB, Apply, Configure, Delete, Job, PodSet, PodSetKind, Step, Submit, Workload
 from ..manifests import API_KINDS, Document, kind_of, parse_documents, read_documents
+from ..manifests.cards import holds_card_config
 from ..manifests.scheduler_conf import configuration_key
 from .annotations import (
     COPY_NUMBER,
@@ -54,7 +55,7 @@ _OPERATOR_HINT = (
     ", as their controller is not played. To simulate one, write it as a Volcano Job with one task for each pod"
     " template, or give the Pods and the PodGroup that its controller makes"
 )
-_KNOWN_KINDS = (*API_GROUPS, "RuntimeClass", "ConfigMap", "Expect", *(api.api_kind for api in API_KINDS.values()))
+_KNOWN_KINDS = (*API_GROUPS, "RuntimeClass", "Expect", *(api.api_kind for api in API_KINDS.values()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -122,7 +123,9 @@ class _Loader:
         api_kind, version = body.get("kind"), str(body.get("apiVersion") or "")
         if not isinstance(api_kind, str) or not api_kind:
             raise _no_kind(document)
-        if api := kind_of(version, api_kind):
+        if api_kind == "ConfigMap" and not holds_card_config(body):
+            self._add_policy(document)
+        elif api := kind_of(version, api_kind):
             if api.kind == Pod.kind:
                 self._note_owners(body)
             if looks_elsewhere(api.kind, body):
@@ -144,8 +147,6 @@ class _Loader:
         elif api_kind == "RuntimeClass":
             Annotations(document).warn_of_strays((), self.reader.warn)
             self.reader.note_runtime_class(document)
-        elif api_kind == "ConfigMap":
-            self._add_policy(document)
         else:
             self.reader.note_owner(document)
             what = f"objects of kind {api_kind}" + (f" ({version})" if version else "")

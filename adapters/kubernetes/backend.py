@@ -12,21 +12,22 @@ import anyio
 import structlog
 
 from ...events.backend import BackendOptions, Listing, Observation
+from ...events.cards import CardConfig
 from ...events.commands import Admit, Bind, BindVolumes, Command, Evict, ReleaseClaim, ReserveClaim, RevertVolumes
 from ...events.errors import BadInput
-from ...events.events import Answered
+from ...events.events import Answered, SetAside
 from ...events.lease import Lease
 from ...events.status import Status
 from ...events.time import Millis
 from ..manifests import WATCHED_KINDS
-from . import clock, pods, volumes
-from .api import Api, Json, Refused, Retry, Throttle, section
+from . import clock, metrics, pods, volumes
+from .api import Api, Json, Refused, Retry, Throttle, object_path, section
 from .credentials import Credentials
 from .devices import Claims
 from .dispatch import Dispatcher, OpenCommand
 from .groups import Groups
 from .lease import KubernetesLease
-from .listing import list_kind
+from .listing import list_kind, read_object
 from .mirror import Mirrors
 from .news import News
 from .outbox import Outbox
@@ -197,6 +198,27 @@ class KubernetesBackend:
             return None if reply.status in (403, 404) else section(reply.json(), "data")
 
         return await self._one_off(read, f"cannot read ConfigMap {key}")
+
+    async def read_card_config(self, key: str) -> Listing:
+        """The vGPU device plugin's ConfigMap, if there is one. The kind is `absent` if we may not read it."""
+
+        async def read() -> Listing:
+            reply = await self._api.get(object_path(CardConfig.kind, quote(key)))
+            if reply.status in (403, 404):
+                return Listing(CardConfig.kind, absent=reply.status == 403)
+            _, item = read_object(CardConfig.kind, reply.accepted())
+            if isinstance(item, SetAside):
+                return Listing(CardConfig.kind, unreadable=[item])
+            return Listing(CardConfig.kind, [item])
+
+        return await self._one_off(read, f"cannot read ConfigMap {key}")
+
+    async def read_node_load(self) -> list[dict[str, float]]:
+        """The percent of cpu and of memory in use, each by node, from the custom metrics API."""
+        return [
+            await self._one_off(partial(metrics.read_percent, self._api, name), f"cannot read the custom metric {name}")
+            for name in metrics.NODE_METRICS
+        ]
 
     async def read_containers(self, pod: str) -> list[Json]:
         """The containers of `namespace/name` as its spec has them. This needs only the right to list pods."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ...events.objects import REQUIRED_KINDS
 from ..manifests import API_KINDS, WATCHED_KINDS, ApiKind
 from ..manifests.kinds import Right
+from . import metrics
 from .api import Api
 
 
@@ -39,6 +40,18 @@ def needed_permissions(*, shadow: bool = False, lease_namespace: str = "", node_
     if node_lock:
         needed.append(Permission("update", "", "nodes", "take the vGPU device plugin's lock"))
     return needed
+
+
+UNGATING = Permission("patch", "", "pods", "remove the queue gate from pods")
+
+
+def optional_permissions(*, shadow: bool = False) -> list[Permission]:
+    """Those that only some configurations and pods need."""
+    return [
+        Permission("get", "", "configmaps", "read the vGPU device plugin's ConfigMap"),
+        *(Permission("get", metrics.GROUP, f"nodes/{name}", "read measured load") for name in metrics.NODE_METRICS),
+        *(() if shadow else (UNGATING,)),
+    ]
 
 
 def _permissions_for(served: ApiKind, shadow: bool) -> Iterator[Permission]:

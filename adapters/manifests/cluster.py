@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from ...events.cluster import NODE_FEATURES, Budget, Namespace, Node, PriorityClass, Quota
+from ...events.cluster import NODE_FEATURES, Budget, Namespace, Node, NodeUsage, PriorityClass, Quota
 from ...events.resources import CPU, MEMORY, Resources
 from ...events.selectors import Taint
 from . import parts
@@ -38,6 +38,10 @@ def _allocatable(node: wire.Node) -> Resources:
             if (extra := int(float(node.metadata.annotations[annotation]))) > 0:
                 allocatable[resource] = min(allocatable.get(resource, 0) + extra, 2**63 - 1)
     return allocatable
+
+
+def slim_node_usage(usage: wire.NodeUsage) -> NodeUsage:
+    return NodeUsage(**parts.identity(usage.metadata), cpu=usage.cpu, memory=usage.memory)
 
 
 def slim_namespace(namespace: ApiObject) -> Namespace:

@@ -7,8 +7,11 @@ from collections.abc import Callable
 from functools import reduce
 from typing import TypeAlias
 
+from msgspec.structs import asdict
+
+from ...events.cards import USUAL_NAMES
 from ...events.pods import CardRequest
-from ...events.quantity import UNIT, from_thousandths, parse_amount, parse_thousandths
+from ...events.quantity import from_thousandths, parse_amount, parse_thousandths
 from ...events.resources import CPU, MEMORY, Resources, excess, highest
 from .wire import pods as wire
 from .wire.common import Quantities, Requirements
@@ -18,12 +21,7 @@ _Thousandths: TypeAlias = dict[str, int]
 ASSUMED = {CPU: "100m", MEMORY: "200Mi"}
 """What scoring takes a container to use of a resource that it does not mention."""
 
-CARD_RESOURCES = {
-    "cards": "volcano.sh/vgpu-number",
-    "memory": "volcano.sh/vgpu-memory",
-    "cores": "volcano.sh/vgpu-cores",
-    "memory_percent": "volcano.sh/vgpu-memory-percentage",
-}
+CARD_RESOURCES: dict[str, str] = asdict(USUAL_NAMES)
 """By the field of CardRequest that each fills."""
 
 
@@ -68,6 +66,17 @@ class Demand:
         total = self._peak(self._limits_of) | _pod_level(self._spec.resources.limits)
         overhead = {name: amount for name, amount in _parsed(self._spec.overhead).items() if total.get(name)}
         return _rounded(_sum(total, overhead))
+
+    def container_limits(self) -> tuple[Resources, ...] | None:
+        """Return what `Shape.container_limits` holds."""
+        total = {name: amount for name, amount in self.limits().items() if "/" in name}
+        own = tuple(
+            {name: from_thousandths(name, self._limits_of(container).get(name, 0)) for name in names}
+            for container in self._spec.containers
+            if (names := _extended_limits(container))
+        )
+        mentioned, usual = set(total).union(*own), set(CARD_RESOURCES.values())
+        return None if mentioned <= usual or (own == (total,) and mentioned.isdisjoint(usual)) else own
 
     def _requested(self, assumed: _Thousandths) -> _Thousandths:
         total = self._peak(lambda container: assumed | self._requests_of(container))
@@ -117,15 +126,11 @@ class Demand:
 
 def card_requests(spec: wire.PodSpec) -> tuple[CardRequest, ...]:
     """Return a request for each container that has a limit on shared GPUs."""
-    wishes = (
-        {
-            field: parse_amount(resource, container.resources.limits[resource]) // UNIT
-            for field, resource in CARD_RESOURCES.items()
-            if resource in container.resources.limits
-        }
-        for container in spec.containers
-    )
-    return tuple(CardRequest(**wish) for wish in wishes if wish.keys() & {"cards", "memory"} and wish.get("cards") != 0)
+    return USUAL_NAMES.requests(map(_extended_limits, spec.containers))
+
+
+def _extended_limits(container: wire.Container) -> Resources:
+    return {name: parse_amount(name, each) for name, each in sorted(container.resources.limits.items()) if "/" in name}
 
 
 def _parsed(quantities: Quantities) -> _Thousandths:

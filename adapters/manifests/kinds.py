@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ...events.devices import DeviceClass, is_extended_resource
 from ...events.objects import AnyObject
 from ...events.pods import Pod
-from . import batch, cluster, devices, pods, storage
+from . import batch, cards, cluster, devices, pods, storage
 from .wire import batch as batch_wire
 from .wire import cluster as cluster_wire
 from .wire import devices as devices_wire
@@ -54,7 +54,7 @@ class ApiKind:
     """The sort of text in each field of the slim object, by which `daemon/export/rules.py` anonymizes it."""
     rights: tuple[Right, ...] = ()
     watched: bool = True
-    """False for a kind that only scenarios need."""
+    """False for a kind that only scenarios need, or that is polled."""
     needed_by: Callable[[AnyObject], bool] | None = None
     """For an optional kind: its watch begins with the first object, of any kind, for which this is true."""
 
@@ -267,6 +267,25 @@ _DESCRIPTIONS = (
             Right("delete", "take back the devices that served an extended resource"),
         ),
         needed_by=_uses_devices,
+    ),
+    ApiKind(
+        "cardconfig",
+        "ConfigMap",
+        "v1",
+        "configmaps",
+        Form(cards.ConfigMap, cards.slim_card_config, cards.write_card_config),
+        namespaced=True,
+        texts={"name": "config_map"},
+        watched=False,
+    ),
+    ApiKind(
+        "nodeusage",
+        "NodeUsage",
+        "tephra.sh/v1",
+        "nodeusages",
+        Form(cluster_wire.NodeUsage, cluster.slim_node_usage, cluster_writing.write_node_usage),
+        texts={"name": "node"},
+        watched=False,
     ),
     ApiKind(
         "group",

@@ -93,6 +93,7 @@ def _shape(encoded_template: bytes) -> Shape:
         images=tuple(sorted(_tagged(each.image) for each in spec.init_containers + spec.containers if each.image)),
         inline_volumes=template.disks,
         cards=card_requests(spec),
+        container_limits=demand.container_limits(),
         node_features=tuple(_node_features(spec)),
     )
     return interned(shape)

@@ -10,7 +10,8 @@ import yaml
 from ...adapters.manifests import API_KINDS, to_manifest
 from ...adapters.manifests.scheduler_conf import configuration_key
 from ...events.backend import BackendOptions, Listing
-from ...events.objects import KINDS
+from ...events.cards import card_config_key
+from ...events.objects import KINDS, POLLED_KINDS
 from ...events.policy import Flags, Policy
 from ..config import KEY, write_policy
 from .configuration import policy_of_file, policy_of_text
@@ -71,7 +72,10 @@ async def _read_cluster(
             data = await backend.read_config_map(config_map) or {}
             if (key := configuration_key(data)) and data[key]:
                 policy = policy_of_text(data[key], config_map, 1)
-        return await backend.list_once(KINDS), policy
+        listings = await backend.list_once(kind for kind in KINDS if kind not in POLLED_KINDS)
+        if policy and (key := card_config_key(policy)):
+            listings.append(await backend.read_card_config(key))
+        return listings, policy
 
 
 def _manifests(listings: Sequence[Listing], policy: Policy | None) -> Iterator[dict[str, Any]]:

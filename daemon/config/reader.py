@@ -16,6 +16,7 @@ from ..scheduler.framework.plugin import Plugin
 from ..scheduler.registry import ACTIONS
 from .arguments import as_count, read_arguments
 from .extensions import find_plugin, plugin_names
+from .metrics import MetricsSource, read_interval, read_source
 from .remarks import Remark, Remarks, Setting
 from .volcano import SWITCHES, VOLCANO_ACTIONS, VOLCANO_PLUGINS
 
@@ -29,6 +30,8 @@ class Configuration:
     """What has no effect, in Volcano as here."""
     unsupported: tuple[Remark, ...] = ()
     """What has an effect in Volcano, and none here."""
+    metrics: MetricsSource | None = None
+    """Where to measure the nodes' load, if a plugin reads it."""
 
 
 def load_policy(path: str) -> Configuration:
@@ -50,9 +53,15 @@ def read_policy(text: str, file: str, first_line: int = 1) -> Configuration:
         action_arguments=_action_arguments(root["configurations"], actions),
         switches=_own_switches(root["tephra"]),
     )
-    if root["metrics"].value:
-        root["metrics"].warn("metrics has no effect: Tephra does not read measured load")
-    return Configuration(policy, _by_line(remarks.warnings), _by_line(remarks.unsupported))
+    source = None
+    if policy.arguments_of("usage") is not None:
+        source = read_source(root["metrics"])
+        policy = msgspec.structs.replace(policy, sample_interval=read_interval(root["metrics"]))
+        if not root["metrics"]["type"].value:
+            root["tiers"].warn("usage has nothing to go by in a live cluster until `metrics` has a type")
+    elif root["metrics"].value:
+        root["metrics"].warn("metrics has no effect without the usage plugin")
+    return Configuration(policy, _by_line(remarks.warnings), _by_line(remarks.unsupported), source)
 
 
 def _unwrapped(documents: list[Document], place: str) -> Document:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from ...events.policy import PluginConfig, Policy
+from ...events.policy import SAMPLE_INTERVAL, PluginConfig, Policy
 from ..scheduler.framework.plugin import Duration
 from ..scheduler.registry import ACTIONS, PLUGINS
 from .arguments import declaration
@@ -21,6 +21,7 @@ def write_policy(policy: Policy) -> str:
             {"name": name, "arguments": _arguments(arguments, ACTIONS[name].defaults)}
             for name, arguments in policy.action_arguments.items()
         ],
+        "metrics": policy.sample_interval != SAMPLE_INTERVAL and {"interval": f"{policy.sample_interval}ms"},
         "tephra": _arguments(msgspec.to_builtins(policy.switches), {"recover-for": Duration(0)}),
     }
     return yaml.safe_dump({key: value for key, value in sections.items() if value}, sort_keys=False)

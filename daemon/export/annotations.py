@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from ...events import annotations as keys
-from ...events.cards import VENDOR, parse_register, parse_slices
+from ...events.cards import VENDOR, parse_register, parse_slices, split_device
 from ...events.quantity import parse_amount
 from ...events.time import parse_instant
 from ...projections.disruptions import parse_window
@@ -59,7 +59,13 @@ def _register(names: Names, written: str) -> str:
 
 def _slices(names: Names, written: str) -> str:
     parse_slices(written)
-    return _SLICE.sub(lambda record: f"{names.card(record[1])},{VENDOR},", written.strip())
+    return _SLICE.sub(lambda record: f"{_device(names, record[1])},{VENDOR},", written.strip())
+
+
+def _device(names: Names, written: str) -> str:
+    uuid, instance = split_device(written)
+    group, _, position = instance.rpartition("-")
+    return f"{names.card(uuid)}[{names.other(group)}-{position}]" if instance else names.card(uuid)
 
 
 def _hierarchy_weights(_: Names, written: str) -> str:
@@ -148,6 +154,16 @@ def _argument(names: Names, name: str, value: Any) -> Any:
     match value:
         case str() if name.endswith("resources"):
             return _items(Names.resource)(names, value)
+        case str() if name.endswith("CMNamespace"):
+            return names.namespace(value)
+        case str() if name.endswith("CMName"):
+            return names.config_map(value)
+        case str() if name in ("be_cpu", "be_mem"):
+            return value
+        case dict() if name.endswith("ExclusiveRules"):
+            return names.labels({key: label for key, label in value.items() if isinstance(label, str)})
+        case dict() if name in ("thresholds", "estimator"):
+            return {key: _argument(names, key, item) for key, item in value.items()}
         case str():
             return value if value in BOOLEANS or _FIGURES.fullmatch(value) else names.word(value)
         case list():

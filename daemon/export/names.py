@@ -5,12 +5,13 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 import re2  # type: ignore[import-untyped]
+from msgspec.structs import astuple
 
 from ...adapters.fake.bare_pods import bare_group_name
 from ...events.annotations import COOLDOWN, PREEMPTABLE, REVOCABLE_ZONE
 from ...events.base import Owner
 from ...events.batch import ROOT_QUEUE, Group
-from ...events.cards import VENDOR, VGPU_CORES, VGPU_MEMORY, VGPU_NUMBER
+from ...events.cards import CONFIG_ARGUMENTS, USUAL_NAMES, VENDOR
 from ...events.resources import CPU, GPU, MEMORY, PODS
 from ...events.selectors import HOSTNAME, ZONE
 from ...events.time import parse_duration
@@ -44,7 +45,7 @@ _KEYS = (
     "node.kubernetes.io/not-ready",
     "node.kubernetes.io/unreachable",
 )
-_RESOURCES = (CPU, MEMORY, PODS, GPU, VGPU_NUMBER, VGPU_MEMORY, VGPU_CORES, "storage", "ephemeral-storage")
+_RESOURCES = (CPU, MEMORY, PODS, GPU, *astuple(USUAL_NAMES), "storage", "ephemeral-storage")
 _OWNER_KINDS = ("Pod", "Job", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Deployment")
 _API_WORDS = """
     ReadWriteOnce ReadOnlyMany ReadWriteMany ReadWriteOncePod Filesystem Block Pending Bound Lost Available Released
@@ -162,6 +163,12 @@ class Names:
 
     def image(self, image: str) -> str:
         return f"{self._image(image)}:x"
+
+    def config_map(self, key: str) -> str:
+        """Its name, or `namespace/name`. The vGPU device plugin's usual name stays, since it is also the default."""
+        namespace, slash, name = key.rpartition("/")
+        alias = name if name in CONFIG_ARGUMENTS.values() else self.other(name)
+        return f"{self.namespace(namespace)}/{alias}" if slash else alias
 
     def card_model(self, model: str) -> str:
         """It contains the alias of each type that pods name and that the original contains."""

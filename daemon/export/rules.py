@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from ...adapters.manifests import API_KINDS, ApiKind
 from ...events.base import Object, Owner
 from ...events.batch import Group, Member, NodeGroups, SubGroupPolicy, Topology
+from ...events.cards import CardResources, Geometry, MigModels
 from ...events.commands import Admit, Bind, BindVolumes, Evict, ReleaseClaim, ReserveClaim, RevertVolumes, VolumeChoice
 from ...events.devices import (
     AllocatedDevice,
@@ -151,10 +152,14 @@ RULES: dict[type, dict[str, Rule]] = {
         "priority_class": _as("priority"),
         "node_selector": _labels,
         "images": _pod_images,
+        "container_limits": lambda names, limits, _: tuple(_AMOUNTS(names, each, None) for each in limits),
         "node_features": _ours,
         "devices": _ours,
         "unsupported": _ours,
     },
+    CardResources: dict.fromkeys(CardResources.__struct_fields__, _as("resource")),
+    MigModels: {"models": lambda names, models, _: tuple(names.card_type(each.upper()) for each in models)},
+    Geometry: {"group": _OTHER},
     PodTerm: {"topology_key": _LABEL_KEY, "namespaces": _as("namespace")},
     Spread: {"topology_key": _LABEL_KEY},
     HostPort: {"protocol": _WORD, "ip": _WORD},

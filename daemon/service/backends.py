@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
-from ...events.backend import Backend, BackendFactory, BackendOptions
+from ...events.backend import Backend, BackendFactory, BackendOptions, Listing
 from ...events.errors import BadInput, suggest
 from ...events.lease import Lease
 from ...events.policy import Policy
@@ -46,6 +46,20 @@ class Reporting(Protocol):
     """Reports on its watches and writes, for health checks and metrics."""
 
     def stats(self) -> "Stats": ...
+
+
+@runtime_checkable
+class ReadingCardConfig(Protocol):
+    """Can read the vGPU device plugin's ConfigMap, of which it gives no news by itself."""
+
+    async def read_card_config(self, key: str) -> Listing: ...
+
+
+@runtime_checkable
+class Measuring(Protocol):
+    """Has the custom metrics API."""
+
+    async def read_node_load(self) -> list[dict[str, float]]: ...
 
 
 def open_backend(

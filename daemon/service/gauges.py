@@ -7,10 +7,13 @@ from weakref import WeakKeyDictionary
 from prometheus_client import Metric
 
 from ...events.batch import Queue
+from ...events.cards import card_config_key
+from ...events.cluster import NodeUsage
 from ...events.quantity import UNIT, counts_bytes, to_number
 from ...events.resources import CPU, MEMORY, PODS, Amounts, Resources, accumulate, excess, lowest
 from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
+from ...projections.cards import CARD_MEMORY, CORES, USERS
 from ...projections.jobs import JobRecord
 from ...projections.tasks import State
 from ..scheduler.reports import queue_reports
@@ -79,6 +82,10 @@ def read_gauges(cache: Cache, now: Millis, prefix: str, retries: Mapping[str, in
     _add_queues(families, cache, now, prefix, waits.oldest(cache, now))
     for job in [*waiting[:JOBS_WITH_SERIES], *islice(others, max(JOBS_WITH_SERIES - len(waiting), 0))]:
         _add_job(families, cache, prefix, job, retries.get(job.key, 0))
+    measured = len(cache.of(NodeUsage)) if NodeUsage.kind in cache.listed else 0
+    families.add("tephra_nodes_measured", "Nodes whose load the usage plugin knows", measured)
+    if card_config_key(cache.policy):
+        _add_cards(families, cache, prefix)
     unready = sum(job.ready_count < job.min_member for job in waiting)
     families.add(f"{prefix}unschedule_job_count", "Jobs that lack their minimum", unready)
     families.add("tephra_pending_pods", "Pods that wait for a node", sum(len(job.pending) for job in waiting))
@@ -141,6 +148,23 @@ def _add_job(families: Families, cache: Cache, prefix: str, job: JobRecord, retr
     if last := max((task.pod.scheduled or 0 for task in job.tasks.values()), default=0):
         families.add(f"{stem}_last_time", "When its last pod was bound", last // SECOND, **labels)
         families.add(f"{stem}_duration", "Milliseconds between the two", max(last - job.created, 0), **labels)
+
+
+def _add_cards(families: Families, cache: Cache, prefix: str) -> None:
+    table, stem = cache.cards.table(cache.nodes.table), f"{prefix}vgpu_device"
+    nodes, used = table.nodes.names, table.used.tolist()
+    for row, cards in enumerate(table.cards):
+        for at, card in enumerate(cards):
+            labels = {"devID": card.uuid, "NodeName": nodes[row]}
+            families.add(f"{stem}_shared_number", "Containers that use the card", used[USERS][at][row], **labels)
+            families.add(f"{stem}_allocated_memory", "The memory that they hold", used[CARD_MEMORY][at][row], **labels)
+            families.add(f"{stem}_allocated_cores", "The cores that they hold", used[CORES][at][row], **labels)
+            families.add(f"{stem}_memory_limit", "The card's memory", card.memory, **labels)
+    for task in cache.cards.users.values():
+        for _, row, held in table.places(task):
+            labels = {"devID": held.uuid, "NodeName": nodes[row], "podName": task.pod.name}
+            families.add(f"{stem}_memory_allocation_for_a_certain_pod", "One pod's memory", held.memory, **labels)
+            families.add(f"{stem}_core_allocation_for_a_certain_pod", "One pod's cores", held.cores, **labels)
 
 
 def _reserved_idle(cache: Cache) -> Resources:

@@ -15,6 +15,7 @@ from ..clock import SteadyClock
 from ..scheduler.decide import ENGINE, decide
 from .meters import Meters
 from .policies import Policies
+from .polling import Polling
 from .vitals import Vitals
 
 log = structlog.get_logger()
@@ -25,9 +26,12 @@ _RETRY_AFTER: Millis = 5 * SECOND
 
 
 class LeaderBackend:
-    """A backend that also brings reloaded policies as news, and reports commands and their outcomes."""
+    """A backend that also brings reloaded policies and what is polled as news, and reports commands and outcomes."""
 
-    def __init__(self, backend: Backend, policies: Policies, meters: Meters, clock: SteadyClock) -> None:
+    def __init__(
+        self, backend: Backend, policies: Policies, polling: Polling, meters: Meters, clock: SteadyClock
+    ) -> None:
+        self._polling = polling
         self._backend = backend
         self._policies = policies
         self._meters = meters
@@ -53,7 +57,8 @@ class LeaderBackend:
         if self._policies.current is not self.policy:
             self.policy = self._policies.current
             news.append(Configured(self.policy))
-        return news
+        await self._polling.prepare_for(self.policy)
+        return [*news, *self._polling.take()]
 
     def submit(self, commands: Sequence[Command]) -> None:
         self._backend.submit(commands)

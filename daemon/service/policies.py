@@ -10,6 +10,7 @@ from ...adapters.manifests import read_text
 from ...events.errors import BadInput
 from ...events.policy import Policy
 from ..config import DEFAULT_POLICY, Configuration, load_policy, read_policy
+from ..config.metrics import MetricsSource
 from .settings import Settings
 from .vitals import Vitals
 
@@ -26,6 +27,7 @@ class Policies:
         self._vitals = vitals
         self._path = path = settings.scheduler_conf
         self._text: str | None = None
+        self.metrics: MetricsSource | None = None
         self._accept_remarks(settings.warnings, settings.unsupported)
         if path is None:
             policy = DEFAULT_POLICY
@@ -80,6 +82,7 @@ class Policies:
 
     def _accept(self, configuration: Configuration) -> Policy:
         self._accept_remarks(configuration.warnings, configuration.unsupported)
+        self.metrics = configuration.metrics
         return configuration.policy
 
     def _accept_remarks(self, warnings: Sequence[object], unsupported: Sequence[object]) -> None:

@@ -23,6 +23,7 @@ from .leader import LeaderBackend, Sessions
 from .managed_log import PROBE_SECONDS, ManagedLog, Truncated
 from .meters import Meters
 from .policies import Policies
+from .polling import Polling
 from .settings import Settings
 from .tasks import alongside, run_until
 from .vitals import Vitals
@@ -147,14 +148,17 @@ class Term:
 
     async def _lead(self, journal: Journal, managed: ManagedLog) -> None:
         replica, vitals = self._replica, self._vitals
-        backend = LeaderBackend(self._backend, replica.policies, replica.meters, self._clock)
+        polling = Polling(self._backend, journal, replica.policies)
+        backend = LeaderBackend(self._backend, replica.policies, polling, replica.meters, self._clock)
         decide = Sessions(vitals, replica.meters).decide
         loop = Loop(
             backend, journal, backend.policy, writer=replica.identity, simulated=False, decide=decide, clock=self._clock
         )
         vitals.role, vitals.caught_up = "shadow" if replica.settings.flags.shadow else "leader", False
         # Retention begins first, because a full store takes not even the new leader's announcement.
-        async with alongside(partial(managed.retain, journal)) as helpers:
+        async with alongside(
+            partial(managed.retain, journal), polling.follow_load, polling.follow_card_config
+        ) as helpers:
             await loop.start(managed.lost)
             managed.lost, vitals.caught_up = "", True
             log.info(

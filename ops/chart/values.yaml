@@ -85,6 +85,10 @@ metrics:
 rbac:
   # Allow updates to nodes, which only deviceshare.NodeLockEnable needs.
   nodeLock: false
+  # Allow patches to pods, which only pods with Volcano's queue gate need.
+  queueGate: true
+  # The one ConfigMap that Tephra may read: the vGPU device plugin's, as deviceshare.KnownGeometriesCMName names it.
+  vgpuConfigMap: volcano-vgpu-device-config
   # Let whoever has the view, edit or admin role in a namespace read its PodGroups.
   usersReadPodGroups: true
 

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 from tephra.adapters.kubernetes import needed_permissions
+from tephra.adapters.kubernetes.permissions import optional_permissions
 from tephra.daemon.cli.run import run as run_command
 from tephra.daemon.cli.run_settings import settings_of
 from tephra.daemon.config import KEY, read_policy
@@ -176,7 +177,8 @@ def test_a_wrong_value_is_refused(value, complaint):
     ],
 )
 def test_the_role_grants_what_the_daemon_needs_and_nothing_else(options, needs):
-    needed = {(each.verb, each.group, each.resource, each.namespace) for each in needed_permissions(**needs)}
+    permissions = [*needed_permissions(**needs), *optional_permissions(shadow=needs.get("shadow", False))]
+    needed = {(each.verb, each.group, each.resource, each.namespace) for each in permissions}
     assert Release(*options).granted() == needed
 
 

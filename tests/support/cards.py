@@ -1,9 +1,16 @@
 """Builders for nodes and pods that share GPUs."""
 
-from tests.support.world import config, node, plugin, pod
+import yaml
+
+from tests.support.world import config, manifest, node, plugin, pod
 
 REGISTER = "volcano.sh/node-vgpu-register"
 ASSIGNED = "volcano.sh/vgpu-ids-new"
+RENAMED = {
+    "resourceCountName": "example.com/cards",
+    "resourceMemoryName": "example.com/memory",
+    "resourceMemoryPercentageName": "example.com/percent",
+}
 
 
 def card_node(name, *, cards=1, size=8000, slots=10, model="NVIDIA-L4", mode="hami-core", annotations=(), **options):
@@ -14,6 +21,28 @@ def card_node(name, *, cards=1, size=8000, slots=10, model="NVIDIA-L4", mode="ha
     # More than the cards have, so that it is always the cards that refuse a pod.
     built["status"]["allocatable"].update(vgpu(number=1000, memory=10**7, cores=10_000))
     return built
+
+
+def renamed_node(name):
+    """Its device plugin advertises the resources of `RENAMED`."""
+    built = card_node(name)
+    amounts = built["status"]["allocatable"]
+    amounts["example.com/cards"] = amounts.pop("volcano.sh/vgpu-number")
+    amounts["example.com/memory"] = amounts.pop("volcano.sh/vgpu-memory")
+    return built
+
+
+def device_config(name="volcano-vgpu-device-config", namespace="kube-system", **nvidia):
+    data = {"device-config.yaml": yaml.safe_dump({"nvidia": nvidia})}
+    return manifest("v1", "ConfigMap", name, namespace=namespace, data=data)
+
+
+def mig_config(**options):
+    """An A100 is one instance of 20000 and two of 5000, or else one of 40000."""
+    mixed = [{"name": "3g", "memory": 20000, "count": 1}, {"name": "1g", "memory": 5000, "count": 2}]
+    whole = [{"name": "7g", "memory": 40000, "count": 1}]
+    allowed = [{"group": "mixed", "geometries": mixed}, {"group": "whole", "geometries": whole}]
+    return device_config(knownMigGeometries=[{"models": ["A30", "A100"], "allowedGeometries": allowed}], **options)
 
 
 def vgpu(**amounts):

@@ -1,6 +1,8 @@
 """Nodes, priority classes, budgets and quotas on the wire."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from .common import ApiObject, Int32, Int64, LabelSelector, PreemptionPolicy, Quantities, Wire
 
@@ -37,6 +39,13 @@ class NodeStatus(Wire, frozen=True):
 class Node(ApiObject, frozen=True):
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
+
+
+class NodeUsage(ApiObject, frozen=True):
+    """No cluster serves this kind. Scenarios give measured load with it."""
+
+    cpu: Annotated[int, Meta(ge=0, le=100)] = 0
+    memory: Annotated[int, Meta(ge=0, le=100)] = 0
 
 
 class PriorityClass(ApiObject, frozen=True):

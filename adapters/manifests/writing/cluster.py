@@ -1,6 +1,6 @@
 """Writes nodes, namespaces, priority classes, budgets and quotas."""
 
-from ....events.cluster import Budget, Namespace, Node, PriorityClass, Quota
+from ....events.cluster import Budget, Namespace, Node, NodeUsage, PriorityClass, Quota
 from ..wire import cluster as wire
 from ..wire.common import ApiObject
 from . import parts
@@ -20,6 +20,10 @@ def write_node(node: Node) -> wire.Node:
             declared_features=node.features,
         ),
     )
+
+
+def write_node_usage(usage: NodeUsage) -> wire.NodeUsage:
+    return wire.NodeUsage(parts.metadata(usage), usage.cpu, usage.memory)
 
 
 def write_namespace(namespace: Namespace) -> ApiObject:

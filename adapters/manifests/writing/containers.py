@@ -1,5 +1,6 @@
 """Makes up containers that add up to a shape, which keeps only the sums of the real ones."""
 
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -31,9 +32,13 @@ def write_containers(shape: Shape) -> tuple[tuple[wire.Container, ...], tuple[wi
     """Return the containers, and an init container where they alone cannot come to the pod's requests."""
     shares = [_Share({}, {}) for _ in range(_containers_needed(shape))]
     init = _Share({}, {})
-    for name in sorted({*shape.requests, *shape.limits, *_ASSUMED}.difference(CARD_RESOURCES.values())):
+    names, own_limits = {*shape.requests, *shape.limits, *_ASSUMED}, _own_limits(shape)
+    extended = set(CARD_RESOURCES.values()) if shape.container_limits is None else {n for n in names if "/" in n}
+    for name in sorted(names - extended):
         _share_out(name, shape, shares, init)
-    _share_out_cards(shape, shares, init)
+    for share, limits in zip(shares, own_limits, strict=False):
+        share.limits.update(limits)
+    _share_out_extended(sorted(extended), shape, shares, init)
 
     ports = tuple(wire.Port(each.port, each.port, each.ip, parts.choice(each.protocol)) for each in shape.ports)
     containers = tuple(
@@ -56,7 +61,7 @@ def _silent(name: str, shape: Shape) -> tuple[int, int]:
 
 
 def _containers_needed(shape: Shape) -> int:
-    needed = max(1, len(shape.images), len(shape.cards))
+    needed = max(1, len(shape.images), len(_own_limits(shape)))
     for name in _ASSUMED:
         silent, asked = _silent(name, shape)
         needed = max(needed, silent + bool(asked or name in shape.limits))
@@ -76,14 +81,19 @@ def _share_out(name: str, shape: Shape, shares: list[_Share], init: _Share) -> N
         shares[0].limits[name] = shape.limits[name]
 
 
-def _share_out_cards(shape: Shape, shares: list[_Share], init: _Share) -> None:
+def _own_limits(shape: Shape) -> Sequence[Resources]:
+    """Return the limits that must stand on separate containers."""
+    if shape.container_limits is not None:
+        return shape.container_limits
     all_counted = sum(card.cards for card in shape.cards) * UNIT <= shape.limits.get(_CARD_COUNT, 0)
-    for share, card in zip(shares, shape.cards, strict=False):
-        share.limits.update(_card_limits(card, all_counted))
-    in_cards = add_up(share.limits for share in shares)
-    for name in CARD_RESOURCES.values():
+    return [_card_limits(card, all_counted) for card in shape.cards]
+
+
+def _share_out_extended(names: Sequence[str], shape: Shape, shares: list[_Share], init: _Share) -> None:
+    in_containers = add_up(share.limits for share in shares)
+    for name in names:
         request, limit = shape.requests.get(name, 0), shape.limits.get(name, 0)
-        if request == limit == in_cards.get(name, 0):
+        if request == limit == in_containers.get(name, 0):
             for share in shares:
                 if name in share.limits:
                     share.requests[name] = share.limits[name]

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ....events.cards import CONFIG_ARGUMENTS
 from ....projections.cards import CARD_MEMORY, USERS
 from ....projections.nodes import Ints
 from ....projections.tasks import Task
@@ -14,6 +15,7 @@ from ..framework.verdicts import POINT
 from ..resources.vgpu.reserved import ReservedCards
 from ..resources.vgpu.resource import NODE_LOCK, POLICY, VGPU, SharedGpus
 from ..resources.vgpu.stock import Grant
+from ..resources.vgpu.view import EXCLUSIVE_RULES
 
 WEIGHT = "deviceshare.ScheduleWeight"
 LACKING = (
@@ -35,6 +37,8 @@ class DeviceShare(Plugin):
         NODE_LOCK: False,
         POLICY: "",
         WEIGHT: 0,
+        EXCLUSIVE_RULES: [],
+        **CONFIG_ARGUMENTS,
         **dict.fromkeys(LACKING, False),
     }
 
@@ -42,6 +46,8 @@ class DeviceShare(Plugin):
     def check(cls, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if arguments.get(POLICY, "") not in ("", "binpack", "spread"):
             yield POLICY, "must be binpack or spread"
+        if not all(isinstance(rule, dict) for rule in arguments.get(EXCLUSIVE_RULES, ())):
+            yield EXCLUSIVE_RULES, "each rule must be a mapping of labels, such as `- {workloadType: training}`"
         yield from bad_weights({WEIGHT: arguments.get(WEIGHT, 0)})
 
     @classmethod

@@ -21,6 +21,8 @@ rules:
   - {apiGroups: [scheduling.volcano.sh], resources: [podgroups, queues], verbs: [list, watch]}
   - {apiGroups: [topology.volcano.sh], resources: [hypernodes], verbs: [list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ .Values.rbac.vgpuConfigMap | default "volcano-vgpu-device-config" | quote }}], verbs: [get]}
+  - {apiGroups: [custom.metrics.k8s.io], resources: [nodes/node_cpu_usage_avg, nodes/node_memory_usage_avg], verbs: [get]}
   {{- if not .Values.shadow }}
   - {apiGroups: [""], resources: [pods], verbs: [get, delete]}
   - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
@@ -29,6 +31,9 @@ rules:
   - {apiGroups: [scheduling.volcano.sh], resources: [queues], verbs: [create]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get, create, update, delete]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims/status, resourceclaims/binding], verbs: [update]}
+  {{- if .Values.rbac.queueGate }}
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+  {{- end }}
   {{- if .Values.rbac.nodeLock }}
   - {apiGroups: [""], resources: [nodes], verbs: [update]}
   {{- end }}

@@ -47,10 +47,10 @@ def test_a_configuration_on_the_command_line_overrides_every_config_map(write):
 
 
 def test_an_unsupported_plugin_is_a_loud_warning(write):
-    result = tephra("simulate", write("s.yaml", *CLUSTER, config("allocate", ["gang", "usage"])))
+    result = tephra("simulate", write("s.yaml", *CLUSTER, config("allocate", ["gang", "extender"])))
     assert result.status == 0
     assert result.err.startswith("WARNING: s.yaml:")
-    assert "does not support the plugin usage" in result.err
+    assert "does not support the plugin extender" in result.err
 
 
 def test_the_tables_stay_short_and_show_what_waits_first(write):

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,7 +16,7 @@ from tephra.adapters.logs import MemoryLog
 from tephra.daemon.export import export_log
 from tephra.daemon.export.aliases import Aliases, Numbers
 from tephra.daemon.export.annotations import REWRITES
-from tephra.daemon.export.anonymizer import leaves, plan_for
+from tephra.daemon.export.anonymizer import Anonymizer, leaves, plan_for
 from tephra.daemon.export.names import Names
 from tephra.daemon.export.rules import RULES
 from tephra.daemon.replay import replay
@@ -37,6 +38,7 @@ from tephra.events.events import (
 )
 from tephra.events.policy import Flags
 from tephra.events.usage import Charge, UsageDay
+from tests.support.cards import card_node, card_pod, device_config, sharing
 from tests.support.cli import tephra as command
 from tests.support.recordings import FILES, play
 from tests.support.world import World, claim, config, gang, job, manifest, node, plugin, pod, queue, storage_class, task
@@ -204,6 +206,35 @@ async def test_a_session_that_does_not_follow_is_kept_as_recorded_and_said(tmp_p
     assert f"1 session will not replay from it, the first from position {session.position}" in done.err
     assert b"secret" not in (tmp_path / "copy.db").read_bytes()
     assert command("replay", tmp_path / "copy.db", "--output", "json").json["diverged"] == 1
+
+
+def test_the_device_plugins_config_map_and_the_samples_are_anonymized_and_still_decide_alike(tmp_path):
+    names = {"resourceCountName": "secret.io/cards", "resourceMemoryName": "secret.io/memory"}
+    allowed = [{"group": "secret-g", "geometries": [{"memory": 2000, "count": 2}]}]
+    geometries = [{"models": ["secretA"], "allowedGeometries": allowed}]
+    host = card_node("secret-n", cards=2, model="NVIDIA-secretA", mode="mig")
+    host["status"]["allocatable"] |= {"secret.io/cards": "9", "secret.io/memory": "99999"}
+    where = {"KnownGeometriesCMName": "secret-cm", "KnownGeometriesCMNamespace": "secret-ns"}
+    configured = sharing(
+        plugin("usage", {"thresholds": {"cpu": 50}}), GPUExclusiveRules=[{"secret": "secret"}], **where
+    )
+    configured["data"]["volcano-scheduler.conf"] += "metrics: {type: prometheus_adaptor}"
+    world = World(
+        configured,
+        device_config("secret-cm", "secret-ns", knownMigGeometries=geometries, **names),
+        host,
+        manifest("tephra.sh/v1", "NodeUsage", "secret-n", cpu=60, delete_at="2s"),
+        card_pod("secret-p", *[{"secret.io/memory": "1000"}] * 2, labels={"secret": "secret"}, replicas=3, every="2s"),
+    )
+    world.run("10s")
+    assert len(world.issued("bind")) == 2
+
+    anonymizer = Anonymizer()
+    for entry in world.entries:
+        anonymizer.study(entry)
+    copy = [anonymizer.rewrite(entry) for entry in world.entries]
+    assert not anonymizer.unfaithful
+    assert b"secret" not in msgspec.json.encode(copy).lower()
 
 
 def test_every_field_that_holds_text_has_a_rule():

@@ -3,7 +3,17 @@
 import time
 
 from tephra.daemon.config import KEY
-from tests.support.cards import ASSIGNED, REGISTER, card_node, sharing, slice_pod
+from tests.support.cards import (
+    ASSIGNED,
+    REGISTER,
+    RENAMED,
+    card_node,
+    card_pod,
+    device_config,
+    renamed_node,
+    sharing,
+    slice_pod,
+)
 from tests.support.daemon import replayed
 from tests.support.kube import condition, eventually, group
 
@@ -41,5 +51,22 @@ def test_a_bind_carries_the_cards_and_takes_the_lock_and_a_restart_remembers_bot
     kube.patch("Node", "a", {"metadata": {"annotations": {"hamivgpu": None}}})
     eventually(lambda: kube.placements().get("second") == "a")
     assert kube.get("Pod", "second")["metadata"]["annotations"][ASSIGNED] == "a0,NVIDIA,5000,25:"
+    daemon.stop()
+    replayed(tmp_path / "log.db")
+
+
+def test_the_config_map_is_read_before_the_first_bind_and_each_card_has_its_metrics(kube, start, tmp_path):
+    configured = sharing(KnownGeometriesCMNamespace=kube.namespace)
+    (tmp_path / "scheduler.conf").write_text(configured["data"][KEY])
+    config_map = device_config(namespace=kube.namespace, **RENAMED)
+    kube.request("POST", f"/api/v1/namespaces/{kube.namespace}/configmaps", config_map)
+    kube.create(renamed_node("a"), group("p"), card_pod("p", {"example.com/memory": "3000"}, group="p"))
+    daemon = start("--scheduler-conf", "scheduler.conf", "--log", tmp_path / "log.db")
+
+    eventually(lambda: kube.placements() == {"p": "a"})
+    assert kube.get("Pod", "p")["metadata"]["annotations"][ASSIGNED] == "a0,NVIDIA,3000,0:"
+    expected = {"shared_number": 1, "allocated_memory": 3000, "allocated_cores": 0, "memory_limit": 8000}
+    assert {n: daemon.metric(f"volcano_vgpu_device_{n}", devID="a0", NodeName="a") for n in expected} == expected
+    assert daemon.metric("volcano_vgpu_device_memory_allocation_for_a_certain_pod", podName="p") == 3000
     daemon.stop()
     replayed(tmp_path / "log.db")

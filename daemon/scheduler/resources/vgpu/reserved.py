@@ -46,8 +46,9 @@ class ReservedCards(View):
         rows = np.array([row])
         present = CardView.of(self.session).stock.only(rows)
         own = present._replace(used=np.zeros_like(present.used) if earlier is None else earlier)
-        allowed = CardView.of(self.session).allowed(task)[:, rows]
-        if keeps_apart(task):
+        view = CardView.of(self.session)
+        allowed = view.allowed(task)[:, rows]
+        if keeps_apart(task) or view.rules_of(task):
             allowed &= own.used[USERS] == 0
         allotment = allot(own, task.pod.shape.cards, allowed, partial(_nearest_to_free, present.used))
         return allotment.grants[-1].after.used if allotment.fits[0] else own.used

@@ -8,15 +8,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from .....events.annotations import CARD_MODE
-from .....events.cards import ALL_CORES, HAMI_CORE, MIG, VGPU_MEMORY, VGPU_NUMBER, Slice, binding_annotations
+from .....events.cards import ALL_CORES, MIG, Slice, binding_annotations
 from .....events.pods import CardRequest, Pod
 from .....projections.cards import CARD_MEMORY, USERS
 from .....projections.nodes import Ints, Mask
 from .....projections.tasks import Task
 from ...framework.session import Resource, Session
 from ...framework.verdicts import Refusal
+from . import mig
 from .reserved import ReservedCards
-from .stock import CARD_RANKING, Allotment, Stock, allot
+from .stock import CARD_RANKING, Allotment, CardOrder, Stock, allot
 from .view import CardView, NodeLocks, Wishes, keeps_apart
 
 VGPU = "deviceshare.VGPUEnable"
@@ -46,23 +47,24 @@ class SharedGpus(Resource):
     def _checked(self) -> Mask | None:
         """All nodes (None) but those that offer vGPU resources and have no cards that count, as in Volcano."""
         table, faults = self._view.table, self.session.cache.cards.faults
-        nodes = table.nodes
-        offering = nodes.allocatable[[nodes.line(VGPU_NUMBER), nodes.line(VGPU_MEMORY)]].any(axis=0)
+        nodes, names = table.nodes, self.session.cache.cards.names
+        offering = nodes.allocatable[[nodes.line(names.cards), nodes.line(names.memory)]].any(axis=0)
         unchecked: Mask = offering & table.bare
         unchecked[[nodes.rows[name] for name in faults if name in nodes.rows]] = False
         return ~unchecked if unchecked.any() else None
 
     def _card_check(self, task: Task) -> Iterator[Refusal]:
-        yield from self._unfit_nodes(task.pod.annotations.get(CARD_MODE) or HAMI_CORE)
+        yield from self._unfit_nodes(task.pod.annotations.get(CARD_MODE, ""))
         table, requests, wishes = self._view.table, task.pod.shape.cards, Wishes.of(task.pod)
         yield table.lasting((requests, wishes), partial(self._unsuitable, requests, wishes))
         full = table.passing(
             (requests, wishes, self.plugin.argument(POLICY)), lambda: self._no_room(requests, wishes.cards(table))
         )
         yield Refusal(full, "too little room on its GPUs", eviction_helps=True, numbers=partial(self._numbers, task))
-        if keeps_apart(task):
+        if keeps_apart(task) or self._view.rules_of(task):
             crowded = self._no_room(requests, self._view.allowed(task))
-            yield Refusal(crowded, "GPUs used by the same group", eviction_helps=True, pod_specific=True)
+            users = "the same group" if keeps_apart(task) else "pods of the same exclusive rule"
+            yield Refusal(crowded, f"GPUs used by {users}", eviction_helps=True, pod_specific=True)
         if self.plugin.argument(NODE_LOCK):
             yield Refusal(
                 NodeLocks.of(self.session).against(task), "locked while another pod takes its GPUs", pod_specific=True
@@ -73,26 +75,18 @@ class SharedGpus(Resource):
             rows = np.flatnonzero(reserved[USERS].any(axis=0))
             closed = np.zeros_like(self._view.table.bare)
             closed[rows] = ~self.choose(task, rows, reserved, ranked=False).fits
+            for row in rows[self._view.table.mig[rows]].tolist():
+                closed[row] = not self._slices(task, row, reserved, ranked=False)
             yield closed
 
     def reserve(self, task: Task) -> Task:
-        table = self._view.table
-        row = table.nodes.rows[task.node]
-        rows, reserved = np.array([row]), ReservedCards.of(self.session).against(task)
-        allotment = self.choose(task, rows, reserved)
-        if not allotment.fits[0]:  # A ranker's pick for one container can leave no room for the next.
-            allotment = self.choose(task, rows, reserved, ranked=False)
-        if not allotment.fits[0] and reserved is not None:  # A younger reservation is planned on the same cards.
-            allotment = self.choose(task, rows, None, ranked=False)
-        if not allotment.fits[0]:  # A node without cards, or a sketch on one that refuses it.
+        row, reserved = self._view.table.nodes.rows[task.node], ReservedCards.of(self.session).against(task)
+        # A ranker's pick for one container can leave no room for the next.
+        containers = self._slices(task, row, reserved) or self._slices(task, row, reserved, ranked=False)
+        if not containers and reserved is not None:  # A younger reservation is planned on the same cards.
+            containers = self._slices(task, row, None, ranked=False)
+        if not containers:  # A node without cards, or a sketch on one that refuses it.
             return task
-        containers = [
-            [
-                Slice(table.cards[row][at].uuid, int(before.memory_for(request)[at, 0]), request.cores)
-                for at in np.argsort(turns[:, 0])[-request.cards :]
-            ]
-            for request, turns, before, _ in allotment.grants
-        ]
         annotations = binding_annotations(task.node, containers, self.session.now)
         return replace(task, annotations=annotations, lock_node=self.plugin.argument(NODE_LOCK))
 
@@ -110,10 +104,15 @@ class SharedGpus(Resource):
             yield Refusal(faulty, "malformed GPU annotation", numbers=lambda row: faults[names[row]])
 
         def by_mode() -> list[Refusal]:
-            mig = np.array([any(card.mode == MIG for card in cards) for cards in table.cards], np.bool_)
-            refusals = [Refusal(table.bare, "no shared GPUs"), Refusal(mig, "GPUs in MIG mode, which is not supported")]
-            if mode != HAMI_CORE:
-                refusals.append(Refusal(~table.bare, f"GPUs not in the mode that {CARD_MODE} names"))
+            def having(wanted: str) -> Mask:
+                return np.array([any(card.mode == wanted for card in cards) for cards in table.cards], np.bool_)
+
+            refusals = [
+                Refusal(table.bare, "no shared GPUs"),
+                Refusal(having(MIG) & ~table.mig, "GPUs in MIG mode, and no ConfigMap gives their geometries"),
+            ]
+            if mode:
+                refusals.append(Refusal(~table.bare & ~having(mode), f"GPUs not in the mode that {CARD_MODE} names"))
             return [refusal for refusal in refusals if refusal.nodes.any()]
 
         yield from table.lasting(mode, by_mode)
@@ -122,33 +121,57 @@ class SharedGpus(Resource):
         """Nodes whose cards would not do even if nobody used them."""
         stock, wanted = self._view.stock, wishes.cards(self._view.table)
         empty = stock._replace(used=np.broadcast_to(0, stock.used.shape))
-        lacking = np.any([(wanted & empty.takes(each)).sum(axis=0) < each.cards for each in requests], axis=0)
+        suitable = (
+            (wanted & empty.takes(each) & mig.large_enough(self._view.table, empty, each, unused=True), each.cards)
+            for each in requests
+        )
+        lacking = np.any([cards.sum(axis=0) < needed for cards, needed in suitable], axis=0)
         numbers = partial(_shortage, empty, requests, wanted)
         return Refusal(lacking, "too few GPUs of that type and size", numbers=numbers)
 
     def _no_room(self, requests: Sequence[CardRequest], allowed: Mask) -> Mask:
-        stock = self._view.stock
-        if len(requests) > 1:
-            return ~allot(stock, requests, allowed, self._by_policy).fits
-        short: Mask = (allowed & stock.takes(requests[0])).sum(axis=0) < requests[0].cards
-        return short
+        table, stock, first = self._view.table, self._view.stock, requests[0]
+        if table.instances:
+            allowed = allowed & np.any([mig.large_enough(table, stock, each) for each in requests], axis=0)
+        if len(requests) == 1:
+            short: Mask = (allowed & stock.takes(first)).sum(axis=0) < first.cards
+            return short
+        fits = allot(stock, requests, allowed, self._by_policy).fits
+        for row in np.flatnonzero(table.mig & allowed.any(axis=0)).tolist():
+            rows = np.array([row])
+            fits[row] = bool(mig.slices_on(table, row, stock.only(rows), requests, allowed[:, rows], self._by_policy))
+        return ~fits
 
     def _numbers(self, task: Task, row: int) -> str:
-        return _shortage(self._view.stock, task.pod.shape.cards, self._view.allowed(task), row)
+        table = self._view.table
+        shortage = _shortage(self._view.stock, task.pod.shape.cards, self._view.allowed(task), row)
+        if not table.mig[row]:
+            return shortage
+        largest = max(table.largest_free[at, row] for at, card in enumerate(table.cards[row]) if card.geometries)
+        return f"{shortage}; " + (f"the largest free MIG instance has {largest}" if largest > 0 else "no MIG instance")
 
     def choose(self, task: Task, rows: Ints, reserved: Ints | None, *, ranked: bool = True) -> Allotment:
+        """The task's cards on each of these nodes, as if none were in MIG mode."""
+        allowed = self._view.allowed(task)[:, rows]
+        return allot(self._stock(rows, reserved), task.pod.shape.cards, allowed, self._ranking(task, rows, ranked))
+
+    def _slices(self, task: Task, row: int, reserved: Ints | None, *, ranked: bool = True) -> list[list[Slice]]:
+        rows = np.array([row])
+        allowed, ranking = self._view.allowed(task)[:, rows], self._ranking(task, rows, ranked)
+        return mig.slices_on(self._view.table, row, self._stock(rows, reserved), task.pod.shape.cards, allowed, ranking)
+
+    def _stock(self, rows: Ints, reserved: Ints | None) -> Stock:
+        stock = self._view.stock.only(rows)
+        return stock if reserved is None else stock._replace(used=stock.used + reserved[:, :, rows])
+
+    def _ranking(self, task: Task, rows: Ints, ranked: bool) -> CardOrder:
+        rankers = self.session.tiers.having(CARD_RANKING) if ranked else ()
+
         def ranking(stock: Stock, request: CardRequest, among: Mask) -> list[Ints]:
-            costs = [
-                ranker.card_costs(task, rows, stock, request, among)
-                for ranker in self.session.tiers.having(CARD_RANKING)
-                if ranked
-            ]
+            costs = [ranker.card_costs(task, rows, stock, request, among) for ranker in rankers]
             return [*costs, *self._by_policy(stock, request, among)]
 
-        stock = self._view.stock.only(rows)
-        if reserved is not None:
-            stock = stock._replace(used=stock.used + reserved[:, :, rows])
-        return allot(stock, task.pod.shape.cards, self._view.allowed(task)[:, rows], ranking)
+        return ranking
 
     def _by_policy(self, stock: Stock, _request: CardRequest, _among: Mask) -> list[Ints]:
         match self.plugin.argument(POLICY):

@@ -1,21 +1,32 @@
 """The cards as one session has changed them: their use, which of them a pod may have, and the nodes' locks."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from .....events.annotations import AVOID_CARD_TYPES, AVOID_CARDS, CARD_GROUP_POLICY, USE_CARD_TYPES, USE_CARDS
+from .....events.annotations import (
+    AVOID_CARD_TYPES,
+    AVOID_CARDS,
+    CARD_GROUP_POLICY,
+    CARD_MODE,
+    USE_CARD_TYPES,
+    USE_CARDS,
+)
 from .....events.cards import VENDOR, Card
 from .....events.pods import Pod
+from .....events.selectors import Labels
 from .....events.time import MINUTE
-from .....projections.cards import CardTable, assignment
+from .....projections.cards import CardTable, assignment, has_labels
 from .....projections.nodes import Ints, Mask
 from .....projections.residents import Move
 from .....projections.tasks import ON_NODE, State, Task
 from ...framework.session import Session, View
 from .stock import Stock
+
+EXCLUSIVE_RULES = "deviceshare.GPUExclusiveRules"
 
 
 def keeps_apart(task: Task) -> bool:
@@ -28,7 +39,8 @@ class CardView(View):
         super().__init__(session)
         self._cached = self.table = session.cache.cards.table(session.capacity.table)
         """The cache's own, with all that it remembers, until this session moves a pod that has cards."""
-        self._groups: dict[str, Ints] = {}
+        self._tallies: dict[Hashable, tuple[Callable[[Task], bool], Ints]] = {}
+        """How many users of some sort each card has, with the test for that sort."""
 
     def follow(self, moves: Sequence[Move]) -> None:
         for task, sign in moves:
@@ -36,8 +48,9 @@ class CardView(View):
                 if self.table is self._cached:
                     self.table = self._cached.fork()
                 self.table.charge(task, sign)
-                if task.job in self._groups:
-                    self._count_user(task, sign)
+                for counts, users in self._tallies.values():
+                    if counts(task):
+                        self._cached.count_user(users, task, sign)
 
     @property
     def stock(self) -> Stock:
@@ -47,20 +60,46 @@ class CardView(View):
     def allowed(self, task: Task) -> Mask:
         """The cards that a task may use if they have room."""
         wanted = Wishes.of(task.pod).cards(self._cached)
-        return wanted & (self._used_by(task.job) == 0) if keeps_apart(task) else wanted
+        if keeps_apart(task):
+            wanted = wanted & (self._used_by(task.job) == 0)
+        for rule in self.rules_of(task):
+            wanted = wanted & (self._used_under(rule) == 0)
+        return wanted
+
+    def rules_of(self, task: Task) -> list[Labels]:
+        """The exclusive rules that it matches. It shares no card with another pod that matches one of them."""
+        return [rule for rule in self._rules if has_labels(task.pod, rule)]
+
+    @cached_property
+    def _rules(self) -> list[Labels]:
+        written = (self.session.policy.arguments_of("deviceshare") or {}).get(EXCLUSIVE_RULES, ())
+        rules = ({key: value for key, value in rule.items() if isinstance(value, str)} for rule in written)
+        return [rule for rule in rules if rule]
 
     def _used_by(self, job: str) -> Ints:
-        if job not in self._groups:
-            self._groups[job] = np.zeros_like(self._cached.slots)
-            present = [(task, +1) for task in self.session.cache.jobs[job].tasks.values() if task.state in ON_NODE]
-            for task, sign in present + self.session.moves[: self.followed]:
-                if task.job == job:
-                    self._count_user(task, sign)
-        return self._groups[job]
+        def before_session() -> Ints:
+            users = np.zeros_like(self._cached.slots)
+            for task in self.session.cache.jobs[job].tasks.values():
+                if task.state in ON_NODE:
+                    self._cached.count_user(users, task, +1)
+            return users
 
-    def _count_user(self, task: Task, sign: int) -> None:
-        for position, row, _ in self._cached.places(task):
-            self._groups[task.job][position, row] += sign
+        return self._tally(job, lambda task: task.job == job, before_session)
+
+    def _used_under(self, rule: Labels) -> Ints:
+        def before_session() -> Ints:
+            return self.session.cache.cards.users_with(rule, self._cached.nodes).copy()
+
+        return self._tally(tuple(rule.items()), lambda task: has_labels(task.pod, rule), before_session)
+
+    def _tally(self, key: Hashable, counts: Callable[[Task], bool], before_session: Callable[[], Ints]) -> Ints:
+        if key not in self._tallies:
+            users = before_session()
+            for task, sign in self.session.moves[: self.followed]:
+                if counts(task):
+                    self._cached.count_user(users, task, sign)
+            self._tallies[key] = (counts, users)
+        return self._tallies[key][1]
 
 
 class Wishes(NamedTuple):
@@ -70,6 +109,7 @@ class Wishes(NamedTuple):
     avoided_types: frozenset[str]
     uuids: frozenset[str]
     avoided_uuids: frozenset[str]
+    mode: str = ""
 
     @classmethod
     def of(cls, pod: Pod) -> "Wishes":
@@ -81,10 +121,13 @@ class Wishes(NamedTuple):
             _items(written.get(AVOID_CARD_TYPES, "").upper()),
             _items(written.get(USE_CARDS, "")),
             _items(written.get(AVOID_CARDS, "")),
+            written.get(CARD_MODE, ""),
         )
 
     def accept(self, card: Card) -> bool:
         if VENDOR not in card.model or card.uuid in self.avoided_uuids or (self.uuids and card.uuid not in self.uuids):
+            return False
+        if self.mode not in ("", card.mode):
             return False
         model = card.model.upper()
         if self.types:

@@ -224,7 +224,7 @@ def test_nodes_that_share_nothing_each_say_why():
     stopped = card_node("stopped")
     stopped["status"]["allocatable"] |= vgpu(number=0, memory=0, cores=0)
     world = settled(card_node("mig", mode="mig"), node("plain"), stopped, card_pod("p", vgpu(number=1, memory=1)))
-    assert refusals(world, "p") == {"no shared GPUs": 2, "GPUs in MIG mode, which is not supported": 1}
+    assert refusals(world, "p") == {"no shared GPUs": 2, "GPUs in MIG mode, and no ConfigMap gives their geometries": 1}
 
 
 @pytest.mark.parametrize(
