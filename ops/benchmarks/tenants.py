@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from tephra.daemon.config import DEFAULT_POLICY
 from tephra.daemon.scheduler.decide import decide
-from tephra.events.batch import Group, PriorityClass, Queue
-from tephra.events.cluster import Node
+from tephra.events.batch import Group, Queue
+from tephra.events.cluster import Node, PriorityClass
 from tephra.events.commands import Bind
 from tephra.events.events import Changed, Configured, Event
 from tephra.events.objects import AnyObject

@@ -129,7 +129,7 @@ class Gang:
         elif not pipelined:
             for step, task in taken:
                 statement.take(step, task)
-        return found
+        return (found or later) and session.tiers.is_ready(job, pipelined)
 
     def _place_in_order(self, placer: Placer, pipelined: bool) -> bool:
         tiers, job = self._session.tiers, self.job

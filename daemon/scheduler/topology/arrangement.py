@@ -240,7 +240,7 @@ class Arrangement:
         level = level._replace(tried=(*level.tried, row))
         if self._misfits == choice.misfits:
             return _closing(level, kind, self._within, limited=True)
-        if self._members.takes_pieces:
+        if not self._members.has_twins:
             return _closing(level, kind, np.arange(len(self._within)) == row)
         return _closing(level, kind, self._twins(row, self._rooms(level, budget)))
 

@@ -82,6 +82,9 @@ class Members:
         """The descriptions of pods that the gang's filters count."""
         filters = (plugin for plugin in session.tiers.plugins if hasattr(plugin, FILTER.method))
         by_name = any(plugin.reads & Reads.IDENTITY for plugin in filters)
+        self._intricate = len(self.selections) > _MOST_RELATED
+        if self._intricate:
+            self.selections, by_name = [], True
         kinds: dict[Hashable, Kind] = {}
         for task in tasks:
             pod, group = task.pod, job.subgroup_of(task)
@@ -200,9 +203,10 @@ class Members:
                 yield claim, kinds
 
     @cached_property
-    def takes_pieces(self) -> bool:
-        """Whether they take particular volumes, cards or devices, so that nodes of equal amounts may yet differ."""
-        return bool(self._unbound) or any(kind.pod.shape.cards or kind.pod.shape.devices for kind in self.kinds)
+    def has_twins(self) -> bool:
+        """Whether nodes that agree in every count are alike. With particular volumes, cards or devices they are not."""
+        pieces = self._unbound or any(kind.pod.shape.cards or kind.pod.shape.devices for kind in self.kinds)
+        return not (pieces or self._intricate)
 
     @cached_property
     def divisions(self) -> list[Domains]:

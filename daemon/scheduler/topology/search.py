@@ -167,8 +167,8 @@ class DomainSearch:
         if (other := lineup.largest_first()) and self._try(partial(self._fill, other, minimum), domain):
             return True
         self._reached = reached
-        several = minimum.need > 1 and not self._job.started
-        if several and (minimum.required or may_fit_otherwise(minimum.tasks, self._placer)):
+        grouped = bool(self._job.subgroups) and not minimum.tasks[0].stand_in
+        if not self._job.started and (grouped or may_fit_otherwise(minimum.tasks, self._placer)):
             return self._arrange(minimum, lineup.need(minimum), domain)
         return False
 

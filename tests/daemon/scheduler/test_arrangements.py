@@ -43,6 +43,10 @@ class Role(NamedTuple):
     near: tuple | None
     far: tuple | None
     spread: tuple | None
+    least: int = 0
+    """Its own minimum."""
+    subgroups: int | None = None
+    """If its pods are a sub-group that keeps to one rack, whether the job needs that (1) or not (0)."""
 
 
 class Case(NamedTuple):
@@ -79,7 +83,12 @@ def draw(seed):
         for name in names
     ]
     pods = sum(role.pods for role in roles)
-    return Case(machines, roles, max(pods - rng.choice([0, 0, 0, 1, 2]), 1), rng.choice([None, None, "hard", "soft"]))
+    need = max(pods - rng.choice([0, 0, 0, 1, 2]), 1)
+    if rng.random() < 0.25:
+        roles = [role._replace(subgroups=rng.choice([None, 0, 1, 1])) for role in roles]
+    elif rng.random() < 0.5:
+        roles[-1] = roles[-1]._replace(least=min(roles[-1].pods, need))
+    return Case(machines, roles, need, rng.choice([None, None, "hard", "soft"]))
 
 
 def allows(machines, placed, role, machine):
@@ -93,6 +102,8 @@ def allows(machines, placed, role, machine):
     if sum(r.cpu for r in here) > machine.cpu or sum(r.memory for r in here) > machine.memory:
         return False
     if role.zone not in (None, machine.zone) or sum(r.port for r in here) > 1:
+        return False
+    if role.subgroups is not None and any(r is role and m.rack != machine.rack for r, m in placed):
         return False
     if role.far and count(role.far, machine):
         return False
@@ -116,8 +127,12 @@ def allows(machines, placed, role, machine):
 def fits(case, usable):
     seen = set()
 
+    def is_served(role, placed):
+        count = sum(r is role for r, _ in placed)
+        return count >= role.least if role.subgroups is None else count in (role.pods, role.pods * role.subgroups)
+
     def extend(placed):
-        if len(placed) == case.need:
+        if len(placed) >= case.need and all(is_served(role, placed) for role in case.roles):
             return True
         if (state := frozenset(Counter(placed).items())) in seen:
             return False
@@ -151,7 +166,14 @@ def members(case, **options):
         return {"topologyKey": rule[0], "labelSelector": {"matchLabels": labels}}
 
     topology = {"networkTopology": {"mode": case.topology, "highestTierAllowed": 1}} if case.topology else {}
-    yield group("g", min_member=case.need, **topology, **options)
+    rack = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
+    policies = [
+        {"name": r.name, "subGroupSize": r.pods, "minSubGroups": r.subgroups, "matchLabelKeys": [r.name], **rack}
+        for r in case.roles
+        if r.subgroups is not None
+    ]
+    minimums = {role.name: role.least for role in case.roles if role.least}
+    yield group("g", min_member=case.need, minTaskMember=minimums, subGroupPolicy=policies, **topology, **options)
     for role in case.roles:
         rules = (("podAffinity", role.near), ("podAntiAffinity", role.far))
         spec = {"affinity": {name: {REQUIRED: [term(rule)]} for name, rule in rules if rule}}
@@ -162,7 +184,8 @@ def members(case, **options):
             spec["topologySpreadConstraints"] = [spread]
         for index in range(role.pods):
             size = {"cpu": role.cpu, "memory": f"{role.memory}Gi"}
-            labels = {"gang": "g", "role": role.name, "index": str(index)}
+            labels = {"gang": "g", "role": role.name, "index": str(index), role.name: "0"}
+            spec["annotations"] = {"volcano.sh/task-spec": role.name}
             made = pod(f"g-{role.name}{index}", group="g", labels=labels, **size, **spec, **options)
             made["spec"]["containers"][0]["ports"] = [{"containerPort": 80, "hostPort": 80}] * role.port
             yield made

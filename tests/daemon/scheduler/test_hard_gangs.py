@@ -8,7 +8,7 @@ from tephra.daemon.scheduler.framework.nodes import NodeChoice
 from tephra.daemon.scheduler.topology.arrangement import GAVE_UP, SHARED_STEPS, STEPS_A_POD, Budget
 from tephra.events.wording import describe
 from tests.support.fit import HOSTNAME, ZONE, repelling
-from tests.support.world import World, claim, config, gang, group, job, manifest, node, pod, storage_class, task
+from tests.support.world import World, claim, config, gang, group, job, manifest, node, pod, queue, storage_class, task
 
 CONFIG = config("enqueue, allocate", ["priority", "gang"], ["predicates", "nodeorder", "network-topology-aware"])
 
@@ -115,7 +115,7 @@ def test_a_spread_that_one_zone_cannot_keep_up_with_is_ruled_out_by_counting(ste
 
 
 def test_a_search_that_stops_at_its_limit_says_so_and_costs_less_from_then_on(steps):
-    """Each node takes two of the pods, and no count shows that."""
+    """The nodes have enough of each resource in all, and no two pods or nodes trade them off alike."""
     nodes = [node(f"n{index}", cpu=100 + index, memory=f"{112 - index}Gi") for index in range(12)]
     sizes = [{"cpu": 20 + 3 * index, "memory": f"{58 - 3 * index}Gi"} for index in range(13)]
     pods = [pod(f"g-{i}-{copy}", group="g", **size) for i, size in enumerate(sizes) for copy in range(2)]
@@ -139,6 +139,18 @@ def test_a_claim_that_the_gang_shares_is_provisioned_where_the_gang_fits(mode, g
     assert len(set(world.placed("g"))) == expected
     assert not world.issued("revert-volumes")
     world.check_replay()
+
+
+def test_a_gang_is_admitted_past_a_stuck_job_if_any_arrangement_fits():
+    nodes = [node("fat", cpu=32, memory="512Gi"), node("thin", cpu=24, memory="64Gi")]
+    stuck = job("stuck", queue="team", cpu=30, nodeSelector={"pool": "none"})
+    world = World(*nodes, queue("team", capability={"cpu": 40}), stuck)
+    world.settle()
+    pods = [pod("g-0", group="g", cpu=20), pod("g-1", group="g", cpu=16, memory="400Gi")]
+    world.add(group("g", min_member=2, queue="team", minResources={"cpu": 36}), *pods)
+    world.settle()
+    assert world.placed("g") == ["fat", "thin"]
+    assert world.issued("admit")[-1].how == "past-stuck"
 
 
 SOFT = {"networkTopology": {"mode": "soft"}}
