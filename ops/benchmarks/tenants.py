@@ -63,15 +63,23 @@ def _topology_keys(count: int) -> Iterable[AnyObject]:
     return _job("keys", replace(_PLAIN, affinity=terms))
 
 
+def _waiting(count: int) -> Iterator[AnyObject]:
+    """Each is at the limit of terms, reads other labels than the rest, and follows a pod that never comes."""
+    for index in range(count):
+        rules = (Requirement(f"key-{index}-{at}", "In", ("x",)) for at in range(MOST_POD_TERMS))
+        wanted, *shunned = (PodTerm(HOSTNAME, (rule,)) for rule in rules)
+        yield from _job(f"waiting-{index}", replace(_PLAIN, affinity=(wanted,), anti_affinity=tuple(shunned)))
+
+
 def _pinned(count: int) -> Iterator[AnyObject]:
     for index in range(count):
         yield from _job(f"pinned-{index}", replace(_PLAIN, node_selector={HOSTNAME: f"absent-{index}"}))
 
 
 def _hopeless(pods: int) -> Iterator[AnyObject]:
-    """The cluster has the cores for all its pods, but the nodes have room for one pod fewer."""
+    """Each node has room for one pod fewer than its part of the gang."""
     yield PriorityClass(name="urgent", uid="urgent", value=1000)
-    cores = 64_000 // (max((pods - 1) // _NODES, 0) + 1) + 1
+    cores = 64_000 // ((pods - 1) // _NODES + 1) + 1
     yield from _job("hopeless", replace(_PLAIN, requests={"cpu": cores}, priority=1000), pods, urgent=True)
 
 
@@ -91,12 +99,14 @@ def tenants(setting: Setting) -> Result:
         "required terms": lambda: _running(10, size(5000), weight=0),
         "at the limits": lambda: _running(16, MOST_POD_TERMS, weight=1),
         "many pods": lambda: _running(size(1000), MOST_POD_TERMS, weight=1),
+        "many waiting": lambda: _waiting(size(200)),
         "topology keys": lambda: _topology_keys(size(5000)),
         "pinned": lambda: _pinned(size(5000)),
         "hopeless gang": lambda: _hopeless(size(1000)),
         "queue chain": lambda: _chain(size(400)),
     }
     result = Result(f"{_NODES} nodes; each plain pod is a job of its own, and comes a second after the last")
+    _Cluster().take(_job("warm-up", _PLAIN))
     for name, objects in cases.items():
         progress(f"tenants: {name}")
         cluster = _Cluster()

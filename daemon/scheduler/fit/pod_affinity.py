@@ -38,7 +38,7 @@ class PodAffinity(View):
         if wanted := self.wanted_by(pod):
             yield from self._too_far(pod, wanted)
         for term in pod.shape.anti_affinity:
-            if not term.weight and term.topology_key in self._keys:
+            if not term.weight and self._finds_any(term, pod.namespace):
                 why = f"in the same {term.topology_key} as a pod with {describe(term.selector)}"
                 found = [(self.selection(term, pod.namespace), term.topology_key)]
                 yield _too_near(self._around(term, pod.namespace), why, partial(self._neighbours.near, found))
@@ -93,6 +93,11 @@ class PodAffinity(View):
         ]
         parts += (self._carriers(each) for each in self._neighbours.terms_selecting(pod) if not each.required)
         return reduce(np.add, parts) if parts else None
+
+    def _finds_any(self, term: PodTerm, namespace: str) -> bool:
+        if term.topology_key not in self._keys:
+            return False
+        return bool(np.count_nonzero(self._neighbours.counts(self.selection(term, namespace))))
 
     def _around(self, term: PodTerm, namespace: str) -> Ints:
         counts = self._neighbours.counts(self.selection(term, namespace))
