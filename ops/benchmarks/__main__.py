@@ -14,9 +14,10 @@ from pathlib import Path
 
 from tests.support.servers import MissingProgram
 
-from . import live, simulated
-from .results import Result, Setting, Spoilt, progress
-from .schedulers import CONTENDERS
+from . import busy, live, simulated
+from .busy_live import busy_live
+from .results import Result, Setting, Spoilt, median_of, progress
+from .schedulers import CONTENDERS, RELEASE
 from .tenants import tenants
 
 WORKS: dict[str, Callable[[Setting], Result]] = {
@@ -25,7 +26,7 @@ WORKS: dict[str, Callable[[Setting], Result]] = {
         *(live.backlog, live.anti_affinity, live.arrival, live.shapes, live.devices, live.churn),
         *(simulated.simulate, simulated.waiting, simulated.evicting, simulated.replay),
         *(simulated.simulate_shapes, simulated.log_size, simulated.memory),
-        tenants,
+        *(busy.busy, busy_live, busy.busy_large, busy.research_speed, tenants),
     )
 }
 SCRIPTS = {
@@ -48,8 +49,10 @@ def main() -> int:
     with tempfile.TemporaryDirectory(prefix="tephra-benchmark-") as scratch:
         folder = Path(options.folder or scratch).resolve()
         folder.mkdir(parents=True, exist_ok=True)
+        contenders = tuple(name for name in options.only or CONTENDERS if options.release or name != RELEASE)
+        setting = Setting(folder, options.scale, contenders, options.release and options.release.absolute())
         for name in options.works or WORKS:
-            results[name] = _run(name, Setting(folder, options.scale, tuple(options.only or CONTENDERS)))
+            results[name] = median_of([_run(name, setting) for _ in range(options.runs)])
             if options.output == "text":
                 print(f"{name}: {results[name]}\n", flush=True)
     if options.output == "json":
@@ -84,12 +87,20 @@ def _read_options() -> argparse.Namespace:
     parser.add_argument(
         "--only", action="append", choices=CONTENDERS, help="on a real server, run this one; repeatable"
     )
+    parser.add_argument("--release", type=Path, help="compare with this `tephra`, in an earlier release's environment")
+    parser.add_argument("--runs", type=int, default=1, help="do each work this many times, and report medians")
     parser.add_argument("--folder", help="keep the logs here, and the loaded clusters for the next run")
     options = parser.parse_args()
     if unknown := [name for name in options.works if name not in WORKS]:
         parser.error(f"no work {unknown[0]!r}; there are {', '.join(WORKS)}")
     if not 0 < options.scale < math.inf:
         parser.error("--scale must be a number above 0")
+    if options.runs < 1:
+        parser.error("--runs must be at least 1")
+    if options.release and not options.release.is_file():
+        parser.error(f"{options.release} is not a file")
+    if RELEASE in (options.only or ()) and not options.release:
+        parser.error("--only release needs --release")
     return options
 
 

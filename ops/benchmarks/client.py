@@ -1,4 +1,4 @@
-"""Many requests to a control plane's `default` namespace, as cheaply as Python sends them."""
+"""Many requests to a control plane, as cheaply as Python sends them. The namespace is `default` unless one is named."""
 
 import asyncio
 import json
@@ -10,28 +10,34 @@ from urllib.parse import urlencode
 import aiohttp
 import msgspec
 
+from tests.support import kube
 from tests.support.control_plane import ControlPlane
 
-from .clusters import Manifest
 from .results import Spoilt
 
-PATHS = {
-    "Node": "/api/v1/nodes",
-    "Pod": "/api/v1/namespaces/default/pods",
-    "Event": "/api/v1/namespaces/default/events",
-    "PodGroup": "/apis/scheduling.volcano.sh/v1beta1/namespaces/default/podgroups",
-    "Queue": "/apis/scheduling.volcano.sh/v1beta1/queues",
-    "DeviceClass": "/apis/resource.k8s.io/v1/deviceclasses",
-    "ResourceSlice": "/apis/resource.k8s.io/v1/resourceslices",
-    "ResourceClaim": "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims",
-    "ResourceClaimTemplate": "/apis/resource.k8s.io/v1/namespaces/default/resourceclaimtemplates",
-}
-
+Manifest = dict[str, Any]
 Request = tuple[str, str, Manifest]
 
 
-def create(plane: ControlPlane, manifests: Iterable[Manifest]) -> None:
-    _send(plane, (("POST", PATHS[each["kind"]], each) for each in manifests))
+def path(kind: str, namespace: str = "default") -> str:
+    """An empty namespace stands for all."""
+    return kube.path_of(kind, namespace)
+
+
+def _collection(manifest: Manifest) -> str:
+    return path(manifest["kind"], manifest["metadata"].get("namespace", "default"))
+
+
+def _address(manifest: Manifest) -> str:
+    return f"{_collection(manifest)}/{manifest['metadata']['name']}"
+
+
+def create(plane: ControlPlane, manifests: Iterable[Manifest], in_flight: int = 64) -> None:
+    _send(plane, (("POST", _collection(each), each) for each in manifests), in_flight)
+
+
+def set_statuses(plane: ControlPlane, manifests: Iterable[Manifest]) -> None:
+    _send(plane, (("PUT", f"{_address(each)}/status", each) for each in manifests))
 
 
 def make_claims(plane: ControlPlane, claim_for: Callable[[Manifest], Manifest]) -> None:
@@ -44,12 +50,11 @@ def make_claims(plane: ControlPlane, claim_for: Callable[[Manifest], Manifest]) 
         pod["status"]["resourceClaimStatuses"] = [
             {"name": entry["name"], "resourceClaimName": claim["metadata"]["name"]}
         ]
-    _send(plane, (("PUT", f"{PATHS['Pod']}/{pod['metadata']['name']}/status", pod) for pod in pods))
+    set_statuses(plane, pods)
 
 
 def remove(plane: ControlPlane, manifests: Iterable[Manifest]) -> None:
-    paths = (f"{PATHS[each['kind']]}/{each['metadata']['name']}" for each in manifests)
-    _send(plane, (("DELETE", path, {"gracePeriodSeconds": 0}) for path in paths))
+    _send(plane, (("DELETE", _address(each), {"gracePeriodSeconds": 0}) for each in manifests))
 
 
 def bind(plane: ControlPlane, placements: Mapping[str, str]) -> None:
@@ -57,14 +62,14 @@ def bind(plane: ControlPlane, placements: Mapping[str, str]) -> None:
 
 
 def create_and_bind(plane: ControlPlane, pod: Manifest, node: str) -> None:
-    _send(plane, iter([("POST", PATHS["Pod"], pod), _binding(pod["metadata"]["name"], node)]), in_flight=1)
+    _send(plane, iter([("POST", path("Pod"), pod), _binding(pod["metadata"]["name"], node)]), in_flight=1)
 
 
-def listed(plane: ControlPlane, kind: str) -> Iterator[dict[str, Any]]:
+def listed(plane: ControlPlane, kind: str, namespace: str = "default") -> Iterator[Manifest]:
     token = ""
     while True:
-        page = json.loads(plane.get(f"{PATHS[kind]}?{urlencode({'limit': 2000, 'continue': token})}"))
-        yield from page["items"]
+        page = json.loads(plane.get(f"{path(kind, namespace)}?{urlencode({'limit': 2000, 'continue': token})}"))
+        yield from (item | {"kind": kind} for item in page["items"])
         if not (token := page["metadata"].get("continue")):
             return
 
@@ -75,16 +80,16 @@ def placements(plane: ControlPlane) -> dict[str, str]:
 
 def _binding(pod: str, node: str) -> Request:
     body = {"metadata": {"name": pod}, "target": {"kind": "Node", "name": node}}
-    return "POST", f"{PATHS['Pod']}/{pod}/binding", body
+    return "POST", f"{path('Pod')}/{pod}/binding", body
 
 
 def _send(plane: ControlPlane, requests: Iterator[Request], in_flight: int = 64) -> None:
     async def work(session: aiohttp.ClientSession) -> None:
-        for method, path, body in requests:
-            async with session.request(method, path, data=msgspec.json.encode(body)) as response:
+        for method, address, body in requests:
+            async with session.request(method, address, data=msgspec.json.encode(body)) as response:
                 answer = await response.read()
                 if not response.ok:
-                    raise Spoilt(f"{method} {path}: {answer.decode()}")
+                    raise Spoilt(f"{method} {address}: {answer.decode()}")
 
     async def send_all() -> None:
         connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cafile=plane.ca))

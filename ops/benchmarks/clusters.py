@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tests.support import devices, kube
+from tests.support.control_plane import ControlPlane
 
-Manifest = dict[str, Any]
+from . import client
+from .client import Manifest
+
 GANG = 50
 NODE_MILLICORES, NODE_MIB, NODE_PODS = 32_000, 131_072, 110
 NODE_DEVICES, _TEMPLATE = 8, "one-gpu"
@@ -60,6 +63,12 @@ class Cluster:
     def round_robin(self) -> dict[str, str]:
         """A valid placement that takes no thought."""
         return {member.name: f"node-{number % self.nodes}" for number, member in enumerate(self.members())}
+
+    def load(self, plane: ControlPlane) -> None:
+        client.create(plane, self.furniture())
+        client.create(plane, self.workload())
+        if self.devices:
+            client.make_claims(plane, self.claim_for)
 
     def furniture(self) -> Iterator[Manifest]:
         yield kube.queue("root")

@@ -10,12 +10,12 @@ from tests.support import kube
 from . import client
 from .clusters import GANG, Cluster, Member
 from .results import Result, Setting
-from .schedulers import BARE, ON_JETSTREAM, ON_SQLITE, PEER, Scheduler, scheduling
+from .schedulers import BARE, ON_JETSTREAM, ON_SQLITE, PEER, RELEASE, Scheduler, scheduling
 from .stage import Stage, staged
 from .usage import mebibytes
 
 RATE, START_TO_END, CPU = "pods a second", "seconds from start to last bind", "CPU seconds in all"
-MEDIAN, PEAK = "median ms from created to bound", "peak MiB"
+FIRST_BIND, MEDIAN, PEAK = "seconds from start to first bind", "median ms from created to bound", "peak MiB"
 _BETWEEN_ARRIVALS = 0.25
 _CHURN_ROUNDS = 10
 
@@ -37,7 +37,7 @@ def shapes(setting: Setting) -> Result:
 
 def devices(setting: Setting) -> Result:
     """Drain 5,000 pods, each with a claim from a template, onto 1,000 nodes of 8 devices."""
-    schedulers = tuple(name for name in setting.contenders if name != BARE)
+    schedulers = tuple(name for name in setting.contenders if name not in (BARE, RELEASE))
     cluster = Cluster(setting.scaled(1000, 7), setting.scaled(100), devices=True)
     return _drain(replace(setting, contenders=schedulers), cluster)
 
@@ -52,11 +52,13 @@ def arrival(setting: Setting) -> Result:
             if name == BARE:
                 result.runs[name] = _arrive_bare(stage, cluster, newcomers)
             else:
-                with scheduling(name, stage) as scheduler:
+                with scheduling(name, stage, setting) as scheduler:
                     result.runs[name] = _arrive(stage, scheduler, cluster, newcomers)
             result.faults += [f"{name}: {each}" for each in cluster.faults(client.placements(stage), *newcomers)]
     for log in (ON_SQLITE, ON_JETSTREAM):
         result.compare(MEDIAN, log, PEER)
+    for figure in (MEDIAN, FIRST_BIND, CPU):
+        result.compare(figure, ON_SQLITE, RELEASE)
     return result
 
 
@@ -65,7 +67,7 @@ def churn(setting: Setting) -> Result:
     cluster = Cluster(setting.scaled(200, 5), setting.scaled(40))
     result = Result(f"{_CHURN_ROUNDS} rounds of {cluster}")
     empty, pods = Cluster(cluster.nodes, 0), cluster.gangs * GANG
-    with staged(empty, setting.folder, ON_SQLITE) as stage, scheduling(ON_SQLITE, stage) as scheduler:
+    with staged(empty, setting.folder, ON_SQLITE) as stage, scheduling(ON_SQLITE, stage, setting) as scheduler:
         for number in range(1, _CHURN_ROUNDS + 1):
             client.create(stage, cluster.workload())
             stage.wait_for_binds(number * pods, scheduler.check)
@@ -86,7 +88,7 @@ def _drain(setting: Setting, cluster: Cluster) -> Result:
                 stage.wait_for_binds(cluster.gangs * GANG, lambda: None)
                 result.runs[name] = {RATE: _rate(stage.times()[1].values())}
             else:
-                with scheduling(name, stage) as scheduler:
+                with scheduling(name, stage, setting) as scheduler:
                     result.runs[name] = _drain_with(stage, scheduler, cluster)
             faults = cluster.faults(placements := client.placements(stage))
             if cluster.devices:
@@ -95,8 +97,10 @@ def _drain(setting: Setting, cluster: Cluster) -> Result:
                 faults += _unwritten(stage, cluster, result.runs[name])
             result.faults += [f"{name}: {fault}" for fault in faults]
     for log in (ON_SQLITE, ON_JETSTREAM):
-        for figure, peer in ((RATE, PEER), (RATE, BARE), (START_TO_END, PEER), (CPU, PEER)):
+        for figure, peer in ((RATE, PEER), (RATE, BARE), (FIRST_BIND, PEER), (START_TO_END, PEER), (CPU, PEER)):
             result.compare(figure, log, peer)
+    for figure in (RATE, FIRST_BIND, START_TO_END, CPU):
+        result.compare(figure, ON_SQLITE, RELEASE)
     return result
 
 
@@ -109,7 +113,7 @@ def _drain_with(stage: Stage, scheduler: Scheduler, cluster: Cluster) -> dict[st
     told = {each["involvedObject"]["name"] for each in client.listed(stage, "Event") if _tells_of_bind(each)}
     return {
         RATE: _rate(binds),
-        "seconds from start to first bind": min(binds) - scheduler.started,
+        FIRST_BIND: min(binds) - scheduler.started,
         START_TO_END: max(binds) - scheduler.started,
         "seconds from start to quiet": quiet_after,
         "CPU seconds to last bind": cpu_for_binds,
@@ -148,8 +152,8 @@ def _arrive(stage: Stage, scheduler: Scheduler, cluster: Cluster, newcomers: lis
             scheduler.finish_writing()
         time.sleep(_BETWEEN_ARRIVALS)
     start_up = stage.times()[1][newcomers[0].name] - scheduler.started
-    return _latencies(stage, newcomers[1:]) | {
-        "seconds from start to first bind": start_up,
+    return latencies(stage, [member.name for member in newcomers[1:]]) | {
+        FIRST_BIND: start_up,
         CPU: scheduler.cpu(),
         PEAK: mebibytes(scheduler.pid, "VmHWM"),
     }
@@ -159,10 +163,10 @@ def _arrive_bare(stage: Stage, cluster: Cluster, newcomers: list[Member]) -> dic
     for number, member in enumerate(newcomers):
         client.create_and_bind(stage, cluster.pod(member), f"node-{number % cluster.nodes}")
         time.sleep(_BETWEEN_ARRIVALS)
-    return _latencies(stage, newcomers[1:])
+    return latencies(stage, [member.name for member in newcomers[1:]])
 
 
-def _latencies(stage: Stage, members: list[Member]) -> dict[str, float]:
+def latencies(stage: Stage, pods: list[str]) -> dict[str, float]:
     created, bound = stage.times()
-    waits = [1000 * (bound[member.name] - created[member.name]) for member in members]
+    waits = [1000 * (bound[pod] - created[pod]) for pod in pods]
     return {MEDIAN: statistics.median(waits), "slowest ms": max(waits)}

@@ -1,6 +1,8 @@
 """What a work is given, and what it finds."""
 
+import statistics
 import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,6 +16,8 @@ class Setting:
     folder: Path
     scale: float
     contenders: tuple[str, ...]
+    release: Path | None = None
+    """The `tephra` command of an earlier release."""
 
     def scaled(self, count: int, at_least: int = 1) -> int:
         return max(round(count * self.scale), at_least)
@@ -43,6 +47,25 @@ class Result:
         ratios = [f"{ratio:8.2f}x  {name}" for name, ratio in self.ratios.items()]
         faults = [f"WRONG: {fault}" for fault in self.faults]
         return "\n".join([self.title, *table, "", *ratios, *faults])
+
+
+def median_of(results: Sequence[Result]) -> Result:
+    """Each ratio is the median of the runs' own ratios, and a fault of any run counts."""
+    names = dict.fromkeys(name for result in results for name in result.runs)
+    return Result(
+        results[0].title + (f"; medians of {len(results)} runs" if len(results) > 1 else ""),
+        {name: _medians(result.runs.get(name, {}) for result in results) for name in names},
+        _medians(result.ratios for result in results),
+        [fault for result in results for fault in result.faults],
+    )
+
+
+def _medians(samples: Iterable[Mapping[str, float]]) -> dict[str, float]:
+    values: dict[str, list[float]] = {}
+    for sample in samples:
+        for figure, value in sample.items():
+            values.setdefault(figure, []).append(value)
+    return {figure: statistics.median(each) for figure, each in values.items()}
 
 
 def _shown(value: float | None) -> str:

@@ -13,11 +13,12 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.nats import NatsServer
 from tests.support.servers import free_ports, program
 
-from .results import Spoilt
+from .results import Setting, Spoilt
 from .stage import Stage
 from .usage import TEPHRA, cpu_seconds, wait_until_quiet
 
-BARE, PEER, ON_SQLITE, ON_JETSTREAM = CONTENDERS = ("bare", "kube-scheduler", "sqlite", "jetstream")
+CONTENDERS = ("bare", "kube-scheduler", "sqlite", "jetstream", "release")
+BARE, PEER, ON_SQLITE, ON_JETSTREAM, RELEASE = CONTENDERS
 
 
 class Scheduler:
@@ -52,10 +53,10 @@ class Scheduler:
 
 
 class Tephra(Scheduler):
-    def __init__(self, stage: Stage, log: str) -> None:
+    def __init__(self, stage: Stage, command: Sequence[str], log: str, *flags: str) -> None:
         (self._port,) = free_ports(1)
-        flags = [f"--kubeconfig={stage.kubeconfig}", f"--log={log}", f"--listen=127.0.0.1:{self._port}"]
-        super().__init__(stage, [*TEPHRA, "run", *flags])
+        places = [f"--kubeconfig={stage.kubeconfig}", f"--log={log}", f"--listen=127.0.0.1:{self._port}"]
+        super().__init__(stage, [*command, "run", *places, *flags])
 
     def finish_writing(self) -> None:
         super().finish_writing()
@@ -74,14 +75,16 @@ class Tephra(Scheduler):
 
 
 @contextmanager
-def scheduling(name: str, stage: Stage) -> Iterator[Scheduler]:
+def scheduling(name: str, stage: Stage, setting: Setting, *flags: str) -> Iterator[Scheduler]:
+    """The flags are for `tephra run`. The release keeps its log in SQLite."""
     with ExitStack() as stack:
         if name == PEER:
             scheduler = _kube_scheduler(stage)
         elif name == ON_JETSTREAM:
-            scheduler = Tephra(stage, stack.enter_context(NatsServer(stage.folder / "nats")).address())
+            scheduler = Tephra(stage, TEPHRA, stack.enter_context(NatsServer(stage.folder / "nats")).address(), *flags)
         else:
-            scheduler = Tephra(stage, str(stage.folder / "tephra.db"))
+            command = [str(setting.release)] if name == RELEASE else TEPHRA
+            scheduler = Tephra(stage, command, str(stage.folder / "tephra.db"), *flags)
         yield stack.enter_context(closing(scheduler))
 
 

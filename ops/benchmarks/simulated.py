@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from tephra.daemon.config import DEFAULT_POLICY, write_policy
 from tests.support import kube
 
-from .clusters import GANG, Manifest
+from .client import Manifest
+from .clusters import GANG
 from .results import Result, Setting, Spoilt, progress
 from .usage import Usage, run_tephra
 

@@ -9,12 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
+from typing import Protocol
 
 from tests.support.control_plane import ControlPlane
 from tests.support.servers import Process
 
 from . import client
-from .clusters import Cluster
 from .results import Spoilt, progress
 from .usage import wait_until_quiet
 
@@ -26,6 +26,12 @@ _AUDIT_POLICY = {
     "omitStages": ["RequestReceived"],
     "rules": [{"level": "Metadata", "verbs": ["create"], "resources": [{"resources": ["pods", "pods/binding"]}]}],
 }
+
+
+class Loadable(Protocol):
+    """A cluster. Its `str` names the folder that keeps it."""
+
+    def load(self, plane: ControlPlane) -> None: ...
 
 
 class Stage(ControlPlane):
@@ -55,6 +61,15 @@ class Stage(ControlPlane):
                 self._binds += news
                 last_seen = time.monotonic()
 
+    def wait_for_pod(self, name: str, check: Callable[[], None]) -> None:
+        """Until that pod is bound, whatever others are meanwhile."""
+        deadline = time.monotonic() + _STALL
+        while not json.loads(self.get(f"{client.path('Pod')}/{name}"))["spec"].get("nodeName"):
+            check()
+            if time.monotonic() > deadline:
+                raise Spoilt(f"{name} was not bound in {_STALL} s")
+            time.sleep(0.25)
+
     def times(self) -> tuple[dict[str, float], dict[str, float]]:
         """By pod: when the request to create it came in, and when that to bind it was answered."""
         created, bound = {}, {}
@@ -82,7 +97,7 @@ class _Loader(ControlPlane):
 
 
 @contextmanager
-def staged(cluster: Cluster, folder: Path, name: str) -> Iterator[Stage]:
+def staged(cluster: Loadable, folder: Path, name: str) -> Iterator[Stage]:
     """The cluster is loaded through the API once, and every stage starts on a copy of etcd's files."""
     home = folder / re.sub(r"\W+", "-", str(cluster).replace(",", ""))
     if not (home / "etcd").exists():
@@ -93,19 +108,16 @@ def staged(cluster: Cluster, folder: Path, name: str) -> Iterator[Stage]:
     os.sync()  # Or the contender's first fsync would pay for the copy.
     with Stage(home / name) as stage:
         for kind in ("PodGroup", "Queue", "Pod", "Node"):
-            stage.api_server.wait_until(lambda kind=kind: stage.get(f"{client.PATHS[kind]}?limit=1"))
+            stage.api_server.wait_until(lambda kind=kind: stage.get(f"{client.path(kind)}?limit=1"))
         wait_until_quiet(stage.api_server.pid)
         yield stage
     shutil.rmtree(home / name / "etcd")
 
 
-def _load(cluster: Cluster, home: Path) -> None:
+def _load(cluster: Loadable, home: Path) -> None:
     progress(f"loading {cluster}")
     shutil.rmtree(home, ignore_errors=True)
     with _Loader(home / "loader", api_server_flags=["--watch-cache=false"]) as plane:
-        client.create(plane, cluster.furniture())
-        client.create(plane, cluster.workload())
-        if cluster.devices:
-            client.make_claims(plane, cluster.claim_for)
+        cluster.load(plane)
         time.sleep(0.5)  # etcd writes its file ten times a second.
     (plane.folder / "etcd").rename(home / "etcd")

@@ -47,11 +47,16 @@ def mebibytes(pid: int, measure: str) -> float:
 
 
 def wait_until_quiet(*pids: int, patience: float = 600) -> None:
-    """Return after a second in which these processes did next to nothing."""
+    if not falls_quiet(*pids, patience=patience):
+        raise Spoilt(f"the processes {pids} were still busy after {patience:.0f} s")
+
+
+def falls_quiet(*pids: int, patience: float) -> bool:
+    """Wait so many seconds, at most, for one in which these processes do next to nothing."""
     deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         before = sum(map(cpu_seconds, pids))
         time.sleep(1)
         if sum(map(cpu_seconds, pids)) - before <= _QUIET_CPU * len(pids):
-            return
-    raise Spoilt(f"the processes {pids} were still busy after {patience:.0f} s")
+            return True
+    return False

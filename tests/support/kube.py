@@ -31,6 +31,12 @@ _SERVED = {
 _IN_A_NAMESPACE = ("Pod", "PodGroup", "PersistentVolumeClaim", "PodDisruptionBudget", "ResourceQuota", "ResourceClaim")
 
 
+def path_of(kind, namespace):
+    version, plural, namespaced = _SERVED[kind]
+    scope = f"/namespaces/{namespace}" if namespaced and namespace else ""
+    return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}"
+
+
 def manifest(kind, name, *, labels=None, annotations=None, **fields):
     metadata = {"name": name, "labels": labels or {}, "annotations": annotations or {}}
     return {"apiVersion": _SERVED[kind][0], "kind": kind, "metadata": metadata, **fields}
@@ -154,9 +160,7 @@ class Kube:
         return f"{self.namespace}/{name}"
 
     def path(self, kind, name=""):
-        version, plural, namespaced = _SERVED[kind]
-        scope = f"/namespaces/{self.namespace}" if namespaced else ""
-        return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}/{name}".rstrip("/")
+        return f"{path_of(kind, self.namespace)}/{name}".rstrip("/")
 
     def request(self, method, path, body=None):
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"

@@ -1,0 +1,119 @@
+"""Simulations of full, varied clusters beside the release. The CPU includes the fake cluster's, and no log is kept.
+
+A run that passes its budget of CPU stops there. Two runs are compared over the time that both have played.
+"""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import msgspec
+
+from .busy_scenario import CONFIGURATION, Size, Workload, manifest
+from .client import Manifest
+from .results import Result, Setting, Spoilt, progress
+from .simulated import CPU, PEAK, STEADY
+
+OURS, RELEASE = "this code", "release"
+WARM_UP = 30
+"""The backlog arrives at 10 s, and by this second it has had its evictions."""
+HOUR = 3600
+_HERE = Path(__file__).parent
+_BUDGET, _RELEASE_BUDGET = 120, 180
+"""CPU seconds for one run."""
+
+
+class Run(msgspec.Struct):
+    """What `stopwatch.py` prints. Times are simulated seconds."""
+
+    cpu: dict[int, float]
+    ends: list[float]
+    peak_mib: float
+
+    @property
+    def reached(self) -> int:
+        return max(self.cpu)
+
+    def window(self, since: int, until: int) -> dict[str, float]:
+        jobs = sum(since < end <= until for end in self.ends)
+        if not jobs:
+            raise Spoilt(f"no job ended between {since} s and {until} s, where the run stopped")
+        cpu = self.cpu[until] - self.cpu[since]
+        return {"from second": since, "to second": until, "jobs that end": jobs, CPU: cpu, STEADY: 1000 * cpu / jobs}
+
+
+def busy_size(setting: Setting, times: int = 1) -> Size:
+    return Size(times * setting.scaled(200, 10), times * setting.scaled(20, 2), times * setting.scaled(500, 20))
+
+
+def busy(setting: Setting) -> Result:
+    """200 full nodes, 20 queues and 500 varied jobs waiting: the CPU for each job that ends."""
+    size = busy_size(setting)
+    result = Result(str(size))
+    scenario = _write(setting, list(Workload(size).manifests()))
+    ours = _play(Path(sys.executable), scenario, 1, size.seconds, _BUDGET)
+    result.runs[OURS] = ours.window(WARM_UP, ours.reached) | {PEAK: ours.peak_mib}
+    if setting.release:
+        theirs = _play(_python_of(setting.release), scenario, 1, ours.reached, _RELEASE_BUDGET)
+        result.runs[f"{OURS}, same window"] = ours.window(WARM_UP, theirs.reached)
+        result.runs[RELEASE] = theirs.window(WARM_UP, theirs.reached) | {PEAK: theirs.peak_mib}
+        result.compare(STEADY, RELEASE, f"{OURS}, same window")
+        result.compare(STEADY, RELEASE, OURS)
+    return result
+
+
+def busy_large(setting: Setting) -> Result:
+    """Ten times the nodes, queues and backlog of `busy`: the CPU for each job that ends, and memory."""
+    # Ten times as many jobs end in a second, so a shorter run sees as many.
+    sizes = {"busy": busy_size(setting), "ten times": busy_size(setting, 10)._replace(seconds=150)}
+    result = Result(f"{sizes['ten times']}, and a tenth of each")
+    for name, size in sizes.items():
+        run = _play(Path(sys.executable), _write(setting, list(Workload(size).manifests())), 1, size.seconds, _BUDGET)
+        result.runs[name] = run.window(WARM_UP, run.reached) | {PEAK: run.peak_mib}
+    result.compare(STEADY, "ten times", "busy")
+    return result
+
+
+def research_speed(setting: Setting) -> Result:
+    """A research cluster of 200 nodes under the configuration of `busy`: its first 24 hours, and its week."""
+    shrink, week = min(max(round(1 / setting.scale), 1), 8), setting.scaled(168, 12) * HOUR
+    result = Result(f"A research cluster of about {200 // shrink} nodes; the CPU is that from its start")
+    generator = [sys.executable, _HERE / "research_scenario.py", f"--shrink={shrink}"]
+    items = json.loads(subprocess.run(generator, stdout=subprocess.PIPE, check=True).stdout)["items"]
+    conf = manifest("v1", "ConfigMap", "volcano-scheduler-configmap", data={"volcano-scheduler.conf": CONFIGURATION})
+    scenario = _write(setting, [conf, *items])
+
+    def figures(run: Run, until: int) -> dict[str, float]:
+        return {"hours": until / HOUR, "jobs that end": sum(end <= until for end in run.ends), CPU: run.cpu[until]}
+
+    ours = _play(Path(sys.executable), scenario, 300, week, _BUDGET)
+    result.runs[OURS] = figures(ours, ours.reached)
+    if setting.release:
+        theirs = _play(_python_of(setting.release), scenario, 300, min(ours.reached, 24 * HOUR), _BUDGET)
+        result.runs[f"{OURS}, same hours"] = figures(ours, theirs.reached)
+        result.runs[RELEASE] = figures(theirs, theirs.reached)
+        result.compare(CPU, RELEASE, f"{OURS}, same hours")
+    return result
+
+
+def _write(setting: Setting, manifests: list[Manifest]) -> Path:
+    scenario = setting.folder / "scenario.json"
+    scenario.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": manifests}))
+    return scenario
+
+
+def _python_of(tephra: Path) -> Path:
+    if not (python := tephra.with_name("python")).is_file():
+        raise Spoilt(f"{tephra} has no python beside it, as it would in a virtual environment")
+    return python
+
+
+def _play(python: Path, scenario: Path, step: int, until: int, budget: int) -> Run:
+    progress(f"{python} plays {until:,} s, or until it has used {budget} CPU seconds")
+    command = [python, "-I", _HERE / "stopwatch.py", scenario, *map(str, (step, until, budget))]
+    try:
+        done = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=4 * budget)
+    except subprocess.SubprocessError as error:
+        raise Spoilt(str(error)) from None
+    return msgspec.json.decode(done.stdout, type=Run)
