@@ -2,4 +2,4 @@
 
 from . import hooks
 
-hooks.answer_to_old_module_names()
+hooks.install_old_names()

@@ -20,8 +20,8 @@ WARM_UP = 30
 """The backlog arrives at 10 s, and by this second it has had its evictions."""
 HOUR = 3600
 _HERE = Path(__file__).parent
-_BUDGET, _RELEASE_BUDGET = 120, 180
-"""CPU seconds for one run."""
+_BUDGET, _RELEASE_BUDGET, _LEAST_BUDGET = 120, 180, 15
+"""CPU seconds for one run. They shrink with the scale."""
 
 
 class Run(msgspec.Struct):
@@ -52,10 +52,10 @@ def busy(setting: Setting) -> Result:
     size = busy_size(setting)
     result = Result(str(size))
     scenario = _write(setting, list(Workload(size).manifests()))
-    ours = _play(Path(sys.executable), scenario, 1, size.seconds, _BUDGET)
+    ours = _play(setting, Path(sys.executable), scenario, 1, size.seconds, _BUDGET)
     result.runs[OURS] = ours.window(WARM_UP, ours.reached) | {PEAK: ours.peak_mib}
     if setting.release:
-        theirs = _play(_python_of(setting.release), scenario, 1, ours.reached, _RELEASE_BUDGET)
+        theirs = _play(setting, _python_of(setting.release), scenario, 1, ours.reached, _RELEASE_BUDGET)
         result.runs[f"{OURS}, same window"] = ours.window(WARM_UP, theirs.reached)
         result.runs[RELEASE] = theirs.window(WARM_UP, theirs.reached) | {PEAK: theirs.peak_mib}
         result.compare(STEADY, RELEASE, f"{OURS}, same window")
@@ -69,7 +69,9 @@ def busy_large(setting: Setting) -> Result:
     sizes = {"busy": busy_size(setting), "ten times": busy_size(setting, 10)._replace(seconds=150)}
     result = Result(f"{sizes['ten times']}, and a tenth of each")
     for name, size in sizes.items():
-        run = _play(Path(sys.executable), _write(setting, list(Workload(size).manifests())), 1, size.seconds, _BUDGET)
+        run = _play(
+            setting, Path(sys.executable), _write(setting, list(Workload(size).manifests())), 1, size.seconds, _BUDGET
+        )
         result.runs[name] = run.window(WARM_UP, run.reached) | {PEAK: run.peak_mib}
     result.compare(STEADY, "ten times", "busy")
     return result
@@ -87,10 +89,10 @@ def research_speed(setting: Setting) -> Result:
     def figures(run: Run, until: int) -> dict[str, float]:
         return {"hours": until / HOUR, "jobs that end": sum(end <= until for end in run.ends), CPU: run.cpu[until]}
 
-    ours = _play(Path(sys.executable), scenario, 300, week, _BUDGET)
+    ours = _play(setting, Path(sys.executable), scenario, 300, week, _BUDGET)
     result.runs[OURS] = figures(ours, ours.reached)
     if setting.release:
-        theirs = _play(_python_of(setting.release), scenario, 300, min(ours.reached, 24 * HOUR), _BUDGET)
+        theirs = _play(setting, _python_of(setting.release), scenario, 300, min(ours.reached, 24 * HOUR), _BUDGET)
         result.runs[f"{OURS}, same hours"] = figures(ours, theirs.reached)
         result.runs[RELEASE] = figures(theirs, theirs.reached)
         result.compare(CPU, RELEASE, f"{OURS}, same hours")
@@ -109,11 +111,12 @@ def _python_of(tephra: Path) -> Path:
     return python
 
 
-def _play(python: Path, scenario: Path, step: int, until: int, budget: int) -> Run:
+def _play(setting: Setting, python: Path, scenario: Path, step: int, until: int, budget: int) -> Run:
+    budget = setting.scaled(budget, _LEAST_BUDGET)
     progress(f"{python} plays {until:,} s, or until it has used {budget} CPU seconds")
     command = [python, "-I", _HERE / "stopwatch.py", scenario, *map(str, (step, until, budget))]
     try:
-        done = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=4 * budget)
+        done = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=300 + 2 * budget)
     except subprocess.SubprocessError as error:
         raise Spoilt(str(error)) from None
     return msgspec.json.decode(done.stdout, type=Run)

@@ -1,4 +1,7 @@
-"""The package of docs/example, installed apart from the checkout and used as docs/extending.md shows."""
+"""The package of docs/example, installed apart from the checkout and used as docs/extending.md shows.
+
+tests/fixtures/example-0.1 is that package as it was first released, and must never be edited.
+"""
 
 import os
 import re
@@ -8,13 +11,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.daemon import run_tephra
 
 DOCS = Path(__file__).resolve().parents[2] / "docs"
+RELEASED = DOCS.parent / "tests" / "fixtures" / "example-0.1"
 
 
-def test_another_package_adds_a_plugin_and_a_backend(tmp_path):
-    example = shutil.copytree(DOCS / "example", tmp_path / "docs" / "example")
+@pytest.mark.parametrize("package", [DOCS / "example", RELEASED], ids=["present", "released"])
+def test_another_package_adds_a_plugin_and_a_backend(tmp_path, package):
+    example = shutil.copytree(package, tmp_path / "docs" / "example")
     install = ["install", "--quiet", "--disable-pip-version-check", "--target", tmp_path / "site", example]
     subprocess.run([sys.executable, "-m", "pip", *install], check=True)
     with_it = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}}

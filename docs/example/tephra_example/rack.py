@@ -19,7 +19,7 @@ from tephra.events.time import SECOND, Millis
 
 from .burn_in import LABEL
 
-_ROOM = {"cpu": 4000, "memory": 8 << 30, "pods": 110_000}
+_ALLOCATABLE = {"cpu": 4000, "memory": 8 << 30, "pods": 110_000}
 """Memory is in bytes, and the rest in thousandths."""
 
 
@@ -32,8 +32,8 @@ class Rack:
             for namespace, name in (("hardware", "stress"), ("research", "train"))
         }
         objects = [
-            Node(name="new", uid="new", allocatable=_ROOM, labels={LABEL: "true"}),
-            Node(name="old", uid="old", allocatable=_ROOM),
+            Node(name="new", uid="new", allocatable=_ALLOCATABLE, labels={LABEL: "true"}),
+            Node(name="old", uid="old", allocatable=_ALLOCATABLE),
             Queue(name=options.flags.default_queue, uid="queue"),
             *self._pods.values(),
         ]
