@@ -82,7 +82,7 @@ def research_speed(setting: Setting) -> Result:
     shrink, week = min(max(round(1 / setting.scale), 1), 8), setting.scaled(168, 12) * HOUR
     result = Result(f"A research cluster of about {200 // shrink} nodes; the CPU is that from its start")
     generator = [sys.executable, _HERE / "research_scenario.py", f"--shrink={shrink}"]
-    items = json.loads(subprocess.run(generator, stdout=subprocess.PIPE, check=True).stdout)["items"]
+    items = json.loads(_output_of(generator, timeout=300))["items"]
     conf = manifest("v1", "ConfigMap", "volcano-scheduler-configmap", data={"volcano-scheduler.conf": CONFIGURATION})
     scenario = _write(setting, [conf, *items])
 
@@ -115,8 +115,11 @@ def _play(setting: Setting, python: Path, scenario: Path, step: int, until: int,
     budget = setting.scaled(budget, _LEAST_BUDGET)
     progress(f"{python} plays {until:,} s, or until it has used {budget} CPU seconds")
     command = [python, "-I", _HERE / "stopwatch.py", scenario, *map(str, (step, until, budget))]
+    return msgspec.json.decode(_output_of(command, timeout=300 + 2 * budget), type=Run)
+
+
+def _output_of(command: list[Path | str], timeout: int) -> bytes:
     try:
-        done = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=300 + 2 * budget)
+        return subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=timeout).stdout
     except subprocess.SubprocessError as error:
         raise Spoilt(str(error)) from None
-    return msgspec.json.decode(done.stdout, type=Run)

@@ -64,11 +64,12 @@ class Stage(ControlPlane):
     def wait_for_pod(self, name: str, check: Callable[[], None]) -> None:
         """Until that pod is bound, whatever others are meanwhile."""
         deadline = time.monotonic() + _STALL
-        while not json.loads(self.get(f"{client.path('Pod')}/{name}"))["spec"].get("nodeName"):
+        while time.monotonic() < deadline:
+            time.sleep(0.5)  # Before asking, which would compete with a quick scheduler.
+            if json.loads(self.get(f"{client.path('Pod')}/{name}"))["spec"].get("nodeName"):
+                return
             check()
-            if time.monotonic() > deadline:
-                raise Spoilt(f"{name} was not bound in {_STALL} s")
-            time.sleep(0.25)
+        raise Spoilt(f"{name} was not bound in {_STALL} s")
 
     def times(self) -> tuple[dict[str, float], dict[str, float]]:
         """By pod: when the request to create it came in, and when that to bind it was answered."""
