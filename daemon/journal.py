@@ -7,6 +7,7 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 import structlog
+from msgspec.structs import replace
 
 from ..events.encoding import Decoder, Encoder, Head, head_of, latest_snapshot, read_entries
 from ..events.events import SESSION, SNAPSHOT, WRITER, Announced, Decided, Entry
@@ -74,6 +75,15 @@ class Journal:
         self._staged: list[Message] = []
         self._committing = asyncio.Lock()
         self._volume = 0
+        self._earlier: Cache | None = None
+        """The latest state that this process knew before the present one."""
+
+    def succeed(self, other: "Journal") -> None:
+        """If this journal has to start a new epoch, take past use from the other where that knows more."""
+        self._earlier = other._latest()
+
+    def _latest(self) -> Cache:
+        return self._earlier if self._earlier and self._earlier.now > self.cache.now else self.cache
 
     async def catch_up(self) -> None:
         """Fold what others have appended, starting from the latest snapshot. Waits through an outage."""
@@ -140,6 +150,8 @@ class Journal:
         elif head.position and self.cache.simulated != simulated:
             lost = "a simulation and a cluster share no state"
         announced = Announced(writer=writer, epoch=epoch + bool(lost), cause=lost, simulated=simulated)
+        if lost and (known := self._latest()).simulated == simulated:
+            announced = replace(announced, past_use=known.past_use.save_as_of(known.now))
         entry = Entry(WRITER, max(at, self.cache.now), [announced])
         # Stored before it is folded: a reader that loses this race must be able to read on.
         self._encoder = Encoder(head)
@@ -150,7 +162,7 @@ class Journal:
         if lost:
             structlog.get_logger().warning("starting a new epoch", epoch=announced.epoch, cause=lost)
             await self.snapshot()  # The next reader starts here, past whatever was wrong.
-        self.writing = True
+        self.writing, self._earlier = True, None
 
     async def _read_to_end(self, log: EventLog) -> None:
         while True:
@@ -172,6 +184,7 @@ class Journal:
                 self.damage = damage
 
     def _start_at(self, start: int) -> None:
+        self._earlier = self._latest()
         self.cache, self._decoder, self.damage = Cache(), Decoder(), None
         self._start, self.position, self._volume = start, start - 1, 0
         self._needs_snapshot = start > 1

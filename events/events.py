@@ -8,7 +8,7 @@ import msgspec
 from .base import Value
 from .commands import Command
 from .marks import Marks
-from .memory import Memory
+from .memory import Memory, UseMemory
 from .objects import AnyObject
 from .policy import Policy
 from .time import Millis
@@ -86,6 +86,8 @@ class Announced(_Event, frozen=True, kw_only=True, tag="announced"):
     """Rises when history was lost: the state before it is forgotten and rebuilt from a relist."""
     cause: str = ""
     simulated: bool = False
+    past_use: UseMemory = UseMemory()
+    """What a new epoch takes along, since no relist could rebuild it."""
 
 
 class Snapshot(_Event, frozen=True, kw_only=True, tag="snapshot"):

@@ -36,7 +36,7 @@ class Life(msgspec.Struct, gc=False):
     content: str = ""
     """As JSON: what a pod holds or will hold, a group's minResources, or a node's allocatable."""
     labels: str = ""
-    """A pod's labels, as JSON."""
+    """The labels of a pod, or of a node that has GPUs, as JSON."""
     model: str = ""
     """The model of a node's GPUs, or of those that a pod has."""
     cards: str = ""
@@ -125,6 +125,7 @@ class FoldState(msgspec.Struct, kw_only=True):
     default_queue: str = "default"
     scheduler_names: tuple[str, ...] = ()
     has_groups: bool = True
+    resource_flavors: dict[str, str] = {}
 
 
 class Changes(NamedTuple):

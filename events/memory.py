@@ -6,6 +6,7 @@ from .base import Owner, Value
 from .commands import Command, RevertCause
 from .marks import Marks, Placement
 from .pods import CardRequest
+from .resources import Resources
 from .storage import ClaimRef
 from .time import Millis
 
@@ -89,6 +90,29 @@ class Recovery(Value, frozen=True, kw_only=True):
     """Where its pods ran, the lost node included."""
 
 
+class Average(Value, frozen=True):
+    """What a queue, or one namespace in it, had held on average at a time. Old use fades from it."""
+
+    queue: str
+    namespace: str
+    at: Millis
+    amounts: Resources
+
+
+class Spending(Value, frozen=True):
+    """What a queue that has a budget used between two times, as amounts times milliseconds."""
+
+    queue: str
+    since: Millis
+    at: Millis
+    spent: Resources
+
+
+class UseMemory(Value, frozen=True):
+    averages: tuple[Average, ...] = ()
+    spendings: tuple[Spending, ...] = ()
+
+
 class Memory(Value, frozen=True, kw_only=True):
     issued: tuple[Issued, ...] = ()
     setbacks: tuple[Setback, ...] = ()
@@ -111,3 +135,4 @@ class Memory(Value, frozen=True, kw_only=True):
     run_times: RunTimeMemory | None = None
     """None from a version that learned none."""
     recoveries: tuple[Recovery, ...] = ()
+    past_use: UseMemory = UseMemory()

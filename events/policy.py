@@ -28,6 +28,9 @@ class Switches(Value, frozen=True, kw_only=True, rename="kebab"):
     paused: bool = False
     learned_run_times: bool = True
     recover_for: Millis = 15 * MINUTE
+    resource_flavors: dict[str, str] = {}
+    """For each resource that queues also count by model, the node label that names the model."""
+    usage_half_life: Millis | None = None
 
 
 class Flags(Value, frozen=True, kw_only=True):
@@ -54,4 +57,8 @@ class Policy(Value, frozen=True, kw_only=True):
 
     def arguments_of(self, plugin: str) -> dict[str, Any] | None:
         """None if no tier has the plugin."""
-        return next((each.arguments for tier in self.tiers for each in tier if each.name == plugin), None)
+        config = self.plugin(plugin)
+        return None if config is None else config.arguments
+
+    def plugin(self, name: str) -> PluginConfig | None:
+        return next((config for tier in self.tiers for config in tier if config.name == name), None)

@@ -53,6 +53,22 @@ def lowest(first: Amounts, second: Amounts) -> Resources:
     return {name: min(amount, second[name]) for name, amount in first.items() if name in second}
 
 
+def flavor_of(resource: str, model: str) -> str:
+    """The name under which queues count one model of a resource, such as `nvidia.com/gpu.h100`."""
+    return f"{resource}.{model}"
+
+
+def with_flavors(amounts: Amounts, flavors: Mapping[str, str], labels: Mapping[str, str]) -> Amounts:
+    """The amounts, with each resource of `flavors` counted once more under the model that its label names."""
+    models = {flavor_of(r, labels[key]): amounts[r] for r, key in flavors.items() if r in amounts and labels.get(key)}
+    return {**amounts, **models} if models else amounts
+
+
+def base_of(name: str, flavors: Iterable[str]) -> str | None:
+    """The resource of which this is a model, if it is one."""
+    return next((resource for resource in flavors if name.startswith(flavor_of(resource, ""))), None)
+
+
 def is_quota_key(name: str) -> bool:
     """Whether this key of a group's minResources is meant for ResourceQuotas alone."""
     return name.startswith(("count/", "requests.", "limits."))

@@ -69,6 +69,14 @@ def parse_instant(written: str) -> Millis:
     return (moment - _EPOCH) // timedelta(milliseconds=1)
 
 
+def month_around(instant: Millis) -> tuple[Millis, Millis]:
+    """When the calendar month of this instant begins and ends, in UTC."""
+    moment = _EPOCH + timedelta(milliseconds=instant)
+    start = datetime(moment.year, moment.month, 1, tzinfo=UTC)
+    end = (start + timedelta(days=31)).replace(day=1)
+    return (start - _EPOCH) // timedelta(milliseconds=1), (end - _EPOCH) // timedelta(milliseconds=1)
+
+
 def format_instant(instant: Millis) -> str:
     """RFC 3339 in UTC, to the second, as Kubernetes writes it."""
     return (_EPOCH + timedelta(milliseconds=instant)).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,7 +1,7 @@
 """The scheduler cache: the fold of the whole log, and all that a session may read."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TypeVar, cast
 
 from msgspec.structs import replace
@@ -33,6 +33,7 @@ from ..events.resources import Amounts
 from ..events.storage import Claim, Volume
 from ..events.time import Millis
 from .cards import Cards
+from .charges import Charges
 from .demand import DemandMix
 from .disruptions import Maintenance, Recoveries, is_sound
 from .dra.devices import Devices
@@ -42,13 +43,17 @@ from .indexes import Indexes
 from .inflight import InFlight
 from .jobs import LONE, JobRecord
 from .newcomers import Newcomers
-from .nodes import Nodes
+from .nodes import Nodes, NodeTerms
+from .past_use import PastUse
 from .queue_tree import QueueTree
 from .queues import Queues
 from .run_times import RunTimes
 from .tables import Tables
-from .tasks import ON_NODE, State, Task, task_of
+from .tasks import ALLOCATED, ON_NODE, State, Task, task_of
 from .waiting import WaitingTable
+
+POLICY = "policy"
+"""Its key in `Cache.versions`."""
 
 _O = TypeVar("_O", bound=AnyObject)
 _AWAITED = (RevertVolumes.type, ReserveClaim.type, ReleaseClaim.type)
@@ -95,6 +100,10 @@ class Cache:
         self.indexes = Indexes()
         self.cards = Cards()
         self.newcomers = Newcomers(_sample_span(self.policy))
+        self.charges = Charges(self.nodes, self.cards, self.policy)
+        self.nodes.count_flavors(self.charges.flavors)
+        self.node_terms = NodeTerms()
+        self.past_use = PastUse()
         self.devices = Devices(self.objects, self.inflight)
         self.demand = DemandMix()
         self.run_times = RunTimes()
@@ -180,6 +189,7 @@ class Cache:
             case Announced():
                 if event.epoch != self.epoch:
                     self._forget_cluster()
+                    self.past_use.load(event.past_use)
                 self.epoch, self.simulated = event.epoch, event.simulated
                 self.listed.clear()
 
@@ -227,7 +237,15 @@ class Cache:
             self.queues.update(job)
             self._tables.touch(job.key)
         self.endings.see(touched)
+        self._settle_past_use(touched)
         return touched
+
+    def _settle_past_use(self, touched: Sequence[JobRecord]) -> None:
+        if self.past_use.stale:
+            self.past_use.configure(self.policy, self.queue_tree, self.jobs.values(), self.now)
+        elif self.past_use.is_on:
+            for job in touched:
+                self.past_use.see(job, self.now)
 
     def _follow_recoveries(self) -> None:
         earlier = set(self.recoveries.by_job)
@@ -239,11 +257,18 @@ class Cache:
     def _settle_devices(self) -> None:
         for uid in sorted(self.devices.settle(self.tasks, self.listed, self.absent)):
             old = self.tasks[uid]
-            if (new := self.devices.see_task(replace(old, pod=self.cards.read(self.of(Pod)[old.pod.key])))) != old:
-                self._swap(old, new)
-                self.tasks[uid] = new
+            self._renew(old, self.devices.see_task(replace(old, pod=self.cards.read(self.of(Pod)[old.pod.key]))))
         for name in self.devices.stale_nodes():
             self._place_node(name, self.of(Node)[name])
+
+    def _renew(self, old: Task, new: Task) -> None:
+        if (new := self.charges.charged(new)) != old:
+            self._swap(old, new)
+            self.tasks[new.pod.uid] = new
+
+    def _charge_again(self, tasks: Iterable[Task]) -> None:
+        for task in list(tasks):
+            self._renew(task, task)
 
     def _settle_phase(self, job: JobRecord) -> None:
         uid = job.group.uid if job.group else ""
@@ -309,6 +334,7 @@ class Cache:
         self.versions[kind] += 1
         if kind in (Queue.kind, PriorityClass.kind):
             self._doubt_reasons()
+        self.past_use.stale |= kind == Queue.kind
         self.indexes.observe(old, new)
         self.devices.see_object(old, new)
         if kind == Node.kind:
@@ -336,12 +362,17 @@ class Cache:
             self.recoveries.lose_node(name, map(self._job, sorted(keys)), self.now)
         self.nodes.put(name, node and self.devices.offering(node))
         self.maintenance.observe(name, node)
+        smallest = self.cards.smallest
         self.cards.observe(name, node)
+        if self.cards.smallest != smallest:
+            self._charge_again(self.tasks.values())
+        elif load and self.charges.flavors:
+            self._charge_again(load.tasks.values())
 
     def _track(self, pod: Pod, changed: bool = False) -> None:
         inflight, uid = self.inflight, pod.uid
         task = task_of(self.cards.read(pod), self._job_key(pod), inflight.assumed(uid), inflight.setbacks.get(uid))
-        old, task = self.tasks.get(uid), self.devices.see_task(task)
+        old, task = self.tasks.get(uid), self.charges.charged(self.devices.see_task(task))
         if old is None and task.job:
             self.demand.see(self.cards.read(pod))
         self._swap(old, task)
@@ -360,6 +391,8 @@ class Cache:
                 self.newcomers.charge(task, sign)
             if task.job:
                 self._job(task.job).count(task, sign)
+                if task.state in ALLOCATED or task.state is State.PENDING:
+                    self.node_terms.count(task.pod.shape, sign)
             elif task.pod.nominated_node and task.state is State.PENDING:
                 if sign > 0:
                     self.nominees[task.pod.uid] = task.pod
@@ -436,6 +469,11 @@ class Cache:
 
     def _configure(self, policy: Policy) -> None:
         earlier, self.policy = self.policy, policy
+        self.versions[POLICY] += 1
+        self.past_use.stale = True
+        self.charges = Charges(self.nodes, self.cards, policy)
+        self.nodes.count_flavors(self.charges.flavors)
+        self._charge_again(self.tasks.values())
         self._doubt_reasons()
         self._follow_card_config()
         if _sample_span(policy) != self.newcomers.span:

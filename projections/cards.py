@@ -173,6 +173,7 @@ class Cards:
         self.users: dict[str, Task] = {}
         """By UID, all the tasks that have cards."""
         self._registered: dict[str, tuple[Card, ...]] = {}
+        self._sizes: Counter[int] = Counter()
         self._bad_registers: dict[str, str] = {}
         self._bad_pods: dict[str, dict[str, str]] = {}
         self._table: CardTable | None = None
@@ -199,6 +200,14 @@ class Cards:
                 if has_labels(task.pod, labels):
                     table.count_user(users, task, +1)
         return self._labelled[key]
+
+    @property
+    def smallest(self) -> int:
+        """The memory of the smallest card in the cluster."""
+        return min(self._sizes, default=0)
+
+    def largest_on(self, node: str) -> int:
+        return max((card.memory for card in self._registered.get(node, ())), default=0)
 
     def table(self, nodes: NodeTable) -> CardTable:
         if self._table is None or self._table.nodes is not nodes:
@@ -234,7 +243,9 @@ class Cards:
         self._bad_registers.pop(name, None)
         self.locks.pop(name, None)
         cards = self._read_register(node) if node else ()
-        if cards != self._registered.pop(name, ()):
+        if cards != (earlier := self._registered.pop(name, ())):
+            self._sizes.update(card.memory for card in cards)
+            self._sizes -= Counter(card.memory for card in earlier)
             self._table = None
         if cards:
             self._registered[name] = cards

@@ -51,6 +51,7 @@ class JobRecord:
         self.requested: Resources = {}
         """By pending pods."""
         self.gated: Resources = {}
+        self.succeeded: Resources = {}
         self.pending_kinds: dict[Hashable, int] = {}
         self.allocated_kinds: dict[Hashable, int] = {}
         self.best_effort = 0
@@ -109,6 +110,7 @@ class JobRecord:
             _tally(self.allocated_kinds, (pod.shape.key, pod.role), sign)
             self.ready_roles[pod.role] += sign
         elif state is State.SUCCEEDED:
+            accumulate(self.succeeded, task.charge, sign)
             self.ready_roles[pod.role] += sign
         if sign > 0:
             self.tasks[pod.uid] = task
@@ -167,6 +169,17 @@ class JobRecord:
         promised = phase == "Inqueue" or (phase == "Running" and members >= self.min_member)
         unused = excess(minimum, allocated) if promised else {}
         return Promise(excess(unused, self.gated) if self.gated else unused, excess(allocated, minimum))
+
+    def kept(self, allocated: Amounts, ready: int) -> Amounts:
+        """What a running group was admitted for and has yet to use, such as the room of a driver's executors.
+
+        One that was evicted from has had its room, and does not get it back at the cost of whoever needed it.
+        """
+        if not (self.min_resources and allocated) or ready < self.quorum or self.marks.evicted:
+            return {}
+        unused = excess(self.min_resources, allocated)
+        unused.pop(PODS, None)
+        return excess(excess(unused, self.gated), self.succeeded) if unused else unused
 
 
 def _tally(counts: dict[Hashable, int], key: Hashable, sign: int) -> None:

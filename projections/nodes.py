@@ -1,13 +1,14 @@
 """Nodes and what runs on them, kept exactly in Python integers and mirrored in numpy for speed."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..events.cluster import Node
-from ..events.resources import CPU, MEMORY, PODS, Amounts, Resources, accumulate
+from ..events.pods import Shape
+from ..events.resources import CPU, MEMORY, PODS, Amounts, Resources, accumulate, with_flavors
 from .tasks import State, Task
 
 Mask: TypeAlias = NDArray[np.bool_]
@@ -117,6 +118,13 @@ class Nodes:
         self.releasing: dict[str, Task] = {}
         self._table: NodeTable | None = None
         self._stale: set[str] = set()
+        self._flavors: Mapping[str, str] = {}
+
+    def count_flavors(self, flavors: Mapping[str, str]) -> None:
+        """From now on `total` and `used` also have these resources by model. The table never does."""
+        self.total, self.used, self._flavors = {}, {}, flavors
+        for load in self.loads.values():
+            self._count_node(load, +1)
 
     @property
     def table(self) -> NodeTable:
@@ -156,15 +164,17 @@ class Nodes:
         if load.node is None:
             self._prune(task.node, load)
             return
-        accumulate(self.used, footprint, sign)
+        counted = with_flavors(footprint, self._flavors, load.node.labels) if self._flavors else footprint
+        accumulate(self.used, counted, sign)
         if not takes_pods(load.node):
-            accumulate(self.total, footprint, sign)
+            accumulate(self.total, counted, sign)
         self._stale.add(task.node)
 
     def _count_node(self, load: NodeLoad, sign: int) -> None:
         if load.node:
-            accumulate(self.used, load.used, sign)
-            accumulate(self.total, load.node.allocatable if takes_pods(load.node) else load.used, sign)
+            offered = load.node.allocatable if takes_pods(load.node) else load.used
+            accumulate(self.used, with_flavors(load.used, self._flavors, load.node.labels), sign)
+            accumulate(self.total, with_flavors(offered, self._flavors, load.node.labels), sign)
 
     def _load(self, name: str) -> NodeLoad:
         return self.loads.get(name) or self.loads.setdefault(name, NodeLoad())
@@ -173,6 +183,31 @@ class Nodes:
         if load.node is None and not load.tasks:
             del self.loads[name]
             self._stale.discard(name)
+
+
+class NodeTerms:
+    """The ways in which waiting and running jobs choose their nodes, with one shape to stand for each."""
+
+    def __init__(self) -> None:
+        self.version = 0
+        """Rises when one comes or goes."""
+        self._pods: dict[str, int] = {}
+        self._shapes: dict[Hashable, dict[str, Shape]] = {}
+
+    def shapes(self) -> Iterator[Shape]:
+        return (next(iter(alike.values())) for alike in self._shapes.values())
+
+    def count(self, shape: Shape, sign: int) -> None:
+        pods = self._pods[shape.key] = self._pods.get(shape.key, 0) + sign
+        if pods == 0:
+            alike = self._shapes[shape.node_terms]
+            del self._pods[shape.key], alike[shape.key]
+            if not alike:
+                del self._shapes[shape.node_terms]
+                self.version += 1
+        elif pods == sign:
+            self.version += shape.node_terms not in self._shapes
+            self._shapes.setdefault(shape.node_terms, {})[shape.key] = shape
 
 
 def _keep(tasks: dict[str, Task], task: Task, sign: int) -> None:

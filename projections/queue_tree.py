@@ -1,7 +1,9 @@
 """The tree of queues as their specs describe it, and what is wrong with any of them."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ..events.batch import ROOT_QUEUE, Queue
 from ..events.devices import is_count_key
@@ -36,7 +38,7 @@ class QueueTree:
     """It is good until a Queue or the policy changes."""
 
     def __init__(self, queues: Mapping[str, Queue], policy: Policy) -> None:
-        capacity = next((config for tier in policy.tiers for config in tier if config.name == "capacity"), None)
+        capacity = policy.plugin("capacity")
         self.hierarchical = capacity is not None and capacity.switches.get("enableHierarchy", False)
         specs = dict(queues)
         # The backend creates these two, but nothing need wait for that, or for Volcano's CRDs.
@@ -50,6 +52,14 @@ class QueueTree:
         """The queues that state a guarantee."""
         if self.hierarchical:
             self._link()
+
+    @cached_property
+    def weights_under(self) -> Counter[str | None]:
+        """By parent, the weights of its children together. None stands for the top."""
+        weights: Counter[str | None] = Counter()
+        for branch in self.branches.values():
+            weights[branch.ancestors[0] if branch.linked and branch.ancestors else None] += max(branch.spec.weight, 1)
+        return weights
 
     def _find_ancestors(self, branch: Branch) -> None:
         last, fault = branch.spec, None

@@ -59,6 +59,7 @@ class Account(NamedTuple):
     allocated: Amounts
     requested: Amounts
     promise: Promise
+    kept: Amounts
     stuck: bool
     waiting: Hashable
     running: Hashable
@@ -73,6 +74,10 @@ class Queues:
         self._counted: dict[str, Totals] = {}
         """What each queue's load was when it was last added to `_subtrees`."""
         self._stale: set[str] = set()
+        self.kept: dict[str, Resources] = {}
+        """By queue, what its running groups were admitted for and do not use yet."""
+        self.promised_to: set[str] = set()
+        """Those groups."""
 
     def update(self, job: JobRecord) -> None:
         account = _account_of(job)
@@ -115,6 +120,8 @@ class Queues:
         load.unfinished += sign * account.unfinished
         accumulate(load.allocated, account.allocated, sign)
         accumulate(load.requested, account.requested, sign)
+        if account.kept:
+            self._keep(account, sign)
         accumulate(load.promised, account.promise.unused, sign)
         accumulate(load.elastic, account.promise.elastic, sign)
         if account.stuck:
@@ -123,6 +130,12 @@ class Queues:
         _enrol(load.running, account.running, account.member, sign)
         if not load.jobs:
             del self.loads[account.queue]
+
+    def _keep(self, account: Account, sign: int) -> None:
+        self.promised_to ^= {account.member[1]}
+        accumulate(self.kept.setdefault(account.queue, {}), account.kept, sign)
+        if not self.kept[account.queue]:
+            del self.kept[account.queue]
 
 
 def _enrol(signatures: dict[Hashable, Members], key: Hashable, member: tuple[Millis, str], sign: int) -> None:
@@ -146,6 +159,7 @@ def _account_of(job: JobRecord) -> Account:
         allocated=dict(job.allocated),
         requested=dict(job.requested),
         promise=job.promise(job.phase, job.allocated, job.allocated_count),
+        kept=job.kept(job.allocated, job.ready_count),
         stuck=job.marks.stuck and job.phase == "Inqueue",
         waiting=_waiting_signature(job) if job.waits and not job.skipped else None,
         running=_running_signature(job) if job.allocated_kinds else None,

@@ -59,11 +59,13 @@ class Task(msgspec.Struct, frozen=True, gc=False):
     setback: Setback | None = None
     devices: tuple[Grant, ...] = ()
     """Only while the session that placed it lasts. Afterwards its claims have them."""
+    counted: Amounts | None = None
+    """Its charge, where that is not its footprint."""
 
     @property
     def charge(self) -> Amounts:
         """What it counts for in its queues. On its node it takes its shape's footprint."""
-        return self.pod.shape.footprint
+        return self.counted or self.pod.shape.footprint
 
     @property
     def priority(self) -> int:

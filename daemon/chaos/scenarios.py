@@ -57,6 +57,15 @@ class _Feature(Enum):
     """Nodes, queues and the configuration change while jobs run."""
 
 
+class _Policy(Enum):
+    """They are drawn apart from all else, so that a seed's cluster and jobs are the same with and without them."""
+
+    MODELS = auto()
+    USAGE = auto()
+    FAIRSHARE = auto()
+    BUDGETS = auto()
+
+
 def random_scenario(seed: int) -> str:
     """As text that `tephra simulate` reads."""
     return "\n---\n".join(json.dumps(each) for each in _Author(seed).manifests()) + "\n"
@@ -115,6 +124,8 @@ class _Author(random.Random):
         self._widest = count // 2 if large else 4
         """The most pods of one task."""
         self._leaves: list[str] = []
+        self._policy_chance = random.Random(f"policies {seed}")
+        self._policies = [policy for policy in _Policy if self._policy_chance.random() < 0.2]
 
     def manifests(self) -> list[Manifest]:
         nodes = [self._node(name) for name in self._nodes]
@@ -189,7 +200,9 @@ class _Author(random.Random):
             second.append({"name": "network-topology-aware"})
         if self._uses(_Feature.PROTECTIONS):
             first += [{"name": "conformance"}, {"name": "pdb"}, {"name": "cdp"}]
-        configuration = {
+        if _Policy.FAIRSHARE in self._policies:
+            first.append({"name": "fairshare", "arguments": {"fairshare.resourceKey": "cpu"}})
+        configuration: Manifest = {
             "actions": ", ".join(("enqueue", "allocate", *self.choice(_EVICTING), "backfill")),
             "tiers": [{"plugins": first}, {"plugins": second}],
             "configurations": [
@@ -197,7 +210,25 @@ class _Author(random.Random):
             ],
             "tephra": {"max-evictions-per-minute": 4} if self._uses(_Feature.PROTECTIONS, 0.3) else {},
         }
+        configuration["tephra"] |= self._share_switches()
         return _manifest("ConfigMap", "volcano-scheduler-configmap", data={KEY: json.dumps(configuration)})
+
+    def _share_switches(self) -> Manifest:
+        switches: dict[_Policy, Manifest] = {
+            _Policy.MODELS: {"resource-flavors": {_GPU: "pool"}},
+            _Policy.USAGE: {"usage-half-life": "1m"},
+        }
+        return {key: value for policy in self._policies for key, value in switches.get(policy, {}).items()}
+
+    def _with_policies(self, queue: Manifest) -> Manifest:
+        chance, spec = self._policy_chance, queue["spec"]
+        if _Policy.MODELS in self._policies and chance.random() < 0.7:
+            spec["deserved"][f"{_GPU}.new"] = deserved = chance.randint(0, 2)
+            spec.setdefault("capability", {})[f"{_GPU}.new"] = deserved + chance.randint(0, 2)
+        if _Policy.BUDGETS in self._policies and chance.random() < 0.7:
+            budgets = ("cpu=10m per 1m", "cpu=50m per day", f"{_GPU}=5m per month", "lots")
+            queue["metadata"]["annotations"]["tephra.sh/budget"] = chance.choice(budgets)
+        return queue
 
     def _priority_classes(self) -> list[Manifest]:
         return [
@@ -237,7 +268,7 @@ class _Author(random.Random):
                 spec["guarantee"] = {"resource": {"cpu": self.randint(1, part)}}
             if self._uses(_Feature.PROTECTIONS, 0.2):
                 spec["reclaimable"] = False
-            queues.append(_manifest("Queue", name, spec=spec))
+            queues.append(self._with_policies(_manifest("Queue", name, spec=spec)))
             if depth and self._chance(0.8):
                 queues += self._queues(name, part, depth - 1)
             else:
@@ -305,7 +336,10 @@ class _Author(random.Random):
             behaviour["sim.tephra/controller-delay"] = "1s"
         if self._chance(0.15):
             behaviour["sim.tephra/delete-at"] = f"{self.randint(41, 80)}s"
-        return _manifest("Job", name, behaviour, spec=spec)
+        job = _manifest("Job", name, behaviour, spec=spec)
+        if _Policy.FAIRSHARE in self._policies:
+            job["metadata"]["namespace"] = self._policy_chance.choice(("default", "guests"))
+        return job
 
     def _task(self, job: str, role: str, replicas: int, priority: str) -> Manifest:
         annotations = {"volcano.sh/preemptable": "false" if self._uses(_Feature.PROTECTIONS, 0.2) else "true"}

@@ -13,6 +13,7 @@ from .options import Format, LogAccess, Output, Source, TokenFile, with_log_acce
 from .terminal import print_json, print_table, say
 
 _AMOUNTS = ("guarantee", "deserved", "used", "borrowed", "limit", "wanted")
+_MINUTE = "%Y-%m-%dT%H:%MZ"
 _HEADERS = ("queue", "share", "running", "waiting", "resource", *_AMOUNTS)
 
 
@@ -53,6 +54,7 @@ def _print_tree(tree: QueueTree) -> None:
     print_table(_HEADERS, [row for queue in tree.queues for row in _queue_rows(queue)])
     if faults := [f"{queue.name}: {queue.fault}" for queue in tree.queues if queue.fault]:
         say("", *faults)
+    _print_past_use(tree)
     waiting = [
         (queue.name, str(job.place), f"{job.namespace}/{job.name}", span(job.waited), job.reason or NOTHING)
         for queue in tree.queues
@@ -61,6 +63,47 @@ def _print_tree(tree: QueueTree) -> None:
     if waiting:
         say("")
         print_table(("queue", "place", "job", "waited", "waits because"), waiting)
+
+
+def _print_past_use(tree: QueueTree) -> None:
+    """A table for each policy that remembers use, if it is on."""
+    tables = {
+        ("queue", "weight", "past share", "resource", "average", "recent hours"): _recent_rows,
+        ("queue", "namespace", "resource", "recent hours", "used"): _namespace_rows,
+        ("queue", "resource", "budget hours", "spent", "runs out", "renews"): _budget_rows,
+    }
+    for headers, rows_of in tables.items():
+        if rows := [row for queue in tree.queues for row in rows_of(queue)]:
+            say("")
+            print_table(headers, rows)
+    if warnings := [f"{queue.name}: {warning}" for queue in tree.queues for warning in queue.warnings]:
+        say("", *warnings)
+
+
+def _recent_rows(queue: QueueRow) -> Iterator[tuple[str, ...]]:
+    if recent := queue.recent_use:
+        head = ("  " * queue.depth + queue.name, str(queue.weight), f"{recent.share:.2f}")
+        for resource in recent.hours or [NOTHING]:
+            figures = (format_number(resource, each.get(resource, 0)) for each in (recent.average, recent.hours))
+            yield (*head, resource, *figures)
+            head = ("", "", "")
+
+
+def _namespace_rows(queue: QueueRow) -> Iterator[tuple[str, ...]]:
+    for each in queue.namespaces:
+        figures = (format_number(each.resource, number) for number in (each.hours, each.used))
+        yield (queue.name, each.namespace, each.resource, *figures)
+
+
+def _budget_rows(queue: QueueRow) -> Iterator[tuple[str, ...]]:
+    if budget := queue.budget:
+        runs_out = f"{budget.runs_out:{_MINUTE}}" if budget.runs_out else "spent" if budget.is_spent else NOTHING
+        for resource, hours in budget.hours.items():
+            figures = (
+                f"{format_number(resource, hours)} per {budget.period}",
+                format_number(resource, budget.spent[resource]),
+            )
+            yield (queue.name, resource, *figures, runs_out, f"{budget.renews:{_MINUTE}}")
 
 
 def _queue_rows(queue: QueueRow) -> Iterator[tuple[str, ...]]:

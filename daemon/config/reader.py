@@ -156,13 +156,35 @@ def _name(entry: Setting, what: str) -> str:
 def _own_switches(section: Setting) -> Switches:
     fields = {field.encode_name: field for field in msgspec.structs.fields(Switches)}
     section.expect_only(fields, "switch")
-    readers = {"max-evictions-per-minute": _as_limit, "recover-for": lambda value: parse_duration(as_text(value))}
+    readers = {
+        "resource-flavors": _as_flavors,
+        "usage-half-life": _as_half_life,
+        "max-evictions-per-minute": _as_limit,
+        "recover-for": lambda value: parse_duration(as_text(value)),
+    }
     values: dict[str, Any] = {
         field.name: section[key].read(readers.get(key, as_bool))
         for key, field in fields.items()
         if section[key].value is not None
     }
     return Switches(**values)
+
+
+def _as_flavors(value: object) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise ValueError("it must give a node label for each resource, as in {nvidia.com/gpu: nvidia.com/gpu.product}")
+    for resource, label in value.items():
+        if "/" not in resource:
+            raise ValueError(f"{resource} is not an extended resource, such as nvidia.com/gpu")
+        if not (isinstance(label, str) and label):
+            raise ValueError(f"{resource} needs the name of a node label")
+    return dict(sorted(value.items()))
+
+
+def _as_half_life(value: object) -> int:
+    if not (half_life := parse_duration(as_text(value))):
+        raise ValueError("it must be longer than 0; leave it out to remember no usage")
+    return half_life
 
 
 def _as_limit(value: object) -> int:

@@ -15,6 +15,7 @@ VOLCANO_PLUGINS = frozenset(
         "deviceshare",
         "drf",
         "extender",
+        "fairshare",
         "gang",
         "network-topology-aware",
         "nodegroup",

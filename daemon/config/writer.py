@@ -22,7 +22,9 @@ def write_policy(policy: Policy) -> str:
             for name, arguments in policy.action_arguments.items()
         ],
         "metrics": policy.sample_interval != SAMPLE_INTERVAL and {"interval": f"{policy.sample_interval}ms"},
-        "tephra": _arguments(msgspec.to_builtins(policy.switches), {"recover-for": Duration(0)}),
+        "tephra": _arguments(
+            msgspec.to_builtins(policy.switches), {"recover-for": Duration(0), "usage-half-life": Duration(0)}
+        ),
     }
     return yaml.safe_dump({key: value for key, value in sections.items() if value}, sort_keys=False)
 

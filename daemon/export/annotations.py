@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from ...events import annotations as keys
+from ...events.budgets import parse_budget
 from ...events.cards import VENDOR, parse_register, parse_slices, split_device
-from ...events.quantity import parse_amount
+from ...events.quantity import parse_amount, to_quantity
 from ...events.time import parse_instant
 from ...projections.disruptions import parse_window
 from ..config.arguments import declaration
@@ -81,6 +82,12 @@ def _group_limits(names: Names, written: str) -> str:
     return _json({names.value("", group): _by_resource(names, amounts) for group, amounts in limits.items()})
 
 
+def _budget(names: Names, written: str) -> str:
+    budget = parse_budget(written)
+    hours = (f"{names.resource(name)}={to_quantity(name, amount)}" for name, amount in budget.hours.items())
+    return f"{', '.join(hours)} per {budget.period}"
+
+
 def _strategy_weights(names: Names, written: str) -> str:
     return _json(_by_resource(names, msgspec.json.decode(written, type=dict[str, int])))
 
@@ -100,6 +107,7 @@ def _by_resource(names: Names, values: Mapping[str, T]) -> dict[str, T]:
 _DURATION = _kept_if(lambda written: written.strip().lower() == "never" or is_duration(written))
 _INTEGER = _kept_if(int)
 _ROLES = _items(lambda names, role: names.role(role))
+_QUEUES = _items(lambda names, queue: names.queue(queue))
 _CARDS = _items(lambda names, uuid: names.card(uuid))
 _CARD_TYPES = _items(lambda names, name: names.card_type(name.upper()))
 
@@ -119,6 +127,7 @@ REWRITES: dict[str, Rewrite] = {
     keys.HIERARCHY: lambda names, path: "/".join(map(names.queue, path.split("/"))),
     keys.HIERARCHY_WEIGHTS: _hierarchy_weights,
     keys.NODEGROUP_LIMITS: _group_limits,
+    keys.BUDGET: _budget,
     keys.MAINTENANCE: _kept_if(parse_window),
     keys.CARD_REGISTER: _register,
     keys.CARD_LOCK: _kept_if(parse_instant),
@@ -145,15 +154,21 @@ def rewrite_arguments(names: Names, owner: str, arguments: Mapping[str, Any]) ->
         declared = declaration(name, declarer.defaults if declarer else {}) or "*"
         if declared.endswith("*"):
             stem, rest = declared[:-1], name[len(declared) - 1 :]
-            name = stem + (names.resource(rest) if stem.endswith("resources.") else names.value("", rest))
+            name = stem + _starred(names, stem, rest)
         rewritten[name] = _argument(names, declared, value)
     return rewritten
 
 
+def _starred(names: Names, stem: str, rest: str) -> str:
+    if stem.endswith("resourceKey."):
+        return names.queue(rest)
+    return names.resource(rest) if stem.endswith("resources.") else names.value("", rest)
+
+
 def _argument(names: Names, name: str, value: Any) -> Any:
     match value:
-        case str() if name.endswith("resources"):
-            return _items(Names.resource)(names, value)
+        case str() if name.endswith(("resources", "resourceKey", "resourceKey.*", "targetQueues")):
+            return (_QUEUES if name.endswith("Queues") else _items(Names.resource))(names, value)
         case str() if name.endswith("CMNamespace"):
             return names.namespace(value)
         case str() if name.endswith("CMName"):

@@ -12,7 +12,7 @@ from ...events.annotations import COOLDOWN, PREEMPTABLE, REVOCABLE_ZONE
 from ...events.base import Owner
 from ...events.batch import ROOT_QUEUE, Group
 from ...events.cards import CONFIG_ARGUMENTS, USUAL_NAMES, VENDOR
-from ...events.resources import CPU, GPU, MEMORY, PODS
+from ...events.resources import CPU, GPU, MEMORY, PODS, base_of, flavor_of
 from ...events.selectors import HOSTNAME, ZONE
 from ...events.time import parse_duration
 from ...projections.dra.claims import EXTENDED
@@ -84,11 +84,15 @@ class Names:
         self._number = Numbers()
         self._resource = Aliases("resource", _RESOURCES)
         self._image = Aliases("image")
+        self._flavors: dict[str, str] = {}
+        """The resources that any policy counts by model, with their labels."""
         self._made_for: dict[str, str] = {}
         self._group_of: dict[str, str] = {}
         """With `_made_for`: the groups that are named after their owners, and those owners' UIDs."""
 
     def settle(self) -> None:
+        for name in sorted(self._resource.originals):
+            self.resource(name)  # It may be a model's, under a policy that came after it.
         for aliases in vars(self).values():
             if isinstance(aliases, Aliases):
                 aliases.settle()
@@ -137,8 +141,14 @@ class Names:
     def labels(self, labels: Mapping[str, str]) -> dict[str, str]:
         return {self.key(key): self.value(key, value) for key, value in labels.items()}
 
+    def flavors(self, flavors: Mapping[str, str]) -> dict[str, str]:
+        self._flavors.update(flavors)
+        return {self.resource(resource): self.key(label) for resource, label in flavors.items()}
+
     def resource(self, written: str) -> str:
         """Also a quota's key. A device keeps a slash, by which it is reported before cpu."""
+        if base := base_of(written, self._flavors):
+            return flavor_of(self.resource(base), self.value(self._flavors[base], written[len(base) + 1 :]))
         if parts := _CLASS_KEY.fullmatch(written):
             capacity, of_class, device_class = parts.groups("")
             return f"{capacity and f'{self.attribute(capacity)}.'}{of_class}{self.device_class(device_class)}"

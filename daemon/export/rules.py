@@ -25,10 +25,10 @@ from ...events.devices import (
 )
 from ...events.events import Announced, Answered, Decided, Deleted, Listed, SetAside
 from ...events.marks import Eviction, Marks, Nomination, Placement, Reservation
-from ...events.memory import Likeness, Memory, OpenRun, Recovery, Setback
+from ...events.memory import Average, Likeness, Memory, OpenRun, Recovery, Setback, Spending
 from ...events.objects import KINDS
 from ...events.pods import HostPort, InlineVolume, PodClaim, PodTerm, Shape, Spread
-from ...events.policy import Flags, PluginConfig, Policy
+from ...events.policy import Flags, PluginConfig, Policy, Switches
 from ...events.reasons import NodeCount, Reason, Shortfall
 from ...events.selectors import Requirement, Taint, Toleration
 from ...events.storage import ClaimRef
@@ -203,6 +203,9 @@ RULES: dict[type, dict[str, Rule]] = {
     Reservation: {"overran": _KEY},
     OpenRun: {"job": _KEY},
     Recovery: {"job": _KEY, "priority_class": _as("priority"), "queue": _QUEUE, "node": _NODE},
+    Average: {"queue": _QUEUE, "namespace": _as("namespace"), "amounts": _AMOUNTS},
+    Spending: {"queue": _QUEUE, "spent": _AMOUNTS},
+    Switches: {"resource_flavors": lambda names, flavors, _: names.flavors(flavors)},
     Memory: {"admitted": _keyed_by("object_key"), "skipped": _KEY, "reviewed": _KEY, "unlisted": _ours},
     Policy: {
         "actions": _ours,

@@ -190,6 +190,34 @@ class Share(Answer, kw_only=True):
     """The division, and where the divisor comes from."""
 
 
+class RecentUse(Answer, kw_only=True):
+    """What a queue has used, where a moment counts half for each half-life that has passed."""
+
+    half_life: float
+    hours: Numbers
+    average: Numbers
+    share: float
+    """The average over what the queue is entitled to. Queues are ordered by this plus their share."""
+
+
+class NamespaceUse(Answer, kw_only=True):
+    namespace: str
+    resource: str
+    hours: float
+    """Fading with fairshare's half-life."""
+    used: float
+
+
+class BudgetUse(Answer, kw_only=True):
+    hours: Numbers
+    period: str
+    spent: Numbers
+    is_spent: bool
+    runs_out: datetime | None
+    """If it does within the period, should the queue go on holding what it does."""
+    renews: datetime
+
+
 class QueueRow(Answer, kw_only=True):
     subject: str
     name: str
@@ -222,6 +250,12 @@ class QueueRow(Answer, kw_only=True):
     waiting_pods: int = 0
     line: list[JobRow] = []
     """The first of its own waiting jobs, in order."""
+    recent_use: RecentUse | None = None
+    namespaces: list[NamespaceUse] = []
+    """Under fairshare, in the order in which they are served."""
+    budget: BudgetUse | None = None
+    warnings: list[str] = []
+    """What holds it back, or is wrong in its settings, without stopping its jobs."""
 
 
 class QueueTree(Answer, kw_only=True):

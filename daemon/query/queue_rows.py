@@ -2,7 +2,6 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
 
@@ -14,9 +13,11 @@ from ...events.wording import describe
 from ...projections.queue_tree import listed
 from ..scheduler.framework.queues import QueueState
 from ..scheduler.framework.verdicts import Standing
+from ..scheduler.shares.usable import UsableRoom
 from .answers import JobRow, QueueRow, QueueTree, Share
 from .figures import instant, numbers, seconds
 from .job_rows import job_row
+from .past_use import budget_use, budget_warnings, namespace_uses, recent_use
 from .questions import NotFound
 from .scene import Scene, state_of, wanted_by
 from .shares import Entitlements, capacity, standing_of
@@ -33,7 +34,7 @@ class QueueRows:
         tops = [queue for queue in self._session.ledger.queues.values() if queue.parent is None]
         # Without a hierarchy the root is a queue like any other, which nobody uses.
         shown = [q for q in tops if q.name and (q.name != ROOT_QUEUE or q.children or q.load.jobs)]
-        rows = [self.row(queue, line) for top in shown for queue in beneath(top)]
+        rows = [self.row(queue, line) for top in shown for queue in top.subtree()]
         total = numbers(capacity(self._scene.cache))
         return QueueTree(at=instant(self._scene.at), total=total, queues=rows)
 
@@ -69,6 +70,10 @@ class QueueRows:
             waiting=states[queue.name, "waiting"],
             waiting_pods=states[queue.name, "pending pods"],
             line=self._line(queue, line),
+            recent_use=recent_use(self._session, queue, standing),
+            namespaces=namespace_uses(self._session, queue),
+            budget=budget_use(self._session, queue),
+            warnings=list(budget_warnings(self._session, queue)),
         )
 
     @cached_property
@@ -123,7 +128,11 @@ class QueueRows:
             (total, "all that the cluster has"),
             (standing.ceiling.get(resource), "all that other queues' guarantees leave"),
         )
-        by_weight = f"its part of the cluster's {format_amount(resource, total)} at weight {queue.spec.weight}"
+        usable = UsableRoom.of(self._session).usable.get(resource, 0)
+        whole = f"the cluster's {format_amount(resource, total)}"
+        if usable < total:
+            whole = f"the {format_amount(resource, usable)} that jobs can use of {whole}"
+        by_weight = f"its part of {whole} at weight {queue.spec.weight}"
         return next((words for amount, words in origins if amount == divisor), by_weight)
 
 
@@ -131,15 +140,7 @@ def subtree_names(scene: Scene, name: str) -> list[str]:
     """Return the names of a queue and those beneath it. Raises `NotFound` if the log has never had it."""
     queues = scene.session.ledger.queues
     if name in queues:
-        return [each.name for each in beneath(queues[name])]
+        return [each.name for each in queues[name].subtree()]
     if not scene.past.store.named("queue", name):
         raise NotFound(f"the log has no queue {name}{suggest(name, queues)}")
     return [name]
-
-
-def beneath(queue: QueueState) -> Iterator[QueueState]:
-    """Yield the queue and all beneath it, each parent before its children."""
-    stack = [queue]
-    while stack:
-        yield (queue := stack.pop())
-        stack += reversed(queue.children)

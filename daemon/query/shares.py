@@ -39,6 +39,7 @@ class Entitlements:
         queues = session.ledger.queues
         self._inputs = self._inputs_of(session.cache)
         self._follows_demand = bool(session.tiers.entitlements) and not session.tiers.named("capacity")
+        self._follows_demand |= bool(session.cache.past_use.budgets)
         self._lineages = {name: [each.name for each in queue.lineage] for name, queue in queues.items()}
         standings = {name: standing_of(session, queue) for name, queue in queues.items()}
         self.deserved = {name: dict(standing.deserved) for name, standing in standings.items() if standing}

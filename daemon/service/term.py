@@ -125,6 +125,8 @@ class Term:
     async def _journal_on(self, managed: ManagedLog) -> Journal:
         vitals = self._vitals
         journal = Journal(await managed.open(), worker=vitals.thread)
+        if vitals.journal:
+            journal.succeed(vitals.journal)
         vitals.journal, vitals.log, vitals.caught_up = journal, managed.shown, False
         return journal
 
@@ -205,6 +207,8 @@ class Term:
         primary = self._replica.primary
         primary.lost = cause = f"the log was out of reach, and scheduling went on in {fallback.shown}"
         journal = Journal(await primary.open_when_back(), worker=self._vitals.thread)
+        if self._vitals.journal:
+            journal.succeed(self._vitals.journal)
         await primary.last_position(journal)
         await journal.catch_up()
         async with alongside(partial(primary.retain, journal)):

@@ -105,4 +105,5 @@ class History:
         if state.configured:
             self._rows.note(SCHEDULER, "changed", policy_state(policy))
         state.configured, state.shadow = True, flags.shadow
+        state.resource_flavors = policy.switches.resource_flavors
         state.default_queue, state.scheduler_names = flags.default_queue, flags.scheduler_names

@@ -13,7 +13,7 @@ from ...events.cluster import Node
 from ...events.devices import Allocation, ResourceClaim
 from ...events.history import FoldState, Life
 from ...events.pods import Pod
-from ...events.resources import Resources, add_up, excess
+from ...events.resources import Resources, add_up, excess, with_flavors
 from ...events.storage import Claim
 from ...events.time import MINUTE
 from ...events.wording import describe_devices
@@ -170,6 +170,10 @@ class Lives:
             self._before_node.setdefault(pod.node, []).append((life, pod))
             return
         life.model = node.model or UNKNOWN_MODEL
+        if (flavors := self._state.resource_flavors) and node.labels:
+            labels, held = msgspec.json.decode(node.labels), amounts_in(life.content)
+            life.model = next((labels[key] for r, key in flavors.items() if r in held and labels.get(key)), life.model)
+            life.content = as_json(with_flavors(held, flavors, labels))
         if assigned:
             slices, cards = _slices_and_cards(assigned, node.cards)
             life.content = as_json(pod.shape.requests | slice_amounts(slices, cards))
@@ -179,6 +183,7 @@ class Lives:
     def _see_node(self, life: Life, node: Node) -> None:
         self._note_state(life, node_state(node))
         life.content, life.model = as_json(node.allocatable), model_of(node.labels)
+        life.labels = as_json(node.labels) if gpus_in(node.allocatable) else ""
         life.cards = node.annotations.get(CARD_REGISTER, life.cards)
         for pod_life, pod in self._before_node.pop(node.name, ()):
             self._note_gpus(pod_life, pod)

@@ -34,7 +34,7 @@ def judge_decision(knowledge: Knowledge, history: History, commands: Sequence[Co
     # Whichever action came first, a victim has left its queue and not yet its node.
     victims = [replace(pod, terminating=True) for each in evictions if (pod := cluster.of(Pod).get(each.pod))]
     with cluster.supposing(victims):
-        yield from _judge_placements(knowledge, placements)
+        yield from _judge_placements(knowledge, history, placements)
     # A session gives nobody the room of the pods that it reverts, and they are still neighbours in it.
     for command in commands:
         if isinstance(command, RevertVolumes):
@@ -60,11 +60,13 @@ def _judge_admission(cluster: Cluster, command: Admit) -> Iterator[str]:
                 yield f"{job.key} is admitted, but its minimum is over the capability of queue {queue.name}: {over}"
 
 
-def _judge_placements(knowledge: Knowledge, placements: list[Placement]) -> Iterator[str]:
+def _judge_placements(knowledge: Knowledge, history: History, placements: list[Placement]) -> Iterator[str]:
     """A pod may rest on another of the same session, so those that are objected to are tried again after the rest."""
     if not placements:
         return
     queues = Queues(knowledge.cluster)
+    refused = (job.key for job in queues.jobs if any(pod.uid in history.refused_binds for pod in job.pods))
+    queues.excused = {*history.claimants, *refused}
     while placements:
         objected: list[tuple[Placement, str]] = []
         for command in placements:
@@ -91,10 +93,11 @@ def _objection_to(knowledge: Knowledge, queues: Queues, command: Placement) -> s
     if not waits(pod) or pod.gates or pod.shape.unsupported:
         return "it does not wait for a node, or cannot be given one"
     equipped = replace(pod, annotations=pod.annotations | command.annotations)
-    counted = {name: amount for name, amount in pod.shape.requests.items() if name not in served_by_dra(cluster)}
+    charge = queues.charges_of([replace(equipped, node=node.name)])
+    counted = {name: amount for name, amount in charge.items() if name not in served_by_dra(cluster)}
     found = objection(cluster, equipped, node) or queue_objection(queues, job, counted)
     if not found:
-        queues.charge(job, pod.shape.requests)
+        queues.charge(job, charge)
     return found
 
 

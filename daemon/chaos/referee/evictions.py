@@ -14,7 +14,7 @@ from ....events.selectors import selects
 from ....events.time import MINUTE, parse_duration
 from .gangs import incomplete, shortfall
 from .history import History
-from .model import Cluster, Job, is_best_effort, job_key, requests_of
+from .model import Cluster, Job, is_best_effort, job_key
 from .nodes import SUITABILITY, keeps_apart, objection
 from .queues import Queues, beyond, may_be_allowed, stated, surely_allowed
 from .search import TooHard, arrangement, is_modelled
@@ -119,8 +119,8 @@ def right_to_reclaim(eviction: Eviction) -> Iterator[str]:
         return
     # Room that is held for the queue's own waiting pods counts as the queue's.
     peers = (each for each in queues.jobs if each.queue == job.queue and each.key in eviction.history.claimants)
-    queues.charge(job, requests_of(pod for each in peers for pod in each.waiting))
-    held, taken = queues.allocated[queue.name], requests_of(eviction.pods)
+    queues.charge(job, queues.charges_of(pod for each in peers for pod in each.waiting))
+    held, taken = queues.allocated[queue.name], queues.charges_of(eviction.pods)
     if configuration.has("capacity", eviction.switch):
         deserved = queues.least_deserved(queue)
         if (named := taken.keys() & deserved.keys()) and all(held[name] <= deserved[name] for name in named):

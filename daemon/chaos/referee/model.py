@@ -21,10 +21,12 @@ T = TypeVar("T", bound=Object)
 _MODELLED_PLUGINS = {
     *("priority", "gang", "conformance", "pdb", "cdp", "drf", "proportion", "capacity", "overcommit"),
     *("predicates", "nodeorder", "binpack", "fragmentation", "deviceshare", "network-topology-aware"),
+    "fairshare",
 }
 _MODELLED_SWITCHES = {
     *("pass-stuck-jobs", "admit-by-eviction", "entitlement-share", "whole-gang-eviction", "elastic-cluster"),
     *("max-evictions-per-minute", "paused", "learned-run-times", "recover-for"),
+    *("resource-flavors", "usage-half-life"),
 }
 
 
@@ -36,7 +38,8 @@ class Configuration:
         self.switches = policy.switches
         self._plugins = {plugin.name: plugin for tier in policy.tiers for plugin in tier}
         unknown = self._plugins.keys() - _MODELLED_PLUGINS or to_builtins(self.switches).keys() - _MODELLED_SWITCHES
-        self.modelled = not (unknown or policy.flags.node_selector)
+        gated = self.argument("fairshare", "fairshare.enableEnqueueGate", False)
+        self.modelled = not (unknown or gated or policy.flags.node_selector)
         """Whether the model knows every limit that the policy sets. If not, it cannot say that a job could start."""
         self.queue_tree = self.has("capacity", "enableHierarchy", default=False)
         self.queue_limits = any(self.has(name, "enabledAllocatable") for name in ("proportion", "capacity"))

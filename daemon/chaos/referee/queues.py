@@ -5,15 +5,18 @@ objection holds however the division is made.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import TypeAlias
 
+from ....events.annotations import BUDGET, CARDS_ASSIGNED
 from ....events.batch import ROOT_QUEUE, Queue
+from ....events.cards import VGPU_MEMORY, parse_slices
 from ....events.cluster import Node
 from ....events.devices import DeviceClass
 from ....events.pods import Pod
-from ....events.quantity import format_amount
+from ....events.quantity import UNIT, format_amount
 from ....events.resources import (
     CPU,
     MEMORY,
@@ -42,15 +45,36 @@ class Queues:
         built_in = (ROOT_QUEUE, cluster.configuration.policy.flags.default_queue)
         self.specs = {name: Queue(name=name, uid="") for name in built_in} | dict(cluster.of(Queue))
         self.jobs = cluster.jobs()
-        self.total = add_up(node.allocatable for node in cluster.of(Node).values())
+        self.total = add_up(self.by_model(node.allocatable, node) for node in cluster.of(Node).values())
         self.knows_shares = cluster.configuration.modelled and not cluster.of(DeviceClass)
         """False if queues may be charged for something that the model does not count."""
+        self.excused: Collection[str] = ()
+        """Jobs that had pods evicted or were bound in part, and so may come back to room that others have left."""
         self.running: Resources = {}
         self.allocated: defaultdict[str, Resources] = defaultdict(dict)
         """By queue, with those beneath it if the tree is in force."""
         for job in self.jobs:
             if running := job.running:
-                self.charge(job, requests_of(running))
+                self.charge(job, self.charges_of(running))
+
+    def by_model(self, amounts: Amounts, node: Node | None) -> Resources:
+        """The amounts, and once more under the node's model those that the policy counts so."""
+        counted = dict(amounts)
+        for resource, label in self.configuration.switches.resource_flavors.items():
+            if node and resource in amounts and node.labels.get(label):
+                counted[f"{resource}.{node.labels[label]}"] = amounts[resource]
+        return counted
+
+    def charges_of(self, pods: Iterable[Pod]) -> Resources:
+        """What the pods count for in their queues, with the models and the card memory of those that have nodes."""
+        total: Resources = {}
+        for pod in pods:
+            charge = self.by_model(pod.shape.requests, self.cluster.of(Node).get(pod.node))
+            with suppress(ValueError):
+                if slices := parse_slices(pod.annotations.get(CARDS_ASSIGNED, "")):
+                    charge[VGPU_MEMORY] = sum(each.memory for each in slices) * UNIT
+            accumulate(total, charge)
+        return total
 
     def charge(
         self,
@@ -100,12 +124,18 @@ class Queues:
     def in_service(self) -> Resources:
         """The least that the cluster can be said to have: a node that takes no pods adds only what runs on it."""
         return add_up(
-            node.allocatable if node.ready and not node.cordoned else lowest(node.allocatable, self._ours(node))
+            self.by_model(
+                node.allocatable if node.ready and not node.cordoned else lowest(node.allocatable, self._ours(node)),
+                node,
+            )
             for node in self.cluster.of(Node).values()
         )
 
     def least_deserved(self, queue: Queue) -> Resources:
         """No more than the queue deserves. Under capacity it lists only the resources that the queue names."""
+        if any(BUDGET in each.annotations for each in self.lineage(queue.name)):
+            named = stated(queue.deserved) if self.configuration.has("capacity") else self.total
+            return dict.fromkeys(named, 0) | _guarantee(queue, self.total)
         usable = self._surely_usable
         ceiling = self.ceiling(queue, usable)
         if self.configuration.has("capacity"):
@@ -114,7 +144,7 @@ class Queues:
         wants = {name: dict(each.guarantee) for name, each in self.specs.items() if each.guarantee}
         for name in {job.queue for job in self.jobs} & self.specs.keys():
             asked = (
-                plus(requests_of((*j.running, *j.waiting)), j.unused_minimum) for j in self.jobs if j.queue == name
+                plus(self.charges_of((*j.running, *j.waiting)), j.unused_minimum) for j in self.jobs if j.queue == name
             )
             wants[name] = highest(wants.get(name, {}), add_up(asked))
         others = [name for name in wants if name != queue.name]
@@ -134,6 +164,12 @@ class Queues:
                 room = excess(node.allocatable, excess(self.cluster.used[node.name], ours))
                 parts.append(room if node.ready and not (node.cordoned or node.taints) else lowest(room, ours))
         return add_up(parts)
+
+    @cached_property
+    def foreign(self) -> Resources:
+        """What is held on the nodes by pods that are charged to no queue."""
+        nodes = self.cluster.of(Node).values()
+        return add_up(self.by_model(excess(self.cluster.used[node.name], self._ours(node)), node) for node in nodes)
 
     def _ours(self, node: Node) -> Resources:
         residents = self.cluster.residents[node.name].values()
@@ -184,8 +220,22 @@ def guarantees(queues: Queues, job: Job, wanted: Amounts) -> Iterator[str]:
                 yield f"queue {queue.name} takes what other queues are guaranteed: {over}"
 
 
+def all_borrowers(queues: Queues, job: Job, wanted: Amounts) -> Iterator[str]:
+    """What is beyond its own and its ancestors' guarantees must leave room for every other queue's."""
+    lineage = queues.lineage(job.queue)
+    if not queues.configuration.queue_limits or job.key in queues.excused:
+        return
+    others = (each for each in queues.specs.values() if each.guarantee and each not in lineage)
+    leaves = (each for each in others if not queues.fault(each.name))
+    unused = add_up(excess(_guarantee(each, queues.total), queues.allocated[each.name]) for each in leaves)
+    own = add_up(excess(each.guarantee, queues.allocated[each.name]) for each in lineage)
+    borrowed = {name: wanted[name] for name in excess(wanted, own).keys() & unused.keys()}
+    if over := beyond(dict(sorted(borrowed.items())), plus(queues.running, unused), queues.total):
+        yield f"the queues together take what others are guaranteed: {over}"
+
+
 QueueRule: TypeAlias = Callable[[Queues, Job, Amounts], Iterator[str]]
-QUEUE_RULES: tuple[QueueRule, ...] = (usable, capabilities, guarantees)
+QUEUE_RULES: tuple[QueueRule, ...] = (usable, capabilities, guarantees, all_borrowers)
 """Each is asked whether a job may have this much more."""
 
 
@@ -199,7 +249,7 @@ Allowance: TypeAlias = Callable[[Sequence[Pod]], bool]
 
 def may_be_allowed(queues: Queues, job: Job) -> Allowance:
     """No rule forbids it, though a share might."""
-    return lambda pods: not queue_objection(queues, job, requests_of(pods))
+    return lambda pods: not queue_objection(queues, job, queues.charges_of(pods))
 
 
 def surely_allowed(queues: Queues, job: Job) -> Allowance:
@@ -209,12 +259,16 @@ def surely_allowed(queues: Queues, job: Job) -> Allowance:
         return permits
     others = (each for each in queues.specs.values() if each.guarantee and each not in lineage)
     unused = {each.name: excess(each.guarantee, queues.allocated[each.name]) for each in others}
-    bounds = [(add_up([queues.running, *unused.values()]), queues.in_service)]
+    promised = add_up(each.unused_minimum for each in queues.jobs if each.running and each.queue != job.queue)
+    kept = add_up([queues.foreign, promised, *unused.values()]) if promised or unused else {}
+    bounds = [(plus(queues.running, kept), queues.in_service)]
     for queue in lineage:
         beneath = (amounts for name, amounts in unused.items() if queue in queues.lineage(name))
-        bounds.append((add_up([queues.allocated[queue.name], *beneath]), queues.ceiling(queue, queues.in_service)))
-    held = queues.allocated[job.queue]
-    # A queue that has nothing may start one job beyond its share.
-    if configuration.has("proportion") and (held or not configuration.switches.entitlement_share):
-        bounds.append((held, queues.least_deserved(lineage[0])))
-    return lambda pods: permits(pods) and not any(beyond(requests_of(pods), *bound) for bound in bounds)
+        bounds.append(
+            (add_up([queues.allocated[queue.name], promised, *beneath]), queues.ceiling(queue, queues.in_service))
+        )
+    # Room beyond a share is lent, unless a job that was just admitted may yet want it.
+    expected = any(each.group.phase == "Inqueue" and len(each.pods) < each.group.min_member for each in queues.jobs)
+    if configuration.has("proportion") and (expected or not configuration.switches.entitlement_share):
+        bounds.append((queues.allocated[job.queue], queues.least_deserved(lineage[0])))
+    return lambda pods: permits(pods) and not any(beyond(queues.charges_of(pods), *bound) for bound in bounds)

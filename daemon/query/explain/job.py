@@ -13,6 +13,7 @@ from ..forecasts import run_time_of
 from ..inquiry import Inquiry
 from ..job_rows import job_rows, row_of_life
 from ..past import Past, during
+from ..past_use import use_in_words
 from ..queue_rows import QueueRows
 from ..scene import Scene
 from .evictions import latest_eviction, latest_loss
@@ -59,6 +60,8 @@ def _present_job(scene: Scene, history: JobHistory, pods: list[Life], answer: Ex
     since = scene.waiting_since(record)
     why = Waiting(scene, record).describe(answer, since) if record.waits or record.counts[State.HELD] else ""
     (row,), answer.queues = job_rows(scene, [record]), QueueRows(scene).lineage(record.queue)
+    if record.waits and answer.queues:
+        answer.notes += use_in_words(answer.queues[0], row.namespace)
     answer.job, answer.state, answer.run_time = row, row.state, run_time_of(scene.cache, record, at)
     unready = f" Node {some_of(row.not_ready)} is not ready, so its pods there may have stopped." * bool(row.not_ready)
     if row.state == "waiting":

@@ -12,6 +12,7 @@ from ..figures import has_come, lasting, waits_for
 from ..inquiry import Inquiry
 from ..job_rows import job_rows, row_of_life
 from ..past import ALWAYS, Past, during
+from ..past_use import use_in_words
 from ..queue_rows import QueueRows
 from ..scene import Scene
 from .evictions import latest_eviction, removal
@@ -73,6 +74,8 @@ def _waiting_pod(scene: Scene, pod: Life, answer: Explanation) -> str:
     record = scene.cache.jobs[task.job]
     why = Waiting(scene, record, task).describe(answer, pod.created)
     (answer.job,), answer.queues = job_rows(scene, [record]), QueueRows(scene).lineage(record.queue)
+    if answer.queues:
+        answer.notes += use_in_words(answer.queues[0], task.pod.namespace)
     return f"Waiting {waited}{waits_for(why)}."
 
 

@@ -6,6 +6,7 @@ from ..figures import counted, format_numbers
 from ..holders import all_set_aside, holders_in
 from ..inquiry import Inquiry
 from ..past import during
+from ..past_use import use_in_words
 from ..questions import LINE
 from ..queue_rows import QueueRows
 from ..scene import Scene
@@ -32,7 +33,7 @@ def describe_queue(scene: Scene, name: str, answer: Explanation) -> None:
     if row.line and row.line[0].reason and not row.fault:
         parts.append(f"First in line is {row.line[0].subject}: {row.line[0].reason}")
     answer.reason = ". ".join(parts) + "."
-    answer.notes += _queue_notes(row)
+    answer.notes += (*_queue_notes(row), *use_in_words(row))
 
 
 def _queue_notes(row: QueueRow) -> list[str]:

@@ -14,11 +14,11 @@ from ..allocation.gang import Gang
 from ..framework.action import ACCEPTED, DEFAULTS, Action
 from ..framework.backlog import Backlog
 from ..framework.holds import Hold
+from ..framework.hooks import OVERUSE
 from ..framework.job import Job
 from ..framework.order import Line, Turns, admitted_turns
 from ..framework.queues import QueueState
 from ..framework.session import Session
-from ..framework.verdicts import Limit
 from ..reservations.renewal import Reservations
 from ..victims.nominations import start_nominees
 
@@ -51,11 +51,20 @@ class Allocate(Action):
         if first.any():
             self._serve(first, beyond_share=False)
         self._serve(backlog.live & ~first, beyond_share=False)
-        # Shares that no job fits into must not leave the cluster idle.
-        idle = [queue for queue in self._over_share if not queue.allocated]
-        if session.switches.entitlement_share and idle and not self._others_expect_pods(idle):
+        if session.switches.entitlement_share and session.tiers.having(OVERUSE):
+            self._lend()
+
+    def _lend(self) -> None:
+        """Room that no queue could use within its share is anybody's."""
+        session, backlog = self.session, Backlog.of(self.session)
+        fresh = backlog.mask(job.key for jobs in session.admitted.values() for job in jobs)
+        fitting = backlog.fit() & ((backlog.jobs.admitted > 0) | fresh)
+        over = fitting & ~backlog.within_limits(fitting, lambda limit: limit.soft)
+        if self._over_share:
+            over |= fitting & np.isin(backlog.jobs.queue, [backlog.table.queues[q.name] for q in self._over_share])
+        if over.any() and not self._others_expect_pods(backlog.queues_of(over)):
             self._gangs.clear()
-            self._serve(np.isin(backlog.jobs.queue, [backlog.table.queues[q.name] for q in idle]), beyond_share=True)
+            self._serve(over, beyond_share=True)
 
     def _hold_for_partially_bound(self) -> Mask:
         """Returns those jobs, which go first whichever queue is next."""
@@ -67,12 +76,13 @@ class Allocate(Action):
             hold_refused_nodes(session, job)
         return Backlog.of(session).mask(job.key for job in jobs)
 
-    def _others_expect_pods(self, idle: list[QueueState]) -> bool:
+    def _others_expect_pods(self, borrowers: list[QueueState]) -> bool:
         """A job that was only just admitted may yet use the resources within its queue's share."""
         session, backlog = self.session, Backlog.of(self.session)
         earlier = (entry.record.key for entry in backlog.entries(backlog.jobs.expects_pods))
         jobs = chain(map(session.job, earlier), session.jobs.values())
-        return any(j.phase == "Inqueue" and j.queue not in idle and j.short_of_pods and not j.marks.stuck for j in jobs)
+        expecting = (job for job in jobs if job.phase == "Inqueue" and job.short_of_pods and not job.marks.stuck)
+        return any(job.queue not in borrowers for job in expecting)
 
     def _admit_everyone(self) -> None:
         session, backlog = self.session, Backlog.of(self.session)
@@ -84,12 +94,11 @@ class Allocate(Action):
                     session.statement.admit(job, "unchecked")
 
     def _screen(self, chosen: Mask, *, beyond_share: bool) -> Mask:
-        def counts(limit: Limit) -> bool:
-            """A queue that holds nothing must be seen to fail on its share before it may go beyond it."""
-            return not limit.soft or (bool(limit.queue.allocated) and not beyond_share)
-
+        """What a running group was admitted for may pass limits that hold for its queue's other jobs."""
         backlog = Backlog.of(self.session)
-        return backlog.within_limits(chosen & backlog.fit(), counts)
+        fitting = chosen & backlog.fit()
+        within = backlog.within_limits(fitting, lambda limit: not (limit.soft and beyond_share))
+        return within | (fitting & backlog.mask(self.session.cache.queues.promised_to))
 
     def _serve(self, among: Mask, *, beyond_share: bool) -> None:
         session = self.session
@@ -99,9 +108,7 @@ class Allocate(Action):
                 binding.unpin(session, job)
             if job.resting or job.marks.nomination:
                 continue
-            if beyond_share and job.queue.allocated:
-                line.dismiss(job, noting=False)
-            elif waits_for_pods(session, job):
+            if waits_for_pods(session, job):
                 if job.marks.stuck and job.record.marks.stuck:
                     line.dismiss(job)
             elif job.record.best_effort == len(job.record.pending):
@@ -123,10 +130,10 @@ class Allocate(Action):
                 line.again(successor)
             if job.record.best_effort:
                 gang.tasks = deque(task for task in gang.tasks if not task.best_effort)
-            if not beyond_share and (gang.tasks or gang.hindrance):
+            if gang.tasks or gang.hindrance:
                 line.again(job)
         elif turn.pipelined_surplus:
-            if gang.tasks and not beyond_share:
+            if gang.tasks:
                 line.again(job)
         else:
             if turn.over_share:

@@ -82,8 +82,8 @@ class Allocator(Placer):
 
     def _breach(self, task: Task) -> Breach | None:
         found = breach(self._session, task, beyond_share=self._beyond_share)
-        if found is None and (limit := self._overused):
-            short = shortfall(task.pod.shape.requests, limit.amounts, limit.queue.allocated)
+        if found is None and (limit := self._overused) and not self._job.is_promised(task):
+            short = shortfall(task.charge, limit.amounts, limit.queue.allocated)
             return Breach(limit, short) if short else None
         return found
 

@@ -194,7 +194,7 @@ class Backlog(View):
         tiers = self.session.tiers
 
         def headroom(queue: QueueState) -> Iterator[Amounts]:
-            for limit in filter(counts, tiers.limits(queue)):
+            for limit in filter(counts, (*tiers.limits(queue), *tiers.shared_limits(queue))):
                 yield {name: most - limit.queue.allocated.get(name, 0) for name, most in limit.amounts.items()}
 
         return self.within(chosen, self.table.least, headroom) if tiers.gangs_start_whole else chosen

@@ -279,11 +279,18 @@ class Holds:
         if holds is None:
             rank = allocation_rank(state, self._tiers, job)
             holds = [hold for hold in self._passable.values() if hold.holds_back(job, rank)]
+            if holds and job.is_guaranteed:
+                holds = [hold for hold in holds if not self._yields_to_guarantee(hold, job)]
             predicted = self._predicted(job) if holds else None
             holds = [hold for hold in holds if not hold.lets_pass(job, state.now, declared, predicted)]
             holds.sort(key=lambda hold: (hold.since, hold.owner))
             self._by_task[job.key, declared] = holds
         return holds
+
+    def _yields_to_guarantee(self, hold: Hold, job: Job) -> bool:
+        """Another queue's reservation may lie on the very room that the job's queue is guaranteed."""
+        foreign = hold.cause is HoldCause.RESERVATION and hold.queue is not job.queue
+        return foreign and not self._state.job(hold.owner).is_guaranteed
 
     def _may_yet_declare(self, job: Job) -> bool:
         """A time declared on pods shows only once their job is admitted, so the job has the benefit of the doubt."""

@@ -72,6 +72,11 @@ class QueueLimits(Protocol):
         """The limits on the queue's pods, its ancestors' included. They do not change during a session."""
 
 
+class SharedLimits(Protocol):
+    def shared_limits(self, queue: QueueState, promised_to: Job | None) -> Sequence[Limit]:
+        """The limits that hold for several queues together, on a pod that its group was admitted for or on any."""
+
+
 class NodeLimits(Protocol):
     def over_limit(self, job: Job, footprints: Sequence[Amounts], count: int) -> Reason | None:
         """Why `count` of the job's pods, which have these footprints, could not run however many nodes were added."""
@@ -149,6 +154,11 @@ class EligibilityFilter(Protocol):
         """Those of its refusals that follow from Node objects and a pod's node selector, affinity and tolerations."""
 
 
+class QueueEligibility(Protocol):
+    def open_to(self, queue: str) -> Mask:
+        """The nodes that a queue's jobs may use, going by Node and Queue objects alone."""
+
+
 class Rationer(Protocol):
     def closed_by_holds(self, task: Task) -> Iterable[Mask]:
         """The nodes where the task would take something of this filter's that the holds against it need."""
@@ -209,6 +219,7 @@ DEADLINE = Hook(Deadline.start_deadline, "enableJobPipelined")
 ENQUEUE_VOTE = Hook(EnqueueVote.vote, "enableJobEnqueued")
 ADMISSION_LIMITS = Hook(AdmissionLimits.headroom, "enableJobEnqueued")
 LIMITS = Hook(QueueLimits.limits, "enabledAllocatable")
+SHARED_LIMITS = Hook(SharedLimits.shared_limits, "enabledAllocatable")
 NODE_LIMITS = Hook(NodeLimits.over_limit, "enablePredicate")
 OVERUSE = Hook(Overuse.overused, "enabledOverused")
 ENTITLEMENT = Hook(Entitlement.deserves)
@@ -224,6 +235,7 @@ LENDING = Hook(Lender.may_lend, "enableReclaimable")
 DISPLACEMENT = Hook(Shuffler.displaces, "enabledVictim")
 FILTER = Hook(NodeFilter.refusals, "enablePredicate")
 ELIGIBILITY = Hook(EligibilityFilter.fixed_refusals, "enablePredicate")
+QUEUE_ELIGIBILITY = Hook(QueueEligibility.open_to, "enablePredicate")
 RATIONING = Hook(Rationer.closed_by_holds, "enablePredicate")
 CROWDING = Hook(Crowding.crowding_keys, "enablePredicate")
 PROVISION = Hook(Provider.provide, "enablePredicate")

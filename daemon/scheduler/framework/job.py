@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ....events.batch import Group
 from ....events.reasons import Cause, Reason
-from ....events.resources import Resources, excess
+from ....events.resources import PODS, Amounts, Resources, excess
 from ....projections.jobs import JobRecord
 from ....projections.tasks import EVICTABLE, State, Task
 from .queues import QueueState
@@ -177,6 +177,25 @@ class Job:
     @property
     def unused_minimum(self) -> Resources:
         return excess(self.record.min_resources or {}, self.allocated)
+
+    @property
+    def kept(self) -> Amounts:
+        """What it was admitted for and has yet to use, once it runs."""
+        return {} if self.evicted else self.record.kept(self.allocated, self.ready + self.pipelined)
+
+    def is_promised(self, task: Task) -> bool:
+        """Whether the task is within what is `kept` for the job."""
+        if not (self.ready and (kept := self.kept)):
+            return False
+        named = task.pod.shape.requests.keys() & (self.record.min_resources or {}).keys()
+        return bool(named) and all(task.pod.shape.requests[name] <= kept.get(name, 0) for name in named)
+
+    @property
+    def is_guaranteed(self) -> bool:
+        """Whether its queue's guarantee has room for all that it waits with, in the resources that it names."""
+        wanted, queue = self.record.requested or self.unused_minimum, self.queue
+        named = [(name, most) for name, most in queue.spec.guarantee.items() if name in wanted and name != PODS]
+        return bool(named) and all(queue.load.allocated.get(name, 0) + wanted[name] <= most for name, most in named)
 
     def stand_ins(self) -> list[Task]:
         """For a job that has yet to make its pods: equal ones that add up to its minResources."""

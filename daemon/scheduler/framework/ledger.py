@@ -1,6 +1,6 @@
 """Each queue's totals as one session has changed them."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 
 from ....events.batch import GroupPhase
@@ -13,12 +13,15 @@ from .queues import QueueState, QueueStates
 
 
 class Ledger:
-    def __init__(self, cache: Cache) -> None:
-        self.queues = QueueStates(cache)
+    def __init__(self, cache: Cache, over_budget: Container[str]) -> None:
+        self.queues = QueueStates(cache, over_budget)
         self.hierarchical = self.queues.tree.hierarchical
         everything = cache.queues.subtrees(self.queues.tree)[EVERY_QUEUE]
         self.promised = dict(everything.promised)
         self.promised_to_stuck = dict(everything.promised_to_stuck)
+        self.allocated = dict(everything.allocated)
+        self.charged: list[Job] = []
+        """The job of each charge, for those who keep something worked out from the totals."""
         self.version = 0
         """Rises with each charge and each admission."""
         self.supposed: Job | None = None
@@ -29,6 +32,8 @@ class Ledger:
 
     def charge(self, job: Job, amounts: Amounts, sign: int) -> None:
         accumulate(job.allocated, amounts, sign)
+        accumulate(self.allocated, amounts, sign)
+        self.charged.append(job)
         for queue in job.queue.lineage:
             accumulate(queue.allocated, amounts, sign)
             queue.version += 1

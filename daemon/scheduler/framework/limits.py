@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from ....events.reasons import Cause, Reason, Shortfall
-from ....events.resources import Amounts
+from ....events.resources import Amounts, add_up, excess
 from ....projections.tasks import Task
-from .holds import Hold
+from .holds import Hold, HoldCause
 from .hooks import ENQUEUE_VOTE, NODE_LIMITS
 from .job import Job
 from .session import Session
@@ -45,14 +45,36 @@ def shortfall(wanted: Amounts, limit: Amounts, *taken: Amounts) -> Shortfall | N
 
 def breach(session: Session, task: Task, *, beyond_share: bool = False) -> Breach | None:
     """The first limit in the task's way. One that is really reached is named before one that is reserved."""
-    wanted = task.charge
-    limits = [limit for limit in session.tiers.limits(session.job(task.job).queue) if not (limit.soft and beyond_share)]
-    for limit in limits:
+    wanted, job = task.charge, session.job(task.job)
+    promised = job.is_promised(task)
+    limits = [limit for limit in session.tiers.limits(job.queue) if not (limit.soft and (beyond_share or promised))]
+    owed = beyond_share and job.is_owed_nodes
+    shared = [] if owed else session.tiers.shared_limits(job.queue, job if promised else None)
+    for limit in (*limits, *shared) if shared else limits:
         if short := shortfall(wanted, limit.amounts, limit.queue.allocated):
             return Breach(limit, short)
     for limit in limits if session.holds else ():
         held, hold = session.holds.in_queue(task, limit.queue, share=limit.soft)
         if hold and (short := shortfall(wanted, limit.amounts, limit.queue.allocated, held)):
+            return Breach(limit, short, hold)
+    for limit in shared if session.holds else ():
+        if found := _reserved_under(session, task, limit):
+            return found
+    return None
+
+
+def _reserved_under(session: Session, task: Task, limit: Limit) -> Breach | None:
+    """A job that reserves, and lacks only room under a shared limit, gets that room before other queues do."""
+    under, beyond_guarantee = limit.counted_under, excess(task.charge, limit.shared.guaranteed if limit.shared else {})
+    wanted = {name: task.charge[name] for name in beyond_guarantee}
+    for hold in session.holds.against(task):
+        reservation = session.job(hold.owner).marks.reservation if hold.cause is HoldCause.RESERVATION else None
+        if not (reservation and reservation.limits_only and hold.queue) or (under and under not in hold.queue.lineage):
+            continue
+        need = add_up(each.requests for each in reservation.placements)
+        if any(shortfall(need, own.amounts, own.queue.allocated) for own in session.tiers.limits(hold.queue)):
+            continue
+        if short := shortfall(wanted, limit.amounts, limit.queue.allocated, need):
             return Breach(limit, short, hold)
     return None
 

@@ -1,6 +1,6 @@
 """The queues as one session has changed them. A queue that the session never looks at costs it nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 
@@ -28,6 +28,8 @@ class QueueState:
         self.parent = queues[branch.ancestors[0]] if branch.linked and branch.ancestors else None
         self.lineage: list[QueueState] = [self, *self.parent.lineage] if self.parent else [self]
         """Itself, then its ancestors up to the root."""
+        self.over_budget: bool = self.name in queues.over_budget or bool(self.parent and self.parent.over_budget)
+        """Whether it, or an ancestor, has spent its budget for this period."""
         self.allocated = dict(totals.allocated)
         self.promised = dict(totals.promised)
         self.promised_to_stuck = dict(totals.promised_to_stuck)
@@ -49,6 +51,13 @@ class QueueState:
     def exists(self) -> bool:
         return self.fault is None or self.fault.cause is not Cause.UNKNOWN_QUEUE
 
+    def subtree(self) -> Iterator["QueueState"]:
+        """Itself and all beneath it, each parent before its children."""
+        stack = [self]
+        while stack:
+            yield (queue := stack.pop())
+            stack += reversed(queue.children)
+
     def common_depth(self, other: "QueueState") -> int:
         """How many ancestors the two share."""
         return sum(queue in other.lineage for queue in self.lineage)
@@ -57,7 +66,8 @@ class QueueState:
 class QueueStates(Mapping[str, QueueState]):
     """By name: the queues that exist, in order, and then those that jobs name although they do not."""
 
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, cache: Cache, over_budget: Container[str]) -> None:
+        self.over_budget = over_budget
         self.tree = cache.queue_tree
         self._loads = cache.queues.loads
         self._subtrees = cache.queues.subtrees(self.tree)

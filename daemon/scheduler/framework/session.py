@@ -77,7 +77,7 @@ class Session(SessionState):
             task = resource.reserve(task)
         for plugin in self.tiers.having(hooks.PROVISION):
             task = plugin.provide(task)
-        return task
+        return self.cache.charges.charged(task)
 
     def closed_by_holds(self, task: Task) -> Iterable[Mask]:
         return [nodes for resource in self.resources_of(task) for nodes in resource.closed_by_holds(task)]

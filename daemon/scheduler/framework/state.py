@@ -22,13 +22,13 @@ class SessionState:
         self.now = now
         self.policy = cache.policy
         self.switches = cache.policy.switches
-        self.ledger = Ledger(cache)
+        self.wake: Millis | None = None
+        self.ledger = Ledger(cache, self._spent_budgets())
         self.jobs: dict[str, Job] = {}
         """The jobs that the session has looked at."""
         self.admitted: dict[str, list[Job]] = {}
         """By queue."""
         self.commands: list[Command] = []
-        self.wake: Millis | None = None
         self.taken: Resources = {}
         """By the tasks allocated and pipelined so far."""
         self.evicted: dict[str, Task] = {}
@@ -37,6 +37,18 @@ class SessionState:
         self.is_looking_ahead = False
         self.moves: list[Move] = []
         """Each task that came to a node (+1) or left it (-1). It only grows: undoing adds the opposite move."""
+
+    def _spent_budgets(self) -> set[str]:
+        """The queues that have spent theirs. A session will run when one more has, or when one is renewed."""
+        past_use, spent = self.cache.past_use, set()
+        for name in past_use.budgets:
+            term = past_use.term(name, self.now)
+            if term.spent_at <= self.now:
+                self.wake_at(term.end)
+                spent.add(name)
+            elif past_use.held(name):
+                self.wake_at(term.spent_at)
+        return spent
 
     @cached_property
     def capacity(self) -> NodeCapacity:

@@ -49,7 +49,7 @@ class Tiers:
 
     def queue_rank(self, queue: QueueState) -> tuple[Any, ...]:
         ranks = [plugin.queue_rank(queue) for plugin in self.having(hooks.QUEUE_ORDER)]
-        return (*ranks, queue.spec.created, queue.name)
+        return (queue.over_budget, *ranks, queue.spec.created, queue.name)
 
     @cached_property
     def _after_priority(self) -> int:
@@ -123,6 +123,11 @@ class Tiers:
         if queue not in self._limits:
             self._limits[queue] = [limit for plugin in self.having(hooks.LIMITS) for limit in plugin.limits(queue)]
         return self._limits[queue]
+
+    def shared_limits(self, queue: QueueState, promised_to: Job | None = None) -> list[Limit]:
+        """They hold only until the session next changes."""
+        plugins = self.having(hooks.SHARED_LIMITS)
+        return [limit for plugin in plugins for limit in plugin.shared_limits(queue, promised_to)]
 
     def overused(self, queue: QueueState) -> Limit | None:
         return next((limit for plugin in self.having(hooks.OVERUSE) if (limit := plugin.overused(queue))), None)

@@ -29,6 +29,15 @@ class Application(NamedTuple):
     """It will wait for its resources, so a lack of them is no objection."""
 
 
+class Sharing(NamedTuple):
+    """Whose pods move a limit that several queues have together."""
+
+    under: QueueState | None
+    """Those of this queue's subtree, or with None of the whole cluster."""
+    guaranteed: Amounts
+    """So much more the limited queue may take whatever the others do."""
+
+
 class Limit(NamedTuple):
     """The most that a queue may have allocated. What is not listed is not limited."""
 
@@ -39,6 +48,13 @@ class Limit(NamedTuple):
     grows_with_cluster: bool = False
     soft: bool = False
     """A fair share, which a job may pass when the resources would otherwise be idle."""
+    shared: Sharing | None = None
+    """Set if it is what other queues leave, as they stand now."""
+
+    @property
+    def counted_under(self) -> QueueState | None:
+        """The queue from whose subtree an eviction makes room under this limit. None stands for any."""
+        return self.shared.under if self.shared else self.queue
 
 
 class Standing(NamedTuple):
@@ -50,6 +66,8 @@ class Standing(NamedTuple):
     divisor: Amounts
     deserved: Amounts
     ceiling: Amounts
+    past_share: float = 0.0
+    """The same ratio for what it has held on average, if usage is remembered."""
 
 
 class Preemptor(NamedTuple):

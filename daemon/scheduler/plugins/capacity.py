@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ....events.resources import Amounts, Resources, highest
+from ....events.resources import Amounts, Resources, excess, highest
 from ....projections.evictable import RunningPods
 from ....projections.nodes import LARGEST, Mask
 from ....projections.queue_tree import listed
@@ -15,6 +15,7 @@ from ..framework.limits import shortfall
 from ..framework.plugin import Reads
 from ..framework.queues import QueueState
 from ..framework.verdicts import EvictionRequest, Limit, Preemptor
+from ..shares.models import loan_on
 from ..shares.plugin import WHOLE, Shares, limiting
 from ..victims.pool import Loans
 
@@ -35,6 +36,11 @@ class Capacity(Shares):
         return {}
 
     def deserved(self, queue: QueueState) -> Amounts:
+        """A queue that has spent its budget deserves only its guarantee."""
+        stated = self.divisor(queue)
+        return dict.fromkeys(stated, 0) | self.guarantee(queue) if queue.over_budget else stated
+
+    def divisor(self, queue: QueueState) -> Amounts:
         if queue not in self._deserved:
             stated = listed(queue.spec.deserved)
             if not self.session.ledger.hierarchical:
@@ -49,10 +55,11 @@ class Capacity(Shares):
 
     def queue_rank(self, queue: QueueState) -> Any:
         """Leaves compare by their branches just below the common ancestor. One that deserves nothing loses ties."""
-        branches = []
+        branches, remembers = [], self.session.switches.usage_half_life
         for branch in reversed(queue.lineage[:-1] or queue.lineage):
             share, resource = self.share(branch)
-            branches.append((share, not resource, branch.name if branch.parent else ""))
+            use = self.rank_with_memory(branch, queue) if remembers else share
+            branches.append((use, not resource, branch.name if branch.parent else ""))
         return (-queue.spec.priority, branches)
 
     def limits(self, queue: QueueState) -> Sequence[Limit]:
@@ -65,7 +72,15 @@ class Capacity(Shares):
     def _has_room(self, queue: QueueState, more: Amounts) -> list[bool]:
         """For each resource that is both wanted and deserved, whether the queue stays within it."""
         deserved = limiting(self.deserved(queue))
-        return [queue.allocated.get(r, 0) + n <= deserved[r] for r, n in more.items() if r in deserved]
+        rooms = {r: queue.allocated.get(r, 0) + n <= deserved[r] for r, n in more.items() if r in deserved}
+        for resource in self.session.switches.resource_flavors.keys() & more.keys():
+            models = [name for name in deserved if self.base_of(name) == resource]
+            if not all(rooms.get(model, True) for model in models):
+                return [False]  # No room in other resources makes up for the model that it is after.
+            if models and resource not in deserved and resource not in map(self.base_of, more):
+                free = excess({model: deserved[model] for model in models}, queue.allocated)
+                rooms[resource] = more[resource] <= sum(free.values())
+        return list(rooms.values())
 
     def deserves(self, queue: QueueState, more: Amounts) -> bool:
         rooms = (self._has_room(level, more) for level in (queue, *self._guardians(queue)))
@@ -82,11 +97,13 @@ class Capacity(Shares):
         return any(name not in deserved or amount > deserved[name] for name, amount in held.items())
 
     def offers(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
-        queue, held = self.session.job(victims[0].job).queue, victims[0].pod.shape.footprint
-        wanted = preemptor.task.pod.shape.requests
+        queue, held = self.session.job(victims[0].job).queue, victims[0].charge
+        claimant, asked = preemptor.job.queue, preemptor.task.charge
+        wanted = limiting(self.session.cache.charges.on(preemptor.task, victims[0].node))
         if not wanted.keys() & held.keys() or not self.keeps_guarantee(queue, victims):
             return False
-        claimant = preemptor.job.queue
+        if not wanted.keys() <= asked.keys() and not self.may_reclaim(claimant, wanted):
+            return False
         guardians = self._guardians(queue)
         shared = any(guardian in self._guardians(claimant) for guardian in guardians)
         if (
@@ -107,5 +124,8 @@ class Capacity(Shares):
 
     def _borrows(self, queue: QueueState, held: Amounts) -> bool:
         deserved = self.deserved(queue)
-        stated = [name for name in held if name in deserved]
-        return not stated or any(queue.allocated.get(name, 0) > deserved[name] for name in stated)
+        over = {name: queue.allocated.get(name, 0) - deserved[name] for name in held if name in deserved}
+        for model in list(over):
+            if resource := self.base_of(model):
+                over[resource] = loan_on(model, resource, queue.allocated, deserved)
+        return not over or any(amount > 0 for amount in over.values())

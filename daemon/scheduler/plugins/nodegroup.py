@@ -26,6 +26,10 @@ class NodeGroup(Plugin):
         yield node_groups.refusal(self.session.capacity.table, self._ruling(queue), self.argument("strict"))
         yield from GroupLimits.of(self.session).refusals(queue, task.pod.shape)
 
+    def open_to(self, queue: str) -> Mask:
+        ruling = self._ruling(self.session.cache.of(Queue).get(queue) or Queue(name=queue, uid=""))
+        return ~node_groups.refusal(self.session.capacity.table, ruling, self.argument("strict")).nodes
+
     def over_limit(self, job: Job, footprints: Sequence[Amounts], count: int) -> Reason | None:
         task = next(iter(job.unplaced()))
         queue = self._queue(task)

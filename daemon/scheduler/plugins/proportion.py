@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any, NamedTuple
 
 from ....events.reasons import Cause
-from ....events.resources import PODS, Amounts, Resources
+from ....events.resources import PODS, Amounts, Resources, excess
 from ....projections.tasks import Task
 from ..framework.job import Job
 from ..framework.plugin import Reads
 from ..framework.queues import QueueState
 from ..framework.verdicts import Limit, Preemptor
-from ..shares.plugin import Shares, limiting
+from ..shares.plugin import Shares, limiting, weight_of
+from ..shares.usable import UsableRoom
 
 _PRECISION = 24
 """Binary places kept while dividing, so that the rounds' remainders do not add up to a visible error."""
@@ -23,6 +25,7 @@ class _Claim(NamedTuple):
     request: Amounts
     guarantee: Amounts
     ceiling: Amounts
+    over_budget: bool
 
 
 class Proportion(Shares):
@@ -33,12 +36,19 @@ class Proportion(Shares):
     def _claims(self) -> dict[QueueState, _Claim]:
         ledger = self.session.ledger
         active = (queue for queue in ledger.queues.values() if queue.load.unfinished and queue.sound)
-        return {q: _Claim(_weight(q), ledger.request(q), self.guarantee(q), self.ceiling(q)) for q in active}
+        return {
+            q: _Claim(weight_of(q), ledger.request(q), self.guarantee(q), self.ceiling(q), q.over_budget)
+            for q in active
+        }
+
+    @cached_property
+    def _total(self) -> Amounts:
+        return UsableRoom.of(self.session).usable
 
     @cached_property
     def _divided(self) -> dict[QueueState, Resources]:
         deserved: dict[QueueState, Resources] = {queue: {} for queue in self._claims}
-        for resource in sorted(self.session.cache.nodes.total):
+        for resource in sorted(self._total):
             for queue, amount in self._parts(resource, self._claims):
                 if amount:
                     deserved[queue][resource] = amount
@@ -48,7 +58,7 @@ class Proportion(Shares):
         """What each queue that counts this resource deserves of it."""
         if resource == PODS and not any(map(self.counts_pods, claims)):
             return ()
-        parts = zip(claims, _divide(resource, self.session.cache.nodes.total[resource], claims.values()), strict=True)
+        parts = zip(claims, _divide(resource, self._total[resource], claims.values()), strict=True)
         return parts if resource != PODS else [(queue, amount) for queue, amount in parts if self.counts_pods(queue)]
 
     @cached_property
@@ -61,7 +71,7 @@ class Proportion(Shares):
             queue, request = job.queue, self.session.ledger.request(job.queue, supposing=job)
             claims = self._claims | {queue: self._claims[queue]._replace(request=request)}
             deserved = {each: dict(amounts) for each, amounts in self._divided.items()}
-            for resource in self.counted(queue, job.unused_minimum).keys() & self.session.cache.nodes.total.keys():
+            for resource in self.counted(queue, job.unused_minimum).keys() & self._total.keys():
                 for each, amount in self._parts(resource, claims):
                     deserved[each][resource] = amount
             self._supposed.clear()
@@ -69,7 +79,10 @@ class Proportion(Shares):
         return self._supposed[job]
 
     def deserved(self, queue: QueueState) -> Amounts:
+        """A queue that has spent its budget may use its part, and deserves only its guarantee."""
         job = self.session.ledger.supposed
+        if queue.over_budget:
+            return dict.fromkeys(self._divided.get(queue, ()), 0) | self.guarantee(queue)
         return (self._divided_with(job) if job else self._divided).get(queue, {})
 
     @cached_property
@@ -81,12 +94,13 @@ class Proportion(Shares):
         deserved = self._divided.get(queue)
         if deserved is None or not self.session.switches.entitlement_share:
             return deserved or {}
-        weight, _, _, ceiling = self._claims[queue]
-        total, weights = self.counted(queue, self.session.cache.nodes.total), self._weights
+        weight, ceiling = self._claims[queue].weight, self._claims[queue].ceiling
+        total, weights = self.counted(queue, self._total), self._weights
         return {r: max(deserved.get(r, 0), min(ceiling[r], n * weight // weights)) for r, n in total.items()}
 
     def queue_rank(self, queue: QueueState) -> Any:
-        return (-queue.spec.priority, self.share(queue)[0])
+        remembers = self.session.switches.usage_half_life
+        return (-queue.spec.priority, self.rank_with_memory(queue, queue) if remembers else self.share(queue)[0])
 
     @cached_property
     def _fair_limits(self) -> dict[QueueState, Limit]:
@@ -111,7 +125,7 @@ class Proportion(Shares):
     def _best_off(self) -> dict[str, tuple[int, int, int]]:
         """For each resource: the amount and weight of the queue with the most for its weight, and what is left over."""
         best = {}
-        for name, left in self.session.cache.nodes.total.items():
+        for name, left in self._total.items():
             amount, weight = 0, 1
             for claim, deserved in zip(self._claims.values(), self._divided.values(), strict=True):
                 part = deserved.get(name, 0)
@@ -127,7 +141,7 @@ class Proportion(Shares):
             # Dividing again is costly, and no request lifts a queue past the best off by more than is left over.
             for name, amount in wanted.items():
                 most, weight, left = self._best_off.get(name, (0, 1, 0))
-                if (amount - max(left, 0) - 1) * weight > most * _weight(queue):
+                if (amount - max(left, 0) - 1) * weight > most * weight_of(queue):
                     return False
         deserved = self.deserved(queue)
         return all(amount <= deserved.get(name, 0) for name, amount in wanted.items())
@@ -136,20 +150,40 @@ class Proportion(Shares):
         return self.deserves(queue, more)
 
     def may_lend(self, queue: QueueState) -> bool:
-        deserved = self.deserved(queue)
-        return any(amount > deserved.get(name, 0) for name, amount in self.counted(queue, queue.allocated).items())
+        return bool(self._borrowed(queue))
+
+    def _borrowed(self, queue: QueueState) -> Resources:
+        return excess(self.counted(queue, queue.allocated), self.deserved(queue))
 
     def offers(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
-        queue = self.session.job(victims[0].job).queue
-        return self.may_lend(queue) and (len(victims) == 1 or self.keeps_guarantee(queue, victims))
+        """Too much of a model counts only where the victim has that model, and the preemptor asks for it."""
+        queue, contested = self.session.job(victims[0].job).queue, victims[0].charge.keys() & preemptor.task.charge
+        borrows = any(name in contested or not self.base_of(name) for name in self._borrowed(queue))
+        return borrows and (len(victims) == 1 or self.keeps_guarantee(queue, victims))
 
 
 def _divide(resource: str, total: int, claims: Iterable[_Claim]) -> list[int]:
-    """Hand out what remains by weight, round after round, until it is gone or nobody wants more."""
-    asks = []
-    for weight, request, guarantee, ceiling in claims:
+    """Queues that have spent their budgets get their guarantees, and divide what the others do not want."""
+    asks, spent = [], []
+    for weight, request, guarantee, ceiling, over_budget in claims:
         floor = guarantee.get(resource, 0)
         asks.append((weight, floor, max(min(request.get(resource, 0), ceiling[resource]), floor)))
+        spent.append(over_budget)
+    if not any(spent):
+        return _fill(total, asks)
+    first = _fill(
+        total, [(w, floor, floor if last else want) for (w, floor, want), last in zip(asks, spent, strict=True)]
+    )
+    left = total - sum(part for part, last in zip(first, spent, strict=True) if not last)
+    rest = iter(_fill(max(left, 0), list(compress(asks, spent))))
+    return [next(rest) if last else part for part, last in zip(first, spent, strict=True)]
+
+
+def _fill(total: int, asks: Sequence[tuple[int, int, int]]) -> list[int]:
+    """Hand out what remains by weight, round after round, until it is gone or nobody wants more.
+
+    Each ask is a weight, the least that it gets and the most that it wants.
+    """
     if sum(want for _, _, want in asks) <= total:
         return [want for _, _, want in asks]
     remaining = total << _PRECISION
@@ -165,7 +199,3 @@ def _divide(resource: str, total: int, claims: Iterable[_Claim]) -> list[int]:
             if grown >= want << _PRECISION:
                 del unmet[ask]
     return [(given[ask] + (1 << _PRECISION - 8)) >> _PRECISION for ask in asks]
-
-
-def _weight(queue: QueueState) -> int:
-    return max(queue.spec.weight, 1)

@@ -53,12 +53,14 @@ def look_ahead(session: Session, job: Job, planner: Planner, plan: Plan, need: R
     free = np.clip(session.capacity.future[:, plan.needs.rows], 0, plan.needs.matrix).sum(axis=1).tolist()
     room = {name: free[table.lines[name]] if name in table.lines else amount for name, amount in need.items()}
     under_limit: Mask | None = None
-    for limit in session.tiers.limits(job.queue):
+    # Under a shared limit a job lacks what it lacks on the nodes too, so one counts only once those are free.
+    shared = session.tiers.shared_limits(job.queue) if plan.ready <= now else []
+    for limit in (*session.tiers.limits(job.queue), *shared):
         left = {name: most - limit.queue.allocated.get(name, 0) for name, most in limit.amounts.items() if name in need}
         room = {name: min(amount, max(left.get(name, amount), 0)) for name, amount in room.items()}
         if lack := excess({name: need[name] for name in left}, left):
             limited, members = True, _members(session, planner.timeline, limit.queue)
-            known = lack.keys() <= table.lines.keys()
+            known = lack.keys() <= table.lines.keys() and not limit.shared
             ready = planner.timeline.ready_among(members, as_lines(table, lack)) if known else UNKNOWN
             if ready > start:
                 start, under_limit = ready, members

@@ -1,18 +1,23 @@
 """What the proportion and capacity plugins have in common: ceilings, the enqueue vote, and shares."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal
 
 from msgspec.structs import replace
 
 from ....events.reasons import Cause, Reason
-from ....events.resources import PODS, Amounts, Resources, add_up, excess, plus
+from ....events.resources import PODS, Amounts, Resources, add_up, base_of, excess, plus
+from ....projections.past_use import PARTS
 from ....projections.tasks import Task
+from ..framework.backlog import Backlog
+from ..framework.job import Job
 from ..framework.limits import Breach, shortfall
 from ..framework.plugin import Plugin
 from ..framework.queues import QueueState
-from ..framework.verdicts import Application, Limit, Preemptor, Standing
+from ..framework.verdicts import Application, Limit, Preemptor, Refusal, Standing
+from .kept import GUARANTEED, KeptRoom
+from .models import ModelLimits
 
 WHOLE = 1 << 192
 """A share of 1. At this scale two different ratios of amounts never round to one integer, so they compare exactly."""
@@ -26,6 +31,14 @@ def limiting(amounts: Amounts) -> Resources:
     kept = dict(amounts)
     kept.pop(PODS, None)
     return kept
+
+
+def weight_of(queue: QueueState) -> int:
+    return max(queue.spec.weight, 1)
+
+
+def _largest_ratio(amounts: Amounts, divisor: Amounts) -> int:
+    return max((amounts.get(name, 0) * WHOLE // n for name, n in divisor.items() if n), default=0)
 
 
 def _taken(queue: QueueState, past_stuck: bool) -> tuple[Amounts, Amounts]:
@@ -110,7 +123,7 @@ class Shares(Plugin):
             limits = [Limit(q, limiting(q.capability), Cause.CAPABILITY) for q in queue.lineage if q.capability]
             for level in queue.lineage:
                 ceiling = limiting(self.ceiling(level))
-                guarantees = "less what other queues are guaranteed" if self._guaranteed[level.parent] else ""
+                guarantees = GUARANTEED if self._guaranteed[level.parent] else ""
                 if not self.session.ledger.hierarchical:
                     limits.append(
                         Limit(level, ceiling, Cause.SHARE, guarantees or "all of it", grows_with_cluster=True)
@@ -119,6 +132,23 @@ class Shares(Plugin):
                     limits.append(Limit(level, ceiling, Cause.CAPABILITY, guarantees))
             self._limits[queue] = limits
         return self._limits[queue]
+
+    @cached_property
+    def _kept(self) -> KeptRoom:
+        return KeptRoom(self.session, self.guarantee, self.ceiling)
+
+    def shared_limits(self, queue: QueueState, promised_to: Job | None) -> Sequence[Limit]:
+        return self._kept.limits_on_promise(promised_to) if promised_to else self._kept.limits(queue)
+
+    def refusals(self, task: Task) -> Iterable[Refusal]:
+        shape, flavors = task.pod.shape, self.session.switches.resource_flavors
+        if task.job and (shape.cards or (flavors and not flavors.keys().isdisjoint(shape.requests))):
+            return ModelLimits.of(self.session).refusals(task)
+        return ()
+
+    def base_of(self, resource: str) -> str | None:
+        """The resource of which this is a model, if it is one."""
+        return base_of(resource, self.session.switches.resource_flavors)
 
     def vote(self, application: Application) -> Reason | Literal[True] | None:
         session, job = self.session, application.job
@@ -161,12 +191,56 @@ class Shares(Plugin):
             known = self._shares[queue] = (queue.version, max(shares, default=(0, "")))
         return known[1]
 
+    def rank_with_memory(self, level: QueueState, leaf: QueueState) -> tuple[bool, int]:
+        """Those that can start a job within what they deserve go first. Then a past share counts as a present one."""
+        present = _largest_ratio(level.allocated, self._measure(level))
+        return (not self._is_owed(level, leaf), present + self._past_share(level))
+
+    def _is_owed(self, level: QueueState, leaf: QueueState) -> bool:
+        share, resource = self.share(level)
+        if share >= WHOLE or not resource:
+            return False
+        backlog, deserved = Backlog.of(self.session), limiting(self.deserved(level))
+        entries = (backlog.table.sheet.items[slot] for slot in backlog.slots_of(backlog.live, leaf))
+        wishes = (entry.least or entry.record.min_resources or {} for entry in entries)
+        return any(not shortfall(wanted, deserved, level.allocated) for wanted in wishes)
+
+    @cached_property
+    def _past_shares(self) -> dict[QueueState, int]:
+        return {}
+
+    def _past_share(self, queue: QueueState) -> int:
+        if queue not in self._past_shares:
+            average = self.session.cache.past_use.average(queue.name, self.session.now)
+            self._past_shares[queue] = _largest_ratio(average, self._measure(queue)) // PARTS if average else 0
+        return self._past_shares[queue]
+
+    @cached_property
+    def _measures(self) -> dict[QueueState, Amounts]:
+        return {}
+
+    def _measure(self, queue: QueueState) -> Amounts:
+        """Its divisor or, if it deserves nothing, its part by weight among its siblings."""
+        if queue not in self._measures:
+            measure = self.divisor(queue)
+            if not any(measure.values()):
+                whole = self._measure(queue.parent) if queue.parent else limiting(self.session.cache.nodes.total)
+                weights = self.session.ledger.queues.tree.weights_under.get(
+                    queue.parent.name if queue.parent else None, 1
+                )
+                measure = {name: amount * weight_of(queue) // weights for name, amount in whole.items()}
+            self._measures[queue] = measure
+        return self._measures[queue]
+
     def standing(self, queue: QueueState) -> Standing:
         share, resource = self.share(queue)
-        return Standing(share / WHOLE, resource, self.divisor(queue), self.deserved(queue), self.ceiling(queue))
+        past = self._past_share(queue) / WHOLE if self.session.switches.usage_half_life else 0.0
+        return Standing(share / WHOLE, resource, self.divisor(queue), self.deserved(queue), self.ceiling(queue), past)
 
     def keeps_guarantee(self, queue: QueueState, victims: Sequence[Task]) -> bool:
         guarantee = self.guarantee(queue)
         if not guarantee:
             return True
-        return not excess(guarantee, excess(queue.allocated, add_up(task.pod.shape.footprint for task in victims)))
+        taken = add_up(task.charge for task in victims)
+        lacking = excess(guarantee, excess(queue.allocated, taken))
+        return all(name not in taken and self.base_of(name) for name in lacking)

@@ -8,17 +8,19 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ....events.resources import PODS, Amounts
+from ....events.resources import PODS, Amounts, flavor_of
 from ....events.time import Millis
 from ....projections.evictable import RunningPods
 from ....projections.nodes import LARGEST, Ints, Mask
 from ....projections.tasks import Task
+from ..fit.labels import domains
 from ..framework.backlog import Backlog
 from ..framework.hooks import VictimFilter
 from ..framework.job import Job
 from ..framework.queues import QueueState
 from ..framework.session import Session, View
 from ..framework.verdicts import EvictionRequest, Preemptor
+from ..shares.models import loan_on
 from .rules import Bundle, Rules
 
 _T = TypeVar("_T")
@@ -98,6 +100,8 @@ class Loans(View):
         self.names = ["", *map(str, session.cache.evictable.queues)]
         self._beyond: Ints = np.zeros((len(session.capacity.table.resources), len(self.names)), np.int64)
         self._as_of: dict[int, object] = {}
+        self._models = {r: domains(session.capacity.table, key) for r, key in session.switches.resource_flavors.items()}
+        self._by_model = {r: np.zeros((len(m.values), len(self.names)), np.int64) for r, m in self._models.items()}
 
     def of_pods(self, pods: RunningPods) -> Ints:
         """For each pod's queue, laid out as `pods.needs` is. It is `LARGEST` where no deserved amount is set."""
@@ -111,7 +115,27 @@ class Loans(View):
                         if name in lines:
                             column[lines[name]] = max(min(queue.allocated.get(name, 0) - amount, LARGEST - 1), 0)
                 self._beyond[:, number] = column
-        return self._beyond.take(pods.queue, axis=1)
+                for resource in self._models.keys() & lines.keys():
+                    self._by_model[resource][:, number] = list(
+                        self._on_models(queue, resource, column[lines[resource]])
+                    )
+        loans = self._beyond.take(pods.queue, axis=1)
+        for resource in self._models.keys() & lines.keys():
+            loans[lines[resource]] = self._by_model[resource][self._models[resource].of_row[pods.row], pods.queue]
+        return loans
+
+    def _on_models(self, queue: QueueState, resource: str, otherwise: int) -> Iterator[int]:
+        """A pod's GPUs are judged by their model, where the queue deserves an amount of that."""
+        deserved = {
+            r: n for plugin in self.session.tiers.entitlements for r, n in plugin.standing(queue).deserved.items()
+        }
+        for value in self._models[resource].values:
+            model = flavor_of(resource, value or "")
+            yield (
+                min(loan_on(model, resource, queue.allocated, deserved), LARGEST - 1)
+                if model in deserved
+                else otherwise
+            )
 
 
 class Pool:
@@ -210,9 +234,9 @@ class Pool:
         slots = self._table.slots
         return np.isin(self.pods.slot, [slots[task.pod.uid] for task in tasks if task.pod.uid in slots])
 
-    def beneath(self, limited: QueueState) -> Mask:
-        """The pods that count against a queue's limit."""
-        return self._by_queue(self.pods, lambda queue: limited in queue.lineage) > 0
+    def beneath(self, limited: QueueState | None) -> Mask:
+        """The pods that count against a queue's limit, or with None against the cluster's."""
+        return self._by_queue(self.pods, lambda queue: limited is None or limited in queue.lineage) > 0
 
     def _by_queue(self, pods: RunningPods, value: Callable[[QueueState], int]) -> Ints:
         names = Loans.of(self.session).names

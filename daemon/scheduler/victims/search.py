@@ -55,6 +55,8 @@ class Search(Placer):
         self._reclaim = next((source.rules for source in sources if source.rules.kind == "reclaim"), None)
         self._free_before = session.capacity.future.copy()
         self._used_before = session.capacity.used.copy()
+        self._beyond_share = self._reclaim is None and session.switches.entitlement_share
+        """A job that preempts takes the place of its queue's own pods, and so needs no room within the share."""
         self._pools: dict[Hashable, Pool] = {}
         self._bundles: dict[str, Bundle] = {}
         self._leftover: _Leftover | None = None
@@ -258,7 +260,7 @@ class Search(Placer):
         while over := self._over(task):
             queue, lack = over
 
-            def done(queue: QueueState = queue, lack: Amounts = lack) -> bool:
+            def done(queue: QueueState | None = queue, lack: Amounts = lack) -> bool:
                 still = self._over(task)
                 return still is None or (still[0], still[1].keys()) != (queue, lack.keys())
 
@@ -272,11 +274,11 @@ class Search(Placer):
             taken += more
         return taken
 
-    def _over(self, task: Task) -> tuple[QueueState, Amounts] | None:
+    def _over(self, task: Task) -> tuple[QueueState | None, Amounts] | None:
         """The first queue that has too little left for the task, and what evictions there could make up for."""
-        if found := None if task.best_effort else breach(self._session, task):
+        if found := None if task.best_effort else breach(self._session, task, beyond_share=self._beyond_share):
             short = found.shortfall
-            return found.limit.queue, {} if found.hold else {short.resource: short.wanted - short.free}
+            return found.limit.counted_under, {} if found.hold else {short.resource: short.wanted - short.free}
         if len(self._sources) > 1 and self._is_beyond_deserved(task):
             return self._job.queue, task.pod.shape.requests
         return None

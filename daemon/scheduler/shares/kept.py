@@ -1,0 +1,141 @@
+"""Room that stands free and is kept from other queues: unused guarantees, and what running groups were admitted for.
+
+A ceiling holds against one queue at a time. These limits hold against all of them together, so they move with every
+placement.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TypeAlias
+
+from ....events.reasons import Cause
+from ....events.resources import PODS, Amounts, Resources, accumulate, excess, highest
+from ....events.time import Millis
+from ..framework.job import Job
+from ..framework.queues import QueueState
+from ..framework.session import Session
+from ..framework.verdicts import Limit, Sharing
+from .usable import UsableRoom
+
+GUARANTEED = "less what other queues are guaranteed"
+_PROMISED = "less what running jobs of other queues were admitted for"
+
+_ByQueue: TypeAlias = Callable[[QueueState], Amounts]
+
+
+class _Unused:
+    """What is kept for each queue and those beneath it, beyond what they have allocated."""
+
+    def __init__(self, guarantee: _ByQueue, promised: Mapping[QueueState, Amounts], queues: Iterable[QueueState]):
+        self._guarantee = guarantee
+        self._promised = promised
+        self._own: dict[QueueState, Resources] = {}
+        self._beneath: dict[QueueState | None, Resources] = {}
+        for queue in queues:
+            self.update(queue)
+
+    def update(self, queue: QueueState) -> None:
+        for level in queue.lineage:
+            within = self._beneath.get(level) or self._promised.get(level, {})
+            unused = highest(excess(self._guarantee(level), level.allocated), within)
+            if unused != (before := self._own.get(level, {})):
+                self._own[level], total = unused, self._beneath.setdefault(level.parent, {})
+                accumulate(total, unused)
+                accumulate(total, before, -1)
+
+    def beside(self, queue: QueueState) -> Resources:
+        """What is kept for its siblings."""
+        return excess(self._beneath.get(queue.parent, {}), self._own.get(queue, {}))
+
+
+class KeptRoom:
+    def __init__(self, session: Session, guarantee: _ByQueue, ceiling: _ByQueue) -> None:
+        self._session = session
+        self._guarantee = guarantee
+        self._ceiling = ceiling
+        ledger, keeping = session.ledger, session.cache.queues.kept
+        self._counts_promises = "enqueue" in session.policy.actions
+        self._guaranteed = [ledger.queues[name] for name in ledger.queues.tree.guaranteed]
+        self._promised = {ledger.queues[name]: dict(kept) for name, kept in keeping.items() if self._counts_promises}
+        self._changed: dict[str, Amounts] = {}
+        """By job, the promises that this session may have changed."""
+        self._followed = 0
+        self._starts: dict[str, tuple[Millis, Millis, str]] = {}
+        self._books = self._open_books(self._promised)
+
+    def _open_books(self, promised: Mapping[QueueState, Amounts]) -> list[_Unused]:
+        """One of promises alone and then, if any queue has a guarantee, one of both."""
+        books = [_Unused(lambda _: {}, promised, promised)]
+        if self._guaranteed:
+            books.append(_Unused(self._guarantee, promised, [*self._guaranteed, *promised]))
+        return books
+
+    def limits(self, queue: QueueState) -> list[Limit]:
+        self._follow()
+        return self._limits(queue, self._books) if self._guaranteed or self._promised else []
+
+    def limits_on_promise(self, job: Job) -> list[Limit]:
+        """The limits on a pod that its group was admitted for. Of two promises, that of the first to start is kept."""
+        self._follow()
+        session, queues = self._session, self._session.cache.queues
+        earlier: dict[QueueState, Resources] = {}
+        for key in queues.promised_to | self._changed.keys() if self._counts_promises else ():
+            if (kept := self._kept_for(key)) and self._start(key) < self._start(job.key):
+                accumulate(earlier.setdefault(session.ledger.queues[queues.accounts[key].queue], {}), kept)
+        return self._limits(job.queue, self._open_books(earlier))
+
+    def _kept_for(self, key: str) -> Amounts:
+        return self._changed.get(key, self._session.cache.queues.accounts[key].kept)
+
+    def _start(self, key: str) -> tuple[Millis, Millis, str]:
+        if key not in self._starts:
+            record, now = self._session.cache.jobs[key], self._session.now
+            bound = (task.pod.scheduled for task in record.tasks.values() if task.pod.scheduled is not None)
+            self._starts[key] = (min(bound, default=now), record.created, key)
+        return self._starts[key]
+
+    def _follow(self) -> None:
+        charged = self._session.ledger.charged
+        jobs, self._followed = dict.fromkeys(charged[self._followed :]), len(charged)
+        for job in jobs:
+            before = self._kept_for(job.key)
+            kept = job.kept if self._counts_promises else before
+            if kept != before:
+                self._changed[job.key], total = kept, self._promised.setdefault(job.queue, {})
+                accumulate(total, kept)
+                accumulate(total, before, -1)
+            for book in self._books if self._guaranteed or self._promised else ():
+                book.update(job.queue)
+
+    def _limits(self, queue: QueueState, books: list[_Unused]) -> list[Limit]:
+        """A guarantee may be meant for nodes that nobody uses yet. A promise is for room that its group can use."""
+        room = UsableRoom.of(self._session)
+        found = list(self._levels(queue, books[0], lambda: room.usable, _PROMISED))
+        if len(books) > 1:
+            found += self._levels(queue, books[1], lambda: room.ours, GUARANTEED)
+        return found
+
+    def _levels(self, queue: QueueState, book: _Unused, cluster: Callable[[], Amounts], why: str) -> Iterator[Limit]:
+        """A limit under each ancestor, and then one in the cluster. What is guaranteed to the queue is always open."""
+        session = self._session
+        own: Resources = {}
+        others: Resources = {}
+        for level in queue.lineage:
+            if level.spec.guarantee:
+                own = highest(own, excess(excess(self._guarantee(level), level.allocated), others))
+            accumulate(others, book.beside(level))
+            if not others:
+                continue
+            if above := level.parent:
+                whole, allocated, open_anyway = self._ceiling(above), above.allocated, own
+            else:
+                # A pod that takes a victim's place leaves no less free than there was.
+                whole, allocated = cluster(), session.ledger.allocated
+                open_anyway = highest(own, excess(session.freed, session.taken))
+            most = {
+                name: queue.allocated.get(name, 0)
+                + max(whole[name] - allocated.get(name, 0) - kept, open_anyway.get(name, 0))
+                for name, kept in others.items()
+                if name in whole and name != PODS
+            }
+            if most:
+                yield Limit(queue, most, Cause.SHARE, why, grows_with_cluster=not above, shared=Sharing(above, own))
