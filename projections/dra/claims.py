@@ -136,7 +136,9 @@ class Claims:
         claim, write = self.stored(key), self.writes.get(key)
         if claim and _key_of(claim) != key:
             claim = None
-        held = claim.allocation.devices if claim and claim.allocation else ()
+        # A scheduler that died may have left a pod several claims for its extended resources.
+        copies = [self._stored[each] for each in sorted(self._extended[key])] if key in self._extended else [claim]
+        held = tuple(device for each in copies if each and each.allocation for device in each.allocation.devices)
         if write and not (claim and claim.allocation and claim.allocation.has_devices_of(write.allocation)):
             held += write.allocation.devices
         if write and not (claim and claim.allocation):
@@ -182,7 +184,7 @@ class Claims:
 
 
 def _key_of(claim: ResourceClaim) -> str:
-    return claim.owner.uid + EXTENDED if claim.extended and claim.owner else claim.key
+    return claim.owner.uid + EXTENDED if claim.extended and claim.owner and claim.owner.uid else claim.key
 
 
 def _as_written(claim: ResourceClaim | None, write: ClaimCommand) -> ResourceClaim:
