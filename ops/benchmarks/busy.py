@@ -20,8 +20,8 @@ WARM_UP = 30
 """The backlog arrives at 10 s, and by this second it has had its evictions."""
 HOUR = 3600
 _HERE = Path(__file__).parent
-_BUDGET, _RELEASE_BUDGET, _LEAST_BUDGET = 120, 180, 15
-"""CPU seconds for one run. They shrink with the scale."""
+_BUDGET, _RELEASE_BUDGET, _LEAST_BUDGET = 90, 150, 15
+"""CPU seconds for one run, after its warm-up. They shrink with the scale."""
 
 
 class Run(msgspec.Struct):
@@ -40,7 +40,14 @@ class Run(msgspec.Struct):
         if not jobs:
             raise Spoilt(f"no job ended between {since} s and {until} s, where the run stopped")
         cpu = self.cpu[until] - self.cpu[since]
-        return {"from second": since, "to second": until, "jobs that end": jobs, CPU: cpu, STEADY: 1000 * cpu / jobs}
+        return {
+            "CPU seconds of warm-up": self.cpu[since],
+            "from second": since,
+            "to second": until,
+            "jobs that end": jobs,
+            CPU: cpu,
+            STEADY: 1000 * cpu / jobs,
+        }
 
 
 def busy_size(setting: Setting, times: int = 1) -> Size:
@@ -52,10 +59,10 @@ def busy(setting: Setting) -> Result:
     size = busy_size(setting)
     result = Result(str(size))
     scenario = _write(setting, list(Workload(size).manifests()))
-    ours = _play(setting, Path(sys.executable), scenario, 1, size.seconds, _BUDGET)
+    ours = _play(setting, Path(sys.executable), scenario, size.seconds)
     result.runs[OURS] = ours.window(WARM_UP, ours.reached) | {PEAK: ours.peak_mib}
     if setting.release:
-        theirs = _play(setting, _python_of(setting.release), scenario, 1, ours.reached, _RELEASE_BUDGET)
+        theirs = _play(setting, _python_of(setting.release), scenario, ours.reached, _RELEASE_BUDGET)
         result.runs[f"{OURS}, same window"] = ours.window(WARM_UP, theirs.reached)
         result.runs[RELEASE] = theirs.window(WARM_UP, theirs.reached) | {PEAK: theirs.peak_mib}
         result.compare(STEADY, RELEASE, f"{OURS}, same window")
@@ -69,9 +76,7 @@ def busy_large(setting: Setting) -> Result:
     sizes = {"busy": busy_size(setting), "ten times": busy_size(setting, 10)._replace(seconds=150)}
     result = Result(f"{sizes['ten times']}, and a tenth of each")
     for name, size in sizes.items():
-        run = _play(
-            setting, Path(sys.executable), _write(setting, list(Workload(size).manifests())), 1, size.seconds, _BUDGET
-        )
+        run = _play(setting, Path(sys.executable), _write(setting, list(Workload(size).manifests())), size.seconds)
         result.runs[name] = run.window(WARM_UP, run.reached) | {PEAK: run.peak_mib}
     result.compare(STEADY, "ten times", "busy")
     return result
@@ -89,10 +94,11 @@ def research_speed(setting: Setting) -> Result:
     def figures(run: Run, until: int) -> dict[str, float]:
         return {"hours": until / HOUR, "jobs that end": sum(end <= until for end in run.ends), CPU: run.cpu[until]}
 
-    ours = _play(setting, Path(sys.executable), scenario, 300, week, _BUDGET)
+    ours = _play(setting, Path(sys.executable), scenario, week, step=300, warm_up=0)
     result.runs[OURS] = figures(ours, ours.reached)
     if setting.release:
-        theirs = _play(setting, _python_of(setting.release), scenario, 300, min(ours.reached, 24 * HOUR), _BUDGET)
+        hours = min(ours.reached, 24 * HOUR)
+        theirs = _play(setting, _python_of(setting.release), scenario, hours, step=300, warm_up=0)
         result.runs[f"{OURS}, same hours"] = figures(ours, theirs.reached)
         result.runs[RELEASE] = figures(theirs, theirs.reached)
         result.compare(CPU, RELEASE, f"{OURS}, same hours")
@@ -111,11 +117,20 @@ def _python_of(tephra: Path) -> Path:
     return python
 
 
-def _play(setting: Setting, python: Path, scenario: Path, step: int, until: int, budget: int) -> Run:
+def _play(
+    setting: Setting,
+    python: Path,
+    scenario: Path,
+    until: int,
+    budget: int = _BUDGET,
+    *,
+    step: int = 1,
+    warm_up: int = WARM_UP,
+) -> Run:
     budget = setting.scaled(budget, _LEAST_BUDGET)
     progress(f"{python} plays {until:,} s, or until it has used {budget} CPU seconds")
-    command = [python, "-I", _HERE / "stopwatch.py", scenario, *map(str, (step, until, budget))]
-    return msgspec.json.decode(_output_of(command, timeout=300 + 2 * budget), type=Run)
+    command = [python, "-I", _HERE / "stopwatch.py", scenario, *map(str, (step, warm_up, until, budget))]
+    return msgspec.json.decode(_output_of(command, timeout=600 + 2 * budget), type=Run)
 
 
 def _output_of(command: list[Path | str], timeout: int) -> bytes:

@@ -22,7 +22,7 @@ def _peak_mib() -> float:
     return int(line.split()[1]) / 1024
 
 
-async def _play(scenario_file: str, step: int, until: int, budget: float) -> None:
+async def _play(scenario_file: str, step: int, warm_up: int, until: int, budget: float) -> None:
     with rare_collections():
         scenario = load_scenario([scenario_file], lambda *source: read_policy(*source).policy)
     simulation, started, cpu = Simulation(scenario.workload, scenario.policy), time.process_time(), {0: 0.0}
@@ -38,7 +38,7 @@ async def _play(scenario_file: str, step: int, until: int, budget: float) -> Non
     for second in range(step, until + 1, step):
         await simulation.play(1000 * second)
         cpu[second] = time.process_time() - started
-        if cpu[second] > budget:
+        if second > warm_up and cpu[second] - cpu[warm_up] > budget:
             break
     print(json.dumps({"cpu": cpu, "ends": list(ended.values()), "peak_mib": _peak_mib()}))
 
@@ -47,6 +47,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenario", help="a file that holds the scheduler's configuration too")
     parser.add_argument("step", type=int, help="in simulated seconds")
+    parser.add_argument("warm_up", type=int, help="in simulated seconds, a multiple of the step")
     parser.add_argument("until", type=int, help="in simulated seconds")
-    parser.add_argument("budget", type=float, help="stop after the step that passes so many CPU seconds")
+    parser.add_argument(
+        "budget", type=float, help="stop after the step that passes so many CPU seconds since the warm-up"
+    )
     asyncio.run(_play(*vars(parser.parse_args()).values()))
