@@ -75,6 +75,8 @@ class Entry(NamedTuple):
     members: Members
     least: Resources
     """The least that its next pods would count for in its queue."""
+    smallest: Resources
+    """The same of any one pod."""
     kinds: list[int]
 
 
@@ -123,7 +125,7 @@ class WaitingTable:
         record, members = head
         kinds = _kinds_of(record)
         need = max(record.min_member - record.ready_count - record.best_effort, 1)
-        entry = Entry(record, members, _least(kinds, need), [])
+        entry = Entry(record, members, _least(kinds, need), _least(kinds, 1), [])
         minimum = excess(record.min_resources or {}, record.allocated)
         fields = self._fields_of(record, 0 if _may_lack_roles(record) else need)
         values = (*fields, *self._nodes.column(entry.least), *self._nodes.column(minimum))

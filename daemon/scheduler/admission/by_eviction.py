@@ -41,8 +41,8 @@ class ByEviction:
         if reclaim.kind == preempt.kind:
             return False
         with ledger.supposing(job):
-            request = EvictionRequest("preempt", job.queue, job.priority, job.allocated, self._wanted(job, past_stuck))
-            both = may_do_both(preempt, reclaim, request)
+            request = EvictionRequest("preempt", job.queue, job.priority, {}, {})
+            both = may_do_both(preempt, reclaim, request, self._wanted(job, past_stuck))
             return both and self._clears([Source(preempt), Source(reclaim)], job, past_stuck)
 
     def _wanted(self, job: Job, past_stuck: bool) -> Resources:

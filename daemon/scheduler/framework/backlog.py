@@ -82,6 +82,9 @@ class Backlog(View):
         account = self.session.cache.queues.accounts[key]
         return self.table.slots[account.queue, account.waiting]
 
+    def entry(self, key: str) -> Entry:
+        return self.table.sheet.items[self.slot(key)]
+
     def mask(self, keys: Iterable[str]) -> Mask:
         """The signatures of those of these jobs that wait."""
         accounts, mask = self.session.cache.queues.accounts, np.zeros_like(self.live)

@@ -6,10 +6,11 @@ from itertools import groupby
 
 import numpy as np
 
-from ....events.resources import Amounts, lowest
+from ....events.resources import lowest
 from ....projections.evictable import RunningPods
 from ....projections.nodes import Mask
 from ....projections.tasks import Task
+from ....projections.waiting import Entry
 from ..framework.action import Action
 from ..framework.backlog import Backlog
 from ..framework.job import Job
@@ -110,8 +111,8 @@ class EvictingAction(Action):
         for queue in backlog.queues_of(chosen & ~passing):
             slots = backlog.slots_of(chosen & ~passing, queue)
             for priority, group in groupby(sorted(slots, key=jobs.priority.__getitem__), jobs.priority.__getitem__):
-                least = {slot: entries[slot].least for slot in group}
-                for some, victims in self._victims_for(queue, int(priority), least):
+                alike = {slot: entries[slot] for slot in group}
+                for some, victims in self._victims_for(queue, int(priority), alike):
                     if not any(len(pods.slot) for pods in victims):
                         continue
                     more = np.add.reduce([pods.by_node(len(self.session.capacity.table)) for pods in victims])
@@ -119,27 +120,28 @@ class EvictingAction(Action):
         return passing
 
     def _victims_for(
-        self, queue: QueueState, priority: int, least: Mapping[int, Amounts]
+        self, queue: QueueState, priority: int, jobs: Mapping[int, Entry]
     ) -> Iterator[tuple[list[int], list[RunningPods]]]:
-        """Jobs by slot, and the pods that any of them might evict."""
-        session, started = self.session, Backlog.of(self.session).jobs.started
-        smallest = reduce(lowest, least.values())
-        request = EvictionRequest(self.kind, queue, priority, {}, smallest)
+        """Some of these jobs by slot, and the pods that any of those might evict."""
+        session, tiers, started = self.session, self.session.tiers, Backlog.of(self.session).jobs.started
+        preempting = EvictionRequest(
+            "preempt", queue, priority, {}, reduce(lowest, (e.smallest for e in jobs.values()))
+        )
+        reclaiming = EvictionRequest("reclaim", queue, priority, {}, {})
         if self.kind == "preempt":
-            yield list(least), [pods_for(self.rules, request)]
+            yield list(jobs), [pods_for(self.rules, preempting)]
         else:
-            tiers = session.tiers
-            owed = [
-                s for s, more in least.items() if (tiers.deserves if started[s] else tiers.may_reclaim)(queue, more)
-            ]
-            for borrows in (False, True):
-                if some := [slot for slot in owed if would_borrow(session, queue, least[slot]) == borrows]:
-                    yield some, [pods_for(self.rules, request._replace(more=least[some[0]] if borrows else {}))]
-        if self._others and (starving := [slot for slot in least if not started[slot]]):
+            owed: dict[bool, list[int]] = {}
+            for slot, entry in jobs.items():
+                if (tiers.deserves if started[slot] else tiers.may_reclaim)(queue, entry.least):
+                    owed.setdefault(would_borrow(session, queue, entry.least), []).append(slot)
+            for borrows, slots in owed.items():
+                yield slots, [pods_for(self.rules, reclaiming._replace(more=jobs[slots[0]].least if borrows else {}))]
+        starving = [slot for slot in jobs if not (started[slot] and tiers.starves_below_minimum)]
+        if self._others and starving:
             preempt, reclaim = sorted((self.rules, self._others), key=lambda rules: rules.kind)
-            if may_do_both(preempt, reclaim, request):
-                requests = (request._replace(kind="preempt"), request._replace(kind="reclaim"))
-                yield starving, [pods_for(preempt, requests[0]), pods_for(reclaim, requests[1])]
+            if slots := [slot for slot in starving if may_do_both(preempt, reclaim, preempting, jobs[slot].least)]:
+                yield slots, [pods_for(preempt, preempting), pods_for(reclaim, reclaiming)]
 
 
 def _minimums_first(session: Session, job: Job) -> Rank:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ....events.resources import PODS, Amounts, flavor_of
+from ....events.resources import PODS, Amounts, flavor_of, plus
 from ....events.time import Millis
 from ....projections.evictable import RunningPods
 from ....projections.nodes import LARGEST, Ints, Mask
@@ -51,7 +51,8 @@ class Candidates(View):
         session, queue = self.session, request.queue
         if rules.kind == "preempt":
             pods = self._once(queue, partial(session.cache.evictable.of_queues, [queue.name], session.evicted))
-            return pods.only(rules.candidates(request, pods, tier)) if len(pods.slot) else pods
+            key = (rules.action, tier, queue, request.priority, *plus(request.allocated, request.more).items())
+            return self._once(key, lambda: pods.only(rules.candidates(request, pods, tier))) if len(pods.slot) else pods
         borrows = would_borrow(session, queue, request.more)
         return self._once((rules.action, tier, borrows, queue), partial(self._lent, rules, request, tier, borrows))
 
@@ -150,9 +151,8 @@ class Pool:
         self._table = session.cache.evictable
         self._filters: dict[tuple[str, int, str], list[VictimFilter]] = {}
         self._job_ranks: dict[str, tuple[Any, ...]] = {}
-        backlog = Backlog.of(session)
         starting = not (job.placements or job.started or task.stand_in)
-        self._more = backlog.table.sheet.items[backlog.slot(job.key)].least if starting else task.charge
+        self._more = Backlog.of(session).entry(job.key).least if starting else task.charge
         self.borrows = sources[0].rules.kind == "reclaim" and would_borrow(session, job.queue, self._more)
         """Whether the job's queue would hold more than it deserves, so that no lender may be left with less."""
         found = [self._gather(source) for source in sources]

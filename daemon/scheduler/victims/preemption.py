@@ -7,9 +7,11 @@ import numpy as np
 
 from ....events.commands import Evict
 from ....events.reasons import Cause, Reason
+from ....events.resources import Amounts
 from ....projections.evictable import is_preemptable
 from ....projections.tasks import Task
 from ..allocation.gang import Gang
+from ..framework.backlog import Backlog
 from ..framework.job import Job
 from ..framework.verdicts import EvictionRequest, Preemptor
 from .nominations import Batch, lets_through, nominate
@@ -64,9 +66,9 @@ class Preemption:
             yield from ([Source(rules, tier, own=True)] for tier in tiers)
         if self._others and self._session.tiers.is_starving(job):
             both = sorted((rules, self._others), key=lambda each: each.kind)
-            smallest = min(kinds, key=lambda task: (sum(task.charge.values()), task.pod.name))
-            request = EvictionRequest("preempt", job.queue, job.priority, job.allocated, smallest.charge)
-            if may_do_both(both[0], both[1], request):
+            entry = Backlog.of(self._session).entry(job.key)
+            request = EvictionRequest("preempt", job.queue, job.priority, {}, entry.smallest)
+            if may_do_both(both[0], both[1], request, entry.least):
                 yield [Source(each) for each in both]
 
     def _search(self, sources: list[Source]) -> bool:
@@ -121,11 +123,11 @@ class Preemption:
         return tuple(Evict(pod=t.pod.key, uid=t.pod.uid, node=t.node, rule=bundle.rule, **cause) for t in bundle.tasks)
 
 
-def may_do_both(preempt: Rules, reclaim: Rules, request: EvictionRequest) -> bool:
-    """Whether there are pods to preempt, and the queue could reclaim the rest once they were gone."""
-    own = pods_for(preempt, request._replace(kind="preempt"))
+def may_do_both(preempt: Rules, reclaim: Rules, request: EvictionRequest, wanted: Amounts) -> bool:
+    """Whether there are pods to preempt, and the queue would be within what it deserves with the rest reclaimed."""
+    session, own = preempt.session, pods_for(preempt, request)
     if not len(own.slot):
         return False
-    table, freed = preempt.session.capacity.table, own.needs.sum(axis=1, dtype=np.float64).tolist()
-    more = {name: amount - int(freed[table.line(name)]) for name, amount in request.more.items()}
-    return preempt.session.tiers.may_reclaim(request.queue, more) and bool(reclaim.lenders())
+    table, freed = session.capacity.table, own.needs.sum(axis=1, dtype=np.float64).tolist()
+    more = {name: amount - int(freed[table.line(name)]) for name, amount in wanted.items()}
+    return session.tiers.deserves(request.queue, more) and bool(reclaim.lenders())

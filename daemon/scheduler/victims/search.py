@@ -27,6 +27,9 @@ from .rules import Bundle
 from .taking import Plan, evict, evict_until, join_gangs, spare_by_moving
 
 BEYOND_DESERVED = "its queue would be beyond what it deserves"
+_TRIES = 128
+_TRIES_A_TASK = 16
+"""A search may try to clear every node once, and so many more times. Estimating the nodes counts as a few tries."""
 
 
 class _Leftover(NamedTuple):
@@ -62,6 +65,7 @@ class Search(Placer):
         self._leftover: _Leftover | None = None
         self._estimates: dict[Hashable, dict[int, Harm]] = {}
         self.shortage = "it does not fit even then"
+        self._tries_left = len(session.capacity.table) + _TRIES + _TRIES_A_TASK * len(job.record.pending)
 
     def pool(self, task: Task) -> Pool:
         if task.signature not in self._pools:
@@ -135,7 +139,11 @@ class Search(Placer):
 
     def _is_beyond_deserved(self, task: Task) -> bool:
         """A gang's launcher that asks for nothing that its queue deserves does not bar it, and evicts nobody."""
-        if self._reclaim is None or self._reclaim.is_entitled(self._job, task):
+        if self._reclaim is None:
+            return False
+        # What a queue frees of its own must not let it reclaim more than it deserves.
+        within = len(self._sources) == 1 or self._session.tiers.deserves(self._job.queue, task.charge)
+        if within and self._reclaim.is_entitled(self._job, task):
             return False
         standings = (plugin.standing(self._job.queue) for plugin in self._session.tiers.entitlements)
         return any(standing.deserved.keys() & task.charge.keys() - {PODS} for standing in standings)
@@ -160,6 +168,10 @@ class Search(Placer):
 
     def _place_on_cheapest_node(self, task: Task, within: Mask | None) -> bool:
         leftover, self._leftover = self._leftover, None
+        self._tries_left -= 4
+        with self._session.begin():
+            if self._tries_left < 0 or self._clear_queues(task) is None:
+                return False
         # A signature leaves out PVCs, which can tie each pod to other nodes.
         goes_on = leftover and leftover.serves(self._job, task, within) and not task.pod.claims
         frontier = leftover.frontier if leftover and goes_on else Frontier(self._survey(task, within))
@@ -211,6 +223,10 @@ class Search(Placer):
 
     def _try_node(self, task: Task, row: int) -> Clearing | None:
         session, pool = self._session, self.pool(task)
+        self._tries_left -= 1
+        if self._tries_left < 0:
+            self.shortage = "the search for victims reached its limit"
+            return None
         lacking = self._lacking(task, row)
         with session.begin() as statement:
             bundles: list[Bundle] = []

@@ -38,8 +38,9 @@ def evict_until(
     session, taken = pool.session, []
     for victims in groups:
         for may_break in (False, True) if pool.keeps_gangs_whole else (True,):
+            spared: set[tuple[str, str]] = set()
             for task in victims:
-                if task.pod.uid in session.evicted or not helps(task):
+                if task.pod.uid in session.evicted or (task.job, task.pod.shape.key) in spared or not helps(task):
                     continue
                 if not may_break and not session.job(task.job).can_spare(task):
                     continue
@@ -49,6 +50,8 @@ def evict_until(
                     taken.append(bundle)
                     if done():
                         return taken
+                elif pool.keeps_gangs_whole and not session.job(task.job).can_spare(task):
+                    spared.add((task.job, task.pod.shape.key))
     return None
 
 
