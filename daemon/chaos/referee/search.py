@@ -64,15 +64,22 @@ def is_modelled(cluster: Cluster, pod: Pod) -> bool:
 
 def arrangement(cluster: Cluster, job: Job, allowed: Allowance, every_pod: bool = False) -> list[Pod] | None:
     """At least one waiting pod of the job, placed so that the job is whole, or None. Raises `TooHard`."""
-    return _Search(cluster, job, allowed, every_pod).extend([], job.waiting)
+    found = _Search(cluster, job, allowed, every_pod, followers_last=True).extend([], job.waiting)
+    # A pod that its own affinity selects may go anywhere, but only if it comes before all the others.
+    if found is None and len({bool(pod.shape.affinity) for pod in job.waiting}) > 1:
+        return _Search(cluster, job, allowed, every_pod, followers_last=False).extend([], job.waiting)
+    return found
 
 
 class _Search:
-    def __init__(self, cluster: Cluster, job: Job, allowed: Allowance, every_pod: bool) -> None:
+    def __init__(
+        self, cluster: Cluster, job: Job, allowed: Allowance, every_pod: bool, *, followers_last: bool
+    ) -> None:
         self._cluster = cluster
         self._job = job
         self._allowed = allowed
         self._every_pod = every_pod
+        self._followers_last = followers_last
         self._steps = 0
         self._candidates: dict[str, list[Node]] = {}
 
@@ -84,8 +91,7 @@ class _Search:
         possible = [pod for pod in left if self._nodes_for(pod)]
         if not possible or incomplete(job.group, members + possible, placed) or (self._every_pod and possible != left):
             return None
-        # A pod that follows others must come after them.
-        pod = min(possible, key=lambda each: (bool(each.shape.affinity), each.name))
+        pod = min(possible, key=lambda each: (bool(each.shape.affinity) == self._followers_last, each.name))
         rest = [each for each in possible if each is not pod]
         for choice in self._choices(pod, placed) if self._allowed([*placed, pod]) else ():
             self._steps += 1
