@@ -9,7 +9,11 @@ REVOCABLE_ZONE = "volcano.sh/revocable-zone"
 EXPECTED_RUNTIME = "tephra.sh/expected-runtime"
 STRATEGY_TYPE = "volcano.sh/resource-strategy-scoring-type"
 STRATEGY_WEIGHT = "volcano.sh/resource-strategy-weight"
+QUEUE_GATE = "scheduling.volcano.sh/queue-allocation-gate"
+"""The annotation by which a pod opts in, and also the name of the scheduling gate."""
 
+MIN_AVAILABLE = "volcano.sh/jdb-min-available"
+MAX_UNAVAILABLE = "volcano.sh/jdb-max-unavailable"
 SLA_WAIT = "volcano.sh/sla-waiting-time"
 SLA_WAIT_BARE = "sla-waiting-time"
 ROLE_AFFINITY = "volcano.sh/task-topology-affinity"
@@ -43,6 +47,7 @@ KEPT: dict[str, frozenset[str]] = {
             EXPECTED_RUNTIME,
             STRATEGY_TYPE,
             STRATEGY_WEIGHT,
+            QUEUE_GATE,
             CARDS_ASSIGNED,
             CARD_MODE,
             CARD_GROUP_POLICY,
@@ -57,6 +62,8 @@ KEPT: dict[str, frozenset[str]] = {
             PREEMPTABLE,
             REVOCABLE_ZONE,
             EXPECTED_RUNTIME,
+            MIN_AVAILABLE,
+            MAX_UNAVAILABLE,
             SLA_WAIT,
             SLA_WAIT_BARE,
             ROLE_AFFINITY,

@@ -8,6 +8,8 @@ from .selectors import Selector
 
 GroupPhase: TypeAlias = Literal["Pending", "Inqueue", "Running", "Unknown", "Completed"]
 
+NAMESPACE_QUEUE = "namespace/"
+"""Begins a job's `queue` where that names a NamespaceQueue."""
 ROOT_QUEUE = "root"
 
 

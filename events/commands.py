@@ -49,6 +49,15 @@ class Bind(_Command, frozen=True, kw_only=True, tag="bind"):
     """First take the vGPU device plugin's lock on the node; refused while another is under 5 minutes old."""
 
 
+class Ungate(_Command, frozen=True, kw_only=True, tag="ungate"):
+    """Remove Volcano's queue gate from a pod, which a later session may then place."""
+
+    type: ClassVar[str] = "ungate"
+    node: ClassVar[str] = ""
+
+    pod: str
+
+
 class VolumeChoice(Value, frozen=True):
     """How an unbound claim gets its volume: this existing one, or with none named, by provisioning."""
 
@@ -148,4 +157,4 @@ class ReleaseClaim(_ClaimCommand, frozen=True, kw_only=True, tag="release-claim"
 
 
 ClaimCommand: TypeAlias = ReserveClaim | ReleaseClaim
-Command: TypeAlias = Admit | Bind | BindVolumes | RevertVolumes | Evict | ReserveClaim | ReleaseClaim
+Command: TypeAlias = Admit | Ungate | Bind | BindVolumes | RevertVolumes | Evict | ReserveClaim | ReleaseClaim

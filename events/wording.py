@@ -1,6 +1,19 @@
 """Reasons and commands in words. Every place that shows one to a person uses these."""
 
-from .commands import Admit, Bind, BindVolumes, Command, Evict, ReleaseClaim, ReserveClaim, RevertCause, RevertVolumes
+from .annotations import QUEUE_GATE
+from .batch import NAMESPACE_QUEUE
+from .commands import (
+    Admit,
+    Bind,
+    BindVolumes,
+    Command,
+    Evict,
+    ReleaseClaim,
+    ReserveClaim,
+    RevertCause,
+    RevertVolumes,
+    Ungate,
+)
 from .devices import Allocation
 from .quantity import format_amount
 from .reasons import Cause, HoldCause, NodeCount, Reason, Shortfall
@@ -36,6 +49,8 @@ def describe(reason: Reason, namespace: str | None = None) -> str:
             return f"its pod group {reason.subject} does not exist"
         case Cause.NO_GROUP:
             return "it names no pod group, and Volcano's controller has not made one for it"
+        case Cause.UNKNOWN_QUEUE if reason.queue.startswith(NAMESPACE_QUEUE):
+            return f"queue {reason.queue} is a NamespaceQueue, which Tephra does not support"
         case Cause.UNKNOWN_QUEUE:
             return f"queue {reason.queue} does not exist"
         case Cause.CLOSED_QUEUE:
@@ -92,6 +107,8 @@ def _describe_wait(reason: Reason) -> str:
     match reason.cause:
         case Cause.MISSING_PODS:
             return f"waiting for its pods: {reason.have} of the {reason.need} {reason.detail}pods it needs exist"
+        case Cause.GATED if reason.subject == QUEUE_GATE:
+            return f"held by scheduling gate {reason.subject} {reason.detail}".rstrip()
         case Cause.GATED:
             return f"held by scheduling gate {reason.subject}"
         case Cause.UNSUPPORTED:
@@ -130,6 +147,8 @@ def describe_command(command: Command) -> str:
     match command:
         case Admit():
             return f"admit {command.job}{_ADMISSIONS[command.how]}"
+        case Ungate():
+            return f"let {command.pod} through the queue gate"
         case Bind():
             return f"bind {command.pod} to {command.node}"
         case BindVolumes():

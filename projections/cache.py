@@ -39,6 +39,7 @@ from .disruptions import Maintenance, Recoveries, is_sound
 from .dra.devices import Devices
 from .endings import Endings
 from .evictable import EvictableTable
+from .gates import QueueGates
 from .indexes import Indexes
 from .inflight import InFlight
 from .jobs import LONE, JobRecord
@@ -98,6 +99,7 @@ class Cache:
         self._queue_tree: QueueTree | None = None
         self._tables = Tables(self.jobs, self.queues, self.nodes)
         self.indexes = Indexes()
+        self.gates = QueueGates(self.inflight)
         self.cards = Cards()
         self.newcomers = Newcomers(_sample_span(self.policy))
         self.charges = Charges(self.nodes, self.cards, self.policy)
@@ -237,6 +239,7 @@ class Cache:
             self.queues.update(job)
             self._tables.touch(job.key)
         self.endings.see(touched)
+        self.gates.settle(touched)
         self._settle_past_use(touched)
         return touched
 
@@ -391,6 +394,7 @@ class Cache:
                 self.newcomers.charge(task, sign)
             if task.job:
                 self._job(task.job).count(task, sign)
+                self.gates.count(task, sign)
                 if task.state in ALLOCATED or task.state is State.PENDING:
                     self.node_terms.count(task.pod.shape, sign)
             elif task.pod.nominated_node and task.state is State.PENDING:

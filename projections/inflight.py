@@ -8,7 +8,8 @@ from collections import deque
 
 from msgspec.structs import replace
 
-from ..events.commands import Admit, Bind, BindVolumes, ClaimCommand, Command, Evict, RevertVolumes
+from ..events.annotations import QUEUE_GATE
+from ..events.commands import Admit, Bind, BindVolumes, ClaimCommand, Command, Evict, RevertVolumes, Ungate
 from ..events.events import Answered
 from ..events.memory import Issued, Setback
 from ..events.pods import Pod
@@ -28,6 +29,8 @@ class InFlight:
         """The latest command for each UID."""
         self.setbacks: dict[str, Setback] = {}
         self.evictions: deque[Millis] = deque()
+        self.shuffled_at: Millis | None = None
+        """When shuffle last evicted a pod."""
         self.touched_claims: set[str] = set()
         """The ResourceClaims whose writes have moved on since the devices' projection last looked, by UID."""
         self._holds: dict[str, BindVolumes] = {}
@@ -45,6 +48,8 @@ class InFlight:
         self.restore(Issued(command=command, at=at))
         if isinstance(command, Evict):
             self.evictions.append(at)
+            if command.action == "shuffle":
+                self.shuffled_at = at
             while self.evictions[0] <= at - MINUTE:
                 self.evictions.popleft()
         elif isinstance(command, RevertVolumes) and command.cause != "gang":
@@ -89,6 +94,8 @@ class InFlight:
         command = self.assumed(pod.uid)
         if isinstance(command, Evict):
             shown = pod.terminating
+        elif isinstance(command, Ungate):
+            shown = pod.terminating or QUEUE_GATE not in pod.gates
         else:
             shown = command is not None and (bool(pod.node) or (pod.terminating and not isinstance(command, Bind)))
         if shown or pod.finished:

@@ -12,6 +12,7 @@ from ..events.pods import Shape
 from ..events.reasons import Cause
 from ..events.resources import Resources, excess
 from ..events.selectors import HOSTNAME, selects
+from .gates import is_at_gate
 from .jobs import JobRecord
 from .nodes import Ints, Mask, NodeTable
 from .queues import Members
@@ -37,6 +38,8 @@ class WaitingJobs(NamedTuple):
     pods: Ints
     started: Ints
     best_effort: Ints
+    at_gate: Ints
+    """How many of its pods wait only for the queue gate."""
     outranks_own: Ints
     """A waiting pod has a higher priority than a running one of the same job."""
     stuck: Ints
@@ -125,7 +128,7 @@ class WaitingTable:
         record, members = head
         kinds = _kinds_of(record)
         need = max(record.min_member - record.ready_count - record.best_effort, 1)
-        entry = Entry(record, members, _least(kinds, need), _least(kinds, 1), [])
+        entry = Entry(record, members, _least([*kinds, *_at_gate(record)], need), _least(kinds, 1), [])
         minimum = excess(record.min_resources or {}, record.allocated)
         fields = self._fields_of(record, 0 if _may_lack_roles(record) else need)
         values = (*fields, *self._nodes.column(entry.least), *self._nodes.column(minimum))
@@ -151,6 +154,7 @@ class WaitingTable:
             len(pending),
             record.ready_count >= record.quorum,
             record.best_effort > 0,
+            len(_at_gate(record)),
             lowest is not None and any(task.priority > lowest for task in pending),
             marks.stuck,
             record.phase == "Inqueue" and not marks.stuck and record.ready_count + len(pending) < record.quorum,
@@ -247,6 +251,13 @@ def _kinds_of(record: JobRecord) -> list[list[Task]]:
         if not task.pod.gates:
             kinds.setdefault(task.pod.shape.key, []).append(task)
     return list(kinds.values())
+
+
+def _at_gate(record: JobRecord) -> list[list[Task]]:
+    """Its pods at the queue gate. They need no node yet, and do need room in the queue."""
+    if not record.gated or record.phase == "Pending":
+        return []
+    return [[task] for task in record.pending.values() if is_at_gate(task.pod)]
 
 
 def _may_lack_roles(record: JobRecord) -> bool:

@@ -1,5 +1,6 @@
 """Why a pod or job waits right now: what sessions have recorded, and what commands in flight imply."""
 
+from ..events.annotations import QUEUE_GATE
 from ..events.commands import RevertCause
 from ..events.memory import Setback
 from ..events.reasons import Cause, Reason
@@ -7,6 +8,7 @@ from ..events.storage import Claim
 from ..events.time import Millis
 from ..events.wording import REVERT_CAUSES, reverted
 from .cache import Cache
+from .gates import opts_in
 from .jobs import JobRecord
 from .pod_limits import excesses
 from .tasks import State, Task
@@ -34,8 +36,11 @@ def backing_off(cache: Cache, setback: Setback | None, now: Millis) -> Reason | 
 def hindrance(cache: Cache, task: Task, now: Millis) -> Reason | None:
     """What keeps a pending pod from being tried at all."""
     pod = task.pod
+    if other := next((gate for gate in pod.gates if gate != QUEUE_GATE), None):
+        return Reason(Cause.GATED, subject=other)
     if pod.gates:
-        return Reason(Cause.GATED, subject=pod.gates[0])
+        until = "until its queue has room" if opts_in(pod) else "for good, as it lacks the annotation of that name"
+        return backing_off(cache, task.setback, now) or Reason(Cause.GATED, subject=QUEUE_GATE, detail=until)
     if unsupported := pod.shape.unsupported + excesses(pod.shape):
         return Reason(Cause.UNSUPPORTED, detail=" and ".join(unsupported))
     return backing_off(cache, task.setback, now) if task.setback else None

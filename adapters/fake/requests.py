@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from ...events.annotations import CARD_LOCK, KEPT
+from ...events.annotations import CARD_LOCK, KEPT, QUEUE_GATE
 from ...events.batch import Group
 from ...events.cluster import Node
 from ...events.commands import (
@@ -17,6 +17,7 @@ from ...events.commands import (
     ReleaseClaim,
     ReserveClaim,
     RevertVolumes,
+    Ungate,
     VolumeChoice,
 )
 from ...events.events import Answered
@@ -61,6 +62,8 @@ class Requests:
                     self._bind(command)
                 case Admit():
                     self._admit(command)
+                case Ungate():
+                    self._ungate(command)
                 case Evict():
                     self._evict(command)
                 case BindVolumes():
@@ -106,6 +109,12 @@ class Requests:
         if group.phase == "Pending" or (group.phase != "Inqueue" and not started):
             self._store.put(replace(group, phase="Inqueue"))
             self._agenda.note_progress()
+
+    def _ungate(self, command: Ungate) -> None:
+        if not (run := self._pods.find(command.pod, command.uid)):
+            raise _Refused("the pod is gone")
+        self._pods.update(run, replace(run.pod, gates=tuple(gate for gate in run.pod.gates if gate != QUEUE_GATE)))
+        self._agenda.note_progress()
 
     def _bind(self, command: Bind) -> None:
         if not (run := self._pods.find(command.pod, command.uid)):

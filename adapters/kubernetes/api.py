@@ -19,6 +19,7 @@ from .nesting import shallow
 Json: TypeAlias = dict[str, Any]
 
 _HEADERS = {"User-Agent": "tephra", "Accept": "application/json", "Content-Type": "application/json"}
+_SENDS_PATCH = {"Content-Type": "application/strategic-merge-patch+json"}
 _SENDS_PROTOBUF = {"Content-Type": protobuf.MEDIA_TYPE}
 _TRANSIENT = frozenset({401, 408, 429})
 _OUTAGE = frozenset({401, 404, 429, 502, 503})
@@ -176,7 +177,10 @@ class Api:
             await asyncio.sleep(_LEASE_RECHECK)
         if isinstance(body, bytes):
             return await self._exchange(method, path + self._timeout_query, body, self._timeout, _SENDS_PROTOBUF)
-        return await self._exchange(method, path + self._timeout_query, msgspec.json.encode(body), self._timeout)
+        headers = _SENDS_PATCH if method == "PATCH" else None
+        return await self._exchange(
+            method, path + self._timeout_query, msgspec.json.encode(body), self._timeout, headers
+        )
 
     async def read(self, kind: str, key: str, uid: str = "") -> Json | None:
         """An object's latest version, or None if it is gone or a namesake has taken its place."""

@@ -13,7 +13,17 @@ import structlog
 
 from ...events.backend import BackendOptions, Listing, Observation
 from ...events.cards import CardConfig
-from ...events.commands import Admit, Bind, BindVolumes, Command, Evict, ReleaseClaim, ReserveClaim, RevertVolumes
+from ...events.commands import (
+    Admit,
+    Bind,
+    BindVolumes,
+    Command,
+    Evict,
+    ReleaseClaim,
+    ReserveClaim,
+    RevertVolumes,
+    Ungate,
+)
 from ...events.errors import BadInput
 from ...events.events import Answered, SetAside
 from ...events.lease import Lease
@@ -285,6 +295,8 @@ class KubernetesBackend:
                 await pods.bind(self._api, command, pending)
             case Admit():
                 await self._groups.admit(command)
+            case Ungate():
+                await pods.ungate(self._api, command)
             case BindVolumes():
                 await volumes.bind_volumes(self._api, command)
             case RevertVolumes():

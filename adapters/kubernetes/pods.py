@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from ...events.annotations import CARD_LOCK
-from ...events.commands import Bind, Evict
+from ...events.annotations import CARD_LOCK, QUEUE_GATE
+from ...events.commands import Bind, Evict, Ungate
 from ...events.status import Notice, PodStatus
 from ...events.time import MINUTE, parse_instant
 from . import clock
@@ -80,6 +80,13 @@ async def _unlock_node(api: Api, name: str, pending: OpenCommand) -> None:
         node = await api.read("node", name)
         if node and node["metadata"].get("annotations", {}).pop(CARD_LOCK, None) == pending.node_lock:
             (await api.write("PUT", object_path("node", name), node)).accepted()
+
+
+async def ungate(api: Api, command: Ungate) -> None:
+    """A UID cannot be changed, so naming it keeps the patch off a namesake."""
+    gone = {"name": QUEUE_GATE, "$patch": "delete"}
+    patch = {"metadata": {"uid": command.uid}, "spec": {"schedulingGates": [gone]}}
+    (await api.write("PATCH", object_path("pod", command.pod), patch)).accepted()
 
 
 async def evict(api: Api, command: Evict) -> None:

@@ -316,7 +316,7 @@ _DESCRIPTIONS = (
             "annotations": "annotations",
             "group": "name",
             "role": "role",
-            "gates": "other",
+            "gates": "gates",
             "family": "other",
             "node": "node",
             "extended_claim": "name",

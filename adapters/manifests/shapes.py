@@ -16,6 +16,7 @@ from .wire import pods as wire
 from .wire.common import LabelSelector, Wire
 
 DEFAULT_SCHEDULER = "default-scheduler"
+NATIVE_GROUPS = "Kubernetes' own PodGroups"
 RESTART_ALL = wire.RestartRule("RestartAllContainers")
 
 
@@ -95,6 +96,7 @@ def _shape(encoded_template: bytes) -> Shape:
         cards=card_requests(spec),
         container_limits=demand.container_limits(),
         node_features=tuple(_node_features(spec)),
+        unsupported=() if spec.scheduling_group is None and spec.workload_ref is None else (NATIVE_GROUPS,),
     )
     return interned(shape)
 

@@ -9,10 +9,12 @@ from ...adapters.manifests import read_text
 from ...adapters.manifests.scheduler_conf import configuration_file, skipped_configurations
 from ...events.errors import BadInput
 from ...events.policy import Flags
-from ..service.settings import Election, LogSettings, Ports, Settings
+from ..service.settings import Election, LogSettings, Ports, Settings, unsupported_in_environment
 from .run_flags import IGNORED, IGNORED_SWITCHES
 
-_UNSUPPORTED_GATES = ("SchedulingGatesQueueAdmission",)
+_UNSUPPORTED_GATES = ("NamespaceQueue", "QueueScopedOvercommit")
+_QUEUE_GATE = ("SchedulingGatesQueueAdmission", True)
+"""Tephra always does this."""
 
 
 def settings_of(given: SimpleNamespace) -> Settings:
@@ -35,7 +37,7 @@ def settings_of(given: SimpleNamespace) -> Settings:
         ports=_ports(given),
         verbosity=given.v,
         warnings=(*_idle_flags(given), *skipped_configurations(() if given.scheduler_conf else given.files)),
-        unsupported=unsupported_in(given),
+        unsupported=(*unsupported_in(given), *unsupported_in_environment(os.environ)),
     )
 
 
@@ -102,7 +104,8 @@ def _ports(given: SimpleNamespace) -> Ports:
 
 def _idle_flags(given: SimpleNamespace) -> tuple[str, ...]:
     idle = [f"--{name}" for name in (*IGNORED, *IGNORED_SWITCHES) if getattr(given, name.replace("-", "_"))]
-    idle += [f"the feature gate {name}" for name, _ in given.feature_gates or () if name not in _UNSUPPORTED_GATES]
+    gates = (gate for gate in given.feature_gates or () if gate != _QUEUE_GATE)
+    idle += [f"the feature gate {name}" for name, _ in gates if name not in _UNSUPPORTED_GATES]
     if not given.csi_storage:
         idle.append("--csi-storage=false")
     if given.shadow and given.leader_elect:

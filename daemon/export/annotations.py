@@ -106,6 +106,7 @@ def _by_resource(names: Names, values: Mapping[str, T]) -> dict[str, T]:
 
 _DURATION = _kept_if(lambda written: written.strip().lower() == "never" or is_duration(written))
 _INTEGER = _kept_if(int)
+_BUDGET = _kept_if(lambda written: bool(re.fullmatch("[0-9]+%?", written)))
 _ROLES = _items(lambda names, role: names.role(role))
 _QUEUES = _items(lambda names, queue: names.queue(queue))
 _CARDS = _items(lambda names, uuid: names.card(uuid))
@@ -114,6 +115,9 @@ _CARD_TYPES = _items(lambda names, name: names.card_type(name.upper()))
 REWRITES: dict[str, Rewrite] = {
     keys.TASK_PRIORITY: _INTEGER,
     keys.PREEMPTABLE: _kept_if(BOOLEANS.__contains__),
+    keys.QUEUE_GATE: _kept_if(BOOLEANS.__contains__),
+    keys.MIN_AVAILABLE: _BUDGET,
+    keys.MAX_UNAVAILABLE: _BUDGET,
     keys.COOLDOWN: _DURATION,
     keys.EXPECTED_RUNTIME: _DURATION,
     keys.SLA_WAIT: _DURATION,

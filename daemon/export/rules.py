@@ -5,10 +5,21 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from ...adapters.manifests import API_KINDS, ApiKind
+from ...events.annotations import QUEUE_GATE
 from ...events.base import Object, Owner
 from ...events.batch import Group, Member, NodeGroups, SubGroupPolicy, Topology
 from ...events.cards import CardResources, Geometry, MigModels
-from ...events.commands import Admit, Bind, BindVolumes, Evict, ReleaseClaim, ReserveClaim, RevertVolumes, VolumeChoice
+from ...events.commands import (
+    Admit,
+    Bind,
+    BindVolumes,
+    Evict,
+    ReleaseClaim,
+    ReserveClaim,
+    RevertVolumes,
+    Ungate,
+    VolumeChoice,
+)
 from ...events.devices import (
     AllocatedDevice,
     Amount,
@@ -122,6 +133,7 @@ _COMPOUND_TEXTS: dict[str, Rule] = {
     "bound": _bound,
     "by_driver": _keyed_by("driver"),
     "by_role": _keyed_by("role"),
+    "gates": lambda names, gates, _: tuple(gate if gate == QUEUE_GATE else names.other(gate) for gate in gates),
     "images": _keyed_by("image"),
     "labels": _labels,
     "ours": _ours,
@@ -179,6 +191,7 @@ RULES: dict[type, dict[str, Rule]] = {
     DeviceStatus: _DEVICE,
     Consumer: {"name": _NAME, "uid": _UID, "resource": _as("resource")},
     Admit: {"uid": _UID, "job": _KEY},
+    Ungate: {"uid": _UID, "pod": _KEY},
     Bind: _ON_NODE | {"annotations": _annotations},
     BindVolumes: _ON_NODE | {"unit": _UID, "annotations": _annotations},
     VolumeChoice: {"volume": _NAME, "volume_uid": _UID},

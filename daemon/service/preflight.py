@@ -9,11 +9,12 @@ from typing import Any, Literal, TypeAlias, cast
 import msgspec
 
 from ...adapters.kubernetes import KubernetesBackend, Permission, needed_permissions
+from ...adapters.kubernetes.permissions import UNGATING
 from ...adapters.manifests import API_KINDS, WATCHED_KINDS
-from ...events.annotations import CARD_REGISTER
+from ...events.annotations import CARD_REGISTER, QUEUE_GATE
 from ...events.backend import Listing
-from ...events.batch import Group
-from ...events.cards import VGPU_MEMORY, VGPU_NUMBER
+from ...events.batch import NAMESPACE_QUEUE, Group
+from ...events.cards import MIG, USUAL_NAMES, CardConfig, card_config_key, parse_register
 from ...events.cluster import Node
 from ...events.devices import DRA, DeviceClass, ResourceSlice
 from ...events.errors import BadInput
@@ -22,9 +23,12 @@ from ...events.policy import Flags, Policy
 from ...events.time import MINUTE, Millis
 from ...projections.dra.devices import KINDS as DEVICE_KINDS
 from ...projections.dra.inventory import Inventory
+from ...projections.gates import opts_in
 from ..config import DEFAULT_POLICY, Configuration, load_policy
+from ..config.metrics import MetricsSource
 from .backends import lease_of, open_backend
-from .settings import Election, Settings
+from .polling import measure
+from .settings import Election, Settings, unsupported_in_environment
 
 Result: TypeAlias = Literal["ok", "warning", "failed"]
 FlagReader: TypeAlias = Callable[[Sequence[str]], tuple[Flags, Sequence[str]]]
@@ -62,22 +66,30 @@ async def run_checks(settings: Settings, election: Election, read_flags: FlagRea
         missing = await backend.missing_permissions(needed)
         unlistable = {permission.resource for permission in missing if permission.verb == "list"}
         listings = await backend.list_once(kind for kind in WATCHED_KINDS if API_KINDS[kind].plural not in unlistable)
+        if card_config := card_config_key(configuration.policy):
+            listings.append(await backend.read_card_config(card_config))
+        load = [await _load_finding(configuration.metrics, backend, listings)] if configuration.metrics else []
         lease = await _lease_findings(backend, election, settings)
         now = backend.now()
         pods = [each for listing in listings for each in listing.objects if isinstance(each, Pod) and not each.finished]
         containers = {pod.key: await backend.read_containers(pod.key) for pod in pods if _is_vc_scheduler(pod)}
+        ungates = not settings.flags.shadow and any(map(opts_in, pods))
+        may_ungate = not (ungates and await backend.missing_permissions([UNGATING]))
     denied = list(_permission_findings(missing, listings))
     findings = [
         *_or_ok(list(_configuration_findings(settings, configuration)), "configuration", "all of it is supported"),
         *_or_ok(denied, "permissions", f"all {len(needed) - len(missing)} are granted"),
         *_or_ok(list(_object_findings(listings)), "objects", "all that were listed can be read"),
-        *_gpu_sharing_findings(settings, listings),
+        *_namespace_queue_findings(settings, listings),
+        *_gpu_sharing_findings(settings, listings, card_config),
+        *load,
     ]
     if API_KINDS[Pod.kind].plural in unlistable:
         return [*findings, Finding("pods", "warning", "not checked, since they cannot be listed"), *lease]
     return [
         *findings,
         *_or_ok(list(_pod_findings(settings, pods)), "pods", "none needs a feature that Tephra lacks"),
+        *_gate_findings(settings, pods, may_ungate),
         *_device_findings(settings, listings, pods),
         *(each for pod in containers for each in _flag_findings(settings, pod, containers[pod], read_flags)),
         *_or_ok([*lease, *_rival_findings(settings, pods, now)], "other schedulers", "no sign of one"),
@@ -138,16 +150,57 @@ def _pod_findings(settings: Settings, pods: Sequence[Pod]) -> Iterator[Finding]:
         yield Finding("pods", _if_unsupported(settings), detail)
 
 
-def _gpu_sharing_findings(settings: Settings, listings: Sequence[Listing]) -> Iterator[Finding]:
-    """The device plugin's resource names can be changed, and Tephra knows only the usual ones."""
-    nodes = (each for listing in listings for each in listing.objects if isinstance(each, Node))
-    sharing = (node for node in nodes if node.annotations.get(CARD_REGISTER))
-    if names := [node.name for node in sharing if not {VGPU_NUMBER, VGPU_MEMORY} <= node.allocatable.keys()]:
+def _gate_findings(settings: Settings, pods: Sequence[Pod], may_ungate: bool) -> Iterator[Finding]:
+    gated = [pod for pod in pods if QUEUE_GATE in pod.gates and pod.shape.scheduler in settings.flags.scheduler_names]
+    if not may_ungate:
+        users = _some([pod.key for pod in pods if opts_in(pod)])
+        yield Finding("pods", "failed", f"may not {UNGATING}, so pods like {users} would stay at the queue gate")
+    if stranded := [pod.key for pod in gated if not opts_in(pod)]:
+        yield Finding("pods", "warning", f"{_some(stranded)} will stay at the queue gate, for lack of its annotation")
+
+
+def _namespace_queue_findings(settings: Settings, listings: Sequence[Listing]) -> Iterator[Finding]:
+    groups = (each for listing in listings for each in listing.objects if isinstance(each, Group))
+    if names := [group.key for group in groups if group.queue.startswith(NAMESPACE_QUEUE)]:
+        detail = f"Tephra lacks NamespaceQueues, so jobs like {_some(names)} would stay Pending"
+        yield Finding("objects", _if_unsupported(settings), detail)
+
+
+def _gpu_sharing_findings(settings: Settings, listings: Sequence[Listing], key: str) -> Iterator[Finding]:
+    """`key` is that of the device plugin's ConfigMap, which is among the listings if it is not empty."""
+    objects = [each for listing in listings for each in listing.objects]
+    config = next((each for each in objects if isinstance(each, CardConfig)), None)
+    sharing = [each for each in objects if isinstance(each, Node) and each.annotations.get(CARD_REGISTER)]
+    if any(listing.kind == CardConfig.kind and listing.absent for listing in listings):
+        yield Finding("GPU sharing", "warning", f"may not get the ConfigMap {key}, so MIG and other names are off")
+    source = f"the ConfigMap {key}" if key else "deviceshare.VGPUEnable and the device plugin's ConfigMap"
+    count, memory, *_ = msgspec.structs.astuple(config.resources if config else USUAL_NAMES)
+    if names := [node.name for node in sharing if not {count, memory} <= node.allocatable.keys()]:
         detail = (
-            f"the vGPU device plugin on {_some(names)} does not advertise {VGPU_NUMBER} and {VGPU_MEMORY}; "
-            "Tephra gives no card to a pod that asks under other names"
+            f"the vGPU device plugin on {_some(names)} does not advertise {count} and {memory}; "
+            f"a pod that asks under other names gets no card unless Tephra has them from {source}"
         )
         yield Finding("GPU sharing", _if_unsupported(settings), detail)
+    if key and config is None and (names := [node.name for node in sharing if _is_in_mig_mode(node)]):
+        detail = f"the cards of {_some(names)} are in MIG mode, and cannot be used without {source}"
+        yield Finding("GPU sharing", _if_unsupported(settings), detail)
+
+
+def _is_in_mig_mode(node: Node) -> bool:
+    with suppress(ValueError):  # The daemon reports a malformed register on the node itself.
+        return any(card.mode == MIG for card in parse_register(node.annotations[CARD_REGISTER]))
+    return False
+
+
+async def _load_finding(source: MetricsSource, backend: KubernetesBackend, listings: Sequence[Listing]) -> Finding:
+    check, nodes = "measured load", [each.name for it in listings for each in it.objects if isinstance(each, Node)]
+    try:
+        measured = await measure(source, backend)
+    except BadInput as error:
+        return Finding(check, "warning", f"the usage plugin would have no samples: {error}")
+    if unmeasured := [name for name in nodes if name not in measured]:
+        return Finding(check, "warning", f"no sample bears the name of {_some(unmeasured)}")
+    return Finding(check, "ok", f"all {len(nodes):,} nodes have a sample")
 
 
 def _device_findings(settings: Settings, listings: Sequence[Listing], pods: Sequence[Pod]) -> list[Finding]:
@@ -182,7 +235,8 @@ def _flag_findings(
         theirs, unsupported = read_flags(_scheduler_arguments(containers))
     except BadInput as error:
         return [Finding(check, "warning", f"those of {pod} were not checked: {error}")]
-    lost = [f"{pod} has {remark}" for remark in unsupported]
+    variables = {each["name"]: each.get("value", "") for it in containers for each in it.get("env", ())}
+    lost = [f"{pod} has {remark}" for remark in (*unsupported, *unsupported_in_environment(variables))]
     for flag, shown in _PLACEMENT_FLAGS.items():
         if shown(theirs) != shown(ours):
             lost.append(f"{flag} is {shown(theirs)} for {pod}, but {shown(ours)} for Tephra")

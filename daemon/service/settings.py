@@ -1,6 +1,7 @@
 """All that the command line tells the daemon."""
 
 import ipaddress
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -88,3 +89,10 @@ class Settings:
     """Flags that have no effect."""
     unsupported: tuple[str, ...] = ()
     """Flags that ask for something that Tephra lacks."""
+
+
+def unsupported_in_environment(variables: Mapping[str, str]) -> tuple[str, ...]:
+    """What vc-scheduler would take from these variables, and Tephra lacks."""
+    if variables.get("MULTI_SCHEDULER_ENABLE") != "true":
+        return ()
+    return ("MULTI_SCHEDULER_ENABLE: Tephra does not support dividing the work among replicas by a hash",)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
 from ...events.batch import Group
-from ...events.commands import Admit, Command, Evict, RevertVolumes
+from ...events.commands import Admit, Command, Evict, RevertVolumes, Ungate
 from ...events.events import SESSION, Changed, Decided, Deleted, Entry
 from ...events.pods import Pod
 from ...events.reasons import Cause, Reason
@@ -108,7 +108,7 @@ class Referee:
 
     def _propose(self, command: Command, at: Millis) -> None:
         subject = _subject(command)
-        if not isinstance(command, RevertVolumes) and subject not in self._proposals:
+        if not isinstance(command, RevertVolumes | Ungate) and subject not in self._proposals:
             proposal = self._proposals[subject] = _Proposal(at, command)
             self._due.append((subject, proposal))
 

@@ -120,6 +120,10 @@ class PodResourceClaim(Wire, frozen=True):
     resource_claim_template_name: str = ""
 
 
+class NativeGroup(Wire, frozen=True):
+    """A pod's place in a PodGroup of Kubernetes' own: `schedulingGroup` from 1.36, and `workloadRef` in 1.35."""
+
+
 class PodSpec(Wire, frozen=True):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
@@ -140,6 +144,8 @@ class PodSpec(Wire, frozen=True):
     volumes: tuple[PodVolume, ...] = ()
     scheduling_gates: tuple[Named, ...] = ()
     node_name: str = ""
+    scheduling_group: NativeGroup | None = None
+    workload_ref: NativeGroup | None = None
 
 
 class PodCondition(Wire, frozen=True):

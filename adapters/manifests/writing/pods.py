@@ -6,7 +6,7 @@ from ....events.annotations import GROUP_NAME, ROLE
 from ....events.cluster import RESTART_ALL_CONTAINERS, USER_NAMESPACE_ON_HOST_NETWORK
 from ....events.pods import Pod, PodClaim, PodTerm, Shape, Spread
 from ....events.time import SECOND
-from ..shapes import RESTART_ALL
+from ..shapes import NATIVE_GROUPS, RESTART_ALL
 from ..wire import pods as wire
 from ..wire.common import Named
 from . import parts
@@ -64,6 +64,7 @@ def _spec(pod: Pod) -> wire.PodSpec:
             for each in pod.resource_claims
         ),
         volumes=(*claims, *disks),
+        scheduling_group=wire.NativeGroup() if NATIVE_GROUPS in pod.shape.unsupported else None,
         scheduling_gates=tuple(map(Named, pod.gates)),
         node_name=pod.node,
     )

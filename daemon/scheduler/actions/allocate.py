@@ -11,6 +11,7 @@ from ....projections.nodes import Mask
 from ..allocation import binding
 from ..allocation.allocator import Allocator, pipeline_on, waits_for_pods
 from ..allocation.gang import Gang
+from ..allocation.gate import QueueGate
 from ..framework.action import ACCEPTED, DEFAULTS, Action
 from ..framework.backlog import Backlog
 from ..framework.holds import Hold
@@ -98,7 +99,8 @@ class Allocate(Action):
         backlog = Backlog.of(self.session)
         fitting = chosen & backlog.fit()
         within = backlog.within_limits(fitting, lambda limit: not (limit.soft and beyond_share))
-        return within | (fitting & backlog.mask(self.session.cache.queues.promised_to))
+        passing = within | (fitting & backlog.mask(self.session.cache.queues.promised_to))
+        return passing | QueueGate.of(self.session).screen(chosen) if self.session.cache.gates.tasks else passing
 
     def _serve(self, among: Mask, *, beyond_share: bool) -> None:
         session = self.session
@@ -106,6 +108,8 @@ class Allocate(Action):
         for job, line in turns:
             if job.record.pod_specific and not beyond_share:
                 binding.unpin(session, job)
+            if job.key in session.cache.gates.tasks:
+                QueueGate.of(session).open_for(job)
             if job.resting or job.marks.nomination:
                 continue
             if waits_for_pods(session, job):

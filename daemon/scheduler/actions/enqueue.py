@@ -7,6 +7,7 @@ from ....projections.nodes import Mask
 from ....projections.waits import backing_off
 from ..admission.by_eviction import ByEviction
 from ..admission.past_stuck import PastStuck, has_pass, take_pass
+from ..allocation.gate import QueueGate
 from ..framework.action import Action
 from ..framework.backlog import Backlog
 from ..framework.hooks import ADMISSION_LIMITS, ENQUEUE_VOTE
@@ -35,6 +36,8 @@ class Enqueue(Action):
         for job, line in Turns(session, self.name, pending, self._screen, ranks_queues_once=True):
             if job.phase == "Pending" and (reason := self._consider(job)):
                 job.wait((reason.more_nodes_help and lasting_objection(session, job)) or reason)
+                if job.key in session.cache.gates.tasks and job.marks.reason and job.marks.reason.more_nodes_help:
+                    QueueGate.of(session).open_for(job)  # Autoscalers would not see its pods otherwise.
                 line.dismiss(job, alone=self._past_stuck.pod_specific)
         for task in reversed(statement.tasks(Step.ASSUME)):
             statement.retract(Step.ASSUME, task)

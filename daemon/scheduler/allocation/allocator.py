@@ -17,6 +17,7 @@ from ..framework.session import Session
 from ..framework.statement import Step
 from . import binding, promises
 from .gang import Gang, missing_pods
+from .gate import QueueGate
 
 
 class Allocator(Placer):
@@ -82,6 +83,8 @@ class Allocator(Placer):
 
     def _breach(self, task: Task) -> Breach | None:
         found = breach(self._session, task, beyond_share=self._beyond_share)
+        if found is None and self._session.cache.gates.tasks and not self._job.is_owed_nodes:
+            found = QueueGate.of(self._session).breach(task)
         if found is None and (limit := self._overused) and not self._job.is_promised(task):
             short = shortfall(task.charge, limit.amounts, limit.queue.allocated)
             return Breach(limit, short) if short else None

@@ -60,13 +60,21 @@ def test_the_config_map_is_read_before_the_first_bind_and_each_card_has_its_metr
     (tmp_path / "scheduler.conf").write_text(configured["data"][KEY])
     config_map = device_config(namespace=kube.namespace, **RENAMED)
     kube.request("POST", f"/api/v1/namespaces/{kube.namespace}/configmaps", config_map)
-    kube.create(renamed_node("a"), group("p"), card_pod("p", {"example.com/memory": "3000"}, group="p"))
+    kube.create(
+        renamed_node("a"), group("p"), card_pod("p", {"example.com/cards": "1", "example.com/percent": "50"}, group="p")
+    )
     daemon = start("--scheduler-conf", "scheduler.conf", "--log", tmp_path / "log.db")
 
     eventually(lambda: kube.placements() == {"p": "a"})
-    assert kube.get("Pod", "p")["metadata"]["annotations"][ASSIGNED] == "a0,NVIDIA,3000,0:"
-    expected = {"shared_number": 1, "allocated_memory": 3000, "allocated_cores": 0, "memory_limit": 8000}
+    assert kube.get("Pod", "p")["metadata"]["annotations"][ASSIGNED] == "a0,NVIDIA,4000,0:"
+    expected = {"shared_number": 1, "allocated_memory": 4000, "allocated_cores": 0, "memory_limit": 8000}
     assert {n: daemon.metric(f"volcano_vgpu_device_{n}", devID="a0", NodeName="a") for n in expected} == expected
-    assert daemon.metric("volcano_vgpu_device_memory_allocation_for_a_certain_pod", podName="p") == 3000
+    assert daemon.metric("volcano_vgpu_device_memory_allocation_for_a_certain_pod", podName="p") == 4000
+    eventually(
+        lambda: (
+            kube.get("Queue", "default").get("status", {}).get("allocated", {}).get("example.com/memory")
+            in ("4k", "4000")
+        )
+    )
     daemon.stop()
     replayed(tmp_path / "log.db")
