@@ -167,24 +167,27 @@ class DaemonCommand(TyperCommand):
         return name + value if len(name) == 2 else name + equals + value
 
     def _declare_cluster(self) -> None:
-        self.switch("help", "show this message and exit", short=["-h"])
-        self.switch("version", "show the version and exit")
-        self.flag("v", "LEVEL", "from 4 on, log every session", _count, default=0, short=["-v"])
+        self.switch("help", "Show this message and exit.", short=["-h"])
+        self.switch("version", "Show the version and exit.")
+        self.flag("v", "LEVEL", "From 4 on, print a line for each session that acts.", _count, default=0, short=["-v"])
         self.section("the cluster")
-        self.flag("kubeconfig", "FILE", "by default $KUBECONFIG, the pod's account, or ~/.kube/config")
-        self.flag("master", "URL", "the API server, in place of the kubeconfig's")
-        self.flag("kube-api-qps", "N", "requests a second (2000)", _rate, default=Settings.qps)
-        self.flag("kube-api-burst", "N", "requests at once (2000)", _count, default=Settings.burst)
-        self.flag("backend", "NAME", "kubernetes, fake (plays FILE...), or a package's", default=Settings.backend)
-        self.switch("shadow", "record and decide, but write nothing to the cluster")
+        self.flag("kubeconfig", "FILE", "The cluster. By default $KUBECONFIG, the pod's account, or ~/.kube/config.")
+        self.flag("master", "URL", "The API server, in place of the kubeconfig's.")
+        self.flag("kube-api-qps", "N", "API requests a second (2000).", _rate, default=Settings.qps)
+        self.flag("kube-api-burst", "N", "API requests in a burst (2000).", _count, default=Settings.burst)
+        backends = "The kind of cluster (kubernetes). `fake` plays FILE... in real time, and a package can add others."
+        self.flag("backend", "NAME", backends, default=Settings.backend)
+        self.switch("shadow", "Record and decide, but write nothing to the cluster.")
         self.section("scheduling")
-        self.flag("scheduler-conf", "FILE", "a volcano-scheduler.conf; reloaded when it changes")
-        self.switch("allow-unsupported", "start even if a Volcano feature is asked for that Tephra lacks")
-        self.flag("scheduler-name", "NAME", "whose pods to schedule (volcano); repeatable", _name, action="append")
-        self.flag("default-queue", "NAME", "for groups that name none (default)", _name, default="default")
-        self.flag("node-selector", "KEY:VALUE", "use only nodes with one of these labels", _labels, action="extend")
-        self.flag("ignored-provisioners", "NAME,...", "whose volumes count against no limit", _names, action="extend")
-        self.switch("priority-class", "read priority classes (true)", default=True)
+        self.flag(
+            "scheduler-conf", "FILE", "The configuration, its ConfigMap, or a folder with either. It is reloaded."
+        )
+        self.switch("allow-unsupported", "Start even if a Volcano feature is asked for that Tephra lacks.")
+        self.flag("scheduler-name", "NAME", "Whose pods to schedule (volcano). Repeatable.", _name, action="append")
+        self.flag("default-queue", "NAME", "The queue of jobs that name none (default).", _name, default="default")
+        self.flag("node-selector", "KEY:VALUE", "Use only nodes with one of these labels.", _labels, action="extend")
+        self.flag("ignored-provisioners", "", HIDDEN, _names, action="extend")
+        self.switch("priority-class", "Heed priority classes (true).", default=True)
         self.switch("csi-storage", HIDDEN, default=True)
         self.flag("feature-gates", "", HIDDEN, _gates, action="extend")
         self.flag("plugins-dir", "", HIDDEN)
@@ -194,52 +197,66 @@ class DaemonCommand(TyperCommand):
         self.section("the log")
         address = os.environ.get("TEPHRA_LOG") or LogSettings.address
         self.flag(
-            "log", "LOG", "a file or nats://host:port/CLUSTER ($TEPHRA_LOG, else tephra.db)", _name, default=address
+            "log", "LOG", "A file, or nats://host:port/CLUSTER ($TEPHRA_LOG, else tephra.db).", _name, default=address
         )
-        self.flag("log-fallback", "FILE", "through a long outage of the log, go on in this file", _file)
+        self.flag("log-fallback", "FILE", "Go on in this file during a long outage of the log.", _file)
         after, age, size = LogSettings.fallback_after, LogSettings.retain_for, LogSettings.retain_bytes
-        self.flag("log-fallback-after", "DURATION", "how long is long (30s)", parse_duration, default=after)
-        self.flag("retain-for", "DURATION", "history to keep (30d); 0 for all", parse_duration, default=age)
-        self.flag("retain-bytes", "SIZE", "the log's size (4Gi); 0 for no limit", _size, default=size)
+        self.flag("log-fallback-after", "DURATION", "Fall back after this long (30s).", parse_duration, default=after)
+        self.flag("retain-for", "DURATION", "History to keep (30d); 0 for all.", parse_duration, default=age)
+        self.flag("retain-bytes", "SIZE", "The most history to keep (4Gi); 0 for no limit.", _size, default=size)
         labels = LogSettings.usage_labels
         self.flag(
             "usage-labels",
             "KEYS",
-            f"pod labels to bill by after retention ({','.join(labels)})",
+            f"Pod labels to bill by once history is dropped ({','.join(labels)}).",
             _names,
             default=labels,
         )
         for name, text in NATS_OPTIONS.items():
             self.flag(f"nats-{name}", "FILE", text, Path, default=os.environ.get(f"TEPHRA_NATS_{name.upper()}") or None)
-        self.flag("nats-replicas", "N", "of a new stream (3, or 1 on a lone server)", _count)
+        self.flag("nats-replicas", "N", "Replicas of a new stream (3, or 1 on a lone server).", _count)
 
     def _declare_ports(self) -> None:
         self.section("ports")
         self.flag(
-            "listen", "HOST:PORT", "API, page, health and metrics (127.0.0.1:0)", Address.parse, default=Ports.listen
+            "listen",
+            "HOST:PORT",
+            "Where to serve the page, API, health and metrics (127.0.0.1:0, a free port).",
+            Address.parse,
+            default=Ports.listen,
         )
-        self.flag("token-file", "FILE", "the token that --listen asks for; or set $TEPHRA_TOKEN")
-        self.switch("enable-metrics", "also serve metrics on --listen-address, with no token")
-        self.flag("listen-address", "HOST:PORT", "(:8080)", Address.parse, default=":8080")
-        self.switch("enable-healthz", "also serve health checks on --healthz-address")
-        self.flag("healthz-address", "HOST:PORT", "(:11251)", Address.parse, default=":11251")
-        self.flag("tls-cert-file", "FILE", "serve --healthz-address over TLS", _optional_path)
-        self.flag("tls-private-key-file", "FILE", "the key of that certificate", _optional_path)
+        self.flag("token-file", "FILE", "The token that --listen asks for; or set $TEPHRA_TOKEN.")
+        self.switch("enable-metrics", "Also serve metrics on --listen-address, with no token.")
+        self.flag("listen-address", "HOST:PORT", "The port for that (:8080).", Address.parse, default=":8080")
+        self.switch("enable-healthz", "Also serve health checks on --healthz-address.")
+        self.flag("healthz-address", "HOST:PORT", "The port for that (:11251).", Address.parse, default=":11251")
+        self.flag("tls-cert-file", "FILE", "Serve --healthz-address over TLS.", _optional_path)
+        self.flag("tls-private-key-file", "FILE", "The key of that certificate.", _optional_path)
 
     def _declare_election(self) -> None:
         self.section("leader election")
-        self.switch("leader-elect", "schedule only while holding the Lease")
-        self.flag("leader-elect-resource-namespace", "NAME", "(volcano-system)", _name, default=Election.namespace)
+        self.switch("leader-elect", "Schedule only while holding the Lease.")
+        self.flag(
+            "leader-elect-resource-namespace",
+            "NAME",
+            "The Lease's namespace (volcano-system).",
+            _name,
+            default=Election.namespace,
+        )
         self.flag("lock-object-namespace", "", HIDDEN)
-        self.flag("leader-elect-resource-name", "NAME", "(volcano)", _name, default=Election.name)
+        self.flag("leader-elect-resource-name", "NAME", "Its name (volcano).", _name, default=Election.name)
         times = {
-            "lease-duration": Election.duration,
-            "renew-deadline": Election.renew_deadline,
-            "retry-period": Election.retry_period,
+            "lease-duration": (Election.duration, "How long the Lease lasts"),
+            "renew-deadline": (Election.renew_deadline, "How long a leader goes on without renewing it"),
+            "retry-period": (Election.retry_period, "The time between tries to take or renew it"),
         }
-        for name, default in times.items():
+        for name, (default, text) in times.items():
             self.flag(
-                f"leader-elect-{name}", "DURATION", f"({format_duration(default)})", parse_duration, default=default
+                f"leader-elect-{name}",
+                "DURATION",
+                f"{text} ({format_duration(default)}).",
+                parse_duration,
+                default=default,
             )
 
 

@@ -11,16 +11,10 @@ from ...events.commands import Bind, BindVolumes, Evict, RevertVolumes
 from ...events.events import Answered, Decided
 from ...events.time import Millis
 from ...projections.cache import Cache
+from .series import SLOW_SESSION_SECONDS, exported, volcano_prefix
 
 _TRANSACTIONS = ("preempt", "reclaim", "gangpreempt", "gangreclaim")
 _TIMED_BINDS = 200_000
-SLOW_SESSION_SECONDS = 1.0
-"""A longer session is counted as slow: every new pod waits for it to end."""
-
-
-def volcano_prefix(shadow: bool) -> str:
-    """A shadow must not add to the series of the scheduler that it runs beside."""
-    return "tephra_shadow_" if shadow else "volcano_"
 
 
 def exponential_buckets(lowest: float, highest: float, count: int) -> list[float]:
@@ -42,27 +36,23 @@ class Meters:
         """By pod UID: when it was created, and when its bind was decided."""
 
         timer = self._histogram
-        self._session = timer("e2e_scheduling_latency", "A whole session", 1, 5000, 20)
-        self._opening = timer("open_session_duration", "Opening a session", 1, 5000, 20)
-        self._job = timer("e2e_job_scheduling_latency", "From a job's creation to a placement", 100, 120_000, 30)
-        self._action = timer("action_scheduling_latency", "One action", 1, 2000, 20, "action")
-        self._plugin = timer("plugin_scheduling_latency", "Opening a plugin", 0.1, 100, 15, "plugin", "OnSession")
-        task = timer("task_scheduling_latency", "From a pod's creation to a stage", 50, 60_000, 30, "stage")
+        self._session = timer("e2e_scheduling_latency_milliseconds", 1, 5000, 20)
+        self._opening = timer("open_session_duration_milliseconds", 1, 5000, 20)
+        self._job = timer("e2e_job_scheduling_latency_milliseconds", 100, 120_000, 30)
+        self._action = timer("action_scheduling_latency_milliseconds", 1, 2000, 20)
+        self._plugin = timer("plugin_scheduling_latency_milliseconds", 0.1, 100, 15)
+        task = timer("task_scheduling_latency_milliseconds", 50, 60_000, 30)
         self._assumed, self._bound = task.labels("Assumed"), task.labels("Bound")
-        stage = timer("scheduling_stage_duration", "From a bind's decision to its answer", 0.1, 500, 20, "stage")
-        self._binding = stage.labels("Bind")
-        self._victims = Gauge(
-            f"{self.prefix}pod_preemption_victims", "Victims of the last preemption", registry=self.registry
-        )
-        self._transactions = self._counter(
-            f"{self.prefix}eviction_transactions", "Jobs for which pods were evicted", "action"
-        )
-        self._commands = self._counter("tephra_commands", "Commands decided", "type")
-        self._refusals = self._counter("tephra_commands_refused", "Commands that the cluster refused", "type")
-        self._reverts = self._counter("tephra_volume_reverts", "Held nodes given up", "cause")
-        self.session_failures = self._counter("tephra_session_failures", "Sessions that raised an error")
-        self._slow_sessions = self._counter("tephra_slow_sessions", f"Sessions of over {SLOW_SESSION_SECONDS:g} s")
-        self.clock_steps = self._counter("tephra_clock_steps", "Steps of the clock, forward or back")
+        self._binding = timer("scheduling_stage_duration_milliseconds", 0.1, 500, 20).labels("Bind")
+        name, victims = exported("pod_preemption_victims", self.prefix)
+        self._victims = Gauge(name, victims.text, registry=self.registry)
+        self._transactions = self._counter("eviction_transactions_total")
+        self._commands = self._counter("tephra_commands_total")
+        self._refusals = self._counter("tephra_commands_refused_total")
+        self._reverts = self._counter("tephra_volume_reverts_total")
+        self.session_failures = self._counter("tephra_session_failures_total")
+        self._slow_sessions = self._counter("tephra_slow_sessions_total")
+        self.clock_steps = self._counter("tephra_clock_steps_total")
 
     @contextmanager
     def stopwatch(self, stage: str, name: str) -> Iterator[None]:
@@ -120,9 +110,11 @@ class Meters:
                 self.preemption_attempts += 1
                 self._victims.set(victims)
 
-    def _counter(self, name: str, text: str, *labels: str) -> Counter:
-        return Counter(name, text, labels, registry=self.registry)
+    def _counter(self, name: str) -> Counter:
+        name, series = exported(name, self.prefix)
+        return Counter(name, series.text, series.labels, registry=self.registry)
 
-    def _histogram(self, name: str, text: str, lowest: float, highest: float, count: int, *labels: str) -> Histogram:
+    def _histogram(self, name: str, lowest: float, highest: float, count: int) -> Histogram:
+        name, series = exported(name, self.prefix)
         buckets = exponential_buckets(lowest, highest, count)
-        return Histogram(f"{self.prefix}{name}_milliseconds", text, labels, registry=self.registry, buckets=buckets)
+        return Histogram(name, series.text, series.labels, registry=self.registry, buckets=buckets)

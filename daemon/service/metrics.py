@@ -66,38 +66,37 @@ class Metrics:
             self._rest_until = time.monotonic() + spent * _REST_PER_SECOND
 
     def _daemon_gauges(self) -> Families:
-        vitals, families = self._vitals, Families()
+        vitals, families = self._vitals, Families(self._meters.prefix)
         status, add = vitals.status(), families.add
         end = max(vitals.log_last, vitals.journal.recorded if vitals.journal else 0)
         lag = 0 if vitals.on_fallback else max(end - status.position, 0)
         behind_for = time.monotonic() - vitals.behind_since if lag and vitals.behind_since else 0
-        add("tephra_info", "The engine's version and this replica's role", 1, engine=ENGINE, role=status.role)
-        add("tephra_leader", "Whether this replica schedules", status.role == "leader")
-        add("tephra_ready", "What /readyz says", not status.problems)
-        add("tephra_config_valid", "Whether the configuration file is the one in force", not vitals.config_problem)
-        add("tephra_log_up", "Whether the log takes appends", status.log_healthy)
-        add("tephra_log_on_fallback", "Whether the fallback log is in use", vitals.on_fallback)
-        add("tephra_log_position", "The last position stored or read", status.position)
-        add("tephra_log_epoch", "Rises when history is lost", status.epoch)
-        add("tephra_log_size_bytes", "What the leader's log takes", vitals.log_bytes)
-        add("tephra_log_retention_up", "Whether the store drops history when asked", not vitals.retention_problem)
-        add("tephra_log_lag_messages", "Messages not yet stored, or not yet read by a standby", lag)
-        add("tephra_log_lag_seconds", "How long that has been so", behind_for)
+        add("tephra_info", 1, engine=ENGINE, role=status.role)
+        add("tephra_leader", status.role == "leader")
+        add("tephra_ready", not status.problems)
+        add("tephra_config_valid", not vitals.config_problem)
+        add("tephra_log_up", status.log_healthy)
+        add("tephra_log_on_fallback", vitals.on_fallback)
+        add("tephra_log_position", status.position)
+        add("tephra_log_epoch", status.epoch)
+        add("tephra_log_size_bytes", vitals.log_bytes)
+        add("tephra_log_retention_up", not vitals.retention_problem)
+        add("tephra_log_lag_messages", lag)
+        add("tephra_log_lag_seconds", behind_for)
         if vitals.clock:
-            add("tephra_clock_offset_seconds", "The log's time less the cluster's", vitals.clock.offset / SECOND)
+            add("tephra_clock_offset_seconds", vitals.clock.offset / SECOND)
         if vitals.backend:
             skew = round(time.time() - vitals.backend.now() / SECOND)
-            add("tephra_clock_skew_seconds", "This machine's time less the cluster's", skew)
-        attempts = self._meters.preemption_attempts
-        add(f"{self._meters.prefix}total_preemption_attempts", "Preemptions decided", attempts, "unknown")
+            add("tephra_clock_skew_seconds", skew)
+        add("total_preemption_attempts", self._meters.preemption_attempts)
         if isinstance(vitals.backend, Reporting):
             stats = vitals.backend.stats()
-            add("tephra_commands_open", "Commands without an outcome", stats.open_commands)
-            add("tephra_changes_waiting", "Changes that the loop has yet to take", stats.news)
-            add("tephra_api_retries_total", "Writes that had to be repeated", stats.retries, "counter")
-            add("tephra_statuses_queued", "Statuses and Events not yet written", sum(stats.queued.values()))
+            add("tephra_commands_open", stats.open_commands)
+            add("tephra_changes_waiting", stats.news)
+            add("tephra_api_retries_total", stats.retries)
+            add("tephra_statuses_queued", sum(stats.queued.values()))
             dropped = sum(stats.dropped.values())
-            add("tephra_statuses_dropped_total", "Statuses and Events never written", dropped, "counter")
+            add("tephra_statuses_dropped_total", dropped)
             for kind, watch in stats.watches.items():
-                add("tephra_watch_up", "Whether the kind is being followed", not watch.problem, kind=kind)
+                add("tephra_watch_up", not watch.problem, kind=kind)
         return families

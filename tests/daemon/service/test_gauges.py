@@ -1,7 +1,8 @@
 """The oldest wait in a queue leaves out the time that a job ran."""
 
 from tephra.daemon.service.gauges import Waits, read_gauges
-from tephra.daemon.service.meters import SLOW_SESSION_SECONDS, Meters
+from tephra.daemon.service.meters import Meters
+from tephra.daemon.service.series import SLOW_SESSION_SECONDS
 from tephra.events.events import Decided
 from tephra.projections.cache import Cache
 from tests.support.world import World, config, gang, job, node, plugin, priority_class
