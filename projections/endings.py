@@ -140,13 +140,13 @@ class Endings:
         return self._queue_numbers.setdefault(name, len(self._queue_numbers))
 
     def describe(self, job: JobRecord, tasks: Iterable[Task], prediction: Prediction | None) -> Ints:
-        """A line for each task: its row, its end, its job's start, its queue, whether it overran, and its footprint."""
+        """A line for each task: its row, its end, its job's start, its queue, 1 for a guessed end, and its amounts."""
         table, now = self._table, self._at
         assert table is not None
         since, queue = self._run_times.started(job), self.queue_number(job.queue)
         since = now if since is None else since
         predicted = since + prediction.length if prediction else UNKNOWN
-        overrun = prediction is not None and prediction.basis == "overrun"
+        overrun = prediction is not None and prediction.basis in ("overrun", "guess")
         lines = []
         shape, amounts = None, [0]
         for task in tasks:

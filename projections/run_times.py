@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ..events.batch import Group
 from ..events.memory import Likeness, OpenRun, PastRuns, RunTimeMemory
-from ..events.time import SECOND, Millis
+from ..events.time import MINUTE, SECOND, Millis
 from .jobs import JobRecord
 from .tasks import ALLOCATED, State, declared_runtime
 
@@ -22,6 +22,7 @@ RUNS_AVERAGED = 3
 MOST_LIKENESSES = 8192
 """Beyond this, the one that has gone longest without a run is forgotten."""
 
+_ANY_JOB = Likeness()
 _GENERATED = re.compile(r"\b(?:(?=[a-f]*[0-9])[0-9a-f]{4,}|[bcdfghjklmnpqrstvwxz2456789]{5,10})\b|[0-9]+")
 """A hash, a piece of a UID, a suffix in the alphabet of `generateName`, or a number."""
 
@@ -29,8 +30,9 @@ _GENERATED = re.compile(r"\b(?:(?=[a-f]*[0-9])[0-9a-f]{4,}|[bcdfghjklmnpqrstvwxz
 class Prediction(NamedTuple):
     length: Millis
     """From the job's start to its end."""
-    basis: Literal["learned", "declared", "overrun"]
-    """`overrun`: the job has outlasted every like job, so the longest of those is doubled until it is enough."""
+    basis: Literal["learned", "declared", "overrun", "guess"]
+    """`overrun`: the job has outlasted every like job, so the longest of those is doubled until it is enough.
+    `guess`: it runs and there is no like job, so a minute is doubled in the same way."""
     like: Likeness | None = None
     runs: tuple[Millis, ...] = ()
     """The runs that it rests on, the latest first."""
@@ -38,7 +40,9 @@ class Prediction(NamedTuple):
     @property
     def good_for(self) -> Millis:
         """Once the job has run for so long, it is predicted anew."""
-        return min(self.length, *self.runs) if self.basis == "learned" else self.length
+        if self.basis in ("overrun", "guess"):
+            return -(-2 * self.length // 3)
+        return min((self.length, *self.runs))
 
 
 @lru_cache(maxsize=4096)
@@ -121,7 +125,8 @@ def sources_of(job: Likeness, prediction: Prediction | None) -> tuple[str | Like
     """Where a run would have to be learned to change this prediction, in the terms of `RunTimes.take_revised`."""
     if prediction and prediction.basis == "learned" and prediction.like and prediction.like.namespace:
         return (job.namespace,)
-    return tuple({like.namespace or like for like in _like_jobs(job)})
+    sets = _like_jobs(job) if prediction else (*_like_jobs(job), _ANY_JOB)
+    return tuple({like.namespace or like for like in sets})
 
 
 class RunTimes:
@@ -174,10 +179,10 @@ class RunTimes:
         if job.group is None:
             return None
         if run := self._open.get(job.key):
-            return self._predict(run.like, now - run.since)
+            return self._predict(run.like, now - run.since, running=True)
         like = self.likeness(job)
         if like not in self._predictions:
-            self._predictions[like] = self._predict(like, 0)
+            self._predictions[like] = self._predict(like, 0, running=False)
         return self._predictions[like]
 
     def remainder(self, job: JobRecord, now: Millis) -> Millis | None:
@@ -200,7 +205,11 @@ class RunTimes:
 
     def latest_runs(self) -> list[Millis]:
         """One run of each family of jobs."""
-        return [past[0] * SECOND for like, past in self._past.items() if like == Likeness(like.namespace, like.family)]
+        return [
+            past[0] * SECOND
+            for like, past in self._past.items()
+            if like.family and like == Likeness(like.namespace, like.family)
+        ]
 
     def take_revised(self) -> set[str | Likeness]:
         """The namespaces, and the likenesses that span them, whose runs have changed since the last call."""
@@ -223,7 +232,7 @@ class RunTimes:
         known = ((like, self._past.get(like)) for like in _like_jobs(job))
         return ((like, past) for like, past in known if past and (like.family or len(past) >= RUNS_AVERAGED))
 
-    def _predict(self, job: Likeness, elapsed: Millis) -> Prediction | None:
+    def _predict(self, job: Likeness, elapsed: Millis, *, running: bool) -> Prediction | None:
         declared = job.declared
         if declared is not None and declared <= elapsed:
             return None
@@ -235,12 +244,15 @@ class RunTimes:
             return Prediction(declared, "declared")
         for like, past in self._known(job):
             longest = max(past) * SECOND
-            return Prediction(longest << (elapsed // longest).bit_length(), "overrun", like, (longest,))
+            return Prediction(_doubled(longest, elapsed), "overrun", like, (longest,))
+        # A cluster whose jobs have never been seen to end gives no ground to suppose that this one will.
+        if running and len(self._past.get(_ANY_JOB, ())) >= RUNS_AVERAGED:
+            return Prediction(_doubled(MINUTE, elapsed), "guess")
         return None
 
     def _learn(self, job: Likeness, length: Millis) -> None:
         seconds = max(-(-length // SECOND), 1)
-        for like in _memberships(job):
+        for like in (*_memberships(job), _ANY_JOB):
             past = self._past[like] = self._past.pop(like, deque(maxlen=RUNS_KEPT))
             past.appendleft(seconds)
             self._revised.add(like.namespace or like)
@@ -248,6 +260,11 @@ class RunTimes:
             del self._past[like := next(iter(self._past))]
             self._revised.add(like.namespace or like)
         self._predictions.clear()
+
+
+def _doubled(length: Millis, elapsed: Millis) -> Millis:
+    """The length, doubled until it leaves the job at least half as long again as it has run."""
+    return length << (3 * elapsed // (2 * length)).bit_length()
 
 
 def _geometric_mean(values: Iterable[int]) -> int:

@@ -12,7 +12,7 @@ from ...adapters.fake import Livelock
 from ...events.backend import Exhausted
 from ...events.commands import Bind
 from ...events.errors import BadInput
-from ...events.events import Decided
+from ...events.events import CONFIG, Configured, Decided, Entry
 from ...events.reasons import Reason
 from ...events.time import DAY, Millis
 from ...events.workload import Step
@@ -22,15 +22,17 @@ from ...projections.snapshot import take_snapshot
 from ...projections.tasks import State
 from ...projections.waits import job_reason
 from ..scheduler.decide import decide
+from ..scheduler.registry import ACTIONS
+from ..scheduler.victims.action import EvictingAction
 from ..whatif.rerun import Rerun
 from ..whatif.timeline import Timeline
 from .future import Future, name_of
 
 HORIZON = 366 * DAY
-_EXACT_WORK = 5000
-"""Waiting jobs times instants. Once a play has cost this much, it takes the jobs that end close together at once."""
-_STEPS = 10
-"""A step is then this part of the time played so far, and at most this part of a typical run."""
+_EXACT_WORK = 500_000
+"""Sessions times the square of the backlog. Once a play has cost this much, it goes on in steps and evicts nothing."""
+_STEPS = 8
+"""A step is this part of the time played so far, but from a 64th to an eighth of a typical run."""
 _PODS_A_SECOND = 10_000
 """Setting up a play of more pods would take longer than the time allowed."""
 
@@ -72,9 +74,10 @@ async def forecast_starts(
     player = _Player(at, set(names), len(waiting), future.typical_run, deadline)
     policy = replace(cache.policy, flags=replace(cache.policy.flags, shadow=False))
     rerun = Rerun(future.workload, policy, take_snapshot(cache), None, player.decide)
+    conclusive = False
     with suppress(Livelock):
         await rerun.play(at + HORIZON)
-        player.finished = not player.stopped
+        conclusive = not (player.stopped or player.simplified)
 
     ends, left = _Ends(rerun.timeline), {name_of(job): job for job in rerun.cache.jobs.values()}
     forecasts = {}
@@ -86,7 +89,7 @@ async def forecast_starts(
             waited = at - min(job.created, at) if job else 0
             outlook: Literal["guessed", "expected"] = "guessed" if future.guessed.intersection(after) else "expected"
             forecasts[name] = Forecast(outlook, start.at, latest_start(at, start.at, waited), after, reason)
-        elif player.finished:
+        elif conclusive:
             forecasts[name] = Forecast("never", reason=job_reason(rerun.cache, left[name]) if name in left else reason)
         else:
             forecasts[name] = Forecast("later", reason=reason, reached=player.reached)
@@ -126,11 +129,11 @@ class _Player:
         self.reasons: dict[str, Reason] = {}
         """The first reason that a session gave each job."""
         self.reached = at
-        self.stopped = self.finished = False
+        self.stopped = self.simplified = False
         self._began = self._next = at
         self._earlier = at - 1
         self._awaited = awaited
-        self._exact_instants = _EXACT_WORK // max(backlog, 1)
+        self._exact_sessions = _EXACT_WORK // max(backlog, 1) ** 2
         self._longest_step = typical_run // _STEPS
         self._deadline = deadline
 
@@ -142,15 +145,24 @@ class _Player:
         if not self._awaited or time.process_time() > self._deadline:
             self.stopped = True
             raise Exhausted
+        self._exact_sessions -= 1
+        if self._exact_sessions == -1:
+            self._stop_evicting(cache)
         decided = decide(cache, now)
         self._note(cache, decided)
         return decided
 
     def _move_to(self, now: Millis) -> None:
         self._earlier, self.reached = self.reached, now
-        self._exact_instants -= 1
-        if self._exact_instants < 0:
-            self._next = now + min((now - self._began) // _STEPS, self._longest_step)
+        if self._exact_sessions < 0:
+            self._next = now + min(max(now - self._began, self._longest_step) // _STEPS, self._longest_step)
+
+    def _stop_evicting(self, cache: Cache) -> None:
+        """The search for victims is most of what a large backlog costs."""
+        actions = tuple(name for name in cache.policy.actions if not issubclass(ACTIONS[name], EvictingAction))
+        if actions != cache.policy.actions:
+            self.simplified = True
+            cache.apply(Entry(CONFIG, cache.now, [Configured(replace(cache.policy, actions=actions))]))
 
     def _note(self, cache: Cache, decided: Decided) -> None:
         for marks in decided.marks:

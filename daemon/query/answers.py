@@ -92,7 +92,7 @@ class RunTime(Answer, kw_only=True):
     seconds: float
     remaining: float | None
     declared: float | None
-    basis: Literal["learned", "declared", "overrun"]
+    basis: Literal["learned", "declared", "overrun", "guess"]
     like: str
     runs: list[float]
     """Which jobs count as like it, and how long those ran that were used."""

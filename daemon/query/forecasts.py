@@ -140,6 +140,8 @@ def run_time_of(cache: Cache, job: JobRecord, at: Millis) -> RunTime | None:
     text += "" if remaining is None else f" in all, so for {lasting(remaining)} more"
     if prediction.basis == "declared":
         text += ", as it declares."
+    elif prediction.basis == "guess":
+        text += ". That is a guess from how long it has run, as no job like it has ended."
     elif prediction.basis == "overrun":
         text += f". It has outlasted all {like}; the longest of them ran for {runs}."
     else:

@@ -74,6 +74,7 @@ def test_a_job_is_predicted_from_the_latest_three_of_the_jobs_most_like_it():
     assert history.predicted("train-11", cpu=8) == (8 * HOUR, "learned")
     assert history.predicted("lint", image="pytest", cpu=2) == (MINUTE, "learned")
     assert history.predicted("serve", image="vllm") is None
+    assert history.predicted("chat", image="vllm", elapsed=HOUR) == (128 * MINUTE, "guess")
     assert history.predicted("train-12", namespace="other", image="jax") is None
 
 
@@ -109,7 +110,7 @@ def test_a_run_that_was_cut_short_teaches_nothing():
 
 
 def test_the_likeness_longest_without_a_run_is_forgotten(monkeypatch):
-    monkeypatch.setattr(run_times, "MOST_LIKENESSES", 12)
+    monkeypatch.setattr(run_times, "MOST_LIKENESSES", 13)
     history = History()
     for name in ("old", "middle", "new"):
         history.ran(name, MINUTE, image=name)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property, partial
 from itertools import chain
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -78,7 +78,7 @@ class NodeAmounts(Mapping[int, Resources]):
         return self._by_row[row]
 
     def __iter__(self) -> Iterator[int]:
-        return iter(self._by_row)
+        return iter(cast(list[int], self.rows.tolist()))
 
     def __len__(self) -> int:
         return len(self.rows)

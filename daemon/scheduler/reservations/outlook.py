@@ -1,23 +1,23 @@
 """What a reserved job waits for, when it can start, and what others may use meanwhile."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from ....events.marks import Placement, Reservation
 from ....events.pods import Pod
-from ....events.resources import PODS, Resources, add_up, excess
+from ....events.resources import PODS, Resources, accumulate, excess
 from ....events.time import Millis
 from ....projections.endings import UNKNOWN, Timeline
 from ....projections.nodes import Ints, Mask
 from ..framework.holds import NOWHERE, NodeAmounts, as_lines
 from ..framework.job import Job
-from ..framework.nodes import NodeChoice
 from ..framework.queues import QueueState
 from ..framework.session import Session
-from ..framework.verdicts import Refusal
 from .plan import Plan, Planner
 
 TRUSTED_SLIPS = 4
@@ -30,27 +30,28 @@ class Outlook(NamedTuple):
     """Whether it has a start, and no job that it waits for has outlasted all like jobs."""
     free: int
     limits_only: bool
-    obstructed: bool
     slips: int
     slipped: Millis
     overran: tuple[str, ...]
-    """The last six are as in `Reservation`."""
+    """The last five are as in `Reservation`."""
 
 
-def need_of(job: Job, placements: Sequence[Placement]) -> Resources:
-    """What the planned pods will count for in their queues."""
-    pending = job.record.pending
-    return add_up(pending[each.pod_uid].charge if each.pod_uid else each.requests for each in placements)
+def need_of(placements: Sequence[Placement]) -> Resources:
+    """The sum of the placements, most of which have the same requests as the one before."""
+    need: Resources = {}
+    for requests, alike in groupby(placements, attrgetter("requests")):
+        accumulate(need, requests, len(list(alike)))
+    return need
 
 
 def look_ahead(session: Session, job: Job, planner: Planner, plan: Plan, need: Resources) -> Outlook:
     now, table, earlier = session.now, session.capacity.table, job.marks.reservation
-    refusals = _refusals(session, job, plan.placements)
-    obstructed = any(not refusal.is_limit for refusal in refusals)
-    limited = plan.limited or any(refusal.is_limit for refusal in refusals)
-    start = UNKNOWN if obstructed or limited else plan.ready
+    limited = plan.limited
+    start = UNKNOWN if plan.obstructed or limited else plan.ready
 
-    free = np.clip(session.capacity.future[:, plan.needs.rows], 0, plan.needs.matrix).sum(axis=1).tolist()
+    free = (
+        np.minimum(np.maximum(session.capacity.future[:, plan.needs.rows], 0), plan.needs.matrix).sum(axis=1).tolist()
+    )
     room = {name: free[table.lines[name]] if name in table.lines else amount for name, amount in need.items()}
     under_limit: Mask | None = None
     # Under a shared limit a job lacks what it lacks on the nodes too, so one counts only once those are free.
@@ -81,8 +82,7 @@ def look_ahead(session: Session, job: Job, planner: Planner, plan: Plan, need: R
         start=start if now < start < UNKNOWN else None,
         on_course=now < start < UNKNOWN and not doubtful,
         free=sum(room[name] * 10**6 // need[name] for name in measured) // len(measured),
-        limits_only=limited and plan.ready <= now and not obstructed,
-        obstructed=obstructed,
+        limits_only=limited and plan.ready <= now and not plan.obstructed,
         slips=slips,
         slipped=slipped,
         overran=tuple(overran),
@@ -95,22 +95,6 @@ def _overran(session: Session, rows: Ints, since: Millis) -> list[str]:
     keys = {task.job for row in set(rows.tolist()) for task in loads[row].tasks.values() if task.job}
     later = (cache.jobs[key] for key in sorted(keys) if (cache.run_times.started(cache.jobs[key]) or 0) > since)
     return [job.key for job in later if (p := cache.run_times.predict(job, session.now)) and p.basis == "overrun"]
-
-
-def _refusals(session: Session, job: Job, placements: Sequence[Placement]) -> list[Refusal]:
-    """What, other than room, keeps the planned pods off their nodes now."""
-    rows, pending = session.capacity.table.rows, job.record.pending
-    kinds: dict[Hashable, tuple[str, list[int]]] = {}
-    for each in placements:
-        if task := pending.get(each.pod_uid):
-            kind = task.pod.uid if job.record.pod_specific else task.signature
-            kinds.setdefault(kind, (each.pod_uid, []))[1].append(rows[each.node])
-    return [
-        refusal
-        for uid, planned in kinds.values()
-        for refusal in NodeChoice.of(session).filters(pending[uid])
-        if refusal.eviction_helps and refusal.nodes[planned].any()
-    ]
 
 
 def _members(session: Session, timeline: Timeline, queue: QueueState) -> Mask:
@@ -162,7 +146,7 @@ class Reserved:
     @cached_property
     def queues(self) -> dict[QueueState, Resources]:
         session, table, timeline = self._session, self._table, self._timeline
-        need, kept = need_of(self._job, self._reservation.placements), {}
+        need, kept = need_of(self._reservation.placements), {}
         for queue in dict.fromkeys(limit.queue for limit in session.tiers.limits(self._job.queue)):
             members = _members(session, timeline, queue)
             if self._trusted_start is None:

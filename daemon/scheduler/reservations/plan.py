@@ -5,8 +5,10 @@ because every node that it takes sooner stands idle for that much longer.
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
+from itertools import repeat
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +43,8 @@ class Plan(NamedTuple):
     """When its nodes will have the room."""
     limited: bool = False
     """Whether a limit on a group of nodes is in the way."""
+    obstructed: bool = False
+    """Whether a port, a volume, a device or a neighbour is."""
 
 
 class Openings(NamedTuple):
@@ -96,21 +100,22 @@ class Planner(Placer):
 
     def plan(self) -> Plan | None:
         """None if no ending job would make room. No free room is passed over for a job that has overrun."""
-        plan = self._plan()
-        if plan and self._trusting and self._session.now < plan.ready < UNKNOWN:
-            timeline = self.timeline
-            if timeline.overrun[timeline.on(plan.needs.rows)[0] & (timeline.ends <= plan.ready)].any():
-                self._trusting = False
-                return self._plan()
+        if plan := self._in_bulk():
+            return plan
+        plan = self._pod_by_pod()
+        if plan and self._trusting and self._counts_on_overrun(plan.needs.rows, plan.ready):
+            self._trusting = False
+            return self._pod_by_pod()
         return plan
 
-    def _plan(self) -> Plan | None:
-        if tasks := self._alike():
-            rows, ready = self._in_bulk(tasks[0], len(tasks))
-            if ready < UNKNOWN:
-                names, requests = self._session.capacity.table.names, tasks[0].pod.shape.footprint
-                placements = (Placement(t.pod.uid, names[row], requests) for t, row in zip(tasks, rows, strict=True))
-                return self._plan_of(tuple(placements), ready)
+    def _counts_on_overrun(self, rows: Ints, ready: Millis) -> bool:
+        if not self._session.now < ready < UNKNOWN:
+            return False
+        timeline = self.timeline
+        overrun = timeline.rows[(timeline.overrun > 0) & (timeline.ends <= ready)]
+        return bool(len(overrun)) and not set(rows.tolist()).isdisjoint(overrun.tolist())
+
+    def _pod_by_pod(self) -> Plan | None:
         if self._recorded and (standing := self._if_still_best(self._recorded)):
             return standing
         self._prepare()
@@ -129,9 +134,12 @@ class Planner(Placer):
         return timeline_for(self._session, self._job)
 
     @cached_property
+    def _unplaced(self) -> list[Task]:
+        return sorted(self._job.record.pending.values(), key=attrgetter("pod.name"))
+
+    @cached_property
     def _sample(self) -> Task:
-        job = self._job
-        return job.stand_in() if job.short_of_pods else min(job.unplaced(), key=lambda task: task.pod.name)
+        return self._job.stand_in() if self._job.short_of_pods else self._unplaced[0]
 
     def _free(self, task: Task) -> Ints:
         """What is free beside all that the holds against the task will use."""
@@ -146,32 +154,52 @@ class Planner(Placer):
         planned[[table.rows[name] for name in names if name in table.rows]] = True
         return planned
 
-    def _plan_of(self, placements: tuple[Placement, ...], ready: Millis | None = None) -> Plan:
+    def _plan_of(self, placements: tuple[Placement, ...]) -> Plan:
         needs = NodeAmounts.of(self._session.capacity.table, placements)
-        if ready is None:
-            lack = np.where(needs.matrix > 0, needs.matrix - self._free(self._sample)[:, needs.rows], 0)
-            ready = int(self.timeline.ready(needs.rows, lack, self._session.now).max())
-        return Plan(placements, needs, ready, self._limited)
+        lack = np.where(needs.matrix > 0, needs.matrix - self._free(self._sample)[:, needs.rows], 0)
+        ready = int(self.timeline.ready(needs.rows, lack, self._session.now).max())
+        refusals = self._refusals(placements)
+        limited = self._limited or any(refusal.is_limit for refusal in refusals)
+        return Plan(placements, needs, ready, limited, obstructed=any(not refusal.is_limit for refusal in refusals))
 
-    def _alike(self) -> list[Task]:
-        """The job's minimum, if its pods are interchangeable and bear on each other only by their size."""
+    def _refusals(self, placements: Sequence[Placement]) -> list[Refusal]:
+        """What, other than room, keeps the planned pods off their nodes now."""
+        session, record = self._session, self._job.record
+        kinds: dict[Hashable, tuple[Task, list[int]]] = {}
+        for each in placements:
+            if task := record.pending.get(each.pod_uid):
+                kind = task.pod.uid if record.pod_specific else task.signature
+                kinds.setdefault(kind, (task, []))[1].append(session.capacity.table.rows[each.node])
+        return [
+            refusal
+            for task, rows in kinds.values()
+            for refusal in NodeChoice.of(session).filters(task)
+            if refusal.eviction_helps and refusal.nodes[rows].any()
+        ]
+
+    def _alike(self) -> list[str]:
+        """The UIDs of the job's minimum, if its pods are interchangeable and bear on each other only by their size."""
         session, job, record, task = self._session, self._job, self._job.record, self._sample
         if job.has_topology or job.group.subgroups:
             return []
-        if job.short_of_pods:
-            return [task] * job.missing
+        if task.stand_in:
+            return [""] * job.missing
         shape = task.pod.shape
-        if len({kind.pod.shape.key for kind in record.pending.values()}) > 1 or record.pod_specific:
+        if len(record.pending_kinds) > 1 and any(each.pod.shape.key != shape.key for each in record.pending.values()):
             return []
         if shape.ports or shape.affinity or shape.anti_affinity or shape.spread or shape.unsupported:
             return []
-        if session.resources_of(task) or Reads.IDENTITY in session.tiers.reads or self._crowding_keys(task):
+        if record.pod_specific or session.resources_of(task) or Reads.IDENTITY in session.tiers.reads:
             return []
-        if any(refusal.eviction_helps and refusal.nodes.any() for refusal in NodeChoice.of(session).filters(task)):
+        filters = NodeChoice.of(session).filters(task)
+        if self._crowding_keys(task) or any(refusal.eviction_helps and refusal.nodes.any() for refusal in filters):
             return []
-        tasks = job.required_roles_first(sorted(job.unplaced(), key=lambda each: each.pod.name))
-        tasks = tasks[: job.missing if session.tiers.readiness else 1]
-        return tasks if session.tiers.is_ready(job, also=tasks) else []
+        tasks, count = self._unplaced, job.missing if session.tiers.readiness else 1
+        if count < len(tasks):
+            tasks = job.required_roles_first(tasks)[:count]
+            if not session.tiers.is_ready(job, also=tasks):
+                return []
+        return [each.pod.uid for each in tasks]
 
     def _openings(self, task: Task, most: int) -> Openings:
         session = self._session
@@ -192,21 +220,35 @@ class Planner(Placer):
         later = (ends[gains], rows[gains], (after - before)[gains])
         return Openings(*map(np.concatenate, zip(present, later, strict=True)))
 
-    def _in_bulk(self, task: Task, pods: int) -> tuple[list[int], Millis]:
-        """A row for each of so many like pods, and when the last of them has room."""
-        openings = self._openings(task, pods)
-        ready = openings.enough_for(pods)
-        if ready == UNKNOWN:
-            return [], ready
-        times, rows, counts = (each[openings.times <= ready] for each in openings)
-        order = np.lexsort((rows, ~self._planned_before[rows], -times if self._trusting else times))[:pods]
-        return np.sort(np.repeat(rows[order], counts[order])[:pods]).tolist(), ready
+    def _in_bulk(self) -> Plan | None:
+        """The plan for like pods, if their start is known, all found at once."""
+        uids, table = self._alike(), self._session.capacity.table
+        if (
+            not uids
+            or (ready := (openings := self._openings(self._sample, len(uids))).enough_for(len(uids))) == UNKNOWN
+        ):
+            return None
+        in_time = openings.times <= ready
+        times, rows, counts = (each[in_time] for each in openings)
+
+        def first_by(key: Ints) -> Ints:
+            order = np.lexsort((rows, ~self._planned_before[rows], key))[: len(uids)]
+            return np.sort(rows[order].repeat(counts[order])[: len(uids)])
+
+        chosen = first_by(-times if self._trusting else times)
+        if self._trusting and self._counts_on_overrun(chosen, ready):
+            chosen = first_by(times)
+        requests, pods = self._sample.pod.shape.footprint, np.bincount(chosen)
+        used = pods.nonzero()[0]
+        needs = NodeAmounts(table.resources, used, as_lines(table, requests)[:, None] * pods[used])
+        nodes = map(table.names.__getitem__, chosen.tolist())
+        return Plan(tuple(map(Placement, uids, nodes, repeat(requests))), needs, ready)
 
     @cached_property
     def _soonest_start(self) -> Millis:
         """No plan can start before the commonest of the job's pods have room, where the job needs all its pods."""
         job = self._job
-        tasks = [self._sample] * job.missing if job.short_of_pods else job.unplaced()
+        tasks = [self._sample] * job.missing if self._sample.stand_in else self._unplaced
         shapes = Counter(task.pod.shape.key for task in tasks)
         task = min(tasks, key=lambda each: (-shapes[each.pod.shape.key], each.pod.name))
         pods = shapes[task.pod.shape.key] - (len(tasks) - job.missing)

@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import nullcontext
+from functools import reduce
+from operator import attrgetter, or_
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,7 +18,7 @@ from ....projections.waits import backing_off
 from ..admission.past_stuck import has_pass, take_pass
 from ..framework.action import PODS_DUE_AFTER, reserve_after, reserve_for
 from ..framework.backlog import Backlog
-from ..framework.holds import Hold, Kept, Scope
+from ..framework.holds import Hold, Kept, NodeAmounts, Scope
 from ..framework.hooks import DEADLINE
 from ..framework.job import Job
 from ..framework.limits import shortfall
@@ -35,6 +37,7 @@ OFF_COURSE_FOR = DAY
 """Unless `reserve-for` is set, a reservation lapses after this long without a gain and without being on course."""
 _FEW_QUEUES = 4
 """With more waiting queues than this, each is reviewed at most once in as many seconds as there are queues."""
+_NAME = attrgetter("pod.name")
 _MOST_DOUBLINGS = 20
 """Of the pause before a job whose reservation has lapsed may reserve again."""
 
@@ -83,9 +86,9 @@ class Reservations:
             due &= ~early
         if len(holders) >= MOST_RESERVING or not due.any():
             return []
-        resting = (jobs.reviewed_at > 0) & (jobs.reviewed_at + pause > session.now)
-        if (late := resting & (jobs.reviewed_at < session.now)).any():
-            session.wake_at(int(jobs.reviewed_at[late].min()) + pause)
+        resting = (jobs.reviewed_at > 0) & (jobs.reviewed_at >= _period_start(session.now, pause))
+        if (resting & (jobs.reviewed_at < session.now)).any():
+            session.wake_at(_period_start(session.now, pause) + pause)
         due &= ~np.isin(jobs.queue, jobs.queue[resting])
         oldest = np.full(len(backlog.queue_names), session.now)
         np.minimum.at(oldest, jobs.queue[due], jobs.created[due])
@@ -118,9 +121,9 @@ class Reservations:
         # The time of the last review is kept on a reserved job or, failing that, on the oldest that waits.
         keeper = holders[0] if holders else session.job(min(cohort[0] for cohort in queue.load.waiting.values())[1])
         reviewed = keeper.marks.reviewed_at
-        if reviewed is not None and session.now < reviewed + pause and all(map(self._stands, holders)):
+        if reviewed is not None and reviewed >= _period_start(session.now, pause) and all(map(self._stands, holders)):
             if session.now > reviewed:
-                session.wake_at(reviewed + pause)
+                session.wake_at(_period_start(session.now, pause) + pause)
             for job in holders:
                 assert job.marks.reservation is not None
                 self._put(job, job.marks.reservation, Reserved(session, job, job.marks.reservation))
@@ -166,13 +169,15 @@ class Reservations:
     def _reserve_elsewhere(self, first: Job) -> Iterator[Job]:
         """A further job reserves only where it cannot get in the way of those before it."""
         session, queue = self._session, first.queue
-        wanted, planned = self._wanted_by(first), self._planned_for(first)
+        if len(queue.load.waiting) < 2:
+            return
+        wanted = self._wanted_by(first)
         everywhere = bool((wanted | ~session.capacity.table.open).all())
         devices = _devices(first.record)
         heads = (session.cache.jobs[cohort[0][1]] for cohort in queue.load.waiting.values())
         if everywhere and all(_devices(record) == devices for record in heads):
             return
-        line, count = self._due_in(queue), 1
+        line, planned, count = self._due_in(queue), self._planned_for(first), 1
         seen = {traits_of(first.record)}
         for job in self._candidates(line) if line else ():
             # Until it has pods, a job is taken to want the same nodes as an earlier one that looks the same.
@@ -190,10 +195,9 @@ class Reservations:
 
     def _wanted_by(self, job: Job) -> Mask:
         session = self._session
-        tasks = [job.stand_in()] if job.short_of_pods else sorted(job.unplaced(), key=lambda task: task.pod.name)
-        wanted = ~session.capacity.everywhere()
-        for task in {task.pod.shape.key: task for task in tasks}.values():
-            wanted |= usable_nodes(session, task)
+        tasks = [job.stand_in()] if job.short_of_pods else sorted(job.record.pending.values(), key=_NAME)
+        kinds = {task.pod.shape.key: task for task in tasks} if len(job.record.pending_kinds) > 1 else {"": tasks[0]}
+        wanted: Mask = reduce(or_, (usable_nodes(session, task) for task in kinds.values()))
         return wanted
 
     def _planned_for(self, job: Job) -> Mask:
@@ -271,16 +275,42 @@ class Reservations:
         return self._limit is not None and self._session.has_come(reservation.gained + max(self._limit, SECOND))
 
     def _reserve(self, job: Job, within: Mask | None) -> bool:
+        session, reservation, needs = self._session, job.marks.reservation, None
+        # A plan lasts until room changes hands. A review that was put off cannot tell when that last happened.
+        untouched = session.cache.changed_at < session.now and not session.taken and job.marks.reviewed_at is None
+        if not (reservation and within is None and untouched and self._stands(job)):
+            if (planned := self._plan(job, within)) is None:
+                return False
+            reservation, needs = planned
+        if self._has_lapsed(reservation):
+            job.marks = replace(job.marks, reservation=None, lapses=job.marks.lapses + 1, lapsed_at=session.now)
+            session.wake_at(session.now)
+            return False
+        if reservation.start is not None:
+            session.wake_at(reservation.start)
+        kept, need = Reserved(session, job, reservation, needs), need_of(reservation.placements)
+        with session.ledger.supposing(job) if job.short_of_pods else nullcontext():
+            # What comes back to the queue matters, and is worked out, only if the whole need is too much.
+            deserved = session.tiers.deserves(job.queue, need) or session.tiers.deserves(
+                job.queue, dict.fromkeys(need, 0) | kept.queues.get(job.queue, need)
+            )
+        job.marks = replace(job.marks, reservation=(reservation := replace(reservation, deserved=deserved)))
+        self._put(job, reservation, kept)
+        if job.phase == "Pending":
+            if self._needs_pass(job):
+                take_pass(session, job)
+            session.statement.admit(job, "reservation")
+        return True
+
+    def _plan(self, job: Job, within: Mask | None) -> tuple[Reservation, NodeAmounts] | None:
+        """The job's reservation as it would be now, or None if it could not run even once other jobs have ended."""
         session, earlier, now = self._session, job.marks.reservation, self._session.now
         planner = Planner(session, job, within, trusting=earlier is None or earlier.slips < TRUSTED_SLIPS)
         if (plan := planner.plan()) is None:
-            return False
-        need = need_of(job, plan.placements)
-        if any(
-            not limit.soft and shortfall(need, limit.amounts, job.allocated)
-            for limit in session.tiers.limits(job.queue)
-        ):
-            return False
+            return None
+        need, limits = need_of(plan.placements), session.tiers.limits(job.queue)
+        if any(not limit.soft and shortfall(need, limit.amounts, job.allocated) for limit in limits):
+            return None
         outlook = look_ahead(session, job, planner, plan, need)
         gained = earlier.gained if earlier and outlook.free <= earlier.free else now
         if not self._is_limit_set and outlook.on_course and outlook.start is not None:
@@ -293,27 +323,12 @@ class Reservations:
             gained=gained,
             start=outlook.start,
             limits_only=outlook.limits_only,
-            obstructed=outlook.obstructed,
+            obstructed=plan.obstructed,
             slips=outlook.slips,
             slipped=None if outlook.slipped == since else outlook.slipped,
             overran=outlook.overran,
         )
-        if self._has_lapsed(reservation):
-            job.marks = replace(job.marks, reservation=None, lapses=job.marks.lapses + 1, lapsed_at=now)
-            session.wake_at(now)
-            return False
-        if reservation.start is not None:
-            session.wake_at(reservation.start)
-        kept = Reserved(session, job, reservation, plan.needs)
-        with session.ledger.supposing(job) if job.short_of_pods else nullcontext():
-            deserved = session.tiers.deserves(job.queue, dict.fromkeys(need, 0) | kept.queues.get(job.queue, need))
-        job.marks = replace(job.marks, reservation=(reservation := replace(reservation, deserved=deserved)))
-        self._put(job, reservation, kept)
-        if job.phase == "Pending":
-            if self._needs_pass(job):
-                take_pass(session, job)
-            session.statement.admit(job, "reservation")
-        return True
+        return reservation, plan.needs
 
     def _put(self, job: Job, reservation: Reservation, kept: Kept) -> None:
         jobs = self._session.cache.jobs
@@ -331,6 +346,11 @@ class Reservations:
             kept=kept,
         )
         self._session.holds.put(hold)
+
+
+def _period_start(now: Millis, pause: Millis) -> Millis:
+    """A queue is reviewed once in a period. All share the periods, or they would wake each other for ever."""
+    return now - now % pause if pause else now + 1
 
 
 def _devices(record: JobRecord) -> set[str]:

@@ -59,7 +59,7 @@ def test_explain_and_jobs_have_the_estimate_and_what_it_rests_on(log):
     assert "expected to start in 50m, at 2026-01-01T03:00:00Z" in explained
     assert "going by the latest jobs named nightly-* in namespace default with the same size: 1h." in explained
     overrun = tephra("explain", log, "job/default/nightly-2", "--at", "3h30m", "-o", "json").json["runTime"]
-    assert (overrun["basis"], overrun["remaining"]) == ("overrun", HOUR / 2)
+    assert (overrun["basis"], overrun["remaining"]) == ("overrun", 2.5 * HOUR)
     rows = tephra("jobs", log, "--at", "2h10m", "--state", "waiting", "-o", "json").json["jobs"]
     assert [row["forecast"]["start"] for row in rows] == ["2026-01-01T03:00:00Z", "2026-01-01T04:00:00Z", None]
 

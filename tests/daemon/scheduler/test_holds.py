@@ -99,6 +99,17 @@ def test_with_many_queues_reservations_stand_between_reviews():
     world.check_replay()
 
 
+def test_many_queues_that_wait_for_good_fall_quiet():
+    def team(index):
+        return [queue(f"q{index}"), job(f"big{index}", cpu=8, queue=f"q{index}", at=f"{1 + 2 * index}s")]
+
+    world = World(impatient(["gang"], ["predicates"]), node("a"), job("service"), [team(index) for index in range(6)])
+    world.run("5m")
+    written = len(world.entries)
+    world.run("1h")
+    assert len(world.entries) == written
+
+
 def test_a_job_that_was_just_admitted_is_not_overtaken_while_a_slow_controller_makes_its_pods():
     urgent = job("urgent", cpu=8, priority_class="high", at="10s", controller_delay="5s")
     world = World(node("a"), priority_class("high", 9), urgent, gang("small", pods=1, at="12s"))
