@@ -113,6 +113,13 @@ class UseMemory(Value, frozen=True):
     spendings: tuple[Spending, ...] = ()
 
 
+class SavedProjection(Value, frozen=True):
+    """The state of a plugin's own projection, or why it has none."""
+
+    state: bytes = b""
+    fault: str = ""
+
+
 class Memory(Value, frozen=True, kw_only=True):
     issued: tuple[Issued, ...] = ()
     setbacks: tuple[Setback, ...] = ()
@@ -135,4 +142,6 @@ class Memory(Value, frozen=True, kw_only=True):
     run_times: RunTimeMemory | None = None
     """None from a version that learned none."""
     recoveries: tuple[Recovery, ...] = ()
+    projections: dict[str, SavedProjection] = {}
+    """By plugin."""
     past_use: UseMemory = UseMemory()

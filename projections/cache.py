@@ -46,6 +46,7 @@ from .jobs import LONE, JobRecord
 from .newcomers import Newcomers
 from .nodes import Nodes, NodeTerms
 from .past_use import PastUse
+from .plugins import PluginProjections
 from .queue_tree import QueueTree
 from .queues import Queues
 from .run_times import RunTimes
@@ -112,6 +113,7 @@ class Cache:
         self.endings = Endings(self.jobs, self.run_times)
         self.recoveries = Recoveries()
         self.maintenance = Maintenance()
+        self.plugin_projections = PluginProjections(self.objects, self.tasks)
         self._touched: dict[str, JobRecord] = {}
 
     @property
@@ -194,6 +196,7 @@ class Cache:
                     self.past_use.load(event.past_use)
                 self.epoch, self.simulated = event.epoch, event.simulated
                 self.listed.clear()
+                self.plugin_projections.reconsider()
 
     def _is_echo(self, event: Event) -> bool:
         if isinstance(event, Changed):
@@ -241,6 +244,7 @@ class Cache:
         self.endings.see(touched)
         self.gates.settle(touched)
         self._settle_past_use(touched)
+        self.plugin_projections.settle(self.policy, self.now)
         return touched
 
     def _settle_past_use(self, touched: Sequence[JobRecord]) -> None:
@@ -312,6 +316,7 @@ class Cache:
     def _put(self, kind: str, key: str, new: AnyObject | None) -> None:
         store = self.objects[kind]
         old = store.get(key)
+        self.plugin_projections.note_object(kind, key, old)
         if new is None:
             del store[key]
         else:
@@ -384,6 +389,7 @@ class Cache:
             self.jobs[task.job].skipped = False
 
     def _swap(self, old: Task | None, new: Task | None) -> None:
+        self.plugin_projections.note_task(old, new)
         for task, sign in ((old, -1), (new, +1)):
             if task is None:
                 continue

@@ -28,6 +28,7 @@ def take_snapshot(cache: Cache) -> Entry:
         run_times=cache.run_times.save(),
         recoveries=tuple(recovery for _, recovery in sorted(cache.recoveries.by_job.items())),
         past_use=cache.past_use.save(cache.now),
+        projections=cache.plugin_projections.save(),
         had_groups=cache.had_groups and not _serves_groups(cache),
     )
     events: list[Event] = [Snapshot(epoch=cache.epoch, memory=memory, simulated=cache.simulated)]
@@ -66,6 +67,7 @@ def restore(entry: Entry) -> Cache:
     for key in memory.reviewed:
         cache.jobs[key].reviewed = True
     cache.settle()
+    cache.plugin_projections.load(memory.projections)
     cache.changed_at, cache.swept_at = memory.changed_at, memory.swept_at
     cache.past_use.load(memory.past_use)
     if memory.run_times is not None:

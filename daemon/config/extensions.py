@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ...events.errors import BadInput
 from ...events.policy import Policy
+from ...projections.plugins import PluginProjections, Projection
 from ..scheduler.framework.hooks import check
 from ..scheduler.framework.plugin import Plugin
 from ..scheduler.registry import PLUGINS, register_plugin
@@ -46,8 +47,19 @@ def _load(entry: "EntryPoint") -> type[Plugin]:
         raise BadInput(f"the plugin {entry.name} cannot be loaded: {error!r}", entry.value) from error
     if not (isinstance(plugin, type) and issubclass(plugin, Plugin) and vars(plugin).get("name") == entry.name):
         raise BadInput(f"expected a subclass of Plugin whose name is {entry.name!r}", entry.value)
+    projection = plugin.projection or Projection
+    if not (isinstance(projection, type) and issubclass(projection, Projection)):
+        raise BadInput(f"the projection of the plugin {entry.name} must be a subclass of Projection", entry.value)
     try:
         check(plugin)
     except TypeError as error:
         raise BadInput(f"the plugin {entry.name} cannot be used: {error}", entry.value) from error
     return plugin
+
+
+def _projection_of(name: str) -> type[Projection] | None:
+    plugin = find_plugin(name)
+    return plugin.projection if plugin else None
+
+
+PluginProjections.find_with(_projection_of)

@@ -219,7 +219,13 @@ RULES: dict[type, dict[str, Rule]] = {
     Average: {"queue": _QUEUE, "namespace": _as("namespace"), "amounts": _AMOUNTS},
     Spending: {"queue": _QUEUE, "spent": _AMOUNTS},
     Switches: {"resource_flavors": lambda names, flavors, _: names.flavors(flavors)},
-    Memory: {"admitted": _keyed_by("object_key"), "skipped": _KEY, "reviewed": _KEY, "unlisted": _ours},
+    Memory: {
+        "admitted": _keyed_by("object_key"),
+        "skipped": _KEY,
+        "reviewed": _KEY,
+        "unlisted": _ours,
+        "projections": lambda *_: {},
+    },
     Policy: {
         "actions": _ours,
         "action_arguments": lambda names, given, _: {

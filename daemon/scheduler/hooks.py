@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from ...projections.nodes import Mask
+from ...projections.plugins import Projection
 from ...projections.tasks import Task
 from .fit import load, scores  # noqa: F401 - `load` must exist before it is given its old names
 from .framework import limits, plugin, ranking, verdicts
@@ -46,7 +47,7 @@ from .shares.plugin import Shares, limiting
 __all__ = [
     "POINT", "Application", "Bid", "Duration", "EnqueueVote", "Entitlement", "EvictionKind", "Job", "JobOrder",
     "Lender", "Limit", "Load", "LoadScore", "LoadScorer", "LoadScores", "Motive", "NodeFilter", "NodeScore",
-    "Overuse", "PipelineVote", "Plugin", "Preemptive", "Preemptor",  "Protection", "Provider",
+    "Overuse", "PipelineVote", "Plugin", "Preemptive", "Preemptor", "Projection", "Protection", "Provider",
     "QueueLimits", "QueueOrder", "QueueState", "Readiness", "Reads", "Refusal", "Session", "Shuffler", "Standing",
     "Starvation", "TaskOrder", "Tiers", "VictimFilter", "VictimJudge", "want",
 ]  # fmt: skip

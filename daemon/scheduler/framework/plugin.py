@@ -5,6 +5,7 @@ from enum import Flag, auto
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from ....events.policy import PluginConfig
+from ....projections.plugins import Projection
 from ....projections.tasks import Task
 from .verdicts import EvictionKind, Preemptor
 
@@ -49,6 +50,8 @@ class Plugin:
     """Whether gangpreempt and gangreclaim hear its `offers`."""
     grants: ClassVar[EvictionKind | None] = None
     """The kind of eviction in which its offer alone is enough to take a gang whole."""
+    projection: ClassVar[type[Projection] | None] = None
+    """What it keeps from one session to the next."""
 
     def __init__(self, session: "Session", config: PluginConfig) -> None:
         self.session = session
@@ -56,6 +59,11 @@ class Plugin:
 
     def argument(self, name: str) -> Any:
         return self.config.arguments.get(name, self.defaults[name])
+
+    @property
+    def projected(self) -> Any:
+        """The instance of its `projection`, which hooks read and never change."""
+        return self.session.cache.plugin_projections.of(self.name)
 
     def is_on(self, switch: str) -> bool:
         return self.config.switches.get(switch, True)

@@ -1,1 +1,1 @@
-"""A plugin and a backend for Tephra. See docs/extending.md."""
+"""Two plugins and a backend for Tephra. See docs/extending.md."""
