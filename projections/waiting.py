@@ -64,8 +64,9 @@ class _Kinds(NamedTuple):
 
     job: Ints
     pods: Ints
+    """0 once it is known that they may use no node at all."""
     pool: Ints
-    """Which nodes it may use, as a line of `WaitingTable._pools`."""
+    """Which nodes it may use, as a column of `WaitingTable._pools`."""
     alone: Ints
     """No two of them can share a node."""
     counted: Ints
@@ -96,7 +97,8 @@ class WaitingTable:
         self.queues = Numbering()
         self._kinds: Sheet[tuple[Shape, bool]] = Sheet(len(_Kinds._fields) + self._lines)
         self._pool_numbers: dict[Hashable, int] = {}
-        self._pools: Mask = np.zeros((1, len(nodes)), np.bool_)
+        self._pools: Mask = np.zeros((len(nodes), 1), np.bool_)
+        self._pools_used = 0
         self._free: Ints = np.zeros_like(nodes.allocatable)
 
     @property
@@ -176,7 +178,7 @@ class WaitingTable:
         kinds, free = self._kind_fields, np.maximum(free, 0)
         changed = np.flatnonzero((free != self._free).any(axis=0))
         if len(changed):
-            known = np.flatnonzero(kinds.counted)
+            known = np.flatnonzero(kinds.counted * kinds.pods)
             if 2 * len(changed) > len(self._nodes):
                 kinds.fitting[known] = self._count(known, free, np.arange(len(self._nodes)))
             else:
@@ -186,6 +188,7 @@ class WaitingTable:
             for slot in new.tolist():
                 shape, repel = self._kinds.items[slot]
                 kinds.pool[slot], kinds.alone[slot] = self._pool(shape, eligible), repel and eligible.keeps_apart
+                kinds.pods[slot] *= kinds.pool[slot] > 0
             kinds.fitting[new], kinds.counted[new] = self._count(new, free, np.arange(len(self._nodes))), 1
         return self._by_job(kinds.job, np.minimum(kinds.fitting, kinds.pods))
 
@@ -196,6 +199,10 @@ class WaitingTable:
         gained = self._count(kinds, self._free + more, rows) - self._count(kinds, self._free, rows)
         return self._by_job(fields.job[kinds], np.minimum(fields.fitting[kinds] + gained, fields.pods[kinds]))[slots]
 
+    def with_nodes(self) -> Ints:
+        """For each job, how many of its waiting pods may use some node, as of the last call of `fitting`."""
+        return self._by_job(self._kind_fields.job, self._kind_fields.pods)
+
     @property
     def _kind_fields(self) -> _Kinds:
         return _Kinds(*self._kinds.cells[: len(_Kinds._fields)])
@@ -204,12 +211,15 @@ class WaitingTable:
         return np.bincount(jobs, counts, self.sheet.cells.shape[1]).astype(np.int64)
 
     def _pool(self, shape: Shape, eligible: "Eligibility") -> int:
+        """Pool 0 is that of no nodes."""
         key = shape.node_terms
         if key not in self._pool_numbers:
-            number = self._pool_numbers[key] = len(self._pool_numbers)
-            if number == len(self._pools):
-                self._pools = np.concatenate([self._pools, self._pools])
-            self._pools[number] = eligible.nodes(shape)
+            self._pool_numbers[key] = 0
+            if (nodes := eligible.nodes(shape)).any():
+                number = self._pool_numbers[key] = self._pools_used = self._pools_used + 1
+                if number == self._pools.shape[1]:
+                    self._pools = np.hstack([self._pools, self._pools])
+                self._pools[:, number] = nodes
         return self._pool_numbers[key]
 
     def _count(self, kinds: Ints, free: Ints, rows: Ints) -> Ints:
@@ -221,7 +231,7 @@ class WaitingTable:
         for first in range(0, len(rows) if lines else 0, step):
             block = rows[first : first + step]
             has = free.take(block, axis=1)
-            fits = self._pools.take(block, axis=1).T.take(pools, axis=1)
+            fits = self._pools[block].take(pools, axis=1)
             for line in lines:
                 fits &= has[line, :, None] >= needs[line]
             node, kind = np.divmod(np.flatnonzero(fits), len(kinds))

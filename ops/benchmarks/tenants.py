@@ -136,7 +136,7 @@ class _Cluster:
         self._cache.settle()
 
     def take(self, objects: list[AnyObject]) -> float:
-        """The CPU milliseconds to fold these objects in, and to decide until no session is due at once."""
+        """The CPU milliseconds to fold these objects in, and to decide until no session is due within a second."""
         cache, started = self._cache, time.process_time()
         cache.now += SECOND
         self._fold(map(Changed, objects))
@@ -144,5 +144,6 @@ class _Cluster:
             decided = decide(cache, cache.now)
             self._fold([decided])
             self.bound.update(command.uid for command in decided.commands if isinstance(command, Bind))
-            if decided.wake is None or decided.wake > cache.now:
+            if decided.wake is None or decided.wake >= cache.now + SECOND:
                 return (time.process_time() - started) * 1000
+            cache.now = max(cache.now, decided.wake)

@@ -59,18 +59,18 @@ class Backlog(View):
         self._fitting: tuple[int, Ints] | None = None
 
     def heads_of(self, chosen: Mask, queue: QueueState) -> list[Head]:
-        return [(entry.record, entry.members) for entry in self.entries(chosen & self._in(queue))]
+        return [(entry.record, entry.members) for entry in self.entries(chosen & self.in_queue(queue))]
 
     def entries(self, chosen: Mask | Ints) -> list[Entry]:
         """In no order."""
         return [self.table.sheet.items[slot] for slot in np.flatnonzero(chosen).tolist()]
 
-    def _in(self, queue: QueueState) -> Mask:
+    def in_queue(self, queue: QueueState) -> Mask:
         members: Mask = self.jobs.queue == self.table.queues.get(queue.name, -1)
         return members
 
     def slots_of(self, chosen: Mask, queue: QueueState) -> list[int]:
-        slots: list[int] = np.flatnonzero(chosen & self._in(queue)).tolist()
+        slots: list[int] = np.flatnonzero(chosen & self.in_queue(queue)).tolist()
         return slots
 
     def queues_of(self, chosen: Mask) -> list[QueueState]:

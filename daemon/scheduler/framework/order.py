@@ -118,6 +118,9 @@ class Turns:
     Of the jobs `among`, those get a turn that the screen passes and, if the action `explains` why jobs wait, those
     that are due. The screen is given the jobs that it must judge, and is asked again after each decision. The `also`
     jobs get a turn on the same terms, but without the rest of their signatures.
+
+    A screen that is too dear for that is asked `by_queue`, when a queue's turn has come. In a large backlog a queue
+    whose jobs have all failed is then finished, until it is swept again.
     """
 
     def __init__(
@@ -131,6 +134,7 @@ class Turns:
         rank: Ranker = Session.rank,
         ranks_queues_once: bool = False,
         explains: bool = True,
+        by_queue: bool = False,
     ) -> None:
         self._session = session
         self._ranks_queues_once = ranks_queues_once
@@ -153,6 +157,9 @@ class Turns:
             self._also.setdefault(job.queue, []).append(job)
             self._judged[self._backlog.slot(job.key)] = True
         self._passing = self._judged
+        self._to_screen = np.zeros_like(among)
+        self._by_queue = by_queue and not self._backlog.few
+        self._finished: set[QueueState] = set()
 
     def __iter__(self) -> Iterator[tuple[Job, Line]]:
         session = self._session
@@ -192,19 +199,28 @@ class Turns:
         session, backlog = self._session, self._backlog
         if self._decided < 0 or not (self._ranks_queues_once or self._decided == len(session.commands)):
             self._decided = len(session.commands)
-            if session.shortcuts and not backlog.few and (judged := self._judged & ~self._unscreened).any():
-                self._passing = (self._judged & self._unscreened) | self._screen(judged)
+            if session.shortcuts and not backlog.few:
+                self._passing, self._to_screen = self._judged, self._judged & ~self._unscreened
+                if not self._by_queue:
+                    self._run_screen(self._to_screen)
             queues = backlog.queues_of(self._new)
             queues += self._also
             queues += (queue for queue, line in self._lines.items() if line)
-            self._queues = [queue for queue in dict.fromkeys(queues) if not queue.fault]
+            self._queues = [queue for queue in dict.fromkeys(queues) if not (queue.fault or queue in self._finished)]
             if len(self._queues) > 1:
                 self._queues.sort(key=session.tiers.queue_rank, reverse=True)
             self._fill()
         while self._queues and not self._lines[self._queues[-1]]:
-            self._queues.pop()
+            queue = self._queues.pop()
+            if self._by_queue:
+                self._finished.add(queue)
             self._fill()
         return self._lines[self._queues[-1]] if self._queues else None
+
+    def _run_screen(self, chosen: Mask) -> None:
+        if chosen.any():
+            self._passing = (self._passing & ~chosen) | self._screen(chosen)
+            self._to_screen = self._to_screen & ~chosen
 
     @property
     def _new(self) -> Mask:
@@ -213,7 +229,10 @@ class Turns:
     def _fill(self) -> None:
         """Jobs are ranked only once their queue is the best, by when most have been ruled out."""
         if self._queues:
-            backlog, queue, new = self._backlog, self._queues[-1], self._new
+            backlog, queue = self._backlog, self._queues[-1]
+            if self._by_queue:
+                self._run_screen(self._to_screen & backlog.in_queue(queue))
+            new = self._new
             self._line(queue).add(backlog.heads_of(new, queue))
             self._entered[backlog.slots_of(new, queue)] = True
             for job in self._also.pop(queue, ()):

@@ -94,7 +94,7 @@ class _FreePlacer(Placer):
 
 
 _MOST_REPLACEMENTS = 16
-"""Each placements the whole gang, so their number must not grow with that of the victims."""
+"""Each places the whole gang, so their number must not grow with that of the victims."""
 
 
 class Plan(NamedTuple):
