@@ -49,7 +49,9 @@ def breach(session: Session, task: Task, *, beyond_share: bool = False) -> Breac
     promised = job.is_promised(task)
     limits = [limit for limit in session.tiers.limits(job.queue) if not (limit.soft and (beyond_share or promised))]
     owed = beyond_share and job.is_owed_nodes
-    shared = [] if owed else session.tiers.shared_limits(job.queue, job if promised else None)
+    shared = [] if owed else session.tiers.shared_limits(job.queue)
+    if promised and any(shortfall(wanted, limit.amounts, limit.queue.allocated) for limit in shared):
+        shared = session.tiers.shared_limits(job.queue, job)
     for limit in (*limits, *shared) if shared else limits:
         if short := shortfall(wanted, limit.amounts, limit.queue.allocated):
             return Breach(limit, short)

@@ -4,13 +4,18 @@ A ceiling holds against one queue at a time. These limits hold against all of th
 placement.
 """
 
+import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TypeAlias
+
+import numpy as np
 
 from ....events.reasons import Cause
 from ....events.resources import PODS, Amounts, Resources, accumulate, excess, highest
 from ....events.time import Millis
+from ....projections.nodes import Ints, Mask
 from ..framework.job import Job
+from ..framework.nodes import NodeChoice
 from ..framework.queues import QueueState
 from ..framework.session import Session
 from ..framework.verdicts import Limit, Sharing
@@ -18,6 +23,9 @@ from .usable import UsableRoom
 
 GUARANTEED = "less what other queues are guaranteed"
 _PROMISED = "less what running jobs of other queues were admitted for"
+
+_MOST_PLANNED = 8
+_PARTS = 1000
 
 _ByQueue: TypeAlias = Callable[[QueueState], Amounts]
 
@@ -59,6 +67,7 @@ class KeptRoom:
         self._changed: dict[str, Amounts] = {}
         """By job, the promises that this session may have changed."""
         self._followed = 0
+        self._likely: Ints | None = None
         self._starts: dict[str, tuple[Millis, Millis, str]] = {}
         self._books = self._open_books(self._promised)
 
@@ -83,6 +92,26 @@ class KeptRoom:
                 accumulate(earlier.setdefault(session.ledger.queues[queues.accounts[key].queue], {}), kept)
         return self._limits(job.queue, self._open_books(earlier))
 
+    def promises_to_others(self, queue: QueueState) -> bool:
+        self._follow()
+        return any(kept and other is not queue for other, kept in self._promised.items())
+
+    def likely_nodes(self) -> Ints:
+        """Where the oldest promises could be met, laid out as the node table is.
+
+        The pods' sizes may not be known yet, so each promise lies on as few nodes as it can.
+        """
+        session, capacity = self._session, self._session.capacity
+        if self._likely is None:
+            self._likely = likely = np.zeros_like(capacity.future)
+            jobs = (session.cache.jobs[key] for key in session.cache.queues.promised_to | self._changed.keys())
+            kept = (job for job in jobs if self._kept_for(job.key))
+            for job in heapq.nsmallest(_MOST_PLANNED, kept, key=lambda job: (job.created, job.key)):
+                amounts = np.array(capacity.table.column(self._kept_for(job.key)), np.int64)
+                like = min((job.pending or job.tasks).values(), key=lambda task: task.pod.name).pod.shape
+                _lay_out(amounts, capacity.future, NodeChoice.of(session).eligible(like), likely)
+        return self._likely
+
     def _kept_for(self, key: str) -> Amounts:
         return self._changed.get(key, self._session.cache.queues.accounts[key].kept)
 
@@ -100,6 +129,7 @@ class KeptRoom:
             before = self._kept_for(job.key)
             kept = job.kept if self._counts_promises else before
             if kept != before:
+                self._likely = None
                 self._changed[job.key], total = kept, self._promised.setdefault(job.queue, {})
                 accumulate(total, kept)
                 accumulate(total, before, -1)
@@ -139,3 +169,14 @@ class KeptRoom:
             }
             if most:
                 yield Limit(queue, most, Cause.SHARE, why, grows_with_cluster=not above, shared=Sharing(above, own))
+
+
+def _lay_out(amounts: Ints, free: Ints, eligible: Mask, taken: Ints) -> None:
+    """Add the amounts to `taken`, in proportion, on the nodes that have room for the largest parts of them."""
+    lines = np.flatnonzero(amounts)
+    if not (len(lines) and len(eligible)):
+        return
+    parts = (np.maximum(free[lines] - taken[lines], 0) * _PARTS // amounts[lines, None]).min(axis=0) * eligible
+    rows = parts.argmax(keepdims=True) if parts.max() >= _PARTS else np.argsort(-parts, kind="stable")
+    used = np.diff(np.minimum(parts[rows].cumsum(), _PARTS), prepend=0)
+    taken[:, rows[used > 0]] += np.outer(amounts, used[used > 0]) // _PARTS

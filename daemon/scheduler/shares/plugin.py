@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ....events.reasons import Cause, Reason
 from ....events.resources import PODS, Amounts, Resources, add_up, base_of, excess, plus
+from ....projections.nodes import Ints
 from ....projections.past_use import PARTS
 from ....projections.tasks import Task
 from ..framework.backlog import Backlog
@@ -15,7 +16,7 @@ from ..framework.job import Job
 from ..framework.limits import Breach, shortfall
 from ..framework.plugin import Plugin
 from ..framework.queues import QueueState
-from ..framework.verdicts import Application, Limit, Preemptor, Refusal, Standing
+from ..framework.verdicts import POINT, Application, Limit, Preemptor, Refusal, Standing
 from .kept import GUARANTEED, KeptRoom
 from .models import ModelLimits
 
@@ -24,6 +25,9 @@ WHOLE = 1 << 192
 
 _ABSURD = 10
 """A guarantee of over this many times all that there is counts as a slip, and takes nothing from other queues."""
+
+_DECISIVE = 10_000 * POINT
+"""A score that outweighs the others at any usual weights."""
 
 
 def limiting(amounts: Amounts) -> Resources:
@@ -135,7 +139,22 @@ class Shares(Plugin):
 
     @cached_property
     def _kept(self) -> KeptRoom:
-        return KeptRoom(self.session, self.guarantee, self.ceiling)
+        return KeptRoom(self.session, self._guarantee_in_cluster, self.ceiling)
+
+    def _guarantee_in_cluster(self, queue: QueueState) -> Resources:
+        """The root of a tree may have no bound that would show a slip, and the cluster has."""
+        total = self.session.cache.nodes.total
+        return {r: n for r, n in self.guarantee(queue).items() if n <= _ABSURD * total.get(r, n)}
+
+    def has_scores(self, task: Task) -> bool:
+        return bool(task.job) and self._kept.promises_to_others(self.session.job(task.job).queue)
+
+    def scores(self, task: Task, rows: Ints) -> Iterator[tuple[str, Ints]]:
+        """A pod goes where it leaves room for what running groups were promised, if it can."""
+        if self.has_scores(task):
+            capacity = self.session.capacity
+            clear = capacity.fits(task.pod.shape, capacity.future - self._kept.likely_nodes())[rows]
+            yield "clear of promised room", clear * _DECISIVE
 
     def shared_limits(self, queue: QueueState, promised_to: Job | None) -> Sequence[Limit]:
         return self._kept.limits_on_promise(promised_to) if promised_to else self._kept.limits(queue)

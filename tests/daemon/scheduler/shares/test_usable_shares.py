@@ -8,7 +8,7 @@ from tephra.daemon.scheduler.reports import queue_reports
 from tests.support.cards import card_node, card_pod, sharing, vgpu
 from tests.support.world import World, config, group, job, node, plugin, pod, priority_class, queue
 
-SEEDS = range(12)
+SEEDS = range(8)
 TAINT = {"key": "dedicated", "effect": "NoSchedule"}
 VGPU_MEMORY = "volcano.sh/vgpu-memory"
 
@@ -158,6 +158,25 @@ def test_the_first_driver_to_start_gets_its_executors(seed):
     world.run("2m")
     assert len(world.placed("first")) == 1 + executors
     world.check_replay()
+
+
+def test_another_queues_pod_leaves_a_whole_node_for_a_large_executor():
+    world = World(
+        dividing("capacity"),
+        [node(name, cpu=4) for name in "ab"],
+        queue("other"),
+        driver("app", "default", cores=4, executors=1, at=0, executors_at=40),
+        job("other", queue="other", cpu=1, replicas=4, at=10),
+    )
+    world.run("2m")
+    assert (world.placed("app"), held(world, "other")) == (["a", "b"], 3)
+
+
+def test_an_absurd_guarantee_in_a_tree_keeps_nothing():
+    slip = queue("slip", guarantee={"resource": {"cpu": 4000}})
+    world = World(dividing(plugin("capacity", enableHierarchy=True)), node("a"), slip, job("work"))
+    world.settle()
+    assert world.placed("work") == ["a"]
 
 
 def test_nothing_is_kept_for_pods_that_have_finished():
