@@ -40,7 +40,7 @@ def hold_for_recovery(session: Session) -> None:
         _hold_for_gang(session, recovery, sound, lost)
     for recovery, sound, lost in vacant:
         record = cache.jobs.get(recovery.job)
-        if record is None or record.group is None or not record.waits:
+        if record is None or record.group is None or not record.waits or record.skipped:
             continue
         job = session.job(record.key)
         if job.phase == "Pending" and _may_return(session, job):

@@ -276,7 +276,7 @@ class Reservations:
 
     def _reserve(self, job: Job, within: Mask | None) -> bool:
         session, reservation, needs = self._session, job.marks.reservation, None
-        # A plan lasts until room changes hands. A review that was put off cannot tell when that last happened.
+        # A plan lasts until the cluster changes. A review that was put off cannot tell when that last happened.
         untouched = session.cache.changed_at < session.now and not session.taken and job.marks.reviewed_at is None
         if not (reservation and within is None and untouched and self._stands(job)):
             if (planned := self._plan(job, within)) is None:
