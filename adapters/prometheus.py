@@ -13,7 +13,7 @@ _QUERIES = (
 
 class _Series(msgspec.Struct):
     metric: dict[str, str]
-    value: tuple[float, float]
+    value: tuple[float, str]
 
 
 class _Vector(msgspec.Struct):
@@ -26,17 +26,20 @@ class _Reply(msgspec.Struct):
 
 async def read_node_load(address: str, *, verify: bool) -> list[dict[str, float]]:
     """The percent of cpu and of memory in use, each by `instance`, as means over 10 minutes. Raises `BadInput`."""
-    async with aiohttp.ClientSession(trust_env=True, raise_for_status=True) as client:
+    async with aiohttp.ClientSession(raise_for_status=True) as client:
         return [await _ask(client, f"{address.rstrip('/')}/api/v1/query", query, verify) for query in _QUERIES]
 
 
 async def _ask(client: aiohttp.ClientSession, url: str, query: str, verify: bool) -> dict[str, float]:
     try:
         async with client.get(url, params={"query": query}, ssl=verify) as response:
-            reply = msgspec.json.decode(await response.read(), type=_Reply, strict=False)
+            reply = msgspec.json.decode(await response.read(), type=_Reply)
+        return {series.metric.get("instance", ""): float(series.value[1]) for series in reply.data.result}
     except aiohttp.ClientResponseError as error:
         raise BadInput(f"Prometheus answered HTTP {error.status}") from None
-    except (aiohttp.ClientError, ValueError) as error:
-        cause = "its answer is not that of a query" if isinstance(error, msgspec.DecodeError) else error
-        raise BadInput(f"cannot ask Prometheus: {cause}") from None
-    return {series.metric.get("instance", ""): series.value[1] for series in reply.data.result}
+    except aiohttp.InvalidURL:  # Its text would quote any password.
+        raise BadInput("cannot ask Prometheus: its address is not a URL") from None
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise BadInput(f"cannot ask Prometheus: {error}") from None
+    except (msgspec.DecodeError, ValueError):
+        raise BadInput("the answer is not that of a Prometheus") from None

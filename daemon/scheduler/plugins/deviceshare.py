@@ -1,5 +1,6 @@
 """Share GPUs through Volcano's vGPU device plugin: choose a pod's cards, and write them on its Binding."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -25,6 +26,7 @@ LACKING = (
     "deviceshare.AscendMindClusterVNPUEnable",
 )
 
+_OBJECT_NAME = re.compile(r"([a-z0-9][a-z0-9.-]{0,252})?")
 _FINE = 10_000
 """Fractions of a point that a score keeps until it is rounded."""
 
@@ -46,6 +48,9 @@ class DeviceShare(Plugin):
     def check(cls, arguments: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
         if arguments.get(POLICY, "") not in ("", "binpack", "spread"):
             yield POLICY, "must be binpack or spread"
+        for name in CONFIG_ARGUMENTS:
+            if not _OBJECT_NAME.fullmatch(arguments.get(name, "")):
+                yield name, "must be a bare name, of lowercase letters, digits, dots and dashes"
         if not all(isinstance(rule, dict) for rule in arguments.get(EXCLUSIVE_RULES, ())):
             yield EXCLUSIVE_RULES, "each rule must be a mapping of labels, such as `- {workloadType: training}`"
         yield from bad_weights({WEIGHT: arguments.get(WEIGHT, 0)})

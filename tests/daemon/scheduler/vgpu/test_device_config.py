@@ -121,6 +121,12 @@ def test_a_config_map_that_cannot_be_read_names_the_field():
         World(broken)
 
 
+@pytest.mark.parametrize("arguments", [{"KnownGeometriesCMName": "gpu/cards"}, {"GPUExclusiveRules": ["training"]}])
+def test_an_argument_that_could_not_work_is_refused(arguments):
+    with pytest.raises(BadInput, match=next(iter(arguments))):
+        World(sharing(**arguments))
+
+
 def test_pods_of_one_exclusive_rule_never_share_a_card():
     training, serving = {"type": "training", "tier": "gold"}, {"type": "serving"}
     world = settled(
