@@ -9,7 +9,7 @@ import msgspec
 import typer
 
 from ...events.batch import Group
-from ...events.cluster import Node
+from ...events.cluster import Node, NodeUsage
 from ...events.commands import Command
 from ...events.devices import ResourceClaim, ResourceSlice
 from ...events.encoding import read_entries, snapshot_before
@@ -224,6 +224,8 @@ def _state(changed: AnyObject) -> str:
         case Node():
             state = ("Ready" if changed.ready else "NotReady") + (", cordoned" if changed.cordoned else "")
             return f"{state}, {format_resources(changed.allocatable)}"
+        case NodeUsage():
+            return f"{changed.cpu}% of cpu and {changed.memory}% of memory in use"
         case ResourceSlice():
             return f"{counted(len(changed.devices), 'device')} of pool {changed.pool}, generation {changed.generation}"
         case ResourceClaim() if changed.allocation:
