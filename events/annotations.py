@@ -23,6 +23,7 @@ ROLE_ORDER = "volcano.sh/task-topology-task-order"
 HIERARCHY = "volcano.sh/hierarchy"
 HIERARCHY_WEIGHTS = "volcano.sh/hierarchy-weights"
 NODEGROUP_LIMITS = "volcano.sh/nodegroup-resource-limits"
+MIN_RUNTIME = "tephra.sh/min-runtime"
 BUDGET = "tephra.sh/budget"
 
 MAINTENANCE = "tephra.sh/maintenance"
@@ -71,7 +72,7 @@ KEPT: dict[str, frozenset[str]] = {
             ROLE_ORDER,
         }
     ),
-    "queue": frozenset({HIERARCHY, HIERARCHY_WEIGHTS, NODEGROUP_LIMITS, BUDGET}),
+    "queue": frozenset({HIERARCHY, HIERARCHY_WEIGHTS, MIN_RUNTIME, NODEGROUP_LIMITS, BUDGET}),
     "node": frozenset({MAINTENANCE, CARD_REGISTER, CARD_LOCK}),
 }
 """By kind. A pod's group and role are fields of their own."""

@@ -7,7 +7,7 @@ from .devices import Allocation, Consumer
 from .storage import ClaimRef
 from .time import Millis
 
-Admission: TypeAlias = Literal["vote", "unchecked", "past-stuck", "by-eviction", "reservation", "recovery"]
+Admission: TypeAlias = Literal["vote", "unchecked", "past-stuck", "by-eviction", "reservation", "recovery", "move"]
 RevertCause: TypeAlias = Literal[
     "timeout",
     "provisioner-gave-up",
@@ -20,6 +20,9 @@ RevertCause: TypeAlias = Literal[
     "devices-failed",
     "devices-timeout",
 ]
+
+STALE_GANG = "stale-gang-after"
+"""Stands for the action in the evictions that this setting causes."""
 
 
 class _Command(Value, frozen=True, kw_only=True, tag_field="type"):
@@ -111,6 +114,8 @@ class Evict(_Command, frozen=True, kw_only=True, tag="evict"):
     """The plugins that offered this victim, and how it was taken, such as `capacity, whole gang`."""
     for_job: str = ""
     for_queue: str = ""
+    to_node: str = ""
+    """For a pod that is moved: the node that is held for its successor."""
 
 
 class _ClaimCommand(_Command, frozen=True, kw_only=True):

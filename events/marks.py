@@ -86,5 +86,7 @@ class Marks(Value, frozen=True, kw_only=True):
     evicted: Eviction | None = None
     retry_at: Millis | None = None
     """When it gets a turn even if nothing has changed, as when a victim's protection ends."""
+    protected_until: Millis | None = None
+    """When the minimum run times end that keep it from evicting."""
     pauses: dict[str, Pause] = {}
     """By action."""

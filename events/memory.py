@@ -120,6 +120,33 @@ class SavedProjection(Value, frozen=True):
     fault: str = ""
 
 
+class PastEvictions(Value, frozen=True, kw_only=True):
+    """What has been taken from one job, through all its restarts."""
+
+    job: str
+    workload: str
+    """The UID of its owner or, if it has none, of its PodGroup."""
+    at: Millis
+    """The time of the last eviction."""
+    times: int = 0
+    run: Millis | None = None
+    """How often it has lost its minimum, and the start of the last run that ended so."""
+    moved: Millis | None = None
+    """When one of its pods was first moved."""
+
+
+class MovedPods(Value, frozen=True, kw_only=True):
+    """A job's moved pods whose successors have no nodes yet."""
+
+    job: str
+    queue: str
+    since: Millis
+    placements: tuple[Placement, ...]
+    """Each pod's UID, with the place that is held for its successor."""
+    gone: Millis | None = None
+    """When the last of them left its node."""
+
+
 class Memory(Value, frozen=True, kw_only=True):
     issued: tuple[Issued, ...] = ()
     setbacks: tuple[Setback, ...] = ()
@@ -142,6 +169,12 @@ class Memory(Value, frozen=True, kw_only=True):
     run_times: RunTimeMemory | None = None
     """None from a version that learned none."""
     recoveries: tuple[Recovery, ...] = ()
+    past_evictions: tuple[PastEvictions, ...] = ()
+    moves: tuple[MovedPods, ...] = ()
+    broken_since: dict[str, Millis] = {}
+    """When each gang that runs below its minimum began to."""
+    finishing: tuple[str, ...] = ()
+    """The running jobs of which a pod has succeeded."""
     projections: dict[str, SavedProjection] = {}
     """By plugin."""
     past_use: UseMemory = UseMemory()

@@ -28,6 +28,7 @@ class Switches(Value, frozen=True, kw_only=True, rename="kebab"):
     paused: bool = False
     learned_run_times: bool = True
     recover_for: Millis = 15 * MINUTE
+    stale_gang_after: Millis | None = None
     resource_flavors: dict[str, str] = {}
     """For each resource that queues also count by model, the node label that names the model."""
     usage_half_life: Millis | None = None

@@ -43,6 +43,8 @@ class HoldCause(StrEnum):
     """A job was just admitted, and its pods are being made."""
     RECOVERY = "recovery"
     """A gang has lost a node."""
+    MOVE = "move"
+    """Pods were evicted to be placed elsewhere."""
     MAINTENANCE = "maintenance"
     """Nodes are announced to go out of service."""
 
@@ -81,6 +83,8 @@ class Reason(Value, frozen=True):
     more_nodes_help: bool = False
     hold: HoldCause = HoldCause.RESERVATION
     """Why room is held for the `holder`."""
+    protected_until: Millis | None = None
+    """That of the job's `Marks`. It is added when the reason is shown, and never recorded here."""
 
     @property
     def kind(self) -> tuple[str, ...]:

@@ -39,11 +39,21 @@ _ADMISSIONS = {
     "by-eviction": " on room that it may evict from",
     "reservation": " to reserve room",
     "recovery": " again, as it lost a node",
+    "move": " again, as it was moved",
 }
 
 
 def describe(reason: Reason, namespace: str | None = None) -> str:
     """One line. With a namespace, the text is for its users, and names no job of another."""
+    if reason.protected_until is None:
+        return _describe_cause(reason, namespace)
+    protection = (
+        f"the jobs in its way are protected by their minimum run time until {format_instant(reason.protected_until)}"
+    )
+    return f"{_describe_cause(reason, namespace)}; {protection}"
+
+
+def _describe_cause(reason: Reason, namespace: str | None) -> str:
     match reason.cause:
         case Cause.NO_GROUP if reason.subject:
             return f"its pod group {reason.subject} does not exist"
@@ -89,6 +99,8 @@ def _describe_room(reason: Reason, namespace: str | None) -> str:
             start = ", which has lost a node" + (f", until {format_instant(reason.until)}" if reason.until else "")
         elif reason.hold is HoldCause.ADMISSION:
             start = ", whose pods are being made"
+        elif reason.hold is HoldCause.MOVE:
+            start = ", whose pods are being moved there"
         where = f" in queue {reason.queue}" if reason.queue else ""
         parts.append(f"the room{where} is reserved for {holder}{start}{_numbers(reason.shortfall)}")
     if reason.nodes:
@@ -163,7 +175,11 @@ def describe_command(command: Command) -> str:
             return f"release resource claim {command.key} from {_pods(command)}"
         case Evict():
             gainer = f" for {command.for_job} of queue {command.for_queue}" if command.for_job else ""
-            return f"evict {command.pod} from {command.node} by {command.action}{gainer} ({command.rule})"
+            return f"evict {command.pod} from {command.node} by {command.action}{gainer} ({describe_rule(command)})"
+
+
+def describe_rule(command: Evict) -> str:
+    return f"{command.rule} to {command.to_node}" if command.to_node else command.rule
 
 
 def _pods(command: ReserveClaim | ReleaseClaim) -> str:

@@ -9,7 +9,18 @@ from msgspec.structs import replace
 from ..events.batch import Group, Queue
 from ..events.cards import CardConfig, card_config_key
 from ..events.cluster import Node, PriorityClass
-from ..events.commands import Admit, Bind, ClaimCommand, Command, Evict, ReleaseClaim, ReserveClaim, RevertVolumes
+from ..events.commands import (
+    STALE_GANG,
+    Admit,
+    Bind,
+    BindVolumes,
+    ClaimCommand,
+    Command,
+    Evict,
+    ReleaseClaim,
+    ReserveClaim,
+    RevertVolumes,
+)
 from ..events.events import (
     SNAPSHOT,
     Announced,
@@ -31,7 +42,8 @@ from ..events.pods import Pod
 from ..events.policy import Policy
 from ..events.resources import Amounts
 from ..events.storage import Claim, Volume
-from ..events.time import Millis
+from ..events.time import DAY, Millis
+from .broken_gangs import BrokenGangs
 from .cards import Cards
 from .charges import Charges
 from .demand import DemandMix
@@ -43,10 +55,12 @@ from .gates import QueueGates
 from .indexes import Indexes
 from .inflight import InFlight
 from .jobs import LONE, JobRecord
+from .moves import Moves
 from .newcomers import Newcomers
 from .nodes import Nodes, NodeTerms
 from .past_use import PastUse
 from .plugins import PluginProjections
+from .protections import Protections
 from .queue_tree import QueueTree
 from .queues import Queues
 from .run_times import RunTimes
@@ -98,7 +112,8 @@ class Cache:
         self.nodes = Nodes()
         self.queues = Queues()
         self._queue_tree: QueueTree | None = None
-        self._tables = Tables(self.jobs, self.queues, self.nodes)
+        self.protections = Protections(self.of(Queue))
+        self._tables = Tables(self.jobs, self.queues, self.nodes, self.protections)
         self.indexes = Indexes()
         self.gates = QueueGates(self.inflight)
         self.cards = Cards()
@@ -113,6 +128,8 @@ class Cache:
         self.endings = Endings(self.jobs, self.run_times)
         self.recoveries = Recoveries()
         self.maintenance = Maintenance()
+        self.moves = Moves()
+        self.broken_gangs = BrokenGangs()
         self.plugin_projections = PluginProjections(self.objects, self.tasks)
         self._touched: dict[str, JobRecord] = {}
 
@@ -155,6 +172,9 @@ class Cache:
 
     def apply(self, entry: Entry) -> Sequence[JobRecord]:
         """Fold one entry in, and return the jobs that it touched. A snapshot says nothing new."""
+        if entry.at // DAY > self.now // DAY:
+            self.protections.forget_old(entry.at)
+            self._tables.drop()
         self.now = max(self.now, entry.at)
         if entry.kind != SNAPSHOT:
             for event in entry.events:
@@ -167,7 +187,8 @@ class Cache:
         """Know only what a reader would who began at this snapshot, which an earlier version wrote."""
         self.run_times.load(RunTimeMemory())
         self.endings.forget()
-        self.recoveries = Recoveries()
+        self.recoveries, self.broken_gangs = Recoveries(), BrokenGangs()
+        self.protections.load(())
         for key in self.jobs:
             self._job(key)
 
@@ -218,12 +239,16 @@ class Cache:
         self.newcomers.expire(self.now)
         if self.recoveries.by_job:
             self._follow_recoveries()
+        for job in self._touched.values():
+            if job.key.endswith(LONE):
+                job.set_group(self._lone_group(job), self.policy.flags.default_queue)
+        self._follow_evicted()
         touched = list(self._touched.values())
         self._touched.clear()
         for job in touched:
             self._tables.touch(job.key)
-            if job.key.endswith(LONE):
-                job.set_group(self._lone_group(job), self.policy.flags.default_queue)
+            self.broken_gangs.see(job, self.now)
+            job.moving = job.key in self.moves.by_job
             job.recovering = job.key in self.recoveries.by_job
             self.run_times.see(job, self.now, reliable=self.complete)
             if job.group is None and not job.tasks:
@@ -260,6 +285,14 @@ class Cache:
         self.recoveries.expire(self.now - self.policy.switches.recover_for)
         for key in sorted((earlier - self.recoveries.by_job.keys()) & self.jobs.keys()):
             self._job(key)
+
+    def _follow_evicted(self) -> None:
+        renamed = self.protections.follow_restarts(self._touched.values(), self.jobs)
+        for earlier, key in renamed:
+            self.moves.rename(earlier, key)
+        for key in (*(earlier for earlier, _ in renamed), *self.moves.advance(self.tasks, self.now)):
+            if key in self.jobs:
+                self._job(key)
 
     def _settle_devices(self) -> None:
         for uid in sorted(self.devices.settle(self.tasks, self.listed, self.absent)):
@@ -299,13 +332,29 @@ class Cache:
             self._job(key).reviewed = True
         if decided.swept:
             self.swept_at = self.now
+        self._note_evictions([each for each in decided.commands if isinstance(each, Evict) and each.uid in self.tasks])
         for command in decided.commands:
             self.inflight.issue(command, self.now)
+            arrives = self.moves.by_job and (task := self.tasks.get(command.uid)) and task.state is State.PENDING
             job = self._touched.get(self._reassess(command))
+            if arrives and isinstance(command, Bind | BindVolumes):
+                self.moves.arrive(self.tasks[command.uid])
             if job and isinstance(command, Evict):
                 job.marks = replace(job.marks, evicted=Eviction(command.action, command.for_queue))
             elif job and job.marks.evicted and isinstance(command, Bind):
                 job.marks = replace(job.marks, evicted=None)
+
+    def _note_evictions(self, commands: Sequence[Evict]) -> None:
+        by_job: dict[str, list[Evict]] = {}
+        for command in commands:
+            if (task := self.tasks[command.uid]).job:
+                by_job.setdefault(task.job, []).append(command)
+                if command.to_node:
+                    self.moves.begin(self.jobs[task.job], task, command.to_node, self.now)
+                elif command.action == STALE_GANG:
+                    self.recoveries.by_job.pop(task.job, None)
+        for key, own in by_job.items():
+            self.protections.note_evictions(self.jobs[key], own, self.now)
 
     def _delete(self, event: Deleted) -> None:
         self.set_aside.pop((event.kind, event.key), None)
@@ -341,6 +390,7 @@ class Cache:
     def _put_other(self, kind: str, key: str, old: AnyObject | None, new: AnyObject | None) -> None:
         self.versions[kind] += 1
         if kind in (Queue.kind, PriorityClass.kind):
+            self.protections.see_queues()
             self._doubt_reasons()
         self.past_use.stale |= kind == Queue.kind
         self.indexes.observe(old, new)
@@ -462,6 +512,7 @@ class Cache:
         if command is None:
             return
         key = self._reassess(command)
+        self.moves.call_off(key, command.uid)
         if answer.result == "skipped":
             for skipped in (key, command.for_job if isinstance(command, Evict) else ""):
                 if skipped in self.jobs:

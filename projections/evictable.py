@@ -7,13 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ..events.annotations import PREEMPTABLE
+from ..events.pods import Shape
 from ..events.time import SECOND, Millis
 from .jobs import JobRecord
 from .nodes import Ints, Mask, NodeTable
+from .protections import Protections, started_at
 from .sheet import Numbering, Sheet
 from .tasks import EVICTABLE, Task
 
 _LEADERS = (("spark-role", "driver"), ("ray.io/node-type", "head"), ("training.kubeflow.org/job-role", "master"))
+REMAKE_PODS = frozenset(
+    {"Job", "ReplicaSet", "ReplicationController", "StatefulSet", "RayCluster"}
+    | {"PyTorchJob", "TFJob", "MPIJob", "XGBoostJob", "PaddleJob", "JAXJob"}
+)
+"""The kinds of owner whose controllers replace a pod that is deleted."""
 _WHOLE_NODE = 4096
 """The size of a pod that fills the largest node in some resource."""
 
@@ -30,6 +37,12 @@ def is_preemptable(task: Task) -> bool:
 def leads(task: Task) -> bool:
     labels = task.pod.labels
     return bool(labels) and any(labels.get(key) == value for key, value in _LEADERS)
+
+
+def is_made_again(task: Task) -> bool:
+    """Whether a controller will replace the pod. A Spark driver is the controller of its executors."""
+    pod = task.pod
+    return pod.owner is not None and (pod.owner.kind in REMAKE_PODS or pod.labels.get("spark-role") == "executor")
 
 
 class RunningPods(NamedTuple):
@@ -49,6 +62,10 @@ class RunningPods(NamedTuple):
     """The pods of its job on its node, itself included."""
     gang: Ints
     """The running pods of its job."""
+    protected_until: Ints
+    """When its job's minimum run time ends; 0 if it has none."""
+    movable: Ints
+    """0 if it may not be moved. Else the nodes that it may use, as a key of `EvictableTable.shapes`."""
     size: Ints
     size_by_start: Ints
     gang_size: Ints
@@ -61,6 +78,11 @@ class RunningPods(NamedTuple):
     def only(self, chosen: Mask | Ints) -> "RunningPods":
         at = np.flatnonzero(chosen) if chosen.dtype == np.bool_ else chosen
         return RunningPods(*(field.take(at, axis=-1) for field in self))
+
+    def protected(self, now: Millis) -> Mask:
+        """Those that a minimum run time protects. Of a job with pods to spare, that is sure only of its leader."""
+        protected: Mask = (self.protected_until > now) & ((self.surplus == 0) | (self.leader > 0))
+        return protected
 
     def work(self, now: Millis, *, whole: Mask) -> Ints:
         """What evicting each would lose: size times seconds run, of the pod or where `whole` of its gang."""
@@ -77,27 +99,32 @@ class RunningPods(NamedTuple):
 
 
 _VECTORS = len(RunningPods._fields) - 2
+_PROTECTED_UNTIL, _MOVABLE = map(RunningPods._fields.index, ("protected_until", "movable"))
 
 
 class EvictableTable:
-    """It is good for one `NodeTable.layout`, one policy and one set of priority classes.
+    """It is good for one `NodeTable.layout`, one policy, and one set of queues and of priority classes.
 
     Pods that are marked as not preemptable are left out.
     """
 
-    def __init__(self, nodes: NodeTable, priority_of: Callable[[JobRecord], int]) -> None:
+    def __init__(self, nodes: NodeTable, priority_of: Callable[[JobRecord], int], protections: Protections) -> None:
         self._nodes = nodes
+        self._protections = protections
         self._priority_of = priority_of
         self._largest = dict(zip(nodes.resources, nodes.allocatable.max(axis=1, initial=0).tolist(), strict=True))
         self.sheet: Sheet[Task] = Sheet(_VECTORS + 2 * len(nodes.resources))
         self.slots: dict[str, int] = {}
         """By pod UID."""
         self.queues = Numbering()
+        self.shapes: dict[int, Shape] = {}
+        """One shape for each set of node selector, node affinity and tolerations that a movable pod has had."""
+        self._node_terms = Numbering()
         self._by_job: dict[str, list[str]] = {}
 
     @property
     def sparse(self) -> bool:
-        return self.sheet.sparse
+        return self.sheet.sparse or len(self.shapes) > 2 * len(self.slots) + 256
 
     def of_queues(self, names: Iterable[str], without: Iterable[str]) -> RunningPods:
         """The pods of these queues, but for some UIDs."""
@@ -107,6 +134,24 @@ class EvictableTable:
         chosen[[self.slots[uid] for uid in without if uid in self.slots]] = False
         cells = cells.take(np.flatnonzero(chosen), axis=1)
         return RunningPods(*cells[:_VECTORS], *cells[_VECTORS:].reshape(2, len(self._nodes.resources), -1))
+
+    def _number_of(self, shape: Shape) -> int:
+        number = self._node_terms[shape.node_terms]
+        self.shapes.setdefault(number, shape)
+        return number
+
+    def protected_until(self, task: Task) -> Millis:
+        slot = self.slots.get(task.pod.uid)
+        return 0 if slot is None else int(self.sheet.cells[_PROTECTED_UNTIL, slot])
+
+    def is_movable(self, task: Task) -> bool:
+        return task.pod.uid in self.slots and bool(self.sheet.cells[_MOVABLE, self.slots[task.pod.uid]])
+
+    def protection_ends(self, now: Millis) -> tuple[Millis, Millis | None]:
+        """When a minimum run time last ended, or 0, and when the next will."""
+        ends = self.sheet.cells[_PROTECTED_UNTIL]
+        coming = ends[ends > now]
+        return int(ends[ends <= now].max(initial=0)), int(coming.min()) if len(coming) else None
 
     def size_of(self, task: Task) -> int:
         """Its dominant share of the largest node."""
@@ -135,20 +180,32 @@ class EvictableTable:
             nodes.column(record.allocated),
         )
         surplus, uids = record.ready_count > record.min_member, []
+        protection, past = self._protections.of(record), self._protections.past_of(record)
+        until, moved = protection.until if protection else 0, past.moved if past else None
+        anywhere = not (record.group.topology or record.group.subgroups)
         for task, work in zip(tasks, works, strict=True):
             if is_preemptable(task):
                 place = (0, queue, nodes.rows.get(task.node, -1), priority, _int32(task.priority))
                 ties = (len(tasks) > 1 and leads(task), surplus, on_node[task.node], len(tasks))
-                slot = self.sheet.add(task, (*place, *ties, *work, *gang, *sizes[task.pod.shape.key][1], *allocated))
+                movable = anywhere and _may_move(task, moved) and not (surplus and ties[0])
+                guards = (until, self._number_of(task.pod.shape) if movable else 0)
+                needs = sizes[task.pod.shape.key][1]
+                slot = self.sheet.add(task, (*place, *ties, *guards, *work, *gang, *needs, *allocated))
                 self.sheet.cells[0, slot] = self.slots[task.pod.uid] = slot
                 uids.append(task.pod.uid)
         if uids:
             self._by_job[key] = uids
 
 
-def _start(task: Task) -> int:
+def _may_move(task: Task, moved: Millis | None) -> bool:
+    """A pod that may be the successor of a moved one stays. So does one with devices, as only amounts can be held."""
     pod = task.pod
-    return (pod.created if pod.scheduled is None else pod.scheduled) // SECOND
+    is_successor = moved is not None and pod.created > moved - SECOND
+    return is_made_again(task) and not (is_successor or pod.shape.cards or pod.shape.devices)
+
+
+def _start(task: Task) -> int:
+    return started_at(task) // SECOND
 
 
 def _int32(number: int) -> int:

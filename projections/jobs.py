@@ -40,6 +40,8 @@ class JobRecord:
         self.skipped = False
         self.recovering = False
         """Whether it has lost a node within `recover-for`, and does not yet run again."""
+        self.moving = False
+        """Whether places are held for the successors of pods that were moved."""
         self.reviewed = False
         """Whether a session has looked at it since it last changed. Only a large backlog keeps this up."""
 

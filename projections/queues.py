@@ -187,6 +187,7 @@ def _waiting_signature(job: JobRecord) -> Hashable:
         group is None
         or started
         or job.recovering
+        or job.moving
         or job.pod_specific
         or job.setback
         or marks.reservation

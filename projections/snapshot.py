@@ -29,6 +29,10 @@ def take_snapshot(cache: Cache) -> Entry:
         recoveries=tuple(recovery for _, recovery in sorted(cache.recoveries.by_job.items())),
         past_use=cache.past_use.save(cache.now),
         projections=cache.plugin_projections.save(),
+        past_evictions=cache.protections.save(),
+        moves=tuple(moved for _, moved in sorted(cache.moves.by_job.items())),
+        broken_since=dict(sorted(cache.broken_gangs.since.items())),
+        finishing=tuple(sorted(cache.broken_gangs.finishing)),
         had_groups=cache.had_groups and not _serves_groups(cache),
     )
     events: list[Event] = [Snapshot(epoch=cache.epoch, memory=memory, simulated=cache.simulated)]
@@ -66,7 +70,10 @@ def restore(entry: Entry) -> Cache:
     cache.recoveries.by_job = {recovery.job: recovery for recovery in memory.recoveries}
     for key in memory.reviewed:
         cache.jobs[key].reviewed = True
+    cache.moves.by_job = {moved.job: moved for moved in memory.moves}
+    cache.broken_gangs.since, cache.broken_gangs.finishing = dict(memory.broken_since), set(memory.finishing)
     cache.settle()
+    cache.protections.load(memory.past_evictions)
     cache.plugin_projections.load(memory.projections)
     cache.changed_at, cache.swept_at = memory.changed_at, memory.swept_at
     cache.past_use.load(memory.past_use)

@@ -194,7 +194,7 @@ def _why_group_waits(cache: Cache, job: JobRecord, group: Group) -> str:
 
 
 def _pod_statuses(cache: Cache, job: JobRecord, shown: _Shown) -> Iterator[PodStatus]:
-    marks = (job.marks.reason, job.marks.nomination)
+    marks = (job.marks.reason, job.marks.nomination, job.marks.protected_until)
     tasks = job.pending
     if job.counts[State.HELD]:
         tasks = {uid: task for uid, task in job.tasks.items() if task.state in (State.PENDING, State.HELD)}

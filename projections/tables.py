@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Mapping
 from .evictable import EvictableTable
 from .jobs import JobRecord
 from .nodes import Nodes, NodeTable
+from .protections import Protections
 from .queues import Queues
 from .waiting import WaitingTable
 
@@ -16,7 +17,8 @@ _MOST_STALE = 50_000
 
 
 class Tables:
-    def __init__(self, jobs: Mapping[str, JobRecord], queues: Queues, nodes: Nodes) -> None:
+    def __init__(self, jobs: Mapping[str, JobRecord], queues: Queues, nodes: Nodes, protections: Protections) -> None:
+        self._protections = protections
         self._jobs = jobs
         self._queues = queues
         self._nodes = nodes
@@ -55,7 +57,7 @@ class Tables:
     def evictable(self, priority_of: Callable[[JobRecord], int]) -> EvictableTable:
         nodes = self._node_table()
         if self._evictable is None or self._evictable.sparse:
-            self._evictable, self._stale_jobs = EvictableTable(nodes, priority_of), set(self._jobs)
+            self._evictable, self._stale_jobs = EvictableTable(nodes, priority_of, self._protections), set(self._jobs)
         for key in self._stale_jobs:
             self._evictable.put(key, self._jobs.get(key))
         self._stale_jobs.clear()

@@ -49,6 +49,7 @@ class WaitingJobs(NamedTuple):
     unsettled: Ints
     """It is in the middle of something, such as a retry of a bind, that each session must carry on."""
     retry_at: Ints
+    protected_until: Ints
     paused_since: Ints
     paused_until: Ints
     """These two span the pauses that actions have given it."""
@@ -163,6 +164,7 @@ class WaitingTable:
             not record.reviewed,
             cause is Cause.RELEASING or any(task.setback for task in pending),
             marks.retry_at or 0,
+            marks.protected_until or 0,
             min((pause.since for pause in marks.pauses.values()), default=0),
             max((pause.until for pause in marks.pauses.values()), default=0),
             marks.reviewed_at or 0,

@@ -1,7 +1,10 @@
 """Why a pod or job waits right now: what sessions have recorded, and what commands in flight imply."""
 
+from msgspec.structs import replace
+
 from ..events.annotations import QUEUE_GATE
 from ..events.commands import RevertCause
+from ..events.marks import Marks
 from ..events.memory import Setback
 from ..events.reasons import Cause, Reason
 from ..events.storage import Claim
@@ -54,11 +57,17 @@ def task_reason(cache: Cache, task: Task) -> Reason | None:
         return Reason(Cause.VOLUMES, subject=task.node, detail=until)
     if task.state is not State.PENDING or not task.job:
         return None
-    return hindrance(cache, task, cache.now) or cache.jobs[task.job].marks.reason
+    return hindrance(cache, task, cache.now) or shown_reason(cache.jobs[task.job].marks)
 
 
 def job_reason(cache: Cache, job: JobRecord) -> Reason | None:
     if job.counts[State.HELD]:
         held = (task for task in job.tasks.values() if task.state is State.HELD)
         return task_reason(cache, min(held, key=lambda task: (not task.volumes, task.pod.name)))
-    return job.marks.reason
+    return shown_reason(job.marks)
+
+
+def shown_reason(marks: Marks, reason: Reason | None = None) -> Reason | None:
+    """The recorded reason, or a fresher one, with the end of the protection that the job waits for."""
+    reason = reason or marks.reason
+    return replace(reason, protected_until=marks.protected_until) if reason and marks.protected_until else reason

@@ -10,6 +10,7 @@ from enum import Enum, auto
 from typing import Any, TypeAlias
 
 from ...adapters.fake import parse_scenario
+from ...events.annotations import MIN_RUNTIME
 from ..config import DEFAULT_POLICY, KEY, read_policy
 from .director import ChaosResult, run_chaos
 
@@ -116,6 +117,8 @@ class _Author(random.Random):
         super().__init__(f"scenario {seed}")
         self._features = [feature for feature in _Feature if self._chance(0.3)]
         self._has_devices = seed % 5 == 4
+        self._protections = random.Random(f"protections {seed}") if seed % 3 == 1 else None
+        """Chooses the minimum run times, `consolidate` and `stale-gang-after`."""
         large = self._chance(0.1)
         count = self.randint(20, 40) if large else self.randint(2, 5)
         self._racks = [f"rack{index}" for index in range(max(2, count // 8))]
@@ -211,6 +214,11 @@ class _Author(random.Random):
             "tephra": {"max-evictions-per-minute": 4} if self._uses(_Feature.PROTECTIONS, 0.3) else {},
         }
         configuration["tephra"] |= self._share_switches()
+        if policies := self._protections:
+            configuration["actions"] = configuration["actions"].replace("allocate", "allocate, consolidate")
+            configuration["tephra"]["stale-gang-after"] = policies.choice(("5s", "20s", "never"))
+            if {"name": "cdp"} in first:
+                first[-1]["arguments"] = {"max-cooldown-time": policies.choice(("10s", "never"))}
         return _manifest("ConfigMap", "volcano-scheduler-configmap", data={KEY: json.dumps(configuration)})
 
     def _share_switches(self) -> Manifest:
@@ -268,7 +276,10 @@ class _Author(random.Random):
                 spec["guarantee"] = {"resource": {"cpu": self.randint(1, part)}}
             if self._uses(_Feature.PROTECTIONS, 0.2):
                 spec["reclaimable"] = False
-            queues.append(self._with_policies(_manifest("Queue", name, spec=spec)))
+            least = self._protections and self._protections.choice(("", "", "0", "10s", "25s", "soon"))
+            queues.append(
+                self._with_policies(_manifest("Queue", name, {MIN_RUNTIME: least} if least else {}, spec=spec))
+            )
             if depth and self._chance(0.8):
                 queues += self._queues(name, part, depth - 1)
             else:

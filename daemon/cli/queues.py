@@ -55,6 +55,8 @@ def _print_tree(tree: QueueTree) -> None:
     if faults := [f"{queue.name}: {queue.fault}" for queue in tree.queues if queue.fault]:
         say("", *faults)
     _print_past_use(tree)
+    if notes := [f"{queue.name}: {note}" for queue in tree.queues for note in queue.notes]:
+        say("", *notes)
     waiting = [
         (queue.name, str(job.place), f"{job.namespace}/{job.name}", span(job.waited), job.reason or NOTHING)
         for queue in tree.queues

@@ -55,7 +55,7 @@ def _convert(setting: Setting, default: object, owner: str) -> Any:
         case bool():
             return setting.read(as_bool)
         case Duration():
-            return setting.read(_as_duration)
+            return setting.read(as_duration)
         case int():
             return setting.read(as_count)
         case float():
@@ -78,7 +78,7 @@ def _as_written(setting: Setting, owner: str) -> Any:
     return setting.value if setting.value is None else _convert(setting, setting.value, owner)
 
 
-def _as_duration(value: object) -> Millis | None:
+def as_duration(value: object) -> Millis | None:
     text = as_text(value)
     return None if text.strip().lower() == "never" else parse_duration(text)
 

@@ -14,7 +14,7 @@ from ...events.policy import PluginConfig, Policy, Switches
 from ...events.time import parse_duration
 from ..scheduler.framework.plugin import Plugin
 from ..scheduler.registry import ACTIONS
-from .arguments import as_count, read_arguments
+from .arguments import as_count, as_duration, read_arguments
 from .extensions import find_plugin, plugin_names
 from .metrics import MetricsSource, read_interval, read_source
 from .remarks import Remark, Remarks, Setting
@@ -160,6 +160,7 @@ def _own_switches(section: Setting) -> Switches:
         "resource-flavors": _as_flavors,
         "usage-half-life": _as_half_life,
         "max-evictions-per-minute": _as_limit,
+        "stale-gang-after": as_duration,
         "recover-for": lambda value: parse_duration(as_text(value)),
     }
     values: dict[str, Any] = {

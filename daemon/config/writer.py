@@ -23,7 +23,8 @@ def write_policy(policy: Policy) -> str:
         ],
         "metrics": policy.sample_interval != SAMPLE_INTERVAL and {"interval": f"{policy.sample_interval}ms"},
         "tephra": _arguments(
-            msgspec.to_builtins(policy.switches), {"recover-for": Duration(0), "usage-half-life": Duration(0)}
+            msgspec.to_builtins(policy.switches),
+            {"recover-for": Duration(0), "stale-gang-after": Duration(0), "usage-half-life": Duration(0)},
         ),
     }
     return yaml.safe_dump({key: value for key, value in sections.items() if value}, sort_keys=False)

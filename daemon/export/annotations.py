@@ -120,6 +120,7 @@ REWRITES: dict[str, Rewrite] = {
     keys.MAX_UNAVAILABLE: _BUDGET,
     keys.COOLDOWN: _DURATION,
     keys.EXPECTED_RUNTIME: _DURATION,
+    keys.MIN_RUNTIME: _DURATION,
     keys.SLA_WAIT: _DURATION,
     keys.SLA_WAIT_BARE: _DURATION,
     keys.REVOCABLE_ZONE: lambda names, zone: zone if zone == "*" else names.value("", zone),

@@ -16,6 +16,7 @@ from ...events.resources import CPU, GPU, MEMORY, PODS, base_of, flavor_of
 from ...events.selectors import HOSTNAME, ZONE
 from ...events.time import parse_duration
 from ...projections.dra.claims import EXTENDED
+from ...projections.evictable import REMAKE_PODS
 from ...projections.hypernodes import matcher, pattern_error
 from ...projections.jobs import LONE
 from .aliases import Aliases, Numbers
@@ -46,7 +47,16 @@ _KEYS = (
     "node.kubernetes.io/unreachable",
 )
 _RESOURCES = (CPU, MEMORY, PODS, GPU, *astuple(USUAL_NAMES), "storage", "ephemeral-storage")
-_OWNER_KINDS = ("Pod", "Job", "ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController", "Deployment")
+_OWNER_KINDS = (
+    "Pod",
+    "Job",
+    "ReplicaSet",
+    "StatefulSet",
+    "DaemonSet",
+    "ReplicationController",
+    "Deployment",
+    *sorted(REMAKE_PODS),
+)
 _API_WORDS = """
     ReadWriteOnce ReadOnlyMany ReadWriteMany ReadWriteOncePod Filesystem Block Pending Bound Lost Available Released
     Failed Open Closing Closed Unknown NoSchedule PreferNoSchedule NoExecute Equal Exists TCP UDP SCTP 0.0.0.0

@@ -36,7 +36,7 @@ from ...events.devices import (
 )
 from ...events.events import Announced, Answered, Decided, Deleted, Listed, SetAside
 from ...events.marks import Eviction, Marks, Nomination, Placement, Reservation
-from ...events.memory import Average, Likeness, Memory, OpenRun, Recovery, Setback, Spending
+from ...events.memory import Average, Likeness, Memory, MovedPods, OpenRun, PastEvictions, Recovery, Setback, Spending
 from ...events.objects import KINDS
 from ...events.pods import HostPort, InlineVolume, PodClaim, PodTerm, Shape, Spread
 from ...events.policy import Flags, PluginConfig, Policy, Switches
@@ -198,7 +198,7 @@ RULES: dict[type, dict[str, Rule]] = {
     RevertVolumes: _ON_NODE,
     ReserveClaim: _ON_CLAIM | {"extended": _served_by},
     ReleaseClaim: _ON_CLAIM,
-    Evict: _ON_NODE | {"action": _ours, "rule": _ours, "for_job": _KEY, "for_queue": _QUEUE},
+    Evict: _ON_NODE | {"action": _ours, "rule": _ours, "for_job": _KEY, "for_queue": _QUEUE, "to_node": _NODE},
     Marks: {"job": _KEY, "pauses": _ours},
     Placement: {"pod_uid": _UID, "node": _NODE, "requests": _AMOUNTS},
     Nomination: {"victims": _UID},
@@ -219,8 +219,12 @@ RULES: dict[type, dict[str, Rule]] = {
     Average: {"queue": _QUEUE, "namespace": _as("namespace"), "amounts": _AMOUNTS},
     Spending: {"queue": _QUEUE, "spent": _AMOUNTS},
     Switches: {"resource_flavors": lambda names, flavors, _: names.flavors(flavors)},
+    PastEvictions: {"job": _KEY, "workload": _UID},
+    MovedPods: {"job": _KEY, "queue": _QUEUE},
     Memory: {
         "admitted": _keyed_by("object_key"),
+        "broken_since": _keyed_by("object_key"),
+        "finishing": _KEY,
         "skipped": _KEY,
         "reviewed": _KEY,
         "unlisted": _ours,

@@ -250,6 +250,12 @@ class QueueRow(Answer, kw_only=True):
     waiting_pods: int = 0
     line: list[JobRow] = []
     """The first of its own waiting jobs, in order."""
+    min_runtime: float = 0
+    """In seconds, its own or inherited."""
+    protected: int = 0
+    """The running jobs that are within their minimum run time."""
+    notes: list[str] = []
+    """Whole sentences on its minimum run time."""
     recent_use: RecentUse | None = None
     namespaces: list[NamespaceUse] = []
     """Under fairshare, in the order in which they are served."""

@@ -11,7 +11,7 @@ from ...projections.cache import Cache
 from ...projections.jobs import JobRecord
 from ...projections.nodes import Ints, Mask
 from ...projections.tasks import State, Task
-from ...projections.waits import job_reason
+from ...projections.waits import job_reason, shown_reason
 from ..scheduler.decide import run
 from ..scheduler.framework.job import Job
 from ..scheduler.framework.nodes import NodeChoice
@@ -105,7 +105,8 @@ class DryRun:
         # A follower is handed its leader's reason as that is recorded, with old numbers.
         follows = leader and leader.marks.reason and leader.marks.reason.kind == standing.kind
         tried = leader if follows else own
-        return tried.latest_reason or standing if isinstance(tried, _FreshReasonJob) else standing
+        fresh = tried.latest_reason if isinstance(tried, _FreshReasonJob) else None
+        return shown_reason((own or record).marks, fresh)
 
 
 def leader_of(cache: Cache, key: str) -> str:

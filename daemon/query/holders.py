@@ -7,6 +7,7 @@ from ...events.marks import Placement
 from ...events.resources import Amounts, add_up
 from ...events.time import format_instant
 from ...projections.jobs import LONE, JobRecord
+from ...projections.moves import held_until
 from ...projections.tasks import ALLOCATED, State, Task, declared_runtime
 from ..scheduler.framework.queues import QueueState
 from .answers import Holder, RoomSetAside
@@ -80,7 +81,7 @@ def set_aside_for(scene: Scene, record: JobRecord) -> RoomSetAside | None:
     kept, reservation = record.marks.nomination, record.marks.reservation
     room = kept or reservation
     if room is None:
-        return _held_for_recovery(scene, record)
+        return _held_for_recovery(scene, record) or _held_for_move(scene, record)
     limits_only = reservation is not None and reservation.limits_only and not kept
     nodes = [] if limits_only else sorted({seat.node for seat in room.placements})
     amounts = numbers(add_up(requests_of(record, seat) for seat in room.placements))
@@ -122,9 +123,25 @@ def _held_for_recovery(scene: Scene, record: JobRecord) -> RoomSetAside | None:
     )
 
 
+def _held_for_move(scene: Scene, record: JobRecord) -> RoomSetAside | None:
+    moved = scene.cache.moves.by_job.get(record.key)
+    if moved is None or held_until(moved) <= scene.at:
+        return None
+    nodes, subject = sorted({each.node for each in moved.placements}), scene.subject(record.key)
+    return RoomSetAside(
+        kind="reserved",
+        subject=subject,
+        since=instant(moved.since),
+        nodes=nodes,
+        amounts=numbers(add_up(each.requests for each in moved.placements)),
+        text=f"{subject} is being moved by consolidate, and room on {some_of(nodes)} is held for its new pods",
+    )
+
+
 def all_set_aside(scene: Scene) -> list[tuple[JobRecord, RoomSetAside]]:
     cache = scene.cache
-    records = (cache.jobs[key] for key in sorted(cache.marked | (cache.recoveries.by_job.keys() & cache.jobs.keys())))
+    returning = (cache.recoveries.by_job.keys() | cache.moves.by_job.keys()) & cache.jobs.keys()
+    records = (cache.jobs[key] for key in sorted(cache.marked | returning))
     return [(record, room) for record in records if (room := set_aside_for(scene, record))]
 
 

@@ -9,6 +9,7 @@ from ...events.batch import ROOT_QUEUE
 from ...events.errors import suggest
 from ...events.quantity import format_amount, to_number
 from ...events.resources import PODS, Resources, accumulate
+from ...events.time import SECOND
 from ...events.wording import describe
 from ...projections.queue_tree import listed
 from ..scheduler.framework.queues import QueueState
@@ -18,6 +19,7 @@ from .answers import JobRow, QueueRow, QueueTree, Share
 from .figures import instant, numbers, seconds
 from .job_rows import job_row
 from .past_use import budget_use, budget_warnings, namespace_uses, recent_use
+from .protections import min_runtime_warnings, queue_notes
 from .questions import NotFound
 from .scene import Scene, state_of, wanted_by
 from .shares import Entitlements, capacity, standing_of
@@ -70,10 +72,13 @@ class QueueRows:
             waiting=states[queue.name, "waiting"],
             waiting_pods=states[queue.name, "pending pods"],
             line=self._line(queue, line),
+            min_runtime=self._scene.cache.protections.min_runtime(queue.name).length / SECOND,
+            protected=states[queue.name, "protected"],
+            notes=[*queue_notes(self._scene.cache, queue.name, states[queue.name, "protected"])],
             recent_use=recent_use(self._session, queue, standing),
             namespaces=namespace_uses(self._session, queue),
             budget=budget_use(self._session, queue),
-            warnings=list(budget_warnings(self._session, queue)),
+            warnings=[*budget_warnings(self._session, queue), *min_runtime_warnings(self._scene.cache, queue.name)],
         )
 
     @cached_property
@@ -82,10 +87,12 @@ class QueueRows:
         wanted: dict[str, Resources] = {}
         for record in self._scene.cache.jobs.values():
             state = state_of(record)
+            protection = self._scene.cache.protections.of(record) if record.allocated_count else None
             for queue in self._session.ledger.queues[record.queue].lineage:
                 states[queue.name, "running"] += state == "running"
                 states[queue.name, "waiting"] += state == "waiting" or record.waits
                 states[queue.name, "pending pods"] += len(record.pending)
+                states[queue.name, "protected"] += protection is not None and self._scene.at < protection.until
                 if record.waits:
                     accumulate(wanted.setdefault(queue.name, {}), wanted_by(record))
         return states, wanted

@@ -14,8 +14,11 @@ from .framework.order import Line, is_full
 from .framework.reasons import Reasons
 from .framework.session import Session, Tracer
 from .registry import ACTIONS, PLUGINS
+from .reservations.moves import hold_for_moves
 from .resources import KINDS
 from .victims import nominations
+from .victims.protection import note_protections
+from .victims.stale import evict_stale_gangs
 
 ENGINE = "2"
 """Rises with any change that could make a recorded session decide otherwise."""
@@ -38,7 +41,8 @@ def _untimed(stage: str, name: str) -> AbstractContextManager[object]:
 def decide(cache: Cache, now: Millis, tracer: Tracer | None = None, stopwatch: Stopwatch = _untimed) -> Decided:
     """What to do now. The same cache and time give the same decision, and the cache is left as it was."""
     waiting = cache.marked or any(load.waiting for load in cache.queues.loads.values())
-    if not (waiting or "shuffle" in cache.policy.actions or any(kind.has_work(cache) for kind in KINDS)):
+    stale = cache.broken_gangs.since and cache.policy.switches.stale_gang_after is not None
+    if not (waiting or stale or "shuffle" in cache.policy.actions or any(kind.has_work(cache) for kind in KINDS)):
         return _NOTHING
     with stopwatch("open", ""):
         session = Session(cache, now, PLUGINS, KINDS, tracer, lambda name: stopwatch("plugin", name))
@@ -57,6 +61,8 @@ def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
     if not session.switches.paused:
         binding.advance(session)
         nominations.restore(session)
+        if session.cache.moves.by_job or "consolidate" in session.policy.actions:
+            hold_for_moves(session)
         actions = [ACTIONS[name](session) for name in session.policy.actions]
         for action in actions:
             action.prepare()
@@ -64,7 +70,9 @@ def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
             if not is_full(session):
                 with stopwatch("action", action.name):
                     action.run()
+        evict_stale_gangs(session)
         binding.finish(session)
+        note_protections(session)
     marks = Reasons.of(session).changed_marks()
     reviewed, swept = ((), False) if is_full(session) else backlog.progress()
     commands = tuple(session.commands)

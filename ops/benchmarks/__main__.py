@@ -33,6 +33,7 @@ SCRIPTS = {
     "affinity": "The cost of affinity and spread rules against a plain pod.",
     "explain": "The speed of explain, jobs and usage on a long log.",
     "packing": "The share of GPUs that each placement policy gets into use.",
+    "research": "A week of six teams on a GPU cluster: useful time, lost time and waits.",
     "topology": "The cost of placing gangs on a network topology.",
     "waits": "Waits, forecasts and speed on a real trace of gangs.",
 }

@@ -9,12 +9,13 @@ from ....events.cluster import Node
 from ....events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertVolumes
 from ....events.pods import Pod
 from ....events.storage import Volume
-from .evictions import judge_evictions
-from .gangs import broken_topology, incomplete
+from .evictions import EVICTION_RULES, judge_evictions
+from .gangs import broken_topology, incomplete, shortfall
 from .history import History
 from .knowledge import Knowledge
 from .model import Cluster, is_best_effort, job_key, waits
 from .nodes import claims_of, objection, served_by_dra
+from .policies import POLICY_RULES
 from .queues import Queues, beyond, queue_objection, stated
 
 Placement: TypeAlias = Bind | BindVolumes
@@ -40,10 +41,15 @@ def judge_decision(knowledge: Knowledge, history: History, commands: Sequence[Co
         if isinstance(command, RevertVolumes):
             knowledge.assume(command)
     history.claimants.update(command.for_job for command in evictions)
-    yield from judge_evictions(cluster, history, evictions)
+    yield from judge_evictions(cluster, history, evictions, (*EVICTION_RULES, *POLICY_RULES))
     for command in evictions:
+        history.note_move(cluster, command)
         knowledge.assume(command)
     yield from _judge_gangs(knowledge, history, placements)
+    if cluster.configuration.switches.stale_gang_after is not None:
+        history.whole_at |= {
+            job.group.uid: cluster.now for job in cluster.jobs() if not shortfall(job.group, job.members)
+        }
 
 
 def _judge_admission(cluster: Cluster, command: Admit) -> Iterator[str]:

@@ -7,11 +7,11 @@ from typing import TypeAlias
 
 from ....events.annotations import COOLDOWN, PREEMPTABLE
 from ....events.cluster import Budget, Node
-from ....events.commands import Evict
+from ....events.commands import STALE_GANG, Evict
 from ....events.pods import Pod
 from ....events.resources import excess, highest
 from ....events.selectors import selects
-from ....events.time import MINUTE, parse_duration
+from ....events.time import LONGEST, MINUTE, parse_duration
 from .gangs import incomplete, shortfall
 from .history import History
 from .model import Cluster, Job, is_best_effort, job_key
@@ -34,7 +34,8 @@ class Eviction:
     pods: list[Pod]
     claimant: Job | None
     victims: list[Pod]
-    """Of the whole session."""
+    commands: Sequence[Evict]
+    """Both are of the whole session."""
 
     @property
     def switch(self) -> str:
@@ -43,7 +44,7 @@ class Eviction:
 
     @property
     def reclaims(self) -> bool:
-        return self.claimant is not None and self.claimant.queue != self.job.queue
+        return self.action != "consolidate" and self.claimant is not None and self.claimant.queue != self.job.queue
 
     @property
     def survivors(self) -> list[Pod]:
@@ -65,7 +66,8 @@ def protections(eviction: Eviction) -> Iterator[str]:
             yield f"{pod.key} is critical"
         if configuration.has("cdp", eviction.switch) and pod.scheduled and (cooldown := pod.marker(COOLDOWN)):
             with suppress(ValueError):
-                if cluster.now < pod.scheduled + parse_duration(cooldown):
+                most = configuration.argument("cdp", "max-cooldown-time", None)
+                if cluster.now < pod.scheduled + min(parse_duration(cooldown), LONGEST if most is None else most):
                     yield f"{pod.key} is within its cooldown time"
 
 
@@ -89,6 +91,8 @@ def whole_gangs(eviction: Eviction) -> Iterator[str]:
     configuration, survivors = eviction.cluster.configuration, eviction.survivors
     guarded = configuration.switches.whole_gang_eviction and configuration.has("gang", eviction.switch)
     if not (guarded or eviction.action.startswith("gang")) or all(pod.finished for pod in survivors):
+        return
+    if eviction.action == STALE_GANG and eviction.may_be_deferred:
         return
     if left := incomplete(eviction.job.group, survivors, eviction.pods):
         yield f"the gang is evicted in part, and left with {left}"
@@ -215,7 +219,9 @@ EVICTION_RULES: tuple[EvictionRule, ...] = (
 )
 
 
-def judge_evictions(cluster: Cluster, history: History, commands: Sequence[Evict]) -> Iterator[str]:
+def judge_evictions(
+    cluster: Cluster, history: History, commands: Sequence[Evict], rules: Sequence[EvictionRule]
+) -> Iterator[str]:
     victims: list[Pod] = []
     evictions: dict[tuple[str, str], Eviction] = {}
     for command in commands:
@@ -223,9 +229,9 @@ def judge_evictions(cluster: Cluster, history: History, commands: Sequence[Evict
         if not (pod and pod.uid == command.uid and pod.node and (job := cluster.job(job_key(pod)))):
             yield f"{command.pod} is evicted, though it is no running pod of a job"
             return
-        first = Eviction(cluster, history, command.action, job, [], cluster.job(command.for_job), victims)
+        first = Eviction(cluster, history, command.action, job, [], cluster.job(command.for_job), victims, commands)
         evictions.setdefault((job.key, command.for_job), first).pods.append(pod)
         victims.append(pod)
     for (_, for_job), eviction in evictions.items():
         deed = f"{eviction.action} evicts {eviction.pods[0].key}" + (f" for {for_job}" if for_job else "")
-        yield from [f"{deed}, but {found}" for rule in EVICTION_RULES for found in rule(eviction)]
+        yield from [f"{deed}, but {found}" for rule in rules for found in rule(eviction)]

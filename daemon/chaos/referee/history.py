@@ -3,9 +3,10 @@
 from collections import Counter, defaultdict
 
 from ....events.commands import Bind, Command, Evict, RevertVolumes
+from ....events.pods import Pod
 from ....events.time import MINUTE, SECOND, Millis
 from .gangs import shortfall
-from .model import Cluster, Job
+from .model import Cluster, Job, job_key
 
 _LONGEST_BACKOFF: Millis = 5 * MINUTE
 _RESERVE_AFTER: Millis = 15 * MINUTE
@@ -21,6 +22,10 @@ class History:
         self.claimants: set[str] = set()
         """The jobs for which pods were evicted."""
         self.evictions: list[Millis] = []
+        self.whole_at: dict[str, Millis] = {}
+        """By a group's UID: the last session at which it had its minimum."""
+        self.first_moves: dict[str, Millis] = {}
+        """By a job's identity."""
         self._retry_at: dict[str, Millis] = {}
         self._lost_a_node: dict[str, Millis] = {}
         """By a job's identity: when a node with one of its pods last went away or down."""
@@ -32,6 +37,10 @@ class History:
 
     def note_placement(self, job: Job, node: str) -> None:
         self._placed_on[node].add(job.identity)
+
+    def note_move(self, cluster: Cluster, command: Evict) -> None:
+        if command.to_node and (pod := cluster.of(Pod).get(command.pod)) and (job := cluster.job(job_key(pod))):
+            self.first_moves.setdefault(job.identity, cluster.now)
 
     def _is_recovering(self, cluster: Cluster, job: Job) -> bool:
         return self._lost_a_node.get(job.identity, 0) + cluster.configuration.switches.recover_for > cluster.now
@@ -60,6 +69,8 @@ class History:
         """Whether any rule lets the scheduler keep idle room for this job."""
         group, waiting = job.group, job.waiting
         lacks_minimum = shortfall(group, job.members) is not None
+        if job.identity in self.first_moves and (waiting or any(pod.terminating for pod in job.pods)):
+            return True
         if not waiting and not lacks_minimum:
             return bool(job.unused_minimum)  # Such as a driver, whose executors are still to come.
         if job.key in self.claimants or any(pod.uid in self.refusals for pod in waiting):

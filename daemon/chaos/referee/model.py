@@ -25,7 +25,7 @@ _MODELLED_PLUGINS = {
 }
 _MODELLED_SWITCHES = {
     *("pass-stuck-jobs", "admit-by-eviction", "entitlement-share", "whole-gang-eviction", "elastic-cluster"),
-    *("max-evictions-per-minute", "paused", "learned-run-times", "recover-for"),
+    *("max-evictions-per-minute", "paused", "learned-run-times", "recover-for", "stale-gang-after"),
     *("resource-flavors", "usage-half-life"),
 }
 

@@ -7,6 +7,7 @@ import msgspec
 from ....events.commands import Evict
 from ....events.history import Life
 from ....events.time import Millis, format_instant
+from ....events.wording import describe_rule
 from ....projections.history.lives import AFTERMATH
 from ..answers import Eviction
 from ..figures import counted, has_come, instant
@@ -40,7 +41,7 @@ def _eviction(past: Past, at: Millis, command: Evict, pods: int) -> Eviction:
         for_job=beneficiary,
         for_queue=command.for_queue,
         text=f"Tephra's {command.action} evicted pod/{command.pod} from {command.node}{others} at "
-        f"{format_instant(at)}{purpose} (rule: {command.rule})",
+        f"{format_instant(at)}{purpose} (rule: {describe_rule(command)})",
     )
 
 

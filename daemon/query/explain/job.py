@@ -14,6 +14,7 @@ from ..inquiry import Inquiry
 from ..job_rows import job_rows, row_of_life
 from ..past import Past, during
 from ..past_use import use_in_words
+from ..protections import job_notes
 from ..queue_rows import QueueRows
 from ..scene import Scene
 from .evictions import latest_eviction, latest_loss
@@ -63,6 +64,7 @@ def _present_job(scene: Scene, history: JobHistory, pods: list[Life], answer: Ex
     if record.waits and answer.queues:
         answer.notes += use_in_words(answer.queues[0], row.namespace)
     answer.job, answer.state, answer.run_time = row, row.state, run_time_of(scene.cache, record, at)
+    answer.notes += job_notes(scene, record)
     unready = f" Node {some_of(row.not_ready)} is not ready, so its pods there may have stopped." * bool(row.not_ready)
     if row.state == "waiting":
         broken = f" It runs below its minimum, with {row.placed} of {row.min_member} pods." * bool(row.placed)

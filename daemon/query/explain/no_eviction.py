@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+from ....events.time import format_instant
 from ....projections.evictable import is_preemptable
 from ....projections.jobs import JobRecord
 from ....projections.tasks import EVICTABLE, State, Task
 from ...scheduler.framework.verdicts import Preemptor
 from ...scheduler.registry import ACTIONS
 from ...scheduler.victims.action import EvictingAction
-from ...scheduler.victims.rules import Rules
+from ...scheduler.victims.moving import ACTION as CONSOLIDATE
+from ...scheduler.victims.rules import Rules, is_within_min_runtime
 from ..answers import Holder, NoEviction
 from ..figures import some_of
 from ..scene import Scene
@@ -23,8 +25,9 @@ def why_no_eviction(
     session = scene.session
     actions = [ACTIONS[name](session) for name in dict.fromkeys(session.policy.actions)]
     evicting = [action for action in actions if isinstance(action, EvictingAction)]
+    moving = [NoEviction(action=CONSOLIDATE, why=said[CONSOLIDATE])] if CONSOLIDATE in said else []
     if not evicting:
-        return [NoEviction(action="", why=_NO_ACTION)]
+        return [NoEviction(action="", why=_NO_ACTION), *moving]
     wanted = {holder.subject for holder in holders if holder.how == "running"}
     running = (r for r in scene.cache.jobs.values() if r.allocated and r is not record)
     victims = {subject: r for r in running if (subject := scene.subject(r.key)) in wanted}
@@ -38,7 +41,7 @@ def why_no_eviction(
         parts = [said.get(action.name) or _why_untried(scene, bid)]
         parts += (f"{some_of(subjects, most=2)}: {why}" for why, subjects in spared.items())
         found.append(NoEviction(action=action.name, why="; ".join(parts)))
-    return found
+    return found + moving
 
 
 def _why_untried(scene: Scene, bid: Preemptor) -> str:
@@ -71,6 +74,9 @@ def _why_spared(rules: Rules, bid: Preemptor, record: JobRecord) -> str:
         return "marked not preemptable"
     if any(rules.bundle(bid, victim, tier) for tier in rules.tiers):
         return ""
+    if is_within_min_runtime(rules.session, (victim,)):
+        until = rules.session.cache.evictable.protected_until(victim)
+        return f"within its minimum run time until {format_instant(until)}"
     judges = [judge for tier in rules.tiers for judge in tier]
     vetoes = (judge for judge in judges if hasattr(judge, "protects"))
     if guards := [judge.name for judge in vetoes if judge.protects(bid, (victim,))]:

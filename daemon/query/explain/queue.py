@@ -33,7 +33,7 @@ def describe_queue(scene: Scene, name: str, answer: Explanation) -> None:
     if row.line and row.line[0].reason and not row.fault:
         parts.append(f"First in line is {row.line[0].subject}: {row.line[0].reason}")
     answer.reason = ". ".join(parts) + "."
-    answer.notes += (*_queue_notes(row), *use_in_words(row))
+    answer.notes += (*_queue_notes(row), *row.notes, *use_in_words(row))
 
 
 def _queue_notes(row: QueueRow) -> list[str]:

@@ -2,9 +2,10 @@
 
 from ..framework.action import ACCEPTED
 from ..victims.action import EvictingAction
+from ..victims.lost_work import ARGUMENTS as LOST_WORK
 
 # Domains are searched until one works, so maxDomains changes nothing.
-_BY_GANG = {"allowWholeBundle": True, "maxDomains": 8}
+_BY_GANG = {**LOST_WORK, "allowWholeBundle": True, "maxDomains": 8}
 
 
 class Preempt(EvictingAction):
@@ -13,6 +14,7 @@ class Preempt(EvictingAction):
     name = "preempt"
     defaults = {
         **ACCEPTED,
+        **LOST_WORK,
         "allowWholeBundle": True,
         # Every search considers all nodes and spares unneeded victims, so these change nothing.
         "enableTopologyAwarePreemption": False,
@@ -25,7 +27,7 @@ class Preempt(EvictingAction):
 
 class Reclaim(EvictingAction):
     name = "reclaim"
-    defaults = {**ACCEPTED, "allowWholeBundle": True}
+    defaults = {**ACCEPTED, **LOST_WORK, "allowWholeBundle": True}
 
 
 class GangPreempt(EvictingAction):

@@ -134,7 +134,10 @@ class Backlog(View):
         if self.few:
             return self.live
         # A job that was paused when the cluster changed hears of it only when its pause is over.
-        news = np.maximum(self.jobs.paused_until * (self.jobs.paused_since <= cache.changed_at), cache.changed_at)
+        ends = self.jobs.paused_until * (self.jobs.paused_since <= session.changed_at)
+        if len(coming := ends[ends > session.now]):
+            session.wake_at(int(coming.min()) + self._period)
+        news = np.maximum(ends * (ends <= session.now), session.changed_at)
         if news.max() > session.now - self._period:
             session.wake_at(session.now + self._period)
         before = self._last_sweeps(cache.swept_at)

@@ -186,6 +186,10 @@ class Hold:
     def holds_back(self, job: Job, rank: tuple[Any, ...]) -> bool:
         if job.key == self.owner:
             return False
+        if self.cause is HoldCause.MOVE:
+            return True
+        if job.record.moving:
+            return False  # It ran before any of these holds could have kept it out.
         if self.scope is Scope.PEER_JOBS:
             return job.priority <= self.priority
         if self.scope is Scope.EVERYONE or self.queue is None:
@@ -221,6 +225,7 @@ class Holds:
         self._firm: dict[tuple[str, HoldCause], Hold] = {}
         self._passable: dict[tuple[str, HoldCause], Hold] = {}
         self._by_task: dict[tuple[str, Millis | None], list[Hold]] = {}
+        self._for_moves: dict[str, Hold] = {}
         self._matrices: dict[Hashable, Ints] = {}
         self._closed: dict[Millis | None, list[Refusal]] = {}
         self.rationers: list[Rationer] = list(tiers.having(hooks.RATIONING))
@@ -256,6 +261,8 @@ class Holds:
             holds[hold.owner, hold.cause] = hold
         else:
             del holds[hold.owner, hold.cause]
+        if hold.cause is HoldCause.MOVE:
+            self._for_moves = {each.owner: each for each in holds.values() if each.cause is HoldCause.MOVE}
         for row, amounts in hold.idle.items():
             self._state.capacity.withhold(amounts, row, sign)
         if not hold.pipelined:
@@ -271,7 +278,7 @@ class Holds:
         started = job.record.ready_count >= job.record.quorum
         # What was freed for a job, or was promised to a running one, was its own before any reservation.
         if job.is_owed_nodes or (started and _within_minimum(job, task)):
-            return []
+            return [hold for owner, hold in sorted(self._for_moves.items()) if owner != job.key]
         declared = declared_runtime(task.pod, job.group)
         if declared is None and task.stand_in and self._may_yet_declare(job):
             declared = 0

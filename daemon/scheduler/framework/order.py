@@ -190,8 +190,14 @@ class Turns:
             length = min(max(2 * (earlier.until - earlier.since) if earlier else 0, _PAUSES[0]), _PAUSES[1])
             self._pause(job, now + length)
 
-    def _pause(self, job: Job, until: Millis) -> None:
-        job.marks = replace(job.marks, pauses=job.marks.pauses | {self._action: Pause(self._session.now, until)})
+    def put_off(self, job: Job, until: Millis) -> None:
+        """The job's next turn comes at that time, even if the cluster does not change."""
+        self._pause(job, until, since=self._session.changed_at)
+        self._session.wake_at(until)
+
+    def _pause(self, job: Job, until: Millis, since: Millis | None = None) -> None:
+        pause = Pause(self._session.now if since is None else since, until)
+        job.marks = replace(job.marks, pauses=job.marks.pauses | {self._action: pause})
         if self._backlog.few:
             self._session.wake_at(until)
 
@@ -250,7 +256,7 @@ class Turns:
             return False
         if self._backlog.few and session.now < pause.until:
             session.wake_at(pause.until)
-        return session.now < pause.until or session.cache.changed_at < pause.since
+        return session.now < pause.until or session.changed_at < pause.since
 
     def _is_passed_over(self, job: Job, line: Line) -> bool:
         session, backlog = self._session, self._backlog

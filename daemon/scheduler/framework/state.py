@@ -54,6 +54,19 @@ class SessionState:
     def capacity(self) -> NodeCapacity:
         return NodeCapacity(self.cache.nodes.table)
 
+    @cached_property
+    def _protection_ends(self) -> tuple[Millis, Millis | None]:
+        return self.cache.evictable.protection_ends(self.now) if self.cache.protections.configured else (0, None)
+
+    @property
+    def changed_at(self) -> Millis:
+        """When something last happened that could change a decision. The end of a minimum run time is such a thing."""
+        return max(self.cache.changed_at, self._protection_ends[0])
+
+    @property
+    def next_protection_end(self) -> Millis | None:
+        return self._protection_ends[1]
+
     def job(self, key: str) -> Job:
         job = self.jobs.get(key)
         if job is None:

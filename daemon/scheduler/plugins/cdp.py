@@ -1,16 +1,17 @@
-"""A pod is not evicted during its cooldown, the time after it was scheduled that it names itself."""
+"""A pod is not evicted during its cooldown, the time after it was scheduled that it names itself, up to a cap."""
 
 from collections.abc import Sequence
 
 from ....events.annotations import COOLDOWN
-from ....events.time import parse_duration
+from ....events.time import LONGEST, parse_duration
 from ....projections.tasks import Task
-from ..framework.plugin import Protection, Reads
+from ..framework.plugin import Duration, Protection, Reads
 from ..framework.verdicts import Preemptor
 
 
 class Cooldown(Protection):
     name = "cdp"
+    defaults = {"max-cooldown-time": Duration(LONGEST)}
     reads = Reads.VICTIM_IDENTITY | Reads.CLOCK
 
     def protects(self, preemptor: Preemptor, victims: Sequence[Task]) -> bool:
@@ -22,6 +23,8 @@ class Cooldown(Protection):
         if not written or pod.scheduled is None:
             return False
         try:
-            return not self.session.has_come(pod.scheduled + parse_duration(written))
+            asked = parse_duration(written)
         except ValueError:
             return False
+        most = self.argument("max-cooldown-time")
+        return not self.session.has_come(pod.scheduled + (asked if most is None else min(asked, most)))

@@ -43,7 +43,7 @@ def hold_for_recovery(session: Session) -> None:
         if record is None or record.group is None or not record.waits or record.skipped:
             continue
         job = session.job(record.key)
-        if job.phase == "Pending" and _may_return(session, job):
+        if job.phase == "Pending" and may_return(session, job):
             session.statement.admit(job, "recovery")
         spare = _replacements(session, job, sound, lost) if lost and not job.marks.nomination else []
         if spare:
@@ -89,7 +89,7 @@ def _hold_for_gang(session: Session, recovery: Recovery, held: list[Placement], 
     session.holds.put(hold)
 
 
-def _may_return(session: Session, job: Job) -> bool:
+def may_return(session: Session, job: Job) -> bool:
     """A gang that was admitted before its loss needs no room to be admitted again."""
     if job.queue.fault or backing_off(session.cache, job.record.setback, session.now):
         return False

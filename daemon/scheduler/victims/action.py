@@ -89,7 +89,9 @@ class EvictingAction(Action):
             tracer.evicted_nobody(job, self.name, "it fits without evicting" if fits else turn.why_not)
         if turn.searched or fits:
             self._searched.add(job.key)
-        if turn.searched and not job.marks.nomination:
+        if turn.reached and not job.marks.nomination:
+            turns.put_off(job, turn.reached.grown_at())
+        elif turn.searched and not job.marks.nomination:
             turns.back_off(job)
         line.dismiss(job, noting=False, alone=turn.pod_specific)
         return False

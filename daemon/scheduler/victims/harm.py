@@ -80,7 +80,7 @@ def estimates(pool: Pool, free: Ints, among: Mask) -> list[tuple[Harm, int]]:
     if not len(order := _while_borrowing(pool, pods, order)):
         return found
     rows, needs = pods.row[order], pods.needs[wanted][:, order]
-    starts, before = _sums_before(rows, needs)
+    starts, before = sums_before(rows, needs)
     lack = lacks[wanted][:, rows]
     taken = ((before < lack) & (needs > 0)).any(axis=0)
     cleared = np.logical_or.reduceat((before + needs >= lack).all(axis=0), starts)
@@ -99,7 +99,7 @@ def _while_borrowing(pool: Pool, pods: RunningPods, order: Ints) -> Ints:
     groups = (pods.row << 24) + pods.queue
     by_queue = order[np.argsort(groups[order], kind="stable")]
     before = np.empty_like(loans)
-    before[:, by_queue] = _sums_before(groups[by_queue], pods.needs[:, by_queue])[1]
+    before[:, by_queue] = sums_before(groups[by_queue], pods.needs[:, by_queue])[1]
     before -= pods.needs * (pods.mates - 1) * (pods.surplus == 0)
     left = np.maximum(before, 0) < loans
     lends = (
@@ -111,7 +111,7 @@ def _while_borrowing(pool: Pool, pods: RunningPods, order: Ints) -> Ints:
     return kept
 
 
-def _sums_before(groups: Ints, amounts: Ints) -> tuple[Ints, Ints]:
+def sums_before(groups: Ints, amounts: Ints) -> tuple[Ints, Ints]:
     """Where each run of equal groups starts, and for each column the sum of the earlier ones of its run."""
     first = np.append(True, groups[1:] != groups[:-1])
     starts, before = np.flatnonzero(first), amounts.cumsum(axis=1) - amounts

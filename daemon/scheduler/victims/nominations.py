@@ -136,7 +136,15 @@ def _evict_again(session: Session, job: Job, batches: Sequence[Batch]) -> bool:
             return False
         for victim in victims:
             session.statement.evict(victim)
-    return True
+    return all(_still_has_a_place(session, command) for command in chain(*batches) if command.to_node)
+
+
+def _still_has_a_place(session: Session, move: Evict) -> bool:
+    capacity, shape = session.capacity, session.cache.tasks[move.uid].pod.shape
+    row = capacity.table.rows.get(move.to_node)
+    if row is None or not NodeChoice.of(session).eligible(shape)[row]:
+        return False
+    return capacity.fits_on(shape, capacity.future, row)
 
 
 def _evict_or_defer(session: Session, job: Job, batches: Sequence[Batch]) -> None:

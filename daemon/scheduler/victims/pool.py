@@ -21,6 +21,7 @@ from ..framework.queues import QueueState
 from ..framework.session import Session, View
 from ..framework.verdicts import EvictionRequest, Preemptor
 from ..shares.models import loan_on
+from .lost_work import LostWorkLimit
 from .rules import Bundle, Rules
 
 _T = TypeVar("_T")
@@ -75,8 +76,16 @@ class Candidates(View):
         return cast(_T, self._known[key])
 
 
-def pods_for(rules: Rules, request: EvictionRequest, tier: int | None = None) -> RunningPods:
+def candidates_for(rules: Rules, request: EvictionRequest, tier: int | None = None) -> RunningPods:
     return Candidates.of(rules.session).for_request(rules, request, tier)
+
+
+def pods_for(rules: Rules, request: EvictionRequest, tier: int | None = None) -> RunningPods:
+    """The candidates for the request, less those that a minimum run time protects."""
+    session, pods = rules.session, candidates_for(rules, request, tier)
+    if session.next_protection_end is None or not (protected := pods.protected(session.now)).any():
+        return pods
+    return pods.only(~protected)
 
 
 def would_borrow(session: Session, queue: QueueState, more: Amounts) -> bool:
@@ -157,6 +166,8 @@ class Pool:
         """Whether the job's queue would hold more than it deserves, so that no lender may be left with less."""
         found = [self._gather(source) for source in sources]
         self.pods = found[0] if len(found) == 1 else RunningPods(*(np.hstack(f) for f in zip(*found, strict=True)))
+        self.limit = LostWorkLimit(session, sources[-1].rules.action, job)
+        self.pods = self.limit.within(self.pods, gangs_go_whole=self.keeps_gangs_whole)
         if barred:
             kinds = (victim_kind(session, task) for task in self._tasks(self.pods.slot))
             self.pods = self.pods.only(np.array([kind not in barred for kind in kinds], np.bool_))

@@ -14,6 +14,7 @@ from ..allocation.gang import Gang
 from ..framework.backlog import Backlog
 from ..framework.job import Job
 from ..framework.verdicts import EvictionRequest, Preemptor
+from .lost_work import TOO_DEAR, LostWorkLimit
 from .nominations import Batch, lets_through, nominate
 from .pool import Source, pods_for, victim_kind
 from .rules import Bundle, Rules
@@ -36,6 +37,8 @@ class Preemption:
         """Whether there were enough candidates to be worth a search."""
         self.pod_specific = False
         """Whether it failed for a cause that a job of the same signature need not share."""
+        self.reached: LostWorkLimit | None = None
+        """The limit on lost work, if it has ruled out a victim or a plan."""
         self._largest_bundle: int | None = None
         """The eviction rate limit, once a plan has passed it. The first search ignores it, to tell if it matters."""
 
@@ -48,6 +51,8 @@ class Preemption:
             return False
         if any(map(self._search, self._sources(preemptors))):
             return True
+        if self.reached:
+            self.why_not = TOO_DEAR
         if self._largest_bundle is not None and not job.marks.nomination:
             self.why_not = f"the evictions that it needs would pass the limit of {self._largest_bundle} a minute"
             job.wait(Reason(Cause.PAUSED, detail=self.why_not), stuck=True)
@@ -76,6 +81,8 @@ class Preemption:
         barred: set[Hashable] = set()
         for _ in range(_MOST_RETRIES):
             search = Search(sources, job, barred, self._largest_bundle)
+            limits = [search.pool(task).limit for task in {t.signature: t for t in job.unplaced()}.values()]
+            self.reached = next((limit for limit in limits if limit.reached), self.reached)
             if not search.could_fit(job.unplaced()):
                 if any(search.pool(task) for task in job.unplaced()):
                     self.why_not = f"evicting what may be evicted would not help: {search.shortage}"
@@ -87,6 +94,9 @@ class Preemption:
                 # A job that goes on past its minimum may find that its earlier victims have freed enough.
                 if bundles is None or not (bundles or job.marks.nomination):
                     self.why_not = f"evicting what may be evicted would not help: {search.shortage}"
+                    return False
+                if not limits[0].allows(task for bundle in bundles for task in bundle.tasks):
+                    self.reached = limits[0]
                     return False
                 returning = {victim_kind(session, b.tasks[0]) for b in bundles if self._would_come_back(b)}
                 most = session.switches.max_evictions_per_minute

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....events.annotations import PREEMPTABLE
-from ....projections.evictable import RunningPods, is_preemptable, is_true
+from ....projections.evictable import RunningPods, is_preemptable, is_true, leads
 from ....projections.nodes import Mask
 from ....projections.tasks import EVICTABLE, State, Task
 from ..framework.hooks import BULK_OFFERS, GANG_ACTION_OFFERS, LENDING, OFFERS, VETOES, VictimFilter
@@ -162,6 +162,8 @@ class Rules:
         tasks = self._whole_gang(preemptor, job, task) if whole else tuple(unit)
         if not tasks or (preemptor.task.best_effort and not task.best_effort) or not self._are_available(tasks):
             return None
+        if is_within_min_runtime(self.session, tasks):
+            return None
         offered_by = self.offered_by(preemptor, tasks, filters)
         if not offered_by and whole and self._granting:
             offered_by = self.offered_by(preemptor, tasks, self._granting)
@@ -232,8 +234,20 @@ def is_available(session: Session, task: Task) -> bool:
     return is_preemptable(task) and (task.setback is None or session.has_come(task.setback.retry_at))
 
 
+def is_within_min_runtime(session: Session, victims: Sequence[Task]) -> bool:
+    """Whether these pods of one job would take from its minimum, or take its leader, before that is allowed."""
+    if session.next_protection_end is None or session.cache.evictable.protected_until(victims[0]) <= session.now:
+        return False
+    return any(map(leads, victims)) or not session.job(victims[0].job).has_minimum(without=victims)
+
+
 def is_shielded(session: Session, kind: EvictionKind, claimant: Job, victims: Sequence[Task]) -> bool:
-    """Whether these pods have a protection of their own, such as a budget, which holds whoever wants them gone."""
+    """Whether these pods of one job have a protection of their own, which holds whoever wants them gone."""
+    return is_within_min_runtime(session, victims) or is_vetoed(session, kind, claimant, victims)
+
+
+def is_vetoed(session: Session, kind: EvictionKind, claimant: Job, victims: Sequence[Task]) -> bool:
+    """Whether they are marked as not preemptable, or a plugin protects them, as for a disruption budget."""
     task = min(claimant.unplaced(), key=lambda task: task.pod.name, default=claimant.stand_in())
     own = (p for p in session.tiers.having(VETOES[kind]) if p.reads_each_victim and kind in p.filters_victims_of)
     return any(p.protects(Preemptor(kind, claimant, task), victims) for p in own) or not all(
