@@ -23,6 +23,7 @@ def take_snapshot(cache: Cache) -> Entry:
         changed_at=cache.changed_at,
         swept_at=cache.swept_at,
         evictions=tuple(inflight.evictions),
+        shuffled_at=inflight.shuffled_at,
         demand=cache.demand.save(),
         unlisted=tuple(kind for kind in kinds if kind not in cache.listed),
         run_times=cache.run_times.save(),
@@ -55,6 +56,7 @@ def restore(entry: Entry) -> Cache:
         cache.inflight.restore(issued)
     cache.inflight.setbacks.update((setback.uid, setback) for setback in memory.setbacks)
     cache.inflight.evictions.extend(memory.evictions)
+    cache.inflight.shuffled_at = memory.shuffled_at
     cache.had_groups = memory.had_groups
     for event in events:
         cache.fold(event)

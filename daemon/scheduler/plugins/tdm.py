@@ -3,28 +3,32 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
-from ....events.annotations import PREEMPTABLE, REVOCABLE_ZONE
+from ....events.annotations import MAX_UNAVAILABLE, MIN_AVAILABLE, PREEMPTABLE, REVOCABLE_ZONE
 from ....events.time import DAY, HOUR, MINUTE, Millis
 from ....projections.evictable import is_preemptable, is_true
+from ....projections.jobs import JobRecord
 from ....projections.nodes import Ints, Mask
-from ....projections.tasks import EVICTABLE, Task
+from ....projections.tasks import EVICTABLE, State, Task
 from ..framework.job import Job
 from ..framework.plugin import Duration, Plugin, Reads
 from ..framework.verdicts import POINT, Preemptor, Refusal
+from ..victims.rules import is_available, is_shielded
 
 _ZONE = "tdm.revocable-zone."
+_PERIOD = "tdm.evict.period"
+_AMOUNT = re.compile(r"([0-9]{1,9})(%?)")
 _WINDOW = re.compile(r"\s*([01]?[0-9]|2[0-3]):([0-5][0-9])\s*-\s*([01]?[0-9]|2[0-3]):([0-5][0-9])\s*")
 
 
 class TimeDivision(Plugin):
     name = "tdm"
     reads = Reads.VICTIM_IDENTITY | Reads.CLOCK
-    # A session runs at the very time that a window closes, so there is no period to wait for.
-    defaults = {f"{_ZONE}*": "", "tdm.evict.period": Duration(MINUTE)}
+    defaults = {f"{_ZONE}*": "", _PERIOD: Duration(MINUTE)}
     filters_victims_of = ("preempt",)
 
     @classmethod
@@ -32,6 +36,8 @@ class TimeDivision(Plugin):
         for name, value in arguments.items():
             if name.startswith(_ZONE) and not _WINDOW.fullmatch(value):
                 yield name, f"{value!r} is not a window; write it like 22:00-06:00"
+        if arguments.get(_PERIOD, MINUTE) is None:
+            yield _PERIOD, "must be a duration, such as 1m"
 
     @cached_property
     def _zones(self) -> dict[str, Mask]:
@@ -93,23 +99,48 @@ class TimeDivision(Plugin):
         """Preemptable pods make way, on ordinary nodes, for pods that are not."""
         if is_preemptable(preemptor.task) or self._is_revocable(preemptor.task):
             return False
+        job = self.session.job(victims[0].job)
+        budget = _budget(job.record)
+        if budget is not None and len(job.evicted | {task.pod.uid for task in victims}) > budget:
+            return False
         row = self.session.capacity.table.rows.get(victims[0].node)
         return row is not None and not any(nodes[row] for nodes in self._zones.values())
 
     def displaces(self) -> Sequence[Task]:
-        if not self._zones:
+        """In each period, every job on closed nodes loses as many pods as its budget allows, or else one."""
+        session, last = self.session, self.session.cache.inflight.shuffled_at
+        loads = session.capacity.table.loads
+        by_job: dict[str, list[Task]] = {}
+        for row in np.flatnonzero(self._revocable[1]) if self._zones else ():
+            for task in loads[row].tasks.values():
+                if task.job and task.state in EVICTABLE and is_preemptable(task):
+                    by_job.setdefault(task.job, []).append(task)
+        if not by_job or (last is not None and not session.has_come(last + self.argument(_PERIOD))):
             return []
-        session = self.session
-        tasks = (
-            t for row in np.flatnonzero(self._revocable[1]) for t in session.capacity.table.loads[row].tasks.values()
-        )
-        return [
+        return [task for key, tasks in sorted(by_job.items()) for task in self._share_of(session.job(key), tasks)]
+
+    def _share_of(self, job: Job, tasks: list[Task]) -> Iterable[Task]:
+        session, budget = self.session, _budget(job.record)
+        if job.record.skipped:
+            return ()
+        takeable = (
             task
-            for task in tasks
-            if task.job
-            and task.state in EVICTABLE
-            and is_preemptable(task)
-            and task.pod.uid not in session.evicted
-            and not session.cache.jobs[task.job].skipped
-            and (task.setback is None or session.has_come(task.setback.retry_at))
-        ]
+            for task in sorted(tasks, key=lambda task: task.pod.name)
+            if task.pod.uid not in session.evicted
+            and is_available(session, task)
+            and not is_shielded(session, "preempt", job, [task])
+        )
+        return islice(takeable, max((1 if budget is None else budget) - len(job.evicted), 0))
+
+
+def _budget(job: JobRecord) -> int | None:
+    """How many pods its PodGroup's annotations let it lose now. None if they say nothing that can be read."""
+    annotations, running = job.group.annotations if job.group else {}, job.counts[State.RUNNING]
+    name = MIN_AVAILABLE if MIN_AVAILABLE in annotations else MAX_UNAVAILABLE
+    if not (written := _AMOUNT.fullmatch(annotations.get(name, ""))):
+        return None
+    amount = -(-int(written[1]) * len(job.tasks) // 100) if written[2] else int(written[1])
+    if name == MIN_AVAILABLE:
+        return running - amount if running >= amount else 1
+    unfinished = len(job.tasks) - job.counts[State.SUCCEEDED] - job.counts[State.FAILED]
+    return max(amount - (unfinished - running), 0)
