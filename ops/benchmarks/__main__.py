@@ -26,7 +26,7 @@ WORKS: dict[str, Callable[[Setting], Result]] = {
         *(live.backlog, live.anti_affinity, live.arrival, live.shapes, live.devices, live.churn),
         *(simulated.simulate, simulated.waiting, simulated.evicting, simulated.replay),
         *(simulated.simulate_shapes, simulated.log_size, simulated.memory),
-        *(busy.busy, busy_live, busy.busy_large, busy.research_speed, tenants),
+        *(busy.busy, busy_live, busy.busy_large, busy.busy_policies, busy.research_speed, tenants),
     )
 }
 SCRIPTS = {

@@ -18,6 +18,7 @@ from .simulated import CPU, PEAK, STEADY
 OURS, RELEASE = "this code", "release"
 WARM_UP = 30
 """The backlog arrives at 10 s, and by this second it has had its evictions."""
+_POLICIES_FROM, _POLICIES_UNTIL = 120, 400
 HOUR = 3600
 _HERE = Path(__file__).parent
 _BUDGET, _RELEASE_BUDGET, _LEAST_BUDGET = 90, 150, 15
@@ -68,6 +69,30 @@ def busy(setting: Setting) -> Result:
         result.compare(STEADY, RELEASE, f"{OURS}, same window")
         result.compare(STEADY, RELEASE, OURS)
     return result
+
+
+def busy_policies(setting: Setting) -> Result:
+    """The cluster of `busy` with every policy for shared clusters on, and with none."""
+    size = busy_size(setting)
+    result = Result(str(size))
+    for name, change in (("without", lambda each: each), ("with", _with_policies)):
+        scenario = _write(setting, [change(each) for each in Workload(size).manifests()])
+        run = _play(setting, Path(sys.executable), scenario, _POLICIES_UNTIL, 3 * _BUDGET, warm_up=_POLICIES_FROM)
+        result.runs[name] = run.window(_POLICIES_FROM, run.reached)
+    result.compare(STEADY, "with", "without")
+    return result
+
+
+def _with_policies(item: Manifest) -> Manifest:
+    """The minimum run time is short, so that protections both hold and end while the run is timed."""
+    if item["kind"] == "ConfigMap":
+        text = CONFIGURATION.replace("allocate,", "allocate, consolidate,").replace("drf}", "fairshare}, {name: drf}")
+        text += "tephra: {resource-flavors: {nvidia.com/gpu: pool}, usage-half-life: 168h, stale-gang-after: 1m}\n"
+        return item | {"data": {"volcano-scheduler.conf": text}}
+    if item["kind"] == "Queue":
+        annotations = {"tephra.sh/min-runtime": "1m", "tephra.sh/budget": "nvidia.com/gpu=2000 per month"}
+        return item | {"metadata": item["metadata"] | {"annotations": annotations}}
+    return item
 
 
 def busy_large(setting: Setting) -> Result:

@@ -10,9 +10,14 @@ from ..framework.job import Job
 from ..framework.plugin import Duration
 from ..framework.session import Session
 
-ARGUMENTS = {"max-lost-work-percent": 0, "unlimited-from-priority": 0, "unlimited-after": Duration(LONGEST)}
+ARGUMENTS = {
+    "max-lost-work-percent": 0,
+    "urgent-priority": 0,
+    "urgent-lost-work-percent": 0,
+    "unlimited-after": Duration(LONGEST),
+}
 """Of each action that evicts for a job. These give only their types: one that is left out has no effect."""
-TOO_DEAR = "its victims would lose more work than max-lost-work-percent allows after so short a wait"
+TOO_DEAR = "its victims would lose more work than is allowed after so short a wait"
 _STEP = 5 * MINUTE
 
 
@@ -24,8 +29,9 @@ class LostWorkLimit:
         self._most: int | None = None
         self.reached = False
         """Whether it has ruled out a victim or a plan."""
-        percent, priority, self._after = (session.argument(action, name, None) for name in ARGUMENTS)
-        if percent is None or (priority is not None and job.priority >= priority):
+        usual, priority, urgent, self._after = (session.argument(action, name, None) for name in ARGUMENTS)
+        percent = urgent if priority is not None and job.priority >= priority else usual
+        if percent is None:
             return
         past = session.cache.protections.past_of(job.record)
         self._since = max(job.record.created, past.at if past else 0)

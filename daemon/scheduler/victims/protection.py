@@ -39,13 +39,23 @@ def note_protections(session: Session) -> None:
         until, reason = job.marks.protected_until, job.marks.reason
         if not (in_force and reason and reason.cause in _LACK_OF_ROOM) or job.marks.nomination or job.started:
             until = None
-        elif until is None or until <= session.now or job.key in session.watched:
+        elif _is_worth_a_look(session, job):
             until = _room_comes_at(session, job, entry.least)
         if until != job.marks.protected_until:
             for _, key in entry.members.islice(0, _MOST_TOLD):
                 session.job(key).marks = replace(session.job(key).marks, protected_until=until)
         if until is not None and not backlog.few and not session.now < (job.marks.retry_at or 0) <= until:
             job.marks = replace(job.marks, retry_at=until)
+
+
+def _is_worth_a_look(session: Session, job: Job) -> bool:
+    """A job that had no time to be told can come to have one only with news, of itself or of the cluster."""
+    if job.key in session.watched:
+        return True
+    if job.marks.protected_until is not None:
+        return job.marks.protected_until <= session.now
+    is_new = job.marks.reason is not job.record.marks.reason or not Backlog.of(session).few
+    return is_new or session.changed_at == session.now
 
 
 def _room_comes_at(session: Session, job: Job, least: Amounts) -> Millis | None:
@@ -88,5 +98,5 @@ def _candidates(session: Session, job: Job, least: Amounts) -> Iterator[RunningP
     if ACTION in session.policy.actions and any(task.pod.shape.may_preempt for task in tasks):
         movable = Movable.of(session)
         pods = movable.pods.only(movable.pods.job_priority <= job.priority)
-        if movable.could_gather(job, least, pods):
+        if pods.protected(session.now).any() and movable.could_gather(job, least, pods):
             yield pods

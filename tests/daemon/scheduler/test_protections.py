@@ -104,8 +104,9 @@ def test_an_operator_caps_the_cooldown_that_users_give_themselves():
     ("arguments", "priority", "minutes"),
     [
         ({}, "", range(80, 95)),
-        ({"unlimited-from-priority": 1000}, "high", range(80, 95)),
-        ({"unlimited-from-priority": 1000}, "urgent", [60]),
+        ({"urgent-priority": 1000}, "high", range(80, 95)),
+        ({"urgent-priority": 1000}, "urgent", [60]),
+        ({"urgent-priority": 1000, "urgent-lost-work-percent": 400}, "urgent", [65]),
         ({"unlimited-after": "12m"}, "", [72]),
     ],
 )
