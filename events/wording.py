@@ -1,5 +1,7 @@
 """Reasons and commands in words. Every place that shows one to a person uses these."""
 
+import re
+
 from .annotations import QUEUE_GATE
 from .batch import NAMESPACE_QUEUE
 from .commands import (
@@ -23,7 +25,7 @@ REVERT_CAUSES: dict[RevertCause, str] = {
     "timeout": "the volume was not ready in time",
     "provisioner-gave-up": "the provisioner gave up on this node",
     "node-gone": "the node went away",
-    "node-full": "another scheduler's pod took the room",
+    "node-full": "a pod of another scheduler took its place on the node",
     "claim-lost": "the claim or its volume changed",
     "refused": "the API server refused the request for the volume",
     "gang": "another member of its gang could not start",
@@ -34,13 +36,37 @@ REVERT_CAUSES: dict[RevertCause, str] = {
 
 _ADMISSIONS = {
     "vote": "",
-    "unchecked": " unchecked",
-    "past-stuck": " past stuck jobs",
-    "by-eviction": " on room that it may evict from",
-    "reservation": " to reserve room",
+    "unchecked": " (no check, as the enqueue action is off)",
+    "past-stuck": " ahead of admitted jobs that cannot start",
+    "by-eviction": ", which will fit after evictions",
+    "reservation": " so that it can reserve nodes",
     "recovery": " again, as it lost a node",
     "move": " again, as it was moved",
 }
+
+# Refusals and eviction rules are stored in the log as short phrases, which replay compares. They are spelt out here.
+_REFUSALS = (
+    (r"too few (cpu|memory|ephemeral-storage|hugepages-\S+)", r"have too little free \1"),
+    (r"too few (\S+|attach slots .*)", r"have too few free \1"),
+    (r"too little room on its GPUs", r"have too little free on their shared GPUs"),
+    (r"malformed .*", r"have a \g<0>"),
+    (r"(too few|too little|too many|no|GPUs) .*", r"have \g<0>"),
+    (r"with (.*)", r"have \1"),
+    (r"without a (.*)", r"have no \1"),
+    (r"without (.*)", r"lack \1"),
+    (r"set aside (.*)", r"are reserved \1"),
+    (r"not ([^ =]+=\S*)", r"are not labelled \1"),
+    (r"not ([^ ]+ (in |[<>]).*)", r"fail the selector \1"),
+    (r"(not|in|out|outside|over|beyond|due|only|still|too|keeping) .*", r"are \g<0>"),
+    (r"(barred|closed|cordoned|excluded|kept|labelled|locked|nominated|ruled|tainted)\b.*", r"are \g<0>"),
+)
+_SINGULAR = {"have": "has", "are": "is", "lack": "lacks", "fail": "fails"}
+_RULES = (
+    (r"^pod, ", ""),
+    (r"^surplus pod, ", "its job can run without it; "),
+    (r"^whole gang, ", "with its whole gang; "),
+    (r"offered by", "allowed by"),
+)
 
 
 def describe(reason: Reason, namespace: str | None = None) -> str:
@@ -70,7 +96,7 @@ def _describe_cause(reason: Reason, namespace: str | None) -> str:
         case Cause.CAPABILITY | Cause.SHARE | Cause.OVERCOMMIT | Cause.QUOTA:
             return _describe_limit(reason)
         case Cause.NO_NODES | Cause.TOPOLOGY | Cause.RESERVED:
-            return _describe_room(reason, namespace)
+            return _describe_placement(reason, namespace)
     return _describe_wait(reason)
 
 
@@ -78,7 +104,7 @@ def _describe_limit(reason: Reason) -> str:
     # The openings are Volcano's, which people search their Events for.
     opening = {
         Cause.CAPABILITY: f"queue resource quota insufficient: queue {reason.queue} is at its capability",
-        Cause.SHARE: f"queue resource quota insufficient: queue {reason.queue} is at its share of the cluster",
+        Cause.SHARE: f"queue resource quota insufficient: queue {reason.queue} has used up its share of the cluster",
         Cause.OVERCOMMIT: "resource in cluster is overused: no more may be admitted",
         Cause.QUOTA: f"resource quota insufficient: quota {reason.subject} is used up",
     }[reason.cause]
@@ -86,8 +112,10 @@ def _describe_limit(reason: Reason) -> str:
     return f"{opening}{detail}{_numbers(reason.shortfall)}"
 
 
-def _describe_room(reason: Reason, namespace: str | None) -> str:
-    parts = [f"{reason.have} of the gang's {reason.need} pods fit"] if reason.need > 1 else []
+def _describe_placement(reason: Reason, namespace: str | None) -> str:
+    parts = []
+    if reason.need > 1:
+        parts.append(f"{f'only {reason.have}' if reason.have else 'none'} of the gang's {reason.need} pods fit")
     if reason.cause is Cause.TOPOLOGY:
         closest = f"; {reason.subject} came closest{_numbers(reason.shortfall)}" if reason.subject else ""
         parts.insert(0, f"{reason.detail}{closest}")
@@ -98,20 +126,20 @@ def _describe_room(reason: Reason, namespace: str | None) -> str:
         if reason.hold is HoldCause.RECOVERY:
             start = ", which has lost a node" + (f", until {format_instant(reason.until)}" if reason.until else "")
         elif reason.hold is HoldCause.ADMISSION:
-            start = ", whose pods are being made"
+            start = ", whose pods are being created"
         elif reason.hold is HoldCause.MOVE:
             start = ", whose pods are being moved there"
         where = f" in queue {reason.queue}" if reason.queue else ""
-        parts.append(f"the room{where} is reserved for {holder}{start}{_numbers(reason.shortfall)}")
+        parts.append(f"the resources that it needs{where} are reserved for {holder}{start}{_numbers(reason.shortfall)}")
     if reason.nodes:
-        total = sum(entry.count for entry in reason.nodes)
-        parts.append(f"0/{total} nodes take {'the next' if reason.have else 'the pod'}: {describe_nodes(reason.nodes)}")
+        pod = "the next pod" if reason.have else "the pod"
+        parts.append(f"no node can take {pod}: {describe_nodes(reason.nodes)}")
     elif reason.cause is Cause.NO_NODES:
         parts.append("there are no nodes")
     if reason.cause is Cause.NO_NODES and reason.detail:
         parts.append(reason.detail)
     if reason.cause is Cause.NO_NODES and reason.shortfall:
-        parts.append(f"queue {reason.queue} is also at its share{_numbers(reason.shortfall)}")
+        parts.append(f"queue {reason.queue} has also used up its share{_numbers(reason.shortfall)}")
     return "; ".join(parts)
 
 
@@ -126,7 +154,7 @@ def _describe_wait(reason: Reason) -> str:
         case Cause.UNSUPPORTED:
             return f"{reason.detail} are not supported"
         case Cause.RELEASING:
-            return f"waiting for terminating pods to leave {reason.detail}"
+            return "terminating pods still hold the resources that it will get"
         case Cause.VOLUMES:
             return f"holding node {reason.subject} until {reason.detail}"
         case Cause.BACKING_OFF:
@@ -140,11 +168,34 @@ def describe_eviction(action: str, for_queue: str) -> str:
 
 
 def describe_nodes(counts: tuple[NodeCount, ...], most: int = 6) -> str:
-    """As in `412 not gpu=h100, 171 too few nvidia.com/gpu`."""
-    parts = [f"{entry.count} {entry.why}" for entry in counts[:most]]
+    """As in `412 nodes are not labelled gpu=h100, 171 have too few free nvidia.com/gpu`."""
+    parts = []
+    for entry in counts[:most]:
+        noun = "" if parts else " node" if entry.count == 1 else " nodes"
+        parts.append(f"{entry.count}{noun} {describe_refusal(entry.why, entry.count)}")
     if rest := sum(entry.count for entry in counts[most:]):
-        parts.append(f"{rest} for other causes")
+        parts.append(f"{rest} more for other causes")
     return ", ".join(parts)
+
+
+def describe_refusal(why: str, count: int = 1) -> str:
+    """Return what to say of so many nodes that refuse a pod: `too few cpu` becomes `has too little free cpu`.
+
+    A phrase of an unknown form, as a plugin may give, is returned as it is.
+    """
+    for pattern, template in _REFUSALS:
+        if match := re.fullmatch(pattern, why):
+            verb, _, rest = match.expand(template).partition(" ")
+            return f"{_SINGULAR[verb]} {rest.replace(' their ', ' its ')}" if count == 1 else f"{verb} {rest}"
+    return why
+
+
+def describe_rule(command: Evict) -> str:
+    """Spell out the `rule` of an eviction, which says how much of the job went and which plugins allowed that."""
+    rule = command.rule
+    for pattern, words in _RULES:
+        rule = re.sub(pattern, words, rule)
+    return f"{rule} to {command.to_node}" if command.to_node else rule
 
 
 def _numbers(shortfall: Shortfall | None) -> str:
@@ -174,12 +225,8 @@ def describe_command(command: Command) -> str:
         case ReleaseClaim():
             return f"release resource claim {command.key} from {_pods(command)}"
         case Evict():
-            gainer = f" for {command.for_job} of queue {command.for_queue}" if command.for_job else ""
-            return f"evict {command.pod} from {command.node} by {command.action}{gainer} ({describe_rule(command)})"
-
-
-def describe_rule(command: Evict) -> str:
-    return f"{command.rule} to {command.to_node}" if command.to_node else command.rule
+            purpose = f" for {command.for_job} of queue {command.for_queue}" if command.for_job else ""
+            return f"evict {command.pod} from {command.node}{purpose} ({command.action}; {describe_rule(command)})"
 
 
 def _pods(command: ReserveClaim | ReleaseClaim) -> str:

@@ -12,7 +12,7 @@ from ..events.resources import Resources
 from ..events.status import GroupStatus, Notice, PodStatus, QueueStatus, Status
 from ..events.storage import Claim
 from ..events.time import SECOND, Millis
-from ..events.wording import describe, describe_eviction, describe_revert, reverted
+from ..events.wording import describe, describe_eviction, describe_revert, describe_rule, reverted
 from .cache import Cache
 from .hypernodes import wiring
 from .jobs import LONE, JobRecord
@@ -238,7 +238,7 @@ def notices(cache: Cache, commands: Iterable[Command]) -> list[Notice]:
                 for kind, key, uid in subjects
             )
         elif isinstance(command, Evict):
-            message = f"Pod is {describe_eviction(command.action, command.for_queue)} ({command.rule})"
+            message = f"Pod is {describe_eviction(command.action, command.for_queue)} ({describe_rule(command)})"
             told.append(
                 Notice(kind=Pod.kind, key=command.pod, uid=command.uid, reason="Evict", message=message, warning=True)
             )

@@ -21,10 +21,14 @@ _T = TypeVar("_T")
 NOTHING = "-"
 LONG_QUIET = 60
 """Seconds without an entry that are worth a remark."""
-At: TypeAlias = Annotated[str | None, typer.Option("--at", metavar="TIME", help=f"As it stood at {TIME_HELP}.")]
+At: TypeAlias = Annotated[
+    str | None, typer.Option("--at", metavar="TIME", help=f"Show the state at this time: {TIME_HELP}.")
+]
 Since: TypeAlias = Annotated[str | None, typer.Option("--since", metavar="TIME", help=f"From {TIME_HELP}.")]
-Until: TypeAlias = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Up to such a time.")]
-Queue: TypeAlias = Annotated[str, typer.Option("--queue", metavar="NAME", help="This queue and those beneath it.")]
+Until: TypeAlias = Annotated[
+    str | None, typer.Option("--until", metavar="TIME", help="Up to this time, written like --since.")
+]
+Queue: TypeAlias = Annotated[str, typer.Option("--queue", metavar="NAME", help="Only this queue and its descendants.")]
 Namespace: TypeAlias = Annotated[str, typer.Option("--namespace", "-n", metavar="NAME", help="Only this namespace.")]
 _FLAGS = ("at", "since", "until", "limit", "offset", "line", "by", "node")
 

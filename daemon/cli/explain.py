@@ -18,12 +18,12 @@ def explain(
     access: LogAccess,
     at: At = None,
     uid: Annotated[
-        str | None, typer.Option("--uid", metavar="UID", help="Which one, where a name was used again.")
+        str | None, typer.Option("--uid", metavar="UID", help="The UID, if several objects have had this name.")
     ] = None,
     node: Annotated[
         str, typer.Option("--node", metavar="NAME", help="Say why a waiting pod or job does not fit this node.")
     ] = "",
-    everything: Annotated[bool, typer.Option("--all", help="Show every list whole.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="Do not shorten lists.")] = False,
     token_file: TokenFile = None,
     output: Output = Format.TEXT,
 ) -> None:

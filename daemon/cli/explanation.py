@@ -7,6 +7,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from ...events.wording import describe_refusal
 from ..query.answers import Explanation, Holder, LogInfo, Placement, QueueRow
 from ..query.figures import counted, format_number, format_numbers, some_of, span, used_of_total
 from .asking import NOTHING, clock, when
@@ -31,13 +32,13 @@ def print_explanation(answer: Explanation, info: LogInfo, everything: bool = Fal
         ("Run time", [answer.run_time.text] if answer.run_time else []),
         ("Attempts", _capped(_attempts(answer), rows) if everything or answer.state != "waiting" else []),
         ("Queue", _queues(answer)),
-        ("Line", _line(answer, rows)),
+        ("Waiting", _line(answer, rows)),
         ("Nodes", _nodes(answer, rows)),
         ("Refuses", [f"{each.why}: {', '.join(each.jobs)}" for each in answer.refuses if everything]),
         ("Idle", _idle(answer)),
         ("Held by", _capped([_holder(h, answer) for h in answer.holders], rows, answer.more_holders)),
         ("No victim", [f"{each.action}: {each.why}".removeprefix(": ") for each in answer.no_eviction]),
-        ("Set aside", _capped([room.text for room in answer.set_aside], rows)),
+        ("Reserved", _capped([room.text for room in answer.set_aside], rows)),
         ("Placement", _placement(answer.placement, answer.reason) if answer.placement else []),
         ("Pods", _pods(answer, everything)),
         ("Same name", _namesakes(answer, everything)),
@@ -70,14 +71,14 @@ def _capped(lines: Sequence[str], most: int, more: int = 0) -> list[str]:
 
 def _job(answer: Explanation) -> Iterator[str]:
     if job := answer.job:
-        parts = [job.subject] if job.subject != answer.subject else [f"made by {job.owner}"] if job.owner else []
+        parts = [job.subject] if job.subject != answer.subject else [f"created by {job.owner}"] if job.owner else []
         parts += [job.phase, *([f"queue {job.queue}"] if job.queue else [])]
         if (wait := answer.wait) and wait.place:
-            parts.append(f"place {wait.place:,} of {wait.line_length:,} in line")
+            parts.append(f"number {wait.place:,} of {wait.line_length:,} waiting there")
         if job.ended:
             parts.append(f"{counted(job.pods, 'pod')}, {format_numbers(job.size) or 'no resources'}")
         elif job.min_member > 1:
-            parts.append(f"{job.placed} of its minimum {job.min_member} pods placed")
+            parts.append(f"{job.placed} pods placed of the {job.min_member} that it needs")
         yield ", ".join(parts) + (f"; wants {format_numbers(job.wanted)}" if job.wanted else "")
 
 
@@ -100,7 +101,7 @@ def _queues(answer: Explanation) -> Iterator[str]:
         names = [name for name in {**wanted, **queue.used, **queue.wanted} if not wanted or name in wanted]
         if index == 0 or queue.limit or queue.deserved:
             share = (
-                f" (share {queue.share.value:.2f}, of {queue.share.resource})"
+                f" (share {queue.share.value:.2f}, set by {queue.share.resource})"
                 if queue.share and queue.share.resource
                 else ""
             )
@@ -114,7 +115,7 @@ def _use(queue: QueueRow, resource: str) -> str:
     }
     limit = f" of {shown.pop('of')}" if "of" in shown else ""
     rest = "".join(f", {word} {amount}" for word, amount in shown.items())
-    return f"{resource} {format_number(resource, queue.used.get(resource, 0))}{limit}{rest}"
+    return f"{resource} {format_number(resource, queue.used.get(resource, 0))}{limit} used{rest}"
 
 
 def _line(answer: Explanation, most: int) -> list[str]:
@@ -129,7 +130,7 @@ def _nodes(answer: Explanation, most: int) -> list[str]:
         which = f"{group.nearest}: " if group.nearest else ""
         figures = f" ({which}{group.numbers})" if group.numbers else ""
         names = some_of(group.examples, group.count, 3 if most == _ROWS else most)
-        lines.append(f"{group.count:,} {group.why}: {names}{figures}")
+        lines.append(f"{group.count:,} {describe_refusal(group.why, group.count)}: {names}{figures}")
     return _capped(lines, most + 1)
 
 
@@ -140,7 +141,7 @@ def _idle(answer: Explanation) -> Iterator[str]:
 
 
 def _holder(holder: Holder, answer: Explanation) -> str:
-    how = "admitted, and promised it" if holder.how == "promised" else holder.how
+    how = "promised to it when it was admitted" if holder.how == "promised" else holder.how
     where = f" on {', '.join(holder.nodes)}" if holder.nodes and holder.pods <= 3 else ""
     since = f" for {span((answer.at - holder.since).total_seconds())}" if holder.since else ""
     ends = f", declared to end at {clock(holder.ends)}" if holder.ends else ""

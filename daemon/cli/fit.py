@@ -8,6 +8,7 @@ import typer
 from ...adapters.fake import standing_objects
 from ...adapters.manifests.scheduler_conf import skipped_configurations
 from ...events.errors import BadInput, suggest
+from ...events.wording import describe_nodes
 from ..collector import rare_collections
 from ..config import DEFAULT_POLICY
 from ..scheduler.reports import Fit, fits
@@ -31,9 +32,9 @@ def fit(
 ) -> None:
     """Show which nodes each pending pod fits, and why not the others.
 
-    Each pod is judged alone, on the objects as they stand, and queues and gangs are left aside. The pods that a
-    Job, a Deployment, a ReplicaSet or a StatefulSet would make are judged too. The text counts each node under its
-    first objection; the JSON has them all. See docs/placement.md.
+    Each pod is tried alone on the cluster as it stands, without regard to queues and gangs. The pods that a
+    Job, a Deployment, a ReplicaSet or a StatefulSet would make are tried too. The text counts each node under its
+    first reason; the JSON has them all. See docs/placement.md.
 
     Examples:
       tephra fit cluster.yaml
@@ -71,6 +72,6 @@ def _print_fit(found: Fit, by_node: bool) -> None:
     names = ", ".join(shown) + (f" and {len(fitting) - len(shown):,} more" if shown != fitting else "")
     say(f"{found.pod} fits {len(fitting):,} of {counted(len(found.nodes), 'node')}{': ' if names else ''}{names}")
     if summary := found.summary:
-        say("  " + ", ".join(f"{each.count} {each.why}" for each in summary))
+        say("  " + describe_nodes(tuple(summary), most=len(summary)))
     if by_node:
         say(*(f"  {node}: {'; '.join(reasons)}" for node, reasons in found.rejected.items()))

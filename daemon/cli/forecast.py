@@ -32,10 +32,11 @@ def forecast(
     job: Annotated[str | None, typer.Argument(metavar="[job/NS/NAME]", help="Only this job.")] = None,
     at: At = None,
     submit: Annotated[
-        list[str] | None, typer.Option(metavar="FILE", help="Forecast the jobs in this file, as if they were sent now.")
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Forecast the jobs in this file, as if they were submitted now."),
     ] = None,
     score: Annotated[bool, typer.Option("--score", help="Test past forecasts against what the log shows.")] = False,
-    moments: Annotated[int, typer.Option(metavar="N", help="With --score: forecast at so many moments.")] = 200,
+    moments: Annotated[int, typer.Option(metavar="N", help="With --score: how many moments to forecast from.")] = 200,
     token_file: TokenFile = None,
     output: Output = Format.TEXT,
 ) -> None:

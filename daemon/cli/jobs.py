@@ -21,16 +21,18 @@ def jobs(
     log: Source,
     access: LogAccess,
     at: At = None,
-    search: Annotated[str, typer.Option("--search", metavar="TEXT", help="Part of a name, an owner or a queue.")] = "",
+    search: Annotated[
+        str, typer.Option("--search", metavar="TEXT", help="Only jobs whose name, owner or queue has this text.")
+    ] = "",
     queue: Queue = "",
     namespace: Namespace = "",
     state: Annotated[JobState | None, typer.Option("--state", help="Only jobs in this state.")] = None,
     since: Since = None,
     until: Until = None,
-    outcome: Annotated[Outcome | None, typer.Option("--outcome", help="Only jobs that ended so.")] = None,
+    outcome: Annotated[Outcome | None, typer.Option("--outcome", help="Only jobs with this outcome.")] = None,
     evicted: Annotated[bool, typer.Option("--evicted", help="Only jobs that lost pods to an eviction.")] = False,
-    limit: Annotated[int, typer.Option("--limit", metavar="N", help="Show at most so many.")] = PAGE,
-    offset: Annotated[int, typer.Option("--offset", metavar="N", help="Leave out so many first.")] = 0,
+    limit: Annotated[int, typer.Option("--limit", metavar="N", help="Show at most this many jobs.")] = PAGE,
+    offset: Annotated[int, typer.Option("--offset", metavar="N", help="Skip this many jobs first.")] = 0,
     token_file: TokenFile = None,
     output: Output = Format.TEXT,
 ) -> None:

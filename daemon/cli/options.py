@@ -23,7 +23,9 @@ class Format(StrEnum):
     JSON = "json"
 
 
-Output: TypeAlias = Annotated[Format, typer.Option("--output", "-o", help="JSON goes alone to stdout.")]
+Output: TypeAlias = Annotated[
+    Format, typer.Option("--output", "-o", help="With json, nothing else is written to stdout.")
+]
 LogAddress: TypeAlias = Annotated[
     str, typer.Argument(metavar="LOG", help="A log file, or nats://host:port/CLUSTER.", show_default=False)
 ]
@@ -35,7 +37,7 @@ Source: TypeAlias = Annotated[
 ]
 TokenFile: TypeAlias = Annotated[
     str | None,
-    typer.Option("--token-file", metavar="FILE", help="The token that a URL asks for; or set $TEPHRA_TOKEN."),
+    typer.Option("--token-file", metavar="FILE", help="A file with the daemon's token; or set $TEPHRA_TOKEN."),
 ]
 SchedulerConf: TypeAlias = Annotated[
     str | None,
@@ -108,7 +110,7 @@ async def _remote_log(url: str, token_file: str | None) -> AsyncIterator[EventLo
 
 NATS_OPTIONS = {
     "credentials": "A NATS credentials file (JWT and seed).",
-    "ca": "The CA certificate that NATS's must be signed by.",
+    "ca": "The CA certificate to verify the NATS server with.",
     "certificate": "A client certificate for NATS.",
     "key": "The key of that certificate.",
 }

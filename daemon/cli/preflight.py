@@ -51,4 +51,4 @@ def _format(written: str) -> str:
 
 
 preflight = DaemonCommand(_preflight, _DESCRIPTION)
-preflight.flag("output", "text|json", "JSON goes alone to stdout", _format, short=["-o"])
+preflight.flag("output", "text|json", "with json, nothing else is written to stdout", _format, short=["-o"])

@@ -22,7 +22,7 @@ def queues(
     log: Source,
     access: LogAccess,
     at: At = None,
-    line: Annotated[int, typer.Option("--line", metavar="N", help="Show so many waiting jobs of each queue.")] = 3,
+    line: Annotated[int, typer.Option("--line", metavar="N", help="Show this many waiting jobs of each queue.")] = 3,
     idle: Annotated[bool, typer.Option("--idle", help="Show the idle capacity, by cause, instead.")] = False,
     token_file: TokenFile = None,
     output: Output = Format.TEXT,

@@ -64,7 +64,7 @@ def print_replay(result: replayer.Replay) -> None:
     replayed = f"Replayed {counted(result.events, 'event')} and {counted(result.sessions, 'session')}"
     say(f"{replayed}: {verdict} came out exactly as recorded." if result.sessions else f"{replayed}.")
     if result.other_engine:
-        say(f"Another engine version decided {counted(result.other_engine, 'session')} otherwise.")
+        say(f"Another engine version decided {counted(result.other_engine, 'session')} differently.")
 
 
 def _comparison(divergence: replayer.Divergence) -> Iterator[str]:

@@ -43,7 +43,7 @@ def simulate(
         typer.Option(
             metavar="SEED",
             help="Inject crashes, outages and lost answers, the same ones for the same seed. The safety "
-            "invariants are judged in place of Expect, and the run goes on until all is quiet or --until.",
+            "invariants are checked in place of Expect, and the run goes on until all is quiet or --until.",
         ),
     ] = None,
     output: Output = Format.TEXT,
@@ -127,7 +127,7 @@ async def _play_with_faults(
 
 def _judge_expectations(scenario: Scenario, outcome: simulator.Outcome) -> str:
     unreached = scenario.expectations[len(outcome.judged) :]
-    warn(f"{each.place}: this Expect is after --until, and was not judged" for each in unreached)
+    warn(f"{each.place}: this Expect is after --until, and was not checked" for each in unreached)
     if outcome.failures:
         raise Failed(f"{counted(len(outcome.failures), 'expectation')} failed")
     checks = sum(len(each.checks) for each in outcome.judged)

@@ -27,13 +27,14 @@ def usage(
     since: Since = None,
     until: Until = None,
     by: Annotated[
-        str, typer.Option("--by", metavar="WHAT", help=f"Add up by {GROUPINGS}, or by several with commas between.")
+        str, typer.Option("--by", metavar="WHAT", help=f"Group by {GROUPINGS}, or by several separated by commas.")
     ] = "both",
     queue: Queue = "",
     namespace: Namespace = "",
     token_file: TokenFile = None,
     output: Annotated[
-        Literal["text", "json", "csv"], typer.Option("--output", "-o", help="JSON and CSV go alone to stdout.")
+        Literal["text", "json", "csv"],
+        typer.Option("--output", "-o", help="With json or csv, nothing else is written to stdout."),
     ] = "text",
 ) -> None:
     """Add up resource-hours for any period, with those borrowed and those lost to eviction.

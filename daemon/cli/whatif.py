@@ -33,7 +33,7 @@ def whatif(
         list[str] | None,
         typer.Option(metavar="FILE", help="Manifests that add to the recorded objects, or replace them."),
     ] = None,
-    remove_node: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Play without these nodes.")] = None,
+    remove_node: Annotated[list[str] | None, typer.Option(metavar="GLOB", help="Simulate without these nodes.")] = None,
     clone_node: Annotated[
         list[str] | None, typer.Option(metavar="NAME[=COUNT]", help="Add nodes like this recorded one.")
     ] = None,
@@ -54,13 +54,14 @@ def whatif(
         int, typer.Option(metavar="N", min=1, max=100, help="The percentage of jobs that must meet the target.")
     ] = 95,
     queue: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Hold only this queue, and those below it, to the target.")
+        str | None, typer.Option(metavar="NAME", help="Apply the target only to this queue and its descendants.")
     ] = None,
     pool_label: Annotated[
-        str | None, typer.Option(metavar="KEY", help="The node label that names a pool. By default a usual one.")
+        str | None, typer.Option(metavar="KEY", help="The node label that names a pool. By default a well-known one.")
     ] = None,
     workers: Annotated[
-        int | None, typer.Option(metavar="N", min=1, help="How many simulations to run at once. By default one a core.")
+        int | None,
+        typer.Option(metavar="N", min=1, help="How many simulations to run at once. By default one per core."),
     ] = None,
     start: From = None,
     end: To = None,
@@ -127,7 +128,7 @@ def _variant(written: str) -> Change:
         flag, _, value = word.partition("=")
         if flag not in given:
             hint = suggest(flag, given) or f"; it takes {', '.join(given)}"
-            raise BadInput(f"{flag!r} is no flag of a variant{hint}", "--variant")
+            raise BadInput(f"{flag!r} cannot be used in a variant{hint}", "--variant")
         if not (value := value or next(words, "")):
             raise BadInput(f"{flag} needs a value; put the flag and its value in one pair of quotes", "--variant")
         given[flag].append(value)

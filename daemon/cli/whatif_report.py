@@ -30,7 +30,7 @@ def print_result(result: Mapping[str, Any], changed: bool) -> None:
     if "sizing" in result:
         _print_sizing(result, changed)
     if result["estimates"]:
-        say("", "Estimated, as the record does not say:")
+        say("", "Assumed, because the log does not say:")
         say(*(f"  {each['count']:>5,}  {each['assumed']}" for each in result["estimates"]))
     say("", _fidelity(result["fidelity"]))
 

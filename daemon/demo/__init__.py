@@ -62,7 +62,7 @@ _DEMOS = (
         summary="Attached volumes count when nodes are balanced",
         setting="Nodes a and b are equally loaded in cpu and memory, and each can attach four volumes. The pods "
         "on a use three, and those on b share one. A database arrives with one more.",
-        why="On cpu and memory the nodes tie, and the first name would win. With balancedresource.volumes, "
+        why="On cpu and memory the nodes tie, and the first by name would win. With balancedresource.volumes, "
         "attach slots count too: the database would take a's last one, and only the second of b's.",
         subject="pod/default/database",
         at=10 * SECOND,

@@ -108,7 +108,7 @@ def _told(cache: Cache, forecast: Forecast, at: Millis) -> JobForecast:
     elif start is None or latest is None:
         text = "The cluster is too large to forecast in the time allowed."
         if forecast.reached > at:
-            text = f"It is not expected to start in the next {lasting(forecast.reached - at)}, as far as was forecast."
+            text = f"It is not expected to start in the next {lasting(forecast.reached - at)}; the forecast ends there."
     elif start == at:
         text = "It is expected to start at once."
     else:
@@ -116,7 +116,7 @@ def _told(cache: Cache, forecast: Forecast, at: Millis) -> JobForecast:
             f"It waits for {some_of([f'job/{name}' for name in after])} to end" if after else f"It waits because {why}"
         )
         text = f"It is expected to start in {lasting(start - at)}, at {format_instant(start)}, "
-        text += f"and by {format_instant(latest)} nine times in ten. {cause}"
+        text += f"and by {format_instant(latest)} with 90% confidence. {cause}"
         text += ", and that is a guess: no run time is declared or learned." if forecast.outlook == "guessed" else "."
     return JobForecast(
         start=None if start is None else instant(start),
@@ -146,7 +146,7 @@ def run_time_of(cache: Cache, job: JobRecord, at: Millis) -> RunTime | None:
         text += f". It has outlasted all {like}; the longest of them ran for {runs}."
     else:
         longer = "" if since is None else " that lasted longer than it has so far"
-        text += f", going by the latest {like}{longer}: {runs}."
+        text += f", judging by the latest {like}{longer}: {runs}."
         text += "" if declared is None else f" It declares {lasting(declared)} at most."
     return RunTime(
         seconds=seconds(prediction.length),

@@ -87,14 +87,14 @@ def set_aside_for(scene: Scene, record: JobRecord) -> RoomSetAside | None:
     amounts = numbers(add_up(requests_of(record, seat) for seat in room.placements))
     start, subject = reservation.start if reservation and not kept else None, scene.subject(record.key)
     text = f"{subject} has had {format_numbers(amounts)} "
-    text += "under the limits of its queue, and no node, " if limits_only else f"on {some_of(nodes)} "
+    text += "of its queue's limit, on no particular node, " if limits_only else f"on {some_of(nodes)} "
     text += f"{'kept' if kept else 'reserved'} for {lasting(scene.at - room.since)}"
     if kept:
         text += "; it starts when the evicted pods have left"
     elif start is not None:
         text += f"; expected start {format_instant(start)}, in {lasting(start - scene.at)}"
     else:
-        text += "; no start can be told, as a job that it waits for has no expected end"
+        text += "; its start is unknown, as a job that it waits for has no expected end"
     return RoomSetAside(
         kind="kept" if kept else "reserved",
         subject=subject,
@@ -112,7 +112,7 @@ def _held_for_recovery(scene: Scene, record: JobRecord) -> RoomSetAside | None:
         return None
     sound = [each for each in recovery.placements if each.node != recovery.node]
     nodes, subject = sorted({each.node for each in sound}), scene.subject(record.key)
-    text = f"{subject} lost node {recovery.node} {lasting(scene.at - recovery.since)} ago, and keeps its room on "
+    text = f"{subject} lost node {recovery.node} {lasting(scene.at - recovery.since)} ago, and keeps its place on "
     return RoomSetAside(
         kind="reserved",
         subject=subject,

@@ -33,7 +33,7 @@ CAUSES = {
     "stranded": "stranded: the node lacks another resource that waiting pods need",
     "fragmented": "too little on one node for the pods that wait for it",
     "unsuitable": "on nodes that the waiting pods may not use",
-    "unexamined": "asked for by more kinds of waiting pod than were examined",
+    "unexamined": "not examined, as too many different pods are waiting",
     "no-demand": "no waiting job asks for it",
 }
 

@@ -128,7 +128,7 @@ class QueueRows:
         resource = standing.resource
         divisor, total = standing.divisor[resource], self._scene.cache.nodes.total.get(resource, 0)
         if divisor == queue.spec.deserved.get(resource) and self._session.tiers.named("capacity"):
-            return "which it deserves"
+            return "the amount that it deserves"
         origins = (
             (queue.capability.get(resource), "its capability"),
             (queue.spec.guarantee.get(resource), "its guarantee"),

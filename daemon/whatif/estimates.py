@@ -9,15 +9,15 @@ from .lives import PodLife
 from .timeline import Timeline
 
 ASSUMPTIONS = {
-    "runtime-of-like": "pods that had not ended run as long as the median like pod that ran longer",
+    "runtime-of-like": "pods that had not ended run as long as the median of similar pods that ran longer",
     "runtime-declared": "pods that had not ended run for as long as they declare",
-    "runtime-endless": "pods that had not ended, with no like pod to go by, never end",
+    "runtime-endless": "pods that had not ended, with no similar pod to go by, never end",
     "runtime-of-longest": "pods that ran longer before an eviction than after it need the longer time",
-    "stop-time": "pods never seen to stop take as long as like pods did, else 1s",
+    "stop-time": "pods never seen to stop take as long as similar pods did, or 1s",
     "returns": "pods that have a controller, and were never evicted, come back at once if they are",
     "stand-in-pods": "jobs never admitted made no pods, and get equal ones that add up to their minResources",
     "lone-pods": "pods with no PodGroup are each a job of the default queue",
-    "provision-time": "claims never provisioned take their class's median time, else 1s",
+    "provision-time": "claims never provisioned take their class's median time, or 1s",
     "provision-never": "claims that had waited longer than their class's median are never provisioned",
     "other-scheduler": "pods that something else placed keep their nodes and times, even on a full node",
     "eviction-by-other": "pods that were deleted while running and came back count as evicted",

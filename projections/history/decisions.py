@@ -75,8 +75,8 @@ class Decisions:
         if life is None:
             return
         if room != life.room:
-            lapsed = "its reservation lapses, having gained nothing for too long"
-            ended = lapsed if marks.lapsed_at == self._rows.at else "the room set aside for it is released"
+            lapsed = "its reservation is dropped, as it made no progress for too long"
+            ended = lapsed if marks.lapsed_at == self._rows.at else "the resources held for it are released"
             self._rows.note(subject, "kept" if marks.nomination else "reserved", room or ended)
         life.last_state, life.room = state, room
         self._rows.save(life)

@@ -66,12 +66,12 @@ def claim_state(claim: Claim) -> str:
 
 def room_state(marks: Marks) -> str:
     if marks.nomination:
-        return f"the room being freed on {_nodes(sorted({s.node for s in marks.nomination.placements}))} is kept for it"
+        return f"what is being freed on {_nodes(sorted({s.node for s in marks.nomination.placements}))} is kept for it"
     if reservation := marks.reservation:
         start = "" if reservation.start is None else f", to start at {format_instant(reservation.start)}"
         if reservation.limits_only:
-            return f"reserves room under the limits of its queue{start}"
-        return f"reserves room on {_nodes(sorted({seat.node for seat in reservation.placements}))}{start}"
+            return f"reserves part of its queue's limit{start}"
+        return f"reserves resources on {_nodes(sorted({seat.node for seat in reservation.placements}))}{start}"
     return ""
 
 

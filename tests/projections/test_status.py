@@ -30,7 +30,8 @@ def test_every_member_of_a_gang_that_lacks_a_node_asks_autoscalers_for_one():
     world.settle()
     assert conditions(world) == dict.fromkeys(["g-0", "g-1", "g-2"], "Unschedulable")
     assert shown(world, GroupStatus)["g"].waiting.startswith(
-        "3/3 tasks in gang unschedulable: 2 of the gang's 3 pods fit; 0/2 nodes take the next: 2 too few cpu"
+        "3/3 tasks in gang unschedulable: only 2 of the gang's 3 pods fit; no node can take the next pod: "
+        "2 nodes have too little free cpu"
     )
 
 

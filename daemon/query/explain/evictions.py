@@ -40,8 +40,8 @@ def _eviction(past: Past, at: Millis, command: Evict, pods: int) -> Eviction:
         rule=command.rule,
         for_job=beneficiary,
         for_queue=command.for_queue,
-        text=f"Tephra's {command.action} evicted pod/{command.pod} from {command.node}{others} at "
-        f"{format_instant(at)}{purpose} (rule: {describe_rule(command)})",
+        text=f"Tephra's {command.action} action evicted pod/{command.pod} from {command.node}{others} at "
+        f"{format_instant(at)}{purpose} ({describe_rule(command)})",
     )
 
 

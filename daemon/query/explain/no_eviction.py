@@ -48,15 +48,15 @@ def _why_untried(scene: Scene, bid: Preemptor) -> str:
     job, tiers = bid.job, scene.session.tiers
     if job.phase == "Pending":
         if not scene.session.switches.admit_by_eviction:
-            return "it evicts only for admitted jobs"
+            return "pods are evicted only for admitted jobs (admit-by-eviction is off)"
         if bid.kind == "reclaim" and not tiers.may_reclaim(job.queue, job.unused_minimum):
-            return "its queue would be beyond what it deserves"
-        return "evicting what it may evict would not get it admitted"
+            return "its queue would then have more than it deserves"
+        return "it would not be admitted even if every allowed pod were evicted"
     if job.short_of_pods:
-        return "it has yet to make its pods"
+        return "its pods have not been created yet"
     if not tiers.is_starving(job):
-        return "no plugin counts it as starving" + (", as it has its minimum" if job.started else "")
-    return "it evicted nobody for a job like this one"
+        return "no plugin asks for evictions for it" + (", as it has its minimum of pods" if job.started else "")
+    return "nothing could be evicted for an earlier job just like it"
 
 
 def _why_spared(rules: Rules, bid: Preemptor, record: JobRecord) -> str:
@@ -83,5 +83,5 @@ def _why_spared(rules: Rules, bid: Preemptor, record: JobRecord) -> str:
         return f"protected by {' and '.join(guards)}"
     declining = [judge.name for judge in judges if not judge.offers(bid, (victim,))]
     if declining == ["gang"]:
-        return "its gang may neither go below its minimum nor be taken whole"
-    return f"not offered by {' or '.join(declining)}" if declining else "offered by no plugin"
+        return "its gang would drop below its minimum, and cannot be evicted whole"
+    return f"not allowed by {' or '.join(declining)}" if declining else "no plugin allows its eviction"

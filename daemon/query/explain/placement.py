@@ -30,9 +30,12 @@ def _chosen_again(pod: Life, before: Cache, at: Millis) -> Placement:
     task = before.tasks.get(pod.uid)
     kept = before.jobs[task.job].marks.nomination if task and task.job else None
     if not node or (pod.node and node != pod.node and not shadow):
-        placement.node, placement.text = (pod.node, "that session comes out otherwise in this version of Tephra")
+        placement.node, placement.text = (
+            pod.node,
+            "this version of Tephra would decide differently, so it cannot show the scores",
+        )
     elif kept and any(seat.pod_uid == pod.uid and seat.node == node for seat in kept.placements):
-        placement.text = f"{node} had the room that evictions freed for it, so no nodes were scored"
+        placement.text = f"pods were evicted from {node} for it, so no nodes were scored"
     elif scored := trace.scored.get(node):
         _compare(placement, scored, before.nodes.table.names)
         placement.text += _about_slots(placement, dry_run.session)
@@ -58,9 +61,7 @@ def _compare(placement: Placement, scored: Scored, names: list[str]) -> None:
     placement.runner_up_fills = scored.fills[1]
     points = [f"{int(totals[index]) / POINT:g}" for index in (own, others[0])]
     if totals[own] == totals[others[0]]:
-        placement.text = (
-            f"of {len(rows):,} nodes that fit, {node} and {rival} tied at {points[0]}, and the first name won"
-        )
+        placement.text = f"of {len(rows):,} nodes that fit, {node} and {rival} tied at {points[0]}; ties go by name"
         return
     decisive = max(placement.scores, key=lambda score: score.node - (score.runner_up or 0))
     placement.text = (

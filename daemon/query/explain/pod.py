@@ -70,7 +70,7 @@ def _waiting_pod(scene: Scene, pod: Life, answer: Explanation) -> str:
         return f"Waiting {waited}, and not for Tephra: its schedulerName is {theirs}, and Tephra serves {ours}."
     if task.state is State.BINDING:
         answer.state = "bound"
-        return f"Being bound to {task.node} after waiting {waited}; the API server has yet to show it."
+        return f"Being bound to {task.node} after waiting {waited}; the API server has not confirmed it yet."
     record = scene.cache.jobs[task.job]
     why = Waiting(scene, record, task).describe(answer, pod.created)
     (answer.job,), answer.queues = job_rows(scene, [record]), QueueRows(scene).lineage(record.queue)
@@ -141,7 +141,7 @@ def causes(answer: Explanation) -> list[str]:
     if revert:
         limit = lasting(round(revert.limit * SECOND))
         why = f"at the {limit} limit" if revert.cause == "timeout" else f"({revert.cause.replace('-', ' ')})"
-        taken = f", and {revert.taken_by[0]} took the room" if revert.taken_by else ""
+        taken = f", and {revert.taken_by[0]} took its place" if revert.taken_by else ""
         found.append(f"Its {reverted(revert.cause)} on {revert.node} was reverted {why}{taken}.")
     if answer.placement and answer.placement.runner_up and answer.state in ("running", "bound"):
         found.append(f"{answer.placement.text[0].upper()}{answer.placement.text[1:]}.")
@@ -150,4 +150,4 @@ def causes(answer: Explanation) -> list[str]:
 
 def last_reason(past: Past, subject: str, before: int) -> str:
     found = past.latest(subject, range(before), "waiting", Reason)
-    return f" At the last it waited{waits_for(past.describe(found[1]))}." if found else ""
+    return f" Before that it waited{waits_for(past.describe(found[1]))}." if found else ""

@@ -64,14 +64,14 @@ def _revert_words(command: RevertVolumes, at: Millis, ready: Millis | None, take
     waited, limit = format_duration(command.waited), format_duration(command.limit)
     parts = [
         f"pod/{command.pod} held node {command.node} for {waited} of the {limit} limit, waiting for {claims}, "
-        f"and let go at {format_instant(at)}: {REVERT_CAUSES[command.cause]}"
+        f"and released it at {format_instant(at)}: {REVERT_CAUSES[command.cause]}"
     ]
     if ready is not None and ready >= at:
         parts.append(f"The volume was ready {lasting(ready - at)} later")
     if takers:
         delay = (takers[0].bound or at) - at
         first = f"{lasting(delay)} after the revert" if delay else "at once"
-        parts.append(f"The room went to {some_of([f'pod/{pod.key}' for pod in takers])} {first}")
+        parts.append(f"Its place went to {some_of([f'pod/{pod.key}' for pod in takers])} {first}")
     if times > 1:
         parts.append(f"That makes {times} reverts")
     if command.cause == "timeout":

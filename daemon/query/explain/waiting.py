@@ -8,7 +8,7 @@ from ....events.history import Life
 from ....events.quantity import format_amount, to_number
 from ....events.reasons import Cause, Reason, Shortfall
 from ....events.time import Millis, format_duration, format_instant
-from ....events.wording import describe_command
+from ....events.wording import describe_command, describe_refusal
 from ....projections.jobs import JobRecord
 from ....projections.tasks import State, Task
 from ....projections.waits import hindrance, task_reason
@@ -47,7 +47,9 @@ class Waiting:
         if reason is None:
             return text
         if not scene.cache.complete:
-            answer.notes.append("A scheduler has just taken over, and decides nothing until it has listed all.")
+            answer.notes.append(
+                "A scheduler has just taken over, and decides nothing until it has read the whole cluster."
+            )
         concerned = (self._record.key, reason.holder)
         answer.set_aside = [room for record, room in all_set_aside(scene) if record.key in concerned]
         if reason.cause in _LIMITS + _ROOM:
@@ -55,8 +57,8 @@ class Waiting:
         if reason.cause is not Cause.NO_NODES or not answer.wait.nearest_numbers:
             return text
         about_nodes = scene.describe(replace(reason, shortfall=None))
-        where = f"{'at best ' if len(scene.cache.nodes.table) > 1 else ''}on {answer.wait.nearest}"
-        where += f", with the first {reason.have} placed" if reason.have else ""
+        where = f"{'closest is' if len(scene.cache.nodes.table) > 1 else 'on'} {answer.wait.nearest}"
+        where += f", after placing {counted(reason.have, 'pod')}" if reason.have else ""
         return text.replace(about_nodes, f"{about_nodes} ({where}: {answer.wait.nearest_numbers})")
 
     def _reason(self) -> Reason | None:
@@ -74,12 +76,12 @@ class Waiting:
             return WOULD_START
         for command in scene.dry_run.commands:
             if isinstance(command, Admit) and command.job == record.key:
-                return "the next session admits it"
+                return "it is about to be admitted"
             if isinstance(command, Bind | BindVolumes) and command.uid in record.tasks:
-                return f"the next session will {describe_command(command)}"
+                return f"the scheduler is about to {describe_command(command)}"
         if record.phase == "Inqueue" and not record.pending:
-            return "it is admitted, and its controller has yet to make its pods"
-        return f"no configured action ({', '.join(scene.cache.policy.actions)}) has taken it up"
+            return "it is admitted, and its controller has not created its pods yet"
+        return f"no configured action ({', '.join(scene.cache.policy.actions)}) schedules it"
 
     def _wait(self, reason: Reason | None, text: str, since: Millis) -> Wait:
         session = self._scene.session
@@ -156,15 +158,15 @@ class Waiting:
     def _admission(self) -> str:
         record, session = self._record, self._scene.session
         if record.phase == "Pending" and not record.tasks:
-            return "It is not admitted yet, so its controller has made no pods."
+            return "It is not admitted yet, so its controller has created no pods."
         if record.marks.stuck and record.min_resources and "enqueue" in session.policy.actions:
             if session.switches.pass_stuck_jobs:
                 past = self._scene.past
                 admitted_past = past.admitted_past(record.queue, record.admitted_at or 0, record.key)
                 names = some_of([past.job_subject(key) for key in admitted_past[:3]], len(admitted_past))
                 so_far = f": so far {names}" if admitted_past else ""
-                return f"It is admitted but stuck, so jobs that fit the free room are admitted past it{so_far}."
-            return "It is admitted but stuck, and its minResources keeps later jobs out (pass-stuck-jobs is off)."
+                return f"It is admitted but cannot start, so later jobs that fit are admitted ahead of it{so_far}."
+            return "It is admitted but cannot start, and its minResources blocks later jobs (pass-stuck-jobs is off)."
         return ""
 
     def _when_it_may_reserve(self) -> str:
@@ -178,11 +180,11 @@ class Waiting:
         ):
             return ""
         if after is None:
-            return "It never reserves room, as reserve-after is never."
+            return "It never reserves nodes, because reserve-after is never."
         if marks.lapsed_at is not None:
-            return f"Its reservation lapsed at {format_instant(marks.lapsed_at)}, having gained nothing."
+            return f"Its reservation was dropped at {format_instant(marks.lapsed_at)}, as it made no progress."
         if (left := record.created + after - self._scene.at) > 0:
-            return f"In {lasting(left)} it may reserve room (reserve-after is {format_duration(after)})."
+            return f"In {lasting(left)} it may reserve nodes (reserve-after is {format_duration(after)})."
         return ""
 
 
@@ -200,7 +202,9 @@ def fit_on(scene: Scene, life: Life, node: str) -> NodeFit:
     refusals = (refusal for refusal in NodeChoice.of(scene.session).refusals(task) if refusal.nodes[row])
     objections = [Objection(why=each.why, numbers=each.numbers(row) if each.numbers else "") for each in refusals]
     pod = "A pod of the job's size" if task.stand_in else f"pod/{task.pod.key}"
-    causes = "; ".join(each.why + f" ({each.numbers})" * bool(each.numbers) for each in objections)
+    causes = "; ".join(
+        f"it {describe_refusal(each.why)}" + f" ({each.numbers})" * bool(each.numbers) for each in objections
+    )
     text = f"{pod} does not fit node {node}: {causes}." if objections else f"{pod} fits node {node} by itself."
     return NodeFit(node=node, fits=not objections, refusals=objections, text=text)
 

@@ -85,7 +85,7 @@ class Preemption:
             self.reached = next((limit for limit in limits if limit.reached), self.reached)
             if not search.could_fit(job.unplaced()):
                 if any(search.pool(task) for task in job.unplaced()):
-                    self.why_not = f"evicting what may be evicted would not help: {search.shortage}"
+                    self.why_not = f"evicting would not help: {search.shortage}"
                 break
             self.searched = True
             with session.begin() as statement:
@@ -93,7 +93,7 @@ class Preemption:
                 self.pod_specific |= search.pod_specific
                 # A job that goes on past its minimum may find that its earlier victims have freed enough.
                 if bundles is None or not (bundles or job.marks.nomination):
-                    self.why_not = f"evicting what may be evicted would not help: {search.shortage}"
+                    self.why_not = f"evicting would not help: {search.shortage}"
                     return False
                 if not limits[0].allows(task for bundle in bundles for task in bundle.tasks):
                     self.reached = limits[0]
@@ -113,7 +113,7 @@ class Preemption:
                     statement.commit()
                     return True
         if barred:
-            self.why_not = "its victims could reclaim the room straight back"
+            self.why_not = "the evicted jobs could at once evict it in return"
         return False
 
     def _would_come_back(self, bundle: Bundle) -> bool:

@@ -26,7 +26,7 @@ from .pool import Pool, Source
 from .rules import Bundle
 from .taking import Plan, evict, evict_until, join_gangs, spare_by_moving
 
-BEYOND_DESERVED = "its queue would be beyond what it deserves"
+BEYOND_DESERVED = "its queue would then have more than it deserves"
 _TRIES = 128
 _TRIES_A_TASK = 16
 """A search may try to clear every node once, and so many more times. Estimating the nodes counts as a few tries."""
@@ -64,7 +64,7 @@ class Search(Placer):
         self._bundles: dict[str, Bundle] = {}
         self._leftover: _Leftover | None = None
         self._estimates: dict[Hashable, dict[int, Harm]] = {}
-        self.shortage = "it does not fit even then"
+        self.shortage = "it does not fit even without the pods that may be evicted"
         self._tries_left = len(session.capacity.table) + _TRIES + _TRIES_A_TASK * len(job.record.pending)
 
     def pool(self, task: Task) -> Pool:

@@ -15,17 +15,17 @@ export function evidence(answer) {
     section("Eviction", answer.eviction && eviction(answer.eviction, at)),
     section("Reverted bind", answer.revert && revert(answer.revert, at)),
     section(
-      "Room set aside",
+      "Reserved resources",
       answer.setAside.map((room) => setAside(room, at)),
     ),
     section("Why nodes refuse", nodeGroups(answer.nodes)),
-    section("Why not on a certain node?", (answer.wait || answer.fit) && oneNode(answer)),
-    section("Whom it refuses", refusedJobs(answer.refuses)),
+    section("Why not on a particular node?", (answer.wait || answer.fit) && oneNode(answer)),
+    section("Jobs that it refuses", refusedJobs(answer.refuses)),
     section("Why nothing is evicted", answer.noEviction.map(noEviction)),
-    section("Who holds the room", holders(answer.holders, at), answer.moreHolders && h("p", more(answer.moreHolders))),
+    section("Who holds the resources", holders(answer.holders, at), answer.moreHolders && h("p", more(answer.moreHolders))),
     idleResources(answer.resources),
     section(queues.length > 1 ? "Queue and ancestors" : "Queue", queueChain(queues)),
-    section("Waiting line", queues[0]?.subject === answer.subject && line(queues[0])),
+    section("Waiting jobs", queues[0]?.subject === answer.subject && line(queues[0])),
     section("Placement", answer.placement && placement(answer.placement, at)),
   ];
 }

@@ -15,7 +15,7 @@ CLUSTER = [
 def test_the_text_counts_each_node_under_its_first_objection():
     assert tephra("fit", "-", stdin=as_yaml(CLUSTER)).out.splitlines() == [
         "default/new fits 1 of 4 nodes: h100-2",
-        "  2 not gpu=h100, 1 too few nvidia.com/gpu",
+        "  2 nodes are not labelled gpu=h100, 1 has too few free nvidia.com/gpu",
     ]
 
 

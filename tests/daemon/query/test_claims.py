@@ -104,7 +104,7 @@ def test_refusals_say_what_is_true_of_each_group_and_the_nearest_miss_is_a_usabl
 
     answer = query.explain("job/second")
     assert (answer.nodes[0].numbers, answer.nodes[0].nearest) == ("8 have pool=gpu; 1 has no label pool", "")
-    assert "(at best on cpu: wants 6, 2 free of 8)" in answer.reason
+    assert "(closest is cpu: wants 6, 2 free of 8)" in answer.reason
     assert [len(query.explain("job/second", whole=whole).nodes[0].examples) for whole in (False, True)] == [5, 9]
     huge = query.explain("job/huge")
     assert (huge.notes[0].startswith("Only a larger node"), huge.wait.more_nodes_help) == (True, False)

@@ -10,7 +10,7 @@ SCENARIOS = Path(__file__).parents[2] / "scenarios" / "incidents"
 INCIDENTS = [
     (
         "reverted-volume-bind pod/default/executor-main-0 2m",
-        ["Waiting 2m", "wants 4, 0 free of 4", "reverted at the 30s limit", "backlog-0-main-0 took the room"],
+        ["Waiting 2m", "wants 4, 0 free of 4", "reverted at the 30s limit", "backlog-0-main-0 took its place"],
         ["30s of the 30s limit", "claim/default/scratch", "ready 3s later", "bindTimeoutSeconds", "place 1 of 2"],
     ),
     (
@@ -20,7 +20,7 @@ INCIDENTS = [
             "evicted by reclaim for job/default/serve",
         ],
         [
-            "offered by capacity",
+            "allowed by capacity",
             "job/default/big-1 (queue offline): 8 nvidia.com/gpu",
             "deserves 0",
             "in the same queue",
@@ -39,7 +39,7 @@ INCIDENTS = [
     ("queue-share queue/queue-a 10s", ["Share 0.75 = 3 cpu used / 4, its capability"], ["job/default/web"]),
     (
         "backfill-small-job job/default/second 1m",
-        ["Waiting 50s", "too few cpu (on single: wants 4, 2.05 free of 8)"],
+        ["Waiting 50s", "too little free cpu (on single: wants 4, 2.05 free of 8)"],
         ["pod/kube-system/control-plane: 0.95 cpu, other scheduler", "admitted past it: so far job/default/small"],
     ),
 ]

@@ -76,14 +76,14 @@ def test_followers_of_two_leaders_draw_them_to_the_two_largest_zones():
 def test_a_gang_that_no_zone_holds_is_ruled_out_by_counting(steps):
     own = {"app": "g"}
     world = settled(*zones(a=20, b=20, c=20), job("g", pods=21, gpus=8, labels=own, affinity=near(own)))
-    assert describe(world.why("g")).startswith("20 of the gang's 21 pods fit")
+    assert describe(world.why("g")).startswith("only 20 of the gang's 21 pods fit")
     assert max(steps.values()) == 1
 
 
 def test_a_gang_too_large_for_the_nodes_is_neither_searched_nor_scored(steps, monkeypatch):
     monkeypatch.setattr(NodeChoice, "_ranking", lambda *_: pytest.fail("a node was scored"))
     world = settled(*zones(a=20), job("g", pods=21, gpus=5))
-    assert describe(world.why("g")).startswith("20 of the gang's 21 pods fit; 0/20 nodes take the next")
+    assert describe(world.why("g")).startswith("only 20 of the gang's 21 pods fit; no node can take the next")
     assert not steps
 
 

@@ -127,7 +127,7 @@ def test_usage_is_of_any_period_and_grouping_and_has_a_total(browser, url):
 
 def test_a_pod_is_asked_about_one_node(browser, url):
     browser.open(f"{url}/#/job/vision/pretrain")
-    browser.shows("Why not on a certain node?")
+    browser.shows("Why not on a particular node?")
     browser.type("[name=node]", "gpu-1" + ENTER)
     assert "nvidia.com/gpu" in browser.shows("gpu-1", ".fit")
 
