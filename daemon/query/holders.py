@@ -134,7 +134,7 @@ def _held_for_move(scene: Scene, record: JobRecord) -> RoomSetAside | None:
         since=instant(moved.since),
         nodes=nodes,
         amounts=numbers(add_up(each.requests for each in moved.placements)),
-        text=f"{subject} is being moved by consolidate, and room on {some_of(nodes)} is held for its new pods",
+        text=f"{subject} is being moved by consolidate, and resources on {some_of(nodes)} are held for its new pods",
     )
 
 

@@ -25,7 +25,7 @@ def job_notes(scene: Scene, record: JobRecord) -> Iterator[str]:
         )
     if (moved := cache.moves.by_job.get(record.key)) and now < held_until(moved):
         nodes = some_of(sorted({placement.node for placement in moved.placements}))
-        yield f"It is being moved to make room for another job. Room for its new pods is held on {nodes}."
+        yield f"It is being moved to make room for another job. Resources for its new pods are held on {nodes}."
     after, since = cache.policy.switches.stale_gang_after, cache.broken_gangs.since.get(record.key)
     if after is not None and since is not None:
         job = scene.session.job(record.key)

@@ -136,7 +136,9 @@ def _object_findings(listings: Sequence[Listing]) -> Iterator[Finding]:
             yield Finding("objects", "warning", "the PodGroup CRD is absent, so each pod is a job of its own")
         if unreadable := listing.unreadable:
             names = _some([each.key for each in unreadable])
-            yield Finding("objects", "warning", f"{listing.kind} {names} would be set aside: {unreadable[0].cause}")
+            yield Finding(
+                "objects", "warning", f"{listing.kind} {names} would be ignored as unreadable: {unreadable[0].cause}"
+            )
 
 
 def _pod_findings(settings: Settings, pods: Sequence[Pod]) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ INCIDENTS = [
     (
         "reverted-volume-bind pod/default/executor-main-0 2m",
         ["Waiting 2m", "wants 4, 0 free of 4", "reverted at the 30s limit", "backlog-0-main-0 took its place"],
-        ["30s of the 30s limit", "claim/default/scratch", "ready 3s later", "bindTimeoutSeconds", "place 1 of 2"],
+        ["30s of the 30s limit", "claim/default/scratch", "ready 3s later", "bindTimeoutSeconds", "number 1 of 2"],
     ),
     (
         "reclaim-then-enqueue job/default/big-0 2m",
@@ -40,7 +40,7 @@ INCIDENTS = [
     (
         "backfill-small-job job/default/second 1m",
         ["Waiting 50s", "too little free cpu (on single: wants 4, 2.05 free of 8)"],
-        ["pod/kube-system/control-plane: 0.95 cpu, other scheduler", "admitted past it: so far job/default/small"],
+        ["pod/kube-system/control-plane: 0.95 cpu, other scheduler", "admitted ahead of it: so far job/default/small"],
     ),
 ]
 
