@@ -101,17 +101,22 @@ class Backlog(View):
         if len(timers):
             session.wake_at(int(timers.min()))
         owed = (jobs.unreviewed > 0) | ((jobs.retry_at > 0) & (jobs.retry_at <= session.now))
-        if np.count_nonzero(owed) > MOST_DUE:
+        if np.count_nonzero(owed) > self._most_due:
             session.wake_at(session.now + _BREATHER)
         due = self._oldest(owed) | self._oldest(self._in_doubt()) | (jobs.unsettled > 0)
         return due | self.mask(session.watched) if session.watched else due
 
+    @cached_property
+    def _most_due(self) -> int:
+        """Each session carries on the jobs that are in the middle of something. With many, it had better do more."""
+        return MOST_DUE + (len(self.session.cache.marked) + int(self.jobs.unsettled.sum())) // 3
+
     def _oldest(self, chosen: Mask) -> Mask:
-        if np.count_nonzero(chosen) <= MOST_DUE:
+        if np.count_nonzero(chosen) <= self._most_due:
             return chosen
         entries, oldest = self.table.sheet.items, np.zeros_like(chosen)
         slots = np.flatnonzero(chosen).tolist()
-        oldest[heapq.nsmallest(MOST_DUE, slots, key=lambda slot: entries[slot].members[0])] = True
+        oldest[heapq.nsmallest(self._most_due, slots, key=lambda slot: entries[slot].members[0])] = True
         return oldest
 
     def _in_doubt(self) -> Mask:

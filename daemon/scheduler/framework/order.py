@@ -34,6 +34,8 @@ _PAUSE_A_MOVE = 5
 """In milliseconds. It is about a hundred times what a move takes."""
 _PAUSES = (16 * SECOND, 128 * SECOND)
 """The first and the longest pause of a job whose searches keep failing in a large backlog."""
+_PAUSE_A_JOB, _CROWDED_PAUSE = 500, 512 * SECOND
+"""A pause lasts so long for each job that is paused already, up to the second. That bounds the searches a minute."""
 
 
 class Line:
@@ -158,6 +160,8 @@ class Turns:
             self._judged[self._backlog.slot(job.key)] = True
         self._passing = self._judged
         self._to_screen = np.zeros_like(among)
+        self._pipelined = False
+        """Whether pods have been placed since the screen was last asked."""
         self._by_queue = by_queue and not self._backlog.few
         self._finished: set[QueueState] = set()
 
@@ -175,6 +179,9 @@ class Turns:
             if len(session.commands) == commands and len(job.placements) <= placed:
                 line.failures += 1
                 self._note_failure(job, len(session.moves) - moves)
+                self._narrow()
+            else:
+                self._pipelined = True
             if wake is not None:
                 session.wake_at(wake)
 
@@ -188,7 +195,8 @@ class Turns:
         if not self._backlog.few:
             earlier, now = job.marks.pauses.get(self._action), self._session.now
             length = min(max(2 * (earlier.until - earlier.since) if earlier else 0, _PAUSES[0]), _PAUSES[1])
-            self._pause(job, now + length)
+            crowd = int(np.count_nonzero(self._backlog.jobs.paused_until > now))
+            self._pause(job, now + max(length, min(crowd * _PAUSE_A_JOB, _CROWDED_PAUSE)))
 
     def put_off(self, job: Job, until: Millis) -> None:
         """The job's next turn comes at that time, even if the cluster does not change."""
@@ -223,7 +231,13 @@ class Turns:
             self._fill()
         return self._lines[self._queues[-1]] if self._queues else None
 
+    def _narrow(self) -> None:
+        """Pipelining is no decision, but it takes what the jobs behind were counting on."""
+        if self._pipelined and self._session.shortcuts and not (self._backlog.few or self._by_queue):
+            self._run_screen(self._judged & self._passing & ~self._unscreened)
+
     def _run_screen(self, chosen: Mask) -> None:
+        self._pipelined = False
         if chosen.any():
             self._passing = (self._passing & ~chosen) | self._screen(chosen)
             self._to_screen = self._to_screen & ~chosen

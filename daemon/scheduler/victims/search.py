@@ -30,6 +30,8 @@ BEYOND_DESERVED = "its queue would then have more than it deserves"
 _TRIES = 128
 _TRIES_A_TASK = 16
 """A search may try to clear every node once, and so many more times. Estimating the nodes counts as a few tries."""
+_TRIES_BY_NODES = 20_000
+"""Once a task has found no node, the search for another arrangement has this many tries over the number of nodes."""
 
 
 class _Leftover(NamedTuple):
@@ -64,8 +66,13 @@ class Search(Placer):
         self._bundles: dict[str, Bundle] = {}
         self._leftover: _Leftover | None = None
         self._estimates: dict[Hashable, dict[int, Harm]] = {}
-        self.shortage = "it does not fit even without the pods that may be evicted"
+        self._shortage = "it does not fit even without the pods that may be evicted"
         self._tries_left = len(session.capacity.table) + _TRIES + _TRIES_A_TASK * len(job.record.pending)
+
+    @property
+    def shortage(self) -> str:
+        """Why it has failed."""
+        return "the search for victims reached its limit" if self._tries_left < 0 else self._shortage
 
     def pool(self, task: Task) -> Pool:
         if task.signature not in self._pools:
@@ -134,8 +141,8 @@ class Search(Placer):
         return harm_of(next(iter(self._pools.values())), join_gangs(self._bundles_since(statement)))
 
     def is_barred(self, task: Task) -> bool:
-        """A plan that also preempts can bring the queue back within what it deserves."""
-        return len(self._sources) == 1 and self._is_beyond_deserved(task)
+        # A plan that also preempts can bring the queue back within what it deserves.
+        return self._tries_left < 0 or (len(self._sources) == 1 and self._is_beyond_deserved(task))
 
     def _is_beyond_deserved(self, task: Task) -> bool:
         """A gang's launcher that asks for nothing that its queue deserves does not bar it, and evicts nobody."""
@@ -150,11 +157,14 @@ class Search(Placer):
 
     def place(self, task: Task, within: Mask | None) -> bool:
         if self.is_barred(task):
-            self.shortage = BEYOND_DESERVED
+            self._shortage = BEYOND_DESERVED
             return False
         if choice := self._nodes.choose(task, within):
             return self._place_on_free_node(task, choice.row)
-        return self._may_evict(task) and self._place_on_cheapest_node(task, within)
+        if self._may_evict(task) and self._place_on_cheapest_node(task, within):
+            return True
+        self._tries_left = min(self._tries_left, _TRIES_BY_NODES // max(len(self._session.capacity.table), 1))
+        return False
 
     def _may_evict(self, task: Task) -> bool:
         return any(rules.may_preempt(task) and rules.is_entitled(self._job, task) for rules, _, _ in self._sources)
@@ -225,7 +235,6 @@ class Search(Placer):
         session, pool = self._session, self.pool(task)
         self._tries_left -= 1
         if self._tries_left < 0:
-            self.shortage = "the search for victims reached its limit"
             return None
         lacking = self._lacking(task, row)
         with session.begin() as statement:
