@@ -1,18 +1,44 @@
-"""The commands that the manual shows exist, and print what it says."""
+"""The commands that the manual shows run, and print what it says."""
 
+import os
 import re
 import shlex
+import shutil
+import subprocess
+import sys
+from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 
 import pytest
 
 from tephra.daemon.cli.commands import COMMANDS
 from tests.support.cli import tephra
-from tests.support.manual import PAGES, README, Page
+from tests.support.control_plane import PROGRAMS, ControlPlane
+from tests.support.daemon import Daemon
+from tests.support.kube import eventually, node
+from tests.support.manual import PAGES, ROOT
+from tests.support.programs import require
+from tests.support.servers import program
+from tests.support.ui import serving
 
 FLAG = re.compile(r"(?<![\w-])--?[a-z][a-z-]*")
 # At the start of a line, or after a prompt, a pipe, `&&` or kubectl's `--`; up to the next command or a comment.
 INVOCATION = re.compile(r"(?:^ *|[$|&] |-- )tephra ([a-z][\w-]*)([^|&#\n]*)", re.MULTILINE)
+NEEDS_A_CLUSTER = re.compile(r"\b(kubectl|helm|tephra (run|preflight|snapshot))\b")
+SHOWN_ADDRESS = "127.0.0.1:8080"
+
+NOT_RUN = {
+    r"docker build ": "needs a container engine",
+    r"kubectl .* exec ": "needs a kubelet; whatif.md runs the same command of Tephra's",
+    r"ops/test": "is what runs this test",
+    r"\. \.venv/bin/activate$": "changes only its own shell",
+    r"pip install \./docs/example$|tephra .*(docs/example|rack\.db)": "is run by tests/ops/test_example.py",
+    r"python ops/benchmarks/packing\.py ": "needs a trace from elsewhere; tests/ops/test_packing.py runs it on its own",
+    r"ops/benchmark (?!.*--scale)|ops/check": "takes minutes",
+    r"\.venv/bin/python ops/reference\.py$": "writes to the checkout; test_reference.py compares what it would write",
+}
+"""The commands that are not run here, each with the reason."""
 
 
 @cache
@@ -26,50 +52,108 @@ def invocations(page):
     return [found for text in texts for found in INVOCATION.findall(text.replace("\\\n", ""))]
 
 
-def examples(page):
-    """Each command of its console blocks, with the output shown."""
-    shown = "".join(page.blocks("console"))
-    return re.findall(r"^\$ tephra (.*)\n((?:(?!\$ ).*\n)*)", shown, re.MULTILINE)
-
-
-def assert_prints(command, shown):
-    """A page may wrap lines as it likes, and `...` stands for lines left out."""
-    result = tephra(*shlex.split(command))
-    parts = (" ".join(part.split()) for part in re.split(r"^\.\.\.$", shown, flags=re.MULTILINE))
-    assert result.status == 0, result.err
-    assert re.fullmatch(".*".join(map(re.escape, parts)), " ".join(result.out.split())), f"{command}\n{result.out}"
-
-
 @pytest.mark.parametrize("page", PAGES, ids=repr)
-def test_the_commands_and_flags_shown_exist(page):
+def test_the_commands_and_flags_that_are_mentioned_exist(page):
     for command, arguments in invocations(page):
         assert command in COMMANDS
         assert set(FLAG.findall(arguments)) <= flags_of(command), command
 
 
-def test_every_command_is_shown_somewhere():
-    assert {command for page in PAGES for command, _ in invocations(page)} == set(COMMANDS)
+def is_run(command):
+    return not any(re.match(pattern, command) for pattern in NOT_RUN)
 
 
-def test_the_daemons_page_has_every_flag_of_run():
-    described = {flag for span in Page("docs/daemon.md").spans for flag in FLAG.findall(span)}
-    assert flags_of("run") - described == {"-h", "--help", "--v", "--version"}
+def test_every_command_of_tephra_is_run_on_some_page():
+    shown = (command.split() for page in PAGES for command, _ in page.commands if is_run(command))
+    assert {words[1] for words in shown if words[0] == "tephra"} == set(COMMANDS)
 
 
-def test_the_readmes_example_prints_what_it_shows(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert len(examples(README)) >= 2
-    for command, shown in examples(README):
-        assert_prints(command, shown)
+def test_every_exception_is_still_needed():
+    shown = [command for page in PAGES for command, _ in page.commands]
+    assert [pattern for pattern in NOT_RUN if not any(re.match(pattern, each) for each in shown)] == []
 
 
-def test_the_examples_on_the_recorded_incident_print_what_they_show(tmp_path, monkeypatch):
-    """The debugging page records the incident and gives `patient.conf`; the others go on from there."""
-    monkeypatch.chdir(tmp_path)
-    assert_prints("demo reverted-volume-bind --log incident.db", "...")
-    (tmp_path / "patient.conf").write_text(Page("docs/debugging.md").blocks("yaml")[0])
-    shown = [*examples(Page("docs/whatif.md")), *examples(Page("docs/log-format.md"))]
-    on_the_incident = [(command, output) for command, output in shown if re.search(r"(incident|report)\.db", command)]
-    assert len(on_the_incident) >= 5
-    for command, output in on_the_incident:
-        assert_prints(command, output)
+@pytest.fixture(scope="module")
+def readers_files(tmp_path_factory):
+    """The files that the manual gives, the log of its incident, and the clone's `ops`."""
+    folder = tmp_path_factory.mktemp("reader")
+    for page in PAGES:
+        for name, text in page.files.items():
+            assert not (folder / name).exists(), f"{page} gives {name} a second time"
+            (folder / name).write_text(text)
+    (folder / "ops").symlink_to(ROOT / "ops")
+    assert tephra("demo", "reverted-volume-bind", "--log", folder / "incident.db").status == 0
+    return folder
+
+
+@pytest.fixture(scope="module")
+def volcanos_cluster(tmp_path_factory, readers_files):
+    """A control plane with what the guides expect to find. It is their own, as they leave things in it."""
+    require(*PROGRAMS, "helm")
+    with ControlPlane(tmp_path_factory.mktemp("control-plane")) as plane:
+        plane.kubectl("create", "namespace", "volcano-system")
+        create = ("--namespace=volcano-system", "create")
+        configuration = f"--from-file=volcano-scheduler.conf={readers_files / 'scheduler.conf'}"
+        plane.kubectl(*create, "configmap", "volcano-scheduler-configmap", configuration)
+        plane.kubectl(*create, "deployment", "volcano-scheduler", "--image=volcano-scheduler")
+        plane.apply(node("gpu-7", gpus=8))
+        plane.kubectl("apply", "--filename", readers_files / "queues.yaml")
+        yield plane
+
+
+class Terminal:
+    """Runs a page's commands one after another, in the present folder."""
+
+    def __init__(self, servers):
+        self._servers = servers
+        self._address = SHOWN_ADDRESS
+
+    def run(self, command):
+        """Return what the command prints. It must succeed."""
+        match shlex.split(command, comments=True):
+            case ["tephra", "ui", log, *_]:
+                self._address = self._servers.enter_context(serving(log)).removeprefix("http://").rstrip("/")
+                return ""
+            case ["tephra", "run", *flags]:
+                with Daemon(Path.cwd(), *flags, "--kubeconfig", os.environ["KUBECONFIG"]) as daemon:
+                    eventually(lambda: daemon.ready)
+                    assert daemon.stop() == 0
+                return ""
+            case ["tephra", *arguments] if not {">", "|", "&&"} & set(arguments):
+                status, out, err = tephra(*arguments)
+            case _:
+                line = command.replace("curl ", "curl --fail --noproxy '*' ").replace(SHOWN_ADDRESS, self._address)
+                folder = ROOT if command.startswith("ops/") else None
+                done = subprocess.run(["sh", "-c", line], cwd=folder, capture_output=True, text=True, timeout=300)
+                status, out, err = done.returncode, done.stdout, done.stderr
+        assert status == 0, f"{command}\n{out}{err}"
+        return out
+
+
+def matches(shown, printed):
+    """A page may wrap lines as it likes, and `...` stands for lines left out."""
+    parts = (" ".join(part.split()) for part in re.split(r"^\.\.\.$", shown, flags=re.MULTILINE))
+    return re.fullmatch(".*".join(map(re.escape, parts)), " ".join(printed.split()))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page.commands], ids=repr)
+def test_a_pages_commands_run_and_print_what_it_shows(page, readers_files, tmp_path, monkeypatch, request):
+    commands = [(command, shown) for command, shown in page.commands if is_run(command)]
+    folder = shutil.copytree(readers_files, tmp_path / "reader", symlinks=True)
+    if any("--log incident.db" in command for command, _ in commands):
+        (folder / "incident.db").unlink()
+    programs, kubeconfig = [Path(sys.executable).parent], os.devnull
+    if any(NEEDS_A_CLUSTER.search(command) for command, _ in commands):
+        kubeconfig = request.getfixturevalue("volcanos_cluster").kubeconfig
+        programs += [Path(program(name)).parent for name in ("kubectl", "helm")]
+    # No command may reach whatever cluster this machine's own kubeconfig names.
+    monkeypatch.setenv("KUBECONFIG", str(kubeconfig))
+    monkeypatch.setenv("KUBECACHEDIR", str(tmp_path / "kube-cache"))
+    monkeypatch.setenv("PATH", os.pathsep.join([*map(str, programs), os.environ["PATH"]]))
+    monkeypatch.chdir(folder)
+
+    with ExitStack() as servers:
+        terminal = Terminal(servers)
+        for command, shown in commands:
+            printed = terminal.run(command)
+            assert shown is None or matches(shown, printed), f"$ {command}\n{printed}"

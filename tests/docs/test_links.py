@@ -22,8 +22,13 @@ def test_relative_links_and_their_anchors_resolve(page):
     assert [link for link in relative if not resolves(page, link)] == []
 
 
-def test_the_readme_leads_to_every_page():
-    assert {page.name for page in PAGES} - set(README.links) == {README.name}
+def test_the_readme_leads_to_the_index_and_the_index_to_every_page():
+    index = Page("docs/README.md")
+    assert index.name in README.links
+    assert {page.path for page in PAGES} - {(index.path.parent / link).resolve() for link in index.links} == {
+        README.path,
+        index.path,
+    }
 
 
 def test_the_files_that_the_architecture_names_exist():

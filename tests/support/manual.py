@@ -18,8 +18,12 @@ class Page:
         return self.name
 
     @cached_property
+    def text(self):
+        return self.path.read_text(encoding="utf-8")
+
+    @cached_property
     def _tokens(self):
-        return MarkdownIt().enable("table").parse(self.path.read_text(encoding="utf-8"))
+        return MarkdownIt().enable("table").parse(self.text)
 
     def _inline(self, *types):
         return [child for token in self._tokens for child in token.children or () if child.type in types]
@@ -27,6 +31,23 @@ class Page:
     def blocks(self, *languages):
         """The text of its code blocks in these languages; "" is a block that names none."""
         return [token.content for token in self._tokens if token.type == "fence" and token.info in languages]
+
+    @property
+    def files(self):
+        """By name, the YAML blocks that begin with a comment such as `# queues.yaml`."""
+        return {found[1]: text for text in self.blocks("yaml") if (found := re.match(r"# ([\w.-]+\.\w+)\n", text))}
+
+    @property
+    def commands(self):
+        """Each command of its `sh` and `console` blocks, in order, with the output shown or None."""
+        found = []
+        for text in self.blocks("sh", "console"):
+            if text.startswith("$ "):
+                found += re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", text, re.MULTILINE)
+            else:
+                lines = (line.partition("  #")[0].strip() for line in text.replace("\\\n", "").splitlines())
+                found += [(line, None) for line in lines if line]
+        return found
 
     @property
     def spans(self):
@@ -45,4 +66,4 @@ class Page:
 
 
 README = Page("README.md")
-PAGES = [README, *(Page(f"docs/{path.name}") for path in sorted(ROOT.glob("docs/*.md")))]
+PAGES = [README, Page("CONTRIBUTING.md"), *(Page(f"docs/{path.name}") for path in sorted(ROOT.glob("docs/*.md")))]

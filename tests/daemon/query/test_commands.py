@@ -1,9 +1,6 @@
 import asyncio
 import csv
-import re
-import shlex
 import socket
-from pathlib import Path
 
 import pytest
 
@@ -14,7 +11,6 @@ from tests.support.cli import tephra
 from tests.support.ui import serving
 from tests.support.world import World, job, node, queue
 
-DOCS = Path(__file__).parents[3] / "docs"
 FORMULA, ESCAPE = "=cmd()", "[red]\x1b[2J"
 
 
@@ -131,19 +127,3 @@ async def test_a_log_on_nats_answers_as_a_file_does(nats_server):
     async with open_log(address, "read") as stream:
         with open_query(stream, address) as there, open_query(world.log) as here:
             assert await there.explain("job/odd-3", "10m") == await here.explain("job/odd-3", "10m")
-
-
-@pytest.mark.parametrize("page", ["debugging.md", "billing.md"])
-def test_the_manuals_commands_print_what_it_shows(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "100")
-    text = (DOCS / page).read_text()
-    if configuration := re.search(r"```yaml\n(.*?)```", text, re.S):
-        (tmp_path / "patient.conf").write_text(configuration[1])
-    shown = re.findall(r"^\$ tephra (.*)\n((?:(?!\$ |```).*\n)*)", text, re.M)
-    assert len(shown) >= 3
-    for command, expected in shown:
-        result = tephra(*shlex.split(command))
-        pattern = re.escape(expected).replace(re.escape("...\n"), "(?:.*\n)*")
-        assert result.status == 0
-        assert re.fullmatch(pattern, result.out), f"$ tephra {command}\n{result.out}"
