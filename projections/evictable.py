@@ -1,8 +1,8 @@
 """What can be evicted: the running pods of Tephra's jobs as a table, which all waiting jobs share."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -45,39 +45,66 @@ def is_made_again(task: Task) -> bool:
     return pod.owner is not None and (pod.owner.kind in REMAKE_PODS or pod.labels.get("spark-role") == "executor")
 
 
-class RunningPods(NamedTuple):
+class _Field:
+    """A line of the table, which is read for some pods when it is first asked for."""
+
+    def __init__(self, line: int) -> None:
+        self.line = line
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, pods: "RunningPods", owner: type) -> Ints:
+        values: Ints = pods.cells[self.line].take(pods.slot)
+        vars(pods)[self._name] = values
+        return values
+
+
+class RunningPods:
     """Some of the table's pods. Each field is a vector with an element for each, where a yes is 1."""
 
-    slot: Ints
-    queue: Ints
+    queue = _Field(1)
     """Its number in `EvictableTable.queues`."""
-    row: Ints
+    row = _Field(2)
     """Its node's, or -1 if that is not known."""
-    job_priority: Ints
-    priority: Ints
-    leader: Ints
-    surplus: Ints
+    job_priority = _Field(3)
+    priority = _Field(4)
+    leader = _Field(5)
+    surplus = _Field(6)
     """Its job has more members than its minimum."""
-    mates: Ints
+    mates = _Field(7)
     """The pods of its job on its node, itself included."""
-    gang: Ints
+    gang = _Field(8)
     """The running pods of its job."""
-    protected_until: Ints
+    protected_until = _Field(9)
     """When its job's minimum run time ends; 0 if it has none."""
-    movable: Ints
+    movable = _Field(10)
     """0 if it may not be moved. Else the nodes that it may use, as a key of `EvictableTable.shapes`."""
-    size: Ints
-    size_by_start: Ints
-    gang_size: Ints
-    gang_size_by_start: Ints
-    needs: Ints
-    """Its footprint, with a line for each line of the node table."""
-    job_allocated: Ints
-    """Laid out likewise."""
+    size = _Field(11)
+    size_by_start = _Field(12)
+    gang_size = _Field(13)
+    gang_size_by_start = _Field(14)
+
+    def __init__(self, cells: Ints, slot: Ints) -> None:
+        self.cells = cells
+        self.slot = slot
+
+    @cached_property
+    def needs(self) -> Ints:
+        """Its footprint, with a line for each line of the node table."""
+        return self.cells[_VECTORS : (_VECTORS + len(self.cells)) // 2].take(self.slot, axis=1)
+
+    @cached_property
+    def job_allocated(self) -> Ints:
+        """Laid out as `needs` is."""
+        return self.cells[(_VECTORS + len(self.cells)) // 2 :].take(self.slot, axis=1)
+
+    @staticmethod
+    def union(some: Sequence["RunningPods"]) -> "RunningPods":
+        return RunningPods(some[0].cells, np.unique(np.concatenate([pods.slot for pods in some])))
 
     def only(self, chosen: Mask | Ints) -> "RunningPods":
-        at = np.flatnonzero(chosen) if chosen.dtype == np.bool_ else chosen
-        return RunningPods(*(field.take(at, axis=-1) for field in self))
+        return RunningPods(self.cells, self.slot[chosen])
 
     def protected(self, now: Millis) -> Mask:
         """Those that a minimum run time protects. Of a job with pods to spare, that is sure only of its leader."""
@@ -98,8 +125,8 @@ class RunningPods(NamedTuple):
         return total[:, :nodes]
 
 
-_VECTORS = len(RunningPods._fields) - 2
-_PROTECTED_UNTIL, _MOVABLE = map(RunningPods._fields.index, ("protected_until", "movable"))
+_VECTORS = 1 + sum(isinstance(each, _Field) for each in vars(RunningPods).values())
+_PROTECTED_UNTIL, _MOVABLE = (vars(RunningPods)[name].line for name in ("protected_until", "movable"))
 
 
 class EvictableTable:
@@ -132,8 +159,7 @@ class EvictableTable:
         wanted[[self.queues[name] for name in names if name in self.queues]] = True
         chosen = wanted[cells[1]]
         chosen[[self.slots[uid] for uid in without if uid in self.slots]] = False
-        cells = cells.take(np.flatnonzero(chosen), axis=1)
-        return RunningPods(*cells[:_VECTORS], *cells[_VECTORS:].reshape(2, len(self._nodes.resources), -1))
+        return RunningPods(cells, np.flatnonzero(chosen))
 
     def _number_of(self, shape: Shape) -> int:
         number = self._node_terms[shape.node_terms]

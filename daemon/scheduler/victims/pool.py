@@ -165,7 +165,7 @@ class Pool:
         self.borrows = sources[0].rules.kind == "reclaim" and would_borrow(session, job.queue, self._more)
         """Whether the job's queue would hold more than it deserves, so that no lender may be left with less."""
         found = [self._gather(source) for source in sources]
-        self.pods = found[0] if len(found) == 1 else RunningPods(*(np.hstack(f) for f in zip(*found, strict=True)))
+        self.pods = found[0] if len(found) == 1 else RunningPods.union(found)
         self.limit = LostWorkLimit(session, sources[-1].rules.action, job)
         self.pods = self.limit.within(self.pods, gangs_go_whole=self.keeps_gangs_whole)
         if barred:

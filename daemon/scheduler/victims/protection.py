@@ -63,8 +63,7 @@ def _room_comes_at(session: Session, job: Job, least: Amounts) -> Millis | None:
     found = [pods for pods in _candidates(session, job, least) if len(pods.slot)]
     if not any(pods.protected(session.now).any() for pods in found):
         return None
-    pods = RunningPods(*(np.hstack(fields) for fields in zip(*found, strict=True)))
-    pods = pods.only(np.unique(pods.slot, return_index=True)[1])
+    pods = RunningPods.union(found)
     backlog, nodes = Backlog.of(session), len(session.capacity.table)
     slot = backlog.slot(job.key)
     backlog.fit()

@@ -116,8 +116,7 @@ class Search(Placer):
         pools = [self.pool(task) for task in {task.signature: task for task in self._job.unplaced()}.values()]
         if len(pools) == 1:
             return self._free_before + self._used_before + pools[0].by_node
-        pods = RunningPods(*(np.hstack(fields) for fields in zip(*(pool.pods for pool in pools), strict=True)))
-        distinct = pods.only(np.unique(pods.slot, return_index=True)[1])
+        distinct = RunningPods.union([pool.pods for pool in pools])
         return self._free_before + self._used_before + distinct.by_node(len(self._session.capacity.table))
 
     def most_free(self, task: Task) -> Ints:
