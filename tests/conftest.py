@@ -22,6 +22,18 @@ settings.load_profile("quick")
 # A shell's background job ignores Ctrl-C, and the processes that the tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+SLOW_FOLDERS = ("adapters/kubernetes", "daemon/service", "ops", "daemon/web", "daemon/chaos")
+
+
+def pytest_collection_modifyitems(items):
+    """The slow folders go first, so that no worker is left alone with a long file at the end."""
+
+    def place(item):
+        places = (n for n, folder in enumerate(SLOW_FOLDERS) if item.nodeid.startswith(f"tests/{folder}/"))
+        return next(places, len(SLOW_FOLDERS))
+
+    items.sort(key=place)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache_folder(tmp_path_factory):
