@@ -169,7 +169,7 @@ def describe_eviction(action: str, for_queue: str) -> str:
 
 def describe_nodes(counts: tuple[NodeCount, ...], most: int = 6) -> str:
     """As in `412 nodes are not labelled gpu=h100, 171 have too few free nvidia.com/gpu`."""
-    parts = []
+    parts: list[str] = []
     for entry in counts[:most]:
         noun = "" if parts else " node" if entry.count == 1 else " nodes"
         parts.append(f"{entry.count}{noun} {describe_refusal(entry.why, entry.count)}")
