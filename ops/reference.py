@@ -71,8 +71,7 @@ def commands() -> Iterator[str]:
             users.setdefault(option, []).append(name)
     shared = {option: names for option, names in users.items() if len(names) >= SHARED_FROM}
     yield "## Commands"
-    yield "A command exits with 1 when a check fails, and with 2 for bad input. Its `--help` has examples."
-    yield table(("Command", "Does"), ((f"`{name}`", summary) for name, summary in COMMANDS.items()))
+    yield "`tephra --help` lists them. A command exits with 1 when a check fails, and with 2 for bad input."
     yield "### Shared options"
     yield table(
         ("Option", "Meaning", "Of"),
