@@ -20,6 +20,7 @@ from ..framework.job import Job
 from ..framework.order import Line, Turns, admitted_turns
 from ..framework.queues import QueueState
 from ..framework.session import Session
+from ..reservations.brief import fit_beside_admitted
 from ..reservations.renewal import Reservations
 from ..victims.nominations import start_nominees
 
@@ -97,7 +98,7 @@ class Allocate(Action):
     def _screen(self, chosen: Mask, *, beyond_share: bool) -> Mask:
         """What a running group was admitted for may pass limits that hold for its queue's other jobs."""
         backlog = Backlog.of(self.session)
-        fitting = chosen & backlog.fit()
+        fitting = fit_beside_admitted(self.session, chosen & backlog.fit())
         within = backlog.within_limits(fitting, lambda limit: not (limit.soft and beyond_share))
         passing = within | (fitting & backlog.mask(self.session.cache.queues.promised_to))
         return passing | QueueGate.of(self.session).screen(chosen) if self.session.cache.gates.tasks else passing

@@ -144,8 +144,6 @@ class Turns:
         self._action = action
         self._unscreened = self._backlog.due if explains else self._backlog.mask(session.watched)
         self._among = among = among.copy()
-        for slot in np.flatnonzero(among & (self._backlog.jobs.paused_until > 0)).tolist():
-            among[slot] = not self._is_paused(self._backlog.table.sheet.items[slot].record)
         self._screen = screen
         self._rank = rank
         self._entered = np.zeros_like(among)
@@ -250,6 +248,9 @@ class Turns:
         """Jobs are ranked only once their queue is the best, by when most have been ruled out."""
         if self._queues:
             backlog, queue = self._backlog, self._queues[-1]
+            for slot in backlog.slots_of(self._new & (backlog.jobs.paused_until > 0), queue):
+                self._among[slot] = not self._is_paused(backlog.table.sheet.items[slot].record)
+                self._to_screen[slot] &= self._among[slot]
             if self._by_queue:
                 self._run_screen(self._to_screen & backlog.in_queue(queue))
             new = self._new

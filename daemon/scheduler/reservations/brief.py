@@ -11,7 +11,7 @@ from ....events.reasons import HoldCause
 from ....events.resources import Resources, add_up
 from ....projections.disruptions import is_sound
 from ....projections.jobs import JobRecord
-from ....projections.nodes import Ints
+from ....projections.nodes import Ints, Mask
 from ....projections.tasks import ALLOCATED, Task
 from ....projections.waits import backing_off
 from ..framework.action import PODS_DUE_AFTER
@@ -132,6 +132,30 @@ def hold_for_admitted(session: Session) -> None:
     jobs = [job for queue in queues for job in islice(_making_pods(session, queue), MOST_ADMITTED)]
     for job in sorted(jobs, key=lambda job: (-job.queue.spec.priority, -job.priority))[: 2 * MOST_ADMITTED]:
         _hold_for_pods(session, job)
+
+
+def fit_beside_admitted(session: Session, chosen: Mask) -> Mask:
+    """A screen: these jobs, less those that fit only what is held for jobs of a higher priority."""
+    backlog, passing = Backlog.of(session), chosen.copy()
+    holds = [hold for hold in session.holds if hold.cause is HoldCause.ADMISSION]
+    if not (holds and chosen.any()):
+        return passing
+    owners = [(hold, (hold.queue.spec.priority, hold.priority)) for hold in holds if hold.queue]
+    queues = {hold.queue for hold in holds}
+    by_priority: dict[tuple[int, int], list[int]] = {}
+    for slot in np.flatnonzero(chosen).tolist():
+        record = backlog.table.sheet.items[slot].record
+        queue = session.ledger.queues[record.queue]
+        if not (queue in queues or record.ready_count or record.moving or record.recovering or record.marks.nomination):
+            by_priority.setdefault((queue.spec.priority, int(backlog.jobs.priority[slot])), []).append(slot)
+    free = session.capacity.future.clip(min=0)
+    for priority, slots in by_priority.items():
+        held = np.zeros_like(free)
+        for hold, theirs in owners:
+            if theirs > priority:
+                held[:, hold.nodes.rows] += hold.nodes.matrix
+        passing[slots] = backlog.table.fitting_with(slots, -np.minimum(held, free)) >= backlog.need[slots]
+    return passing
 
 
 def _making_pods(session: Session, queue: QueueState) -> Iterator[Job]:

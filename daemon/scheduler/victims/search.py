@@ -30,7 +30,7 @@ BEYOND_DESERVED = "its queue would then have more than it deserves"
 _TRIES = 128
 _TRIES_A_TASK = 16
 """A search may try to clear every node once, and so many more times. Estimating the nodes counts as a few tries."""
-_TRIES_BY_NODES = 20_000
+_TRIES_BY_NODES = 8000
 """Once a task has found no node, the search for another arrangement has this many tries over the number of nodes."""
 
 
