@@ -218,7 +218,8 @@ class _Author(random.Random):
             configuration["actions"] = configuration["actions"].replace("allocate", "allocate, consolidate")
             configuration["tephra"]["stale-gang-after"] = policies.choice(("5s", "20s", "never"))
             if {"name": "cdp"} in first:
-                first[-1]["arguments"] = {"max-cooldown-time": policies.choice(("10s", "never"))}
+                cdp = first[first.index({"name": "cdp"})]
+                cdp["arguments"] = {"max-cooldown-time": policies.choice(("10s", "never"))}
         return _manifest("ConfigMap", "volcano-scheduler-configmap", data={KEY: json.dumps(configuration)})
 
     def _share_switches(self) -> Manifest:
