@@ -101,7 +101,7 @@ def latest_start(at: Millis, start: Millis, waited: Millis) -> Millis:
 
     An error grows with the time still to wait, and with the time waited already: that job has met surprises before.
     """
-    return start if start == at else start + (start - at) + waited
+    return start if start == at else start + (start - at) + waited // 2
 
 
 def _check_new(cache: Cache, names: Sequence[str]) -> None:

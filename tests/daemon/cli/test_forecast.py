@@ -43,7 +43,7 @@ def test_each_waiting_job_gets_a_start_or_learns_why_it_never_will(log):
         "default/nightly-4": (4 * HOUR, ["job/default/nightly-3"]),
         "default/huge": (None, []),
     }
-    assert jobs["default/nightly-3"]["latest"] == 3 * HOUR + 55 * 60
+    assert jobs["default/nightly-3"]["latest"] == 3 * HOUR + 52.5 * 60
     assert jobs["default/huge"]["outlook"] == "never"
     assert "cpu" in jobs["default/huge"]["text"]
     assert "50m" in tephra("forecast", log, "--at", "2h10m").out
