@@ -25,7 +25,10 @@ class _Reply(msgspec.Struct):
 
 
 async def read_node_load(address: str, *, verify: bool) -> list[dict[str, float]]:
-    """The percent of cpu and of memory in use, each by `instance`, as means over 10 minutes. Raises `BadInput`."""
+    """Return the percent of cpu and of memory in use, each by `instance`, as means over 10 minutes.
+
+    Raises `BadInput`.
+    """
     async with aiohttp.ClientSession(raise_for_status=True) as client:
         return [await _ask(client, f"{address.rstrip('/')}/api/v1/query", query, verify) for query in _QUERIES]
 

@@ -197,7 +197,7 @@ def _distinct_nodes(written: object) -> Test:
 
 
 def _of_each(field: str, holds: Callable[[Any], bool]) -> Test:
-    """At least one entry matches, and all have the field as expected. What is shown is at fault."""
+    """Check that some entry matches and that all have the expected field. Only those at fault are shown."""
 
     def test(found: Entries) -> tuple[bool, object]:
         wrong = [value for entry in found if (value := entry.get(field)) is None or not holds(value)]

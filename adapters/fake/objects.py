@@ -62,7 +62,7 @@ def read_wire(struct: type[W], document: Document) -> W:
 
 
 def looks_elsewhere(kind: str, body: dict[str, Any]) -> bool:
-    """Whether reading this object takes others, which may stand later in the files."""
+    """Return whether reading this object takes others, which may stand later in the files."""
     if kind != Pod.kind:
         return kind == Claim.kind
     bare = not find(body, "metadata", "annotations", GROUP_NAME)

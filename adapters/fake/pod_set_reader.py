@@ -47,7 +47,7 @@ class _Controller(ApiObject, frozen=True):
 
 
 def has_finished(body: dict[str, Any]) -> bool:
-    """Whether this is a dump of a Job that is over."""
+    """Return whether this is a dump of a Job that is over."""
     conditions = find(body, "status", "conditions")
     return isinstance(conditions, list) and any(
         find(each, "type") in ("Complete", "Failed") and str(find(each, "status")) == "True" for each in conditions

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import ssl
 import time
 from collections.abc import AsyncGenerator, Callable
@@ -14,7 +15,6 @@ from yarl import URL
 from ..manifests import API_KINDS
 from . import clock, protobuf
 from .credentials import Access, Credentials
-from .nesting import shallow
 
 Json: TypeAlias = dict[str, Any]
 
@@ -26,6 +26,10 @@ _OUTAGE = frozenset({401, 404, 429, 502, 503})
 _LONGEST_PAUSE = 60
 _OUTAGE_PAUSE = 0.25
 _LEASE_RECHECK = 0.05
+_DEEPEST = 500
+"""The API server stores JSON 10,000 levels deep, as in any object's managedFields. Python reads under 1,000."""
+# It matches wherever it starts, so even text that is not JSON is read only once.
+_NEXT_BRACKET = re.compile(rb'(?:[^"\[\]{}]++|"(?:[^"\\]++|\\.?)*+"?)*+(?:([\[{])|([\]}])|\Z)', re.DOTALL)
 
 
 class Retry(Exception):
@@ -84,7 +88,7 @@ class Reply(NamedTuple):
         return f"HTTP {self.status}: {' '.join(message.split())[:500]}"
 
     def accepted(self) -> bytes:
-        """The body of a success. A conflict is worth another try, from a newer version; the rest is not."""
+        """Return the body of a success. A conflict is worth another try, from a newer version; the rest is not."""
         if self.ok:
             return self.body
         raise Retry(self.cause) if self.status == 409 else Refused(self.cause, status=self.status)
@@ -97,7 +101,7 @@ class Reply(NamedTuple):
 
 
 def section(whole: Json, name: str) -> Json:
-    """A part of a custom resource, which a lax schema lets be missing or anything at all."""
+    """Return a part of a custom resource, which a lax schema lets be missing or anything at all."""
     part = whole.get(name)
     return part if isinstance(part, dict) else {}
 
@@ -164,7 +168,7 @@ class Api:
         return await self._exchange("GET", path, None, self._timeout, {"Accept": protobuf.MEDIA_TYPE})
 
     async def ask(self, path: str, question: Json) -> Reply:
-        """A POST that stores nothing."""
+        """Send a POST that stores nothing."""
         await self._throttle.wait_turn()
         return await self._exchange("POST", path, msgspec.json.encode(question), self._timeout)
 
@@ -183,7 +187,7 @@ class Api:
         )
 
     async def read(self, kind: str, key: str, uid: str = "") -> Json | None:
-        """An object's latest version, or None if it is gone or a namesake has taken its place."""
+        """Return an object's latest version, or None if it is gone or a namesake has taken its place."""
         if kind == "pod":
             reply = await self.get(object_path(kind, key))
             found = None if reply.status == 404 else reply.json()
@@ -192,13 +196,13 @@ class Api:
         return found if found and uid in ("", found["metadata"]["uid"]) else None
 
     async def find(self, kind: str, key: str) -> Json | None:
-        """The object of that name, through a list that selects only it."""
+        """Return the object of that name, through a list that selects only it."""
         namespace, _, name = key.rpartition("/")
         reply = await self.get(f"{collection_path(kind, namespace)}?fieldSelector=metadata.name%3D{name}")
         return next(iter(reply.json().get("items") or ()), None)
 
     async def stream(self, path: str, silence: float) -> AsyncGenerator[list[bytes]]:
-        """A response's whole lines as they arrive, starting with none once it is accepted."""
+        """Yield a response's whole lines as they arrive, starting with none once it is accepted."""
         access = self._credentials.access
         timeout = aiohttp.ClientTimeout(connect=self._timeout.total, sock_read=silence)
         accepted = False
@@ -273,7 +277,7 @@ class Api:
 
 
 def _names_what_is_missing(body: bytes, url: URL) -> bool:
-    """Whether a 404 is the API server's word that an object in the path, or its namespace, does not exist."""
+    """Return whether a 404 is the API server's word that an object in the path, or its namespace, does not exist."""
     try:
         return msgspec.json.decode(body, type=_NotFound).details.name in url.parts
     except (msgspec.DecodeError, UnicodeDecodeError):
@@ -281,7 +285,7 @@ def _names_what_is_missing(body: bytes, url: URL) -> bool:
 
 
 def _describe(error: BaseException) -> str:
-    """The cause in a few words. aiohttp's own text can quote a request's headers or a proxy's password."""
+    """Return the cause in a few words. aiohttp's own text can quote a request's headers or a proxy's password."""
     cause = getattr(error, "certificate_error", None) or getattr(error, "os_error", None) or error
     if isinstance(cause, ssl.SSLError):
         return f"TLS failed: {getattr(cause, 'verify_message', None) or cause.reason}"
@@ -292,3 +296,21 @@ def _describe(error: BaseException) -> str:
     if isinstance(cause, aiohttp.ClientResponseError):
         return f"an unexpected reply from a proxy or the server (HTTP {cause.status})"
     return "the connection was lost"
+
+
+def shallow(document: bytes) -> bytes:
+    """Return the JSON with its deepest objects and arrays emptied. Nothing that a scheduler reads lies so deep."""
+    if document.count(b"{") + document.count(b"[") <= _DEEPEST:
+        return document
+    kept: list[bytes] = []
+    depth = resume_at = 0
+    for match in _NEXT_BRACKET.finditer(document):
+        if match[1]:
+            depth += 1
+            if depth == _DEEPEST:
+                kept.append(document[resume_at : match.end()])
+        elif match[2]:
+            if depth == _DEEPEST:
+                resume_at = match.start(2)
+            depth -= 1
+    return b"".join([*kept, document[resume_at:]]) if depth < _DEEPEST else b""

@@ -100,7 +100,7 @@ def _cluster_info(profile: Profile) -> dict[str, Any]:
 
 
 async def ask_auth_provider(profile: Profile, name: str) -> str:
-    """The Authorization header from an `oidc` or `gcp` provider. Renewed tokens are saved in the kubeconfig."""
+    """Return the Authorization header from an `oidc` or `gcp` provider. Renewed tokens are saved in the kubeconfig."""
     # Imported here because it takes a quarter of a second and 40 MB, and few kubeconfigs still have a provider.
     import aiohttp
     from kubernetes_asyncio.config import kube_config, openid

@@ -36,10 +36,10 @@ from .credentials import Credentials
 from .devices import Claims
 from .dispatch import Dispatcher, OpenCommand
 from .groups import Groups
+from .inbox import Inbox
 from .lease import KubernetesLease
 from .listing import list_kind, read_object
 from .mirror import Mirrors
-from .news import News
 from .outbox import Outbox
 from .permissions import Permission, is_allowed
 from .publisher import Publisher
@@ -87,7 +87,7 @@ class KubernetesBackend:
         self._shadow = options.flags.shadow
         throttle = Throttle(options.qps, options.burst)
         self._api = api = Api(credentials, throttle, tuning.request_timeout, read_only=self._shadow)
-        self._news = News(tuning.news_limit)
+        self._inbox = Inbox(tuning.inbox_limit)
         mirrors = Mirrors()
         self._groups = Groups(api, mirrors.groups, mirrors.pods)
         self._claims = Claims(api, mirrors.claims, mirrors.classes)
@@ -96,7 +96,7 @@ class KubernetesBackend:
         self._publisher = Publisher(api, self._outbox, mirrors, self._groups, options.flags)
         self._needs = Needs()
         self._watchers = {
-            kind: Watcher(kind, api, self._news, mirrors.of(kind), self._needs, tuning, self._publisher.listed)
+            kind: Watcher(kind, api, self._inbox, mirrors.of(kind), self._needs, tuning, self._publisher.listed)
             for kind in WATCHED_KINDS
         }
         self._leases: list[tuple[Lease, Api]] = []
@@ -104,7 +104,7 @@ class KubernetesBackend:
         self._watches: anyio.CancelScope | None = None
         # A task of its own holds the task group, so that the caller's errors are not wrapped in an ExceptionGroup.
         self._background = asyncio.create_task(self._run())
-        self._background.add_done_callback(lambda _: self._news.wake())
+        self._background.add_done_callback(lambda _: self._inbox.wake())
 
     def now(self) -> Millis:
         return clock.now()
@@ -113,7 +113,7 @@ class KubernetesBackend:
         """Raises any bug that ended the background work, since carrying on half-blind would be worse."""
         self._started.set()
         if not self._background.done():
-            news = await self._news.take(None if until is None else (until - clock.now()) / 1000)
+            news = await self._inbox.take(None if until is None else (until - clock.now()) / 1000)
         if self._background.done():
             self._background.result()
         return news
@@ -124,7 +124,7 @@ class KubernetesBackend:
         self._started.set()
         for command in commands:
             if self._shadow:
-                self._news.add(Answered(command.type, command.uid, "skipped"))
+                self._inbox.add(Answered(command.type, command.uid, "skipped"))
             else:
                 self._publisher.withdraw_before(command)
                 self._dispatcher.submit(command, inherited=inherited)
@@ -139,7 +139,7 @@ class KubernetesBackend:
         """Give a fresh `Listing` of every kind, as a new epoch needs."""
         if self._watches:
             self._watches.cancel()
-            self._news.keep_only_answers()
+            self._inbox.keep_only_answers()
 
     def lease(
         self,
@@ -166,7 +166,7 @@ class KubernetesBackend:
 
     def stats(self) -> Stats:
         return Stats(
-            news=self._news.size,
+            news=self._inbox.size,
             open_commands=self._dispatcher.open,
             retries=self._dispatcher.retries + self._outbox.retries,
             queued=self._outbox.queued(),
@@ -200,7 +200,7 @@ class KubernetesBackend:
         ]
 
     async def read_config_map(self, key: str) -> dict[str, str] | None:
-        """The data of `namespace/name`, or None if there is no such ConfigMap or we may not read it."""
+        """Return the data of `namespace/name`, or None if there is no such ConfigMap or we may not read it."""
         namespace, _, name = (quote(part, safe="") for part in key.partition("/"))
 
         async def read() -> dict[str, str] | None:
@@ -210,7 +210,7 @@ class KubernetesBackend:
         return await self._one_off(read, f"cannot read ConfigMap {key}")
 
     async def read_card_config(self, key: str) -> Listing:
-        """The vGPU device plugin's ConfigMap, if there is one. The kind is `absent` if we may not read it."""
+        """Return the vGPU device plugin's ConfigMap, if there is one. The kind is `absent` if we may not read it."""
 
         async def read() -> Listing:
             reply = await self._api.get(object_path(CardConfig.kind, quote(key)))
@@ -224,14 +224,14 @@ class KubernetesBackend:
         return await self._one_off(read, f"cannot read ConfigMap {key}")
 
     async def read_node_load(self) -> list[dict[str, float]]:
-        """The percent of cpu and of memory in use, each by node, from the custom metrics API."""
+        """Return the percent of cpu and of memory in use, each by node, from the custom metrics API."""
         return [
             await self._one_off(partial(metrics.read_percent, self._api, name), f"cannot read the custom metric {name}")
             for name in metrics.NODE_METRICS
         ]
 
     async def read_containers(self, pod: str) -> list[Json]:
-        """The containers of `namespace/name` as its spec has them. This needs only the right to list pods."""
+        """Return the containers of `namespace/name` as its spec has them. This needs only the right to list pods."""
         found = await self._one_off(partial(self._api.find, "pod", pod), f"cannot read pod {pod}")
         return list(found["spec"]["containers"]) if found else []
 
@@ -309,6 +309,6 @@ class KubernetesBackend:
                 await pods.evict(self._api, command)
 
     def _answer(self, command: Command, outcome: Answered) -> None:
-        self._news.add(outcome)
+        self._inbox.add(outcome)
         if isinstance(command, Bind) and outcome.result == "done":
             self._publisher.bound(command)

@@ -49,7 +49,7 @@ def _machine_time() -> Millis:
 
 @lru_cache(maxsize=1)
 def _parse(date: str) -> Millis | None:
-    """The middle of the second that the header names."""
+    """Return the middle of the second that the header names."""
     try:
         return int(parsedate_to_datetime(date).timestamp()) * SECOND + SECOND // 2
     except ValueError:

@@ -162,7 +162,7 @@ def _tls(authority: bytes, certificate: bytes, key: bytes, *, verify: bool) -> s
 
 
 def _proxy(configured: str, server: URL) -> URL | None:
-    """The kubeconfig's proxy, else the environment's by Go's rules."""
+    """Return the kubeconfig's proxy, else the environment's by Go's rules."""
     exemptions = _variable("NO_PROXY").lower().split(",")
     if not (configured or _is_loopback(server.host or "") or any(_exempts(e.strip(), server) for e in exemptions)):
         configured = _variable(f"{server.scheme.upper()}_PROXY")
@@ -180,8 +180,9 @@ def _variable(name: str) -> str:
 
 
 def _exempts(entry: str, server: URL) -> bool:
-    """Whether an entry of NO_PROXY covers the server: `*`, a network, or an address or domain with an optional port.
+    """Return whether an entry of NO_PROXY covers the server.
 
+    An entry is `*`, a network, or an address or domain with an optional port.
     `example.com` covers itself and its subdomains; `.example.com` and `*.example.com` cover only the subdomains.
     """
     host = server.host or ""

@@ -83,7 +83,7 @@ class Claims:
         return stored
 
     async def _allocation(self, claim: Json, allocation: Allocation) -> Json:
-        """With what the log does not hold: the tolerations, and the classes' and the claim's configuration."""
+        """Return the allocation with what the log lacks: tolerations, and the class's and claim's configuration."""
         whole: Json = msgspec.json.decode(msgspec.json.encode(write_allocation(allocation, claim["metadata"]["uid"])))
         whole["allocationTimestamp"] = clock.timestamp()
         wanted, devices = claim["spec"].get("devices") or {}, whole.setdefault("devices", {})

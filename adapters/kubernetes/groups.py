@@ -105,7 +105,7 @@ def condition_notice(status: GroupStatus) -> Notice:
 
 
 def _conditions_for(status: GroupStatus, shown: list[Json]) -> list[Json]:
-    """The group's conditions, with the one that holds now last, and no other of Volcano's two true.
+    """Return the group's conditions, with the one that holds now last, and no other of Volcano's two true.
 
     Volcano's job controller reports the true condition with the latest time, and times are whole seconds.
     """

@@ -103,7 +103,7 @@ class Profile:
 
 
 def find_profile(kubeconfig: str | None, master: str | None, context: str = "") -> Profile:
-    """From the file named, else $KUBECONFIG, else the pod's service account, else ~/.kube/config.
+    """Return the profile from the file named, else $KUBECONFIG, else the pod's service account, else ~/.kube/config.
 
     `master` replaces the server's address. The home folder's credentials are never sent to it.
     """
@@ -127,7 +127,7 @@ def find_profile(kubeconfig: str | None, master: str | None, context: str = "") 
 
 
 def read_material(data: str, file: str, source: Path) -> bytes:
-    """What a kubeconfig gives either inline, in base64, or as a file's name."""
+    """Return what a kubeconfig gives either inline, in base64, or as a file's name."""
     if not data:
         return read_file(source.parent / file) if file else b""
     try:

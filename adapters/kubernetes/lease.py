@@ -21,7 +21,7 @@ _CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 def _elapsed() -> float:
-    """Seconds on a clock that also runs while the machine is suspended."""
+    """Return seconds on a clock that also runs while the machine is suspended."""
     return time.clock_gettime(_CLOCK)
 
 
@@ -157,7 +157,7 @@ class KubernetesLease:
             self._seen_at = _elapsed()
 
     async def _store(self, changes: Json) -> bool:
-        """False if the lease is no longer as we last saw it."""
+        """Write the lease. Return False if the lease is no longer as we last saw it."""
         if self._seen:
             reply = await self._api.write("PUT", self._path, self._seen | {"spec": self._spec | changes})
         else:

@@ -11,9 +11,8 @@ from ...events.events import SetAside
 from ...events.objects import REQUIRED_KINDS, AnyObject
 from ...events.storage import Attachment
 from ..manifests import API_KINDS, Unreadable, decode
-from .api import Api, Refused, Reply, Retry, collection_path
+from .api import Api, Refused, Reply, Retry, collection_path, shallow
 from .mirror import Observed
-from .nesting import shallow
 from .tuning import Tuning
 
 _PAGE_ATTEMPTS = 10
@@ -50,7 +49,7 @@ class _ApiResources(msgspec.Struct):
 
 
 def may_go_without(kind: str) -> bool:
-    """Whether the kind counts as absent if Tephra's role may not read it.
+    """Return whether the kind counts as absent if Tephra's role may not read it.
 
     Volcano's role has had attachments only since v1.12, and they only make attach limits more exact.
     """
@@ -60,7 +59,7 @@ def may_go_without(kind: str) -> bool:
 async def list_kind(
     api: Api, kind: str, tuning: Tuning, saw: Callable[[Observed], None] = lambda _: None
 ) -> tuple[Listing, str]:
-    """A consistent read of a kind, and its resource version. Raises `Retry` or `Refused`.
+    """Return a consistent read of a kind, and its resource version. Raises `Retry` or `Refused`.
 
     A kind is absent only if discovery says so, or if `may_go_without` allows it.
     """
@@ -76,7 +75,7 @@ async def list_kind(
 
 
 def read_object(kind: str, raw: bytes) -> tuple[Observed, AnyObject | SetAside]:
-    """One object of a list or a watch: for the mirror, and for the log."""
+    """Return one object of a list or a watch: for the mirror, and for the log."""
     try:
         slim, version = decode(kind, raw)
     except Unreadable as error:
@@ -132,7 +131,7 @@ def _page_of(body: bytes) -> _Page:
 
 
 async def _is_served(api: Api, kind: str) -> bool:
-    """What discovery says of the kind. Raises `Retry` if that is out of reach too."""
+    """Return what discovery says of the kind. Raises `Retry` if that is out of reach too."""
     served = API_KINDS[kind]
     if not served.group:
         return True

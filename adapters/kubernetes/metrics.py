@@ -23,7 +23,7 @@ class _Values(msgspec.Struct):
 
 
 async def read_percent(api: Api, metric: str) -> dict[str, float]:
-    """A metric that is a fraction, as percent by node. Raises `Retry` or `Refused`."""
+    """Return a metric that is a fraction, as percent by node. Raises `Retry` or `Refused`."""
     reply = await api.get(f"/apis/{GROUP}/v1beta1/nodes/*/{metric}")
     try:
         items = msgspec.json.decode(reply.accepted(), type=_Values).items or ()

@@ -75,7 +75,7 @@ class ObjectMirror(Mirror):
         return uid in self._copies
 
     def latest(self, uid: str) -> Json | None:
-        """A copy to edit, or None if the object is gone. Raises `Retry` while the watch is behind."""
+        """Return a copy to edit, or None if the object is gone. Raises `Retry` while the watch is behind."""
         held = self._copies.get(uid)
         if not self.listed or (held and monotonic() < held.outdated_until):
             raise Retry("waiting for the watch")

@@ -46,7 +46,7 @@ UNGATING = Permission("patch", "", "pods", "remove the queue gate from pods")
 
 
 def optional_permissions(*, shadow: bool = False) -> list[Permission]:
-    """Those that only some configurations and pods need."""
+    """Return the permissions that only some configurations and pods need."""
     return [
         Permission("get", "", "configmaps", "read the vGPU device plugin's ConfigMap"),
         *(Permission("get", metrics.GROUP, f"nodes/{name}", "read measured load") for name in metrics.NODE_METRICS),

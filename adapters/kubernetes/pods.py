@@ -38,7 +38,7 @@ async def _post_binding(api: Api, command: Bind) -> None:
 
 
 async def _is_bound(api: Api, command: Bind) -> bool:
-    """Whether the pod is on its node. Raises `Refused` if it cannot get there."""
+    """Return whether the pod is on its node. Raises `Refused` if it cannot get there."""
     try:
         pod = await api.read("pod", command.pod, command.uid)
     except Refused as refusal:

@@ -22,7 +22,7 @@ async def create_queue(api: Api, name: str) -> None:
 
 
 def _shows_allocated(queue: Json, status: QueueStatus) -> bool:
-    """Whether the queue shows these amounts. An unused queue shows zeros, which differs from showing nothing."""
+    """Return whether the queue shows these amounts. An unused queue shows zeros, which differs from showing nothing."""
     shown = section(section(queue, "status"), "allocated")
     return bool(shown) and _amounts(shown) == {name: n for name, n in status.allocated.items() if n}
 

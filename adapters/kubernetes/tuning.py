@@ -29,7 +29,7 @@ class Tuning:
     page_size: int = 1000
     command_workers: int = 64
     status_workers: int = 8
-    news_limit: int = 50_000
+    inbox_limit: int = 50_000
     outbox_limit: int = 200_000
     """Of each sort of status or Event."""
 

@@ -30,7 +30,7 @@ async def revert_volumes(api: Api, command: RevertVolumes) -> None:
 
 
 async def _plan(api: Api, choice: VolumeChoice, node: str) -> tuple[str, Json] | None:
-    """The update that this choice still needs, if any."""
+    """Return the update that this choice still needs, if any."""
     key = choice.claim.key
     claim = await api.read("claim", key, choice.claim.uid)
     if claim is None:  # A volume reserved for a deleted claim would be released, and perhaps wiped.

@@ -16,11 +16,10 @@ from ...events.backend import Listing
 from ...events.events import Changed, Deleted, SetAside
 from ...events.objects import AnyObject
 from ..manifests import API_KINDS
-from .api import Api, Disconnected, Refused, Retry, collection_path
+from .api import Api, Disconnected, Refused, Retry, collection_path, shallow
+from .inbox import Inbox
 from .listing import list_kind, may_go_without, read_object
 from .mirror import Mirror, Observed
-from .nesting import shallow
-from .news import News
 from .tuning import Tuning
 
 log = structlog.get_logger()
@@ -91,7 +90,7 @@ class Watcher:
         self,
         kind: str,
         api: Api,
-        news: News,
+        inbox: Inbox,
         mirror: Mirror,
         needs: Needs,
         tuning: Tuning,
@@ -100,7 +99,7 @@ class Watcher:
         self.health = WatchHealth()
         self._kind = kind
         self._api = api
-        self._news = news
+        self._inbox = inbox
         self._mirror = mirror
         self._needs = needs
         self._tuning = tuning
@@ -134,7 +133,7 @@ class Watcher:
 
     async def _follow(self) -> None:
         if not self._version:
-            await self._news.wait_for_room()
+            await self._inbox.wait_while_full()
             await self._list()
         if self._version:
             await self._watch()
@@ -153,7 +152,7 @@ class Watcher:
             health.lists += 1
             if listing.absent and may_go_without(self._kind):
                 log.info("going on without a kind that is not served, or that the role may not read", kind=self._kind)
-            self._news.add(listing)
+            self._inbox.add(listing)
         self._mirror.listed = health.listed = True
         health.absent = listing.absent
         if listing.absent:
@@ -183,7 +182,7 @@ class Watcher:
                 except msgspec.DecodeError:
                     self._version = ""
                     raise Retry("the watch sent something that is not an event") from None
-                await self._news.wait_for_room()
+                await self._inbox.wait_while_full()
 
     def _handle(self, event: _WatchEvent) -> None:
         if event.type in ("ADDED", "MODIFIED"):
@@ -206,14 +205,14 @@ class Watcher:
             self.health.unchanged += 1
             return
         self._digests[observed.uid] = digest
-        self._news.add(item if isinstance(item, SetAside) else Changed(item))
+        self._inbox.add(item if isinstance(item, SetAside) else Changed(item))
 
     def _deleted(self, metadata: _Metadata) -> None:
         self.health.events += 1
         self._digests.pop(metadata.uid, None)
         self._mirror.forget(metadata.uid)
         key = f"{metadata.namespace}/{metadata.name}" if metadata.namespace else metadata.name
-        self._news.add(Deleted(self._kind, key, metadata.uid))
+        self._inbox.add(Deleted(self._kind, key, metadata.uid))
 
     def _failed(self, failure: Retry) -> None:
         if failure.status == 404 and self._version and API_KINDS[self._kind].group:

@@ -52,13 +52,13 @@ def is_url(address: str | Path) -> bool:
 
 
 def is_mistyped_url(address: str | Path) -> bool:
-    """Whether it seems to hold a login but lacks a scheme. Taken for a file's name, it would show the login."""
+    """Return whether it seems to hold a login but lacks a scheme. Taken for a file's name, it would show the login."""
     text = str(address)
     return not is_url(text) and not _PLAIN_PATH.match(text) and _LOGIN.match(text) is not None
 
 
 def redact(address: str | Path) -> str:
-    """The address without user, password, token or query, however malformed it is."""
+    """Return the address without user, password, token or query, however malformed it is."""
     if is_mistyped_url(address):
         return _place(str(address).strip())
     if not is_url(address):

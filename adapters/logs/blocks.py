@@ -39,7 +39,7 @@ def compress(messages: Sequence[Message]) -> bytes:
 
 
 def decompress(body: bytes, start: int) -> list[Message]:
-    """The block's messages from `start` on. Raises `DamagedLog` at `start` if the block cannot be read."""
+    """Return the block's messages from `start` on. Raises `DamagedLog` at `start` if the block cannot be read."""
     try:
         return [Message(*row) for row in _decode(zlib.decompress(body)) if row[0] >= start]
     except (zlib.error, msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -47,5 +47,5 @@ def decompress(body: bytes, start: int) -> list[Message]:
 
 
 def kinds_of(messages: Sequence[Message]) -> str:
-    """The kinds in a block, as a JSON list."""
+    """Return the kinds in a block, as a JSON list."""
     return msgspec.json.encode(sorted({message.kind for message in messages})).decode()

@@ -108,7 +108,7 @@ async def _close(client: Client) -> None:
 
 
 def _security(address: NatsAddress, options: NatsOptions) -> dict[str, Any]:
-    """The client's options for the login and for TLS. Raises `BadInput` for a file that cannot be used."""
+    """Return the client's options for the login and for TLS. Raises `BadInput` for a file that cannot be used."""
     for path in (options.credentials, options.ca, options.certificate, options.key):
         if path is not None and not path.is_file():
             raise BadInput("no such file", str(path))

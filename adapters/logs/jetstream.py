@@ -198,7 +198,7 @@ async def _create(stream: Stream, subjects: str, options: NatsOptions) -> Reply:
 
 
 def _lossy_setting(config: dict[str, Any]) -> str | None:
-    """A setting that lets the server drop messages, though only Tephra knows what a snapshot covers."""
+    """Return a setting that lets the server drop messages, though only Tephra knows what a snapshot covers."""
     if config["retention"] != "limits":
         return "retention"
     limits = ["max_age", "max_msgs_per_subject"]
@@ -220,7 +220,7 @@ def _shifting_setting(config: dict[str, Any]) -> str | None:
 
 
 def _blocking_setting(config: dict[str, Any]) -> str | None:
-    """A setting that makes appends fail, which would look like an outage that never ends."""
+    """Return a setting that makes appends fail, which would look like an outage that never ends."""
     if 0 < config.get("max_msg_size", 0) < _PAYLOAD_BYTES:
         return "max_msg_size"
     return next((switch for switch in ("no_ack", "sealed") if config.get(switch)), None)

@@ -182,7 +182,7 @@ class SqliteLog(StoredLog):
         return [Message(at, (kind or b"").decode(errors="replace"), body or b"") for at, kind, body in rows]
 
     async def _block_from(self, start: int) -> list[Message]:
-        """The messages from `start` to the end of their block, or none if they are not compressed."""
+        """Return the messages from `start` to the end of their block, or none if they are not compressed."""
         query = "SELECT first, CAST(body AS BLOB) FROM blocks WHERE last >= ? ORDER BY last LIMIT 1"
         for first, body in await self._ask_blocks(query, (start,), start):
             return blocks.decompress(body, max(first, start))
@@ -208,7 +208,7 @@ class SqliteLog(StoredLog):
 
 
 def _first_few(messages: Sequence[Message], enough_bytes: int) -> Sequence[Message]:
-    """As many of the first messages as one statement is to store."""
+    """Return as many of the first messages as one statement is to store."""
     count = size = 0
     while count < min(len(messages), _ROWS_PER_STATEMENT) and size < enough_bytes:
         size += len(messages[count].body)

@@ -103,7 +103,7 @@ def _check_access(path: Path, mode: Mode) -> None:
 
 
 def _is_new(path: Path, mode: Mode) -> bool:
-    """Whether the log is yet to be made. Refuses a path that this mode must not use."""
+    """Return whether the log is yet to be made. Refuses a path that this mode must not use."""
     if path.exists() and not path.is_file():
         raise BadInput("a log must be an ordinary file", str(path))
     if path.exists() and path.stat().st_size:
@@ -118,7 +118,7 @@ def _is_new(path: Path, mode: Mode) -> bool:
 
 
 async def _is_foreign(path: Path) -> bool:
-    """Whether another program made the file. Only its header is read, so that nothing is left beside it."""
+    """Return whether another program made the file. Only its header is read, so that nothing is left beside it."""
     with suppress(sqlite3.DatabaseError):
         async with _connect(path, "read", immutable=True) as db:
             ((application, has_schema),) = await db.execute_fetchall(
@@ -134,7 +134,7 @@ def _has_wal(path: Path) -> bool:
 
 
 async def _is_ruined_log(path: Path) -> bool:
-    """Whether this is our file, and SQLite cannot reach its two ends. A full check would slow each start."""
+    """Return whether this is our file, and SQLite cannot reach its two ends. A full check would slow each start."""
     try:
         async with _connect(path, "read") as db:
             await _check_identity(db, path)

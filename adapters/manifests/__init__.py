@@ -4,8 +4,7 @@ from .documents import Document, parse_documents, read_documents
 from .files import read_text
 from .kinds import API_KINDS, WATCHED_KINDS, ApiKind, kind_of
 from .lenient import Unreadable, as_bool, as_int, as_text
-from .slimming import decode, misspelt, slim
-from .unslimming import to_manifest
+from .slimming import decode, misspelt, slim, to_manifest
 
 __all__ = [
     "API_KINDS",

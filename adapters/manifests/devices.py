@@ -142,7 +142,7 @@ def _spec(spec: wire.ResourceClaimSpec) -> ClaimSpec:
 
 @lru_cache(maxsize=2**12)
 def _shared_spec(spec: ClaimSpec) -> ClaimSpec:
-    """The one copy that all the claims of a template share."""
+    """Return the one copy that all the claims of a template share."""
     return spec
 
 
@@ -185,7 +185,7 @@ def _allocation(allocation: wire.Allocation) -> Allocation:
 
 
 def _statuses(reported: Iterable[wire.DeviceStatus], allocation: Allocation) -> tuple[DeviceStatus, ...]:
-    """Only the conditions that a bind waits for, so that a driver's other reports make no events."""
+    """Return only the conditions that a bind waits for, so that a driver's other reports make no events."""
     awaited = {name for each in allocation.devices for name in (*each.conditions, *each.failure_conditions)}
     statuses = []
     for each in reported:

@@ -28,7 +28,7 @@ def files_in(folder: str) -> list[str]:
 
 
 def files_named(pattern: str, folder: str) -> list[str]:
-    """At any depth, by name. Hidden ones are editors' and mounted ConfigMaps' copies."""
+    """Return the matching files at any depth, by name. Hidden ones are editors' and mounted ConfigMaps' copies."""
     return [
         str(path)
         for path in sorted(Path(folder).rglob(pattern))

@@ -52,7 +52,7 @@ def skipped_configurations(scenario_paths: Iterable[str]) -> list[str]:
 
 
 def is_bare_configuration(path: str) -> bool:
-    """Whether this is a file with a scheduler configuration that no ConfigMap is wrapped around."""
+    """Return whether this is a file with a scheduler configuration that no ConfigMap is wrapped around."""
     return not is_folder(path) and any(map(_is_bare, parse_documents(read_text(path), path)))
 
 

@@ -1,4 +1,4 @@
-"""From an object of any kind, as the API server sends it or as a file has it, to the slim one."""
+"""Turns an object of any kind, as the API server sends it or as a file has it, into the slim one, and back."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 import msgspec
+from msgspec.structs import FieldInfo
 
 from ...events.objects import AnyObject
 from . import lenient
@@ -14,7 +15,7 @@ from .lenient import FieldPath, Unreadable
 from .parts import DEFAULT_NAMESPACE
 from .wire.common import ApiObject
 
-_HOLDS_ROOM = {"resources", "allocatedResources", "overhead", "nodeName"}
+_RESOURCE_FIELDS = {"resources", "allocatedResources", "overhead", "nodeName"}
 _CONTAINERS = {"spec", "containers", "initContainers"}
 _MOST_REPAIRS = 100
 
@@ -40,7 +41,7 @@ def slim(kind: str, manifest: dict[str, Any]) -> AnyObject:
 def decode(kind: str, raw: bytes | msgspec.Raw) -> tuple[AnyObject, str]:
     """Slim an object from the API server, and give its resourceVersion. Raises Unreadable.
 
-    A pod that is on a node loses what cannot be read of it, unless that is its name or the room it holds.
+    A pod that is on a node loses what cannot be read of it, unless that is its name or its resources.
     """
     with suppress(ValueError, msgspec.DecodeError, RecursionError):
         wire = _decoder(kind)(raw)
@@ -72,7 +73,7 @@ def _salvage_pod(manifest: dict[str, Any]) -> AnyObject:
 
 def _drop(manifest: Any, path: FieldPath) -> bool:
     """Blank the field at fault, or what lacks it, if the pod's identity and requests do not depend on it."""
-    if _HOLDS_ROOM.intersection(path):
+    if _RESOURCE_FIELDS.intersection(path):
         return False
     if _find(manifest, path) is None:
         path = path[:-1]
@@ -95,3 +96,29 @@ def _find(value: Any, path: FieldPath) -> Any:
 def _text(manifest: object, *path: str) -> str:
     value = _find(manifest, path)
     return value if isinstance(value, str) else ""
+
+
+def to_manifest(obj: AnyObject) -> dict[str, Any]:
+    """Return a manifest that `slim` reads as an equal object, for anything that `slim` or `decode` gave.
+
+    It is for scenarios. What slimming dropped is gone, so an API server may refuse it.
+    """
+    api = API_KINDS[obj.kind]
+    return {"apiVersion": api.api_version, "kind": api.api_kind, **_plain(api.form.write(obj))}
+
+
+def _plain(value: Any) -> Any:
+    """Mappings and lists, without the fields that only repeat their default."""
+    if isinstance(value, msgspec.Struct):
+        given = ((field, getattr(value, field.name)) for field in _fields(type(value)))
+        return {field.encode_name: _plain(item) for field, item in given if item != _default(field)}
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return {key: _plain(item) for key, item in value.items()} if isinstance(value, dict) else value
+
+
+_fields = cache(msgspec.structs.fields)
+
+
+def _default(field: FieldInfo) -> object:
+    return field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()

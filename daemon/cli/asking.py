@@ -9,7 +9,7 @@ from typing import Annotated, TypeAlias, TypeVar
 import typer
 
 from ...events.errors import BadInput
-from ..query.answers import LogInfo
+from ..query.answers.log import LogInfo
 from ..query.figures import span
 from ..query.questions import Questions
 from ..query.times import TIME_HELP

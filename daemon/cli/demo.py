@@ -17,7 +17,8 @@ from ...events.time import SECOND, format_duration
 from ..config import DEFAULT_POLICY
 from ..demo import DEFAULT_DEMO, DEMOS, Demo
 from ..demo.timeline import Moment, timeline
-from ..query.answers import Explanation, LogInfo
+from ..query.answers.explanation import Explanation
+from ..query.answers.log import LogInfo
 from ..query.local import open_query
 from ..replay import Replay, replay
 from ..simulate import Outcome, simulate

@@ -43,9 +43,9 @@ from ...events.time import SECOND, Millis, format_instant
 from ...events.wording import describe, describe_command, describe_devices
 from ..query.times import TIME_HELP
 from .event_filter import ObjectFilter
-from .moments import instant_in, warn_if_outside
 from .options import Format, LogAccess, Output, Source, TokenFile, with_log_access
 from .terminal import counted, flush, print_json, say, warn
+from .times import instant_in, warn_if_outside
 
 _COMMANDS = tuple(command.type for command in get_args(Command))
 _KINDS = (*KINDS, SESSION, OUTCOME, CONFIG, WRITER, SNAPSHOT, USAGE, *_COMMANDS)

@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ...events.wording import describe_refusal
-from ..query.answers import Explanation, Holder, LogInfo, Placement, QueueRow
+from ..query.answers.explanation import Explanation, Holder, Placement
+from ..query.answers.log import LogInfo
+from ..query.answers.queues import QueueRow
 from ..query.figures import counted, format_number, format_numbers, some_of, span, used_of_total
 from .asking import NOTHING, clock, when
 from .terminal import harmless, say
@@ -38,7 +40,7 @@ def print_explanation(answer: Explanation, info: LogInfo, everything: bool = Fal
         ("Idle", _idle(answer)),
         ("Held by", _capped([_holder(h, answer) for h in answer.holders], rows, answer.more_holders)),
         ("No victim", [f"{each.action}: {each.why}".removeprefix(": ") for each in answer.no_eviction]),
-        ("Reserved", _capped([room.text for room in answer.set_aside], rows)),
+        ("Reserved", _capped([held.text for held in answer.set_aside], rows)),
         ("Placement", _placement(answer.placement, answer.reason) if answer.placement else []),
         ("Pods", _pods(answer, everything)),
         ("Same name", _namesakes(answer, everything)),

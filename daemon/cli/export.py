@@ -10,8 +10,8 @@ from ...adapters.logs import is_url, open_log, redact
 from ..collector import rare_collections
 from ..export import Exported, export_log
 from .options import Format, LogAccess, Output, Source, TokenFile, with_log_access
-from .stretch import From, To, window_of
 from .terminal import Failed, counted, flush, print_json, say
+from .times import From, To, window_of
 
 
 @with_log_access

@@ -12,15 +12,15 @@ from ...events.log import EventLog
 from ...events.workload import Step
 from ..collector import rare_collections
 from ..forecast import Score, score_forecasts
-from ..query.answers import Forecasts
+from ..query.answers.jobs import Forecasts
 from ..query.figures import some_of, span
 from ..query.local import open_query
 from ..window import Window
 from .asking import NOTHING, At, clock
 from .configuration import policy_of_text
 from .options import Format, LogAccess, Output, Source, TokenFile, with_log_access
-from .stretch import window_of
 from .terminal import counted, print_json, print_table, progress_bar, say, warn
+from .times import window_of
 
 _MOST_MOMENTS = 100_000
 

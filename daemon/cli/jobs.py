@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ..query.answers import JobForecast, JobPage, JobRow, JobState, LogInfo, Outcome
+from ..query.answers.jobs import JobForecast, JobPage, JobRow, JobState, Outcome
+from ..query.answers.log import LogInfo
 from ..query.figures import format_numbers, some_of, span
 from ..query.questions import PAGE, JobOptions
 from .asking import NOTHING, At, Namespace, Queue, Since, Until, ask, clock, when

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..query.answers import Idle, QueueRow, QueueTree
+from ..query.answers.queues import Idle, QueueRow, QueueTree
 from ..query.figures import counted, format_number, format_numbers, span
 from ..query.questions import Questions
 from .asking import NOTHING, At, ask, when

@@ -12,8 +12,8 @@ from ...events.errors import BadInput
 from .. import shadow
 from ..collector import rare_collections
 from .options import Format, LogAccess, LogAddress, Output, duration, with_log_access
-from .stretch import From, To, elapsed, window_of
 from .terminal import counted, print_json, print_table, say
+from .times import From, To, elapsed, window_of
 
 _MOST_JOBS = 10
 _HEADINGS = {

@@ -9,7 +9,8 @@ import typer
 
 from ...events.quantity import counts_bytes
 from ...projections.usage import gpus_in, is_gpu
-from ..query.answers import LogInfo, Usage, UsageGroup
+from ..query.answers.log import LogInfo
+from ..query.answers.usage import Usage, UsageGroup
 from ..query.figures import span
 from ..query.questions import GROUPINGS, Grouping
 from .asking import LONG_QUIET, Namespace, Queue, Since, Until, ask, clock

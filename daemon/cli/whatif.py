@@ -18,8 +18,8 @@ from ..collector import rare_collections
 from ..whatif import MOST_CLONES, Change, Experiment, Record, RunLost, Target, read_record, usable_cores
 from .configuration import policy_of_file, policy_of_text
 from .options import Format, LogAccess, Output, SchedulerConf, Source, TokenFile, duration, with_log_access
-from .stretch import From, To, window_of
 from .terminal import Failed, counted, print_json, progress_bar, warn
+from .times import From, To, window_of
 from .whatif_report import print_result
 
 _CHANGE_FLAGS = ("--scheduler-conf", "--apply", "--remove-node", "--clone-node")

@@ -5,8 +5,8 @@ from typing import Any, TypeAlias
 
 from ...events.resources import CPU, MEMORY
 from ..whatif.comparison import NOT_PLACED
-from .stretch import elapsed
 from .terminal import counted, print_table, say
+from .times import elapsed
 
 _Figures: TypeAlias = Mapping[str, Any]
 

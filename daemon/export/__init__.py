@@ -66,7 +66,7 @@ async def _copy(source: EventLog, target: EventLog, window: Window) -> Exported:
 
 
 async def _entries(log: EventLog, window: Window) -> AsyncIterator[Entry]:
-    """Those of the window, after a snapshot of what came before it, and up to its very end.
+    """Yield the entries of the window, after a snapshot of what came before it, and up to its very end.
 
     Usage totals are left out, as they tell of other times.
     """

@@ -1,12 +1,16 @@
-"""Replacements that say nothing of their originals but their order, by which sessions break ties."""
+"""Replacements that say nothing of their originals but what decisions read, such as the order that breaks ties."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, groupby
 from string import ascii_lowercase
 
+from ...events.devices import Attribute, Device
+from ...projections.dra.pools import evaluate
+
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 _FIRST_NUMBER = 70_001
+_DOMAIN = "selectors.tephra"
 
 
 class Aliases:
@@ -48,7 +52,7 @@ class Aliases:
                 yield from ((name, f"{stem}{next(numbers):0{width}}") for name in names)
 
     def _stem(self, below: str, above: str | None) -> str:
-        """A beginning that puts a name between two that are kept."""
+        """Return a beginning that puts a name between two that are kept."""
         plain = f"{self._word}."
         head = below.removesuffix(self._ending)
         leads = ("", *(f"{start}{letter}-" for start in ("", head) for letter in ascii_lowercase + "0"))
@@ -79,3 +83,23 @@ class Numbers(Aliases):
 
 def _by_value(number: str) -> tuple[int, str]:
     return int(number), number
+
+
+class Selectors:
+    """Replaces each device selector, which is a program full of names, by a look-up of what it says of the device.
+
+    Show it every expression before asking for the `answers` of any device.
+    """
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+
+    def __call__(self, expression: str) -> str:
+        name = self._names.setdefault(expression, f"s{len(self._names)}")
+        return f"device.attributes['{_DOMAIN}'].{name}"
+
+    def answers(self, driver: str, device: Device) -> Iterator[Attribute]:
+        """A selector that fails on the device gets no attribute, so that its look-up fails too."""
+        for expression, name in self._names.items():
+            if not (verdict := evaluate(expression, driver, device)).error:
+                yield Attribute(f"{_DOMAIN}/{name}", verdict.matches)

@@ -28,7 +28,7 @@ _ARGUMENT_FIELDS = ("enable", "weight", "type", "utilization", "score")
 
 
 def rewrite_annotations(names: Names, annotations: Mapping[str, str]) -> dict[str, str]:
-    """One that is not known here is dropped."""
+    """Anonymize the known annotations, and drop the others."""
     rewritten = {}
     for key, value in annotations.items():
         try:
@@ -152,7 +152,10 @@ REWRITES: dict[str, Rewrite] = {
 
 
 def rewrite_arguments(names: Names, owner: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    """Of a plugin or action. The names that it declares stay, and what stands for a pattern's star does not."""
+    """Anonymize a plugin's or an action's arguments.
+
+    The names that it declares stay, and what stands for a pattern's star does not.
+    """
     declarer = PLUGINS.get(owner) or ACTIONS.get(owner)
     rewritten = {}
     for name, value in arguments.items():

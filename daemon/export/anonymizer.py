@@ -104,7 +104,7 @@ class Anonymizer:
 
 @cache
 def plan_for(struct: type[msgspec.Struct]) -> list[tuple[str, Rule | None]]:
-    """The fields that hold text, with their rules, and those that hold other structs."""
+    """Return the fields that hold text, with their rules, and those that hold other structs."""
     described = inspect.type_info(struct)
     assert isinstance(described, inspect.StructType)
     plan: list[tuple[str, Rule | None]] = []
@@ -120,7 +120,7 @@ def plan_for(struct: type[msgspec.Struct]) -> list[tuple[str, Rule | None]]:
 
 
 def leaves(described: inspect.Type) -> Iterator[inspect.Type]:
-    """The types in a type, down to structs. What this cannot look into counts as any."""
+    """Yield the types in a type, down to structs. What this cannot look into counts as any."""
     match described:
         case inspect.UnionType(types=inner) | inspect.TupleType(item_types=inner):
             for each in inner:

@@ -19,8 +19,7 @@ from ...projections.dra.claims import EXTENDED
 from ...projections.evictable import REMAKE_PODS
 from ...projections.hypernodes import matcher, pattern_error
 from ...projections.jobs import LONE
-from .aliases import Aliases, Numbers
-from .selectors import Selectors
+from .aliases import Aliases, Numbers, Selectors
 
 UNREADABLE = "unreadable"
 """In place of a value that decisions could not read either."""
@@ -115,7 +114,7 @@ class Names:
             self._made_for[group.name] = owner.uid
 
     def name(self, name: str) -> str:
-        """Of a pod, group, claim and the like. A trailing index orders a job's pods."""
+        """Replace the name of a pod, group, claim and the like. A trailing index orders a job's pods."""
         if name in self._made_for:
             return f"{self._name(name)}-{self.uid(self._made_for[name])}"
         head, _, tail = name.rpartition("-")
@@ -137,7 +136,7 @@ class Names:
         return f"{self.namespace(namespace)}{slash}{self.name(name)}{key[len(bare) :]}"
 
     def value(self, key: str, value: str) -> str:
-        """Of a label, a taint, or whatever selects either."""
+        """Replace the value of a label, a taint, or whatever selects either."""
         if key in _NODE_NAMES:
             return self.node(value)
         if (key == PREEMPTABLE and value in BOOLEANS) or _LEADERS.get(key) == value:
@@ -170,7 +169,10 @@ class Names:
         return f"{prefix}{self._resource(name)}{'/x' if '/' in name else ''}{suffix}"
 
     def attribute(self, name: str) -> str:
-        """Of a device, or of one of its capacities. Its domain may be the name of a driver."""
+        """Replace an attribute name of a device, or of one of its capacities.
+
+        Its domain may be the name of a driver.
+        """
         domain, slash, identifier = name.rpartition("/")
         return f"{self.driver(domain)}{slash}{self._attribute(identifier)}"
 
@@ -185,18 +187,21 @@ class Names:
         return f"{self._image(image)}:x"
 
     def config_map(self, key: str) -> str:
-        """Its name, or `namespace/name`. The vGPU device plugin's usual name stays, since it is also the default."""
+        """Replace a ConfigMap's name, or `namespace/name`.
+
+        The vGPU device plugin's usual name stays, since it is also the default.
+        """
         namespace, slash, name = key.rpartition("/")
         alias = name if name in CONFIG_ARGUMENTS.values() else self.other(name)
         return f"{self.namespace(namespace)}/{alias}" if slash else alias
 
     def card_model(self, model: str) -> str:
-        """It contains the alias of each type that pods name and that the original contains."""
+        """Return a model name that contains the alias of each type that pods name and that the original contains."""
         types = [self.card_type(each) for each in sorted(self.card_type.originals) if each in model.upper()]
         return "-".join([*([VENDOR] if VENDOR in model else []), self.other(model), *types])
 
     def node_pattern(self, pattern: str) -> str:
-        """One that matches the aliases of the nodes that this one matches."""
+        """Return a pattern that matches the aliases of the nodes that this one matches."""
         if not pattern or pattern_error(pattern):
             return pattern and "("
         matching = filter(matcher((pattern,)), sorted(self.node.originals))

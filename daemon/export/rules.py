@@ -54,7 +54,7 @@ REMOVED = "(removed)"
 
 
 def _as(sort: str) -> Rule:
-    """A name, or each of several, of the sort that this member of `Names` replaces."""
+    """Return a name, or each of several, of the sort that this member of `Names` replaces."""
 
     def rule(names: Names, value: str | tuple[str, ...], _: object) -> str | tuple[str, ...]:
         alias = getattr(names, sort)

@@ -13,7 +13,7 @@ from ...events.history import Life
 from ...events.resources import Resources, add_up
 from ...events.time import Millis
 from ...projections.history.lives import amounts_in
-from .answers import Attempt, AttemptOutcome
+from .answers.jobs import Attempt, AttemptOutcome
 from .figures import has_come, instant
 from .past import ALWAYS, Past
 

@@ -6,7 +6,7 @@ from ...events.errors import suggest
 from ...events.events import UsageTotals
 from ...events.time import DAY, Millis, format_instant
 from ...events.usage import UsageDay
-from .answers import Usage
+from .answers.usage import Usage
 from .figures import instant
 from .index import Index
 from .questions import Grouping, NotFound

@@ -9,7 +9,7 @@ from ...adapters.history import Bookmark, Gap, Outage
 from ...events.errors import BadInput
 from ...events.log import DamagedLog
 from ...events.time import SECOND, Millis, format_instant
-from .answers import Liveness
+from .answers.log import Liveness
 from .figures import lasting
 from .times import names_whole_second, resolve_time
 

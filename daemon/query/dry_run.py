@@ -18,7 +18,7 @@ from ..scheduler.framework.nodes import NodeChoice
 from ..scheduler.framework.session import Session, Tracer
 from ..scheduler.registry import PLUGINS
 from ..scheduler.resources import KINDS
-from .answers import Fill
+from .answers.explanation import Fill
 from .node_use import fills_with
 from .refusals import Refused, refused
 

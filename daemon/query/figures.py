@@ -8,7 +8,8 @@ from ...events.quantity import UNIT, counts_bytes, format_amount, to_number
 from ...events.resources import CPU, MEMORY, PODS, Amounts
 from ...events.time import SECOND, Millis, format_duration
 from ...projections.usage import SHARED_GPU, is_gpu
-from .answers import Fill, Numbers
+from .answers import Numbers
+from .answers.explanation import Fill
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

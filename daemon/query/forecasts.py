@@ -14,7 +14,7 @@ from ...projections.jobs import JobRecord
 from ..config import load_plugins
 from ..forecast import Forecast, forecast_starts, name_of
 from ..window import Window
-from .answers import ForecastEntry, Forecasts, JobForecast, JobRow, RunTime
+from .answers.jobs import ForecastEntry, Forecasts, JobForecast, JobRow, RunTime
 from .figures import instant, lasting, seconds, some_of
 from .questions import NotFound
 from .subjects import split_subject
@@ -128,7 +128,7 @@ def _told(cache: Cache, forecast: Forecast, at: Millis) -> JobForecast:
 
 
 def run_time_of(cache: Cache, job: JobRecord, at: Millis) -> RunTime | None:
-    """What the scheduler expects of a job that waits or runs, and what that rests on."""
+    """Return what the scheduler expects of a job that waits or runs, and what that rests on."""
     prediction = cache.run_times.predict(job, at) if cache.policy.switches.learned_run_times else None
     if prediction is None or not (job.waits or job.allocated_count):
         return None
@@ -160,7 +160,7 @@ def run_time_of(cache: Cache, job: JobRecord, at: Millis) -> RunTime | None:
 
 
 def _in_words(like: Likeness) -> str:
-    """As in `jobs named train-* in namespace vision with the same image and size`."""
+    """Describe the similar jobs, as in `jobs named train-* in namespace vision with the same image and size`."""
     traits = {"image": like.images, "size": like.pods, "declared time": like.declared is not None}
     same = [trait for trait, shared in traits.items() if shared]
     named = f" named {like.family.rpartition('/')[2]}" if like.family else ""

@@ -10,7 +10,7 @@ from ...projections.jobs import LONE, JobRecord
 from ...projections.moves import held_until
 from ...projections.tasks import ALLOCATED, State, Task, declared_runtime
 from ..scheduler.framework.queues import QueueState
-from .answers import Holder, RoomSetAside
+from .answers.explanation import HeldResources, Holder
 from .figures import format_numbers, instant, lasting, numbers, scarce_first, some_of
 from .scene import Scene
 
@@ -77,28 +77,28 @@ def _holder(scene: Scene, holding: _Holding, amounts: Amounts, tasks: list[Task]
     )
 
 
-def set_aside_for(scene: Scene, record: JobRecord) -> RoomSetAside | None:
+def held_resources_of(scene: Scene, record: JobRecord) -> HeldResources | None:
     kept, reservation = record.marks.nomination, record.marks.reservation
-    room = kept or reservation
-    if room is None:
+    held = kept or reservation
+    if held is None:
         return _held_for_recovery(scene, record) or _held_for_move(scene, record)
     limits_only = reservation is not None and reservation.limits_only and not kept
-    nodes = [] if limits_only else sorted({seat.node for seat in room.placements})
-    amounts = numbers(add_up(requests_of(record, seat) for seat in room.placements))
+    nodes = [] if limits_only else sorted({placement.node for placement in held.placements})
+    amounts = numbers(add_up(requests_of(record, placement) for placement in held.placements))
     start, subject = reservation.start if reservation and not kept else None, scene.subject(record.key)
     text = f"{subject} has had {format_numbers(amounts)} "
     text += "of its queue's limit, on no particular node, " if limits_only else f"on {some_of(nodes)} "
-    text += f"{'kept' if kept else 'reserved'} for {lasting(scene.at - room.since)}"
+    text += f"{'kept' if kept else 'reserved'} for {lasting(scene.at - held.since)}"
     if kept:
         text += "; it starts when the evicted pods have left"
     elif start is not None:
         text += f"; expected start {format_instant(start)}, in {lasting(start - scene.at)}"
     else:
         text += "; its start is unknown, as a job that it waits for has no expected end"
-    return RoomSetAside(
+    return HeldResources(
         kind="kept" if kept else "reserved",
         subject=subject,
-        since=instant(room.since),
+        since=instant(held.since),
         nodes=nodes,
         amounts=amounts,
         expected_start=None if start is None else instant(start),
@@ -106,14 +106,14 @@ def set_aside_for(scene: Scene, record: JobRecord) -> RoomSetAside | None:
     )
 
 
-def _held_for_recovery(scene: Scene, record: JobRecord) -> RoomSetAside | None:
+def _held_for_recovery(scene: Scene, record: JobRecord) -> HeldResources | None:
     recovery = scene.cache.recoveries.by_job.get(record.key)
     if recovery is None or (until := recovery.since + scene.cache.policy.switches.recover_for) <= scene.at:
         return None
     sound = [each for each in recovery.placements if each.node != recovery.node]
     nodes, subject = sorted({each.node for each in sound}), scene.subject(record.key)
     text = f"{subject} lost node {recovery.node} {lasting(scene.at - recovery.since)} ago, and keeps its place on "
-    return RoomSetAside(
+    return HeldResources(
         kind="reserved",
         subject=subject,
         since=instant(recovery.since),
@@ -123,12 +123,12 @@ def _held_for_recovery(scene: Scene, record: JobRecord) -> RoomSetAside | None:
     )
 
 
-def _held_for_move(scene: Scene, record: JobRecord) -> RoomSetAside | None:
+def _held_for_move(scene: Scene, record: JobRecord) -> HeldResources | None:
     moved = scene.cache.moves.by_job.get(record.key)
     if moved is None or held_until(moved) <= scene.at:
         return None
     nodes, subject = sorted({each.node for each in moved.placements}), scene.subject(record.key)
-    return RoomSetAside(
+    return HeldResources(
         kind="reserved",
         subject=subject,
         since=instant(moved.since),
@@ -138,13 +138,13 @@ def _held_for_move(scene: Scene, record: JobRecord) -> RoomSetAside | None:
     )
 
 
-def all_set_aside(scene: Scene) -> list[tuple[JobRecord, RoomSetAside]]:
+def all_held_resources(scene: Scene) -> list[tuple[JobRecord, HeldResources]]:
     cache = scene.cache
     returning = (cache.recoveries.by_job.keys() | cache.moves.by_job.keys()) & cache.jobs.keys()
     records = (cache.jobs[key] for key in sorted(cache.marked | returning))
-    return [(record, room) for record in records if (room := set_aside_for(scene, record))]
+    return [(record, held) for record in records if (held := held_resources_of(scene, record))]
 
 
-def requests_of(record: JobRecord, seat: Placement) -> Amounts:
-    task = record.tasks.get(seat.pod_uid)
-    return seat.requests or (task.pod.shape.requests if task else {})
+def requests_of(record: JobRecord, placement: Placement) -> Amounts:
+    task = record.tasks.get(placement.pod_uid)
+    return placement.requests or (task.pod.shape.requests if task else {})

@@ -16,7 +16,7 @@ from ...projections.nodes import LARGEST, Ints, Mask
 from ...projections.tasks import State, Task
 from ...projections.usage import SHARED_GPU
 from ..scheduler.framework.nodes import NodeChoice
-from .answers import IdlePart, IdleResource
+from .answers.queues import IdlePart, IdleResource
 from .figures import scarce_first
 from .holders import requests_of
 from .scene import Scene
@@ -154,7 +154,7 @@ class _Divider:
         self._parts = {cause: np.zeros_like(self._left) for cause in CAUSES}
 
     def divide(self) -> IdleDivision:
-        self._take_set_aside()
+        self._take_held()
         free = self._left.copy()
         # What a job with a reservation wants is explained by that reservation.
         records = (r for r in self._scene.cache.jobs.values() if not (r.marks.nomination or r.marks.reservation))
@@ -175,7 +175,7 @@ class _Divider:
         self._take("no-demand", self._left)
         return IdleDivision(list(self._lines), self._total, self._used, self._parts)
 
-    def _take_set_aside(self) -> None:
+    def _take_held(self) -> None:
         scene, table = self._scene, self._table
         marked = [scene.cache.jobs[key] for key in scene.cache.marked]
         held = [(t.node, t.pod.shape.footprint) for r in marked for t in r.tasks.values() if t.state is State.HELD]

@@ -76,7 +76,7 @@ class Index:
         return known.digest != stored.digest and not await self._holds(known, last)
 
     async def _holds(self, mark: Bookmark, last: int) -> bool:
-        """Whether the log has the very message that the bookmark ends on."""
+        """Return whether the log has the very message that the bookmark ends on."""
         with suppress(DamagedLog):
             if 0 < mark.position <= last and (found := await anext(self._log.read(mark.position), None)):
                 return found.position == mark.position and digest_of(found) == mark.digest

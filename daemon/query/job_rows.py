@@ -9,7 +9,7 @@ from ...events.time import Millis
 from ...projections.jobs import JobRecord
 from ...projections.tasks import State
 from ..scheduler.framework.reasons import places_in_line
-from .answers import JobPage, JobRow, JobState, Outcome
+from .answers.jobs import JobPage, JobRow, JobState, Outcome
 from .attempts import JobHistory, waited_and_ran
 from .figures import has_come, instant, instant_by, numbers, seconds
 from .past import Past
@@ -62,7 +62,7 @@ def _rank(scene: Scene, record: JobRecord, state: JobState) -> Millis:
 
 
 def _matches(scene: Scene, record: JobRecord, wanted: JobFilter) -> bool:
-    """Judge a job that exists by the rules that `HistoryStore.jobs_gone` has for those that have gone."""
+    """Filter a job that exists by the rules that `HistoryStore.jobs_gone` has for those that have gone."""
     if wanted.queues and record.queue not in wanted.queues:
         return False
     if wanted.namespace and not record.key.startswith(f"{wanted.namespace}/"):

@@ -17,20 +17,11 @@ from ...events.events import UsageTotals
 from ...events.log import EventLog
 from ...events.workload import Step
 from ..collector import rare_collections
-from .answers import (
-    Explanation,
-    Forecasts,
-    Idle,
-    JobPage,
-    JobState,
-    LogExtent,
-    LogInfo,
-    LogMessages,
-    Outcome,
-    QueueTree,
-    Search,
-    Usage,
-)
+from .answers.explanation import Explanation
+from .answers.jobs import Forecasts, JobPage, JobState, Outcome
+from .answers.log import LogExtent, LogInfo, LogMessages, Search
+from .answers.queues import Idle, QueueTree
+from .answers.usage import Usage
 from .billing import Records
 from .coverage import Coverage, liveness_of
 from .explain import explain
@@ -180,7 +171,7 @@ class Query(Questions):
     async def forecast(
         self, at: str | None = None, subject: str | None = None, submitted: Sequence[Step] = ()
     ) -> Forecasts:
-        """It needs no index. With `submitted`, it is the forecast for the jobs among those steps."""
+        """Forecast the waiting jobs or, with `submitted`, the jobs among those steps. This needs no index."""
         live = liveness_of(self._address, self._live) != "ended"
         async with self._turn:
             with rare_collections():

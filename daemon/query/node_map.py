@@ -99,7 +99,7 @@ def node_map(scene: Scene, resource: str = "", pool: str = "", rack: str = "") -
 
 
 def _parts(scene: Scene, division: IdleDivision, resource: str) -> dict[str, Ints]:
-    """A vector over the nodes for each amount of a `MappedNode`."""
+    """Return a vector over the nodes for each amount of a `MappedNode`."""
     table, line = scene.cache.nodes.table, division.resources.index(resource)
 
     def summed(causes: Iterable[str]) -> Ints:
@@ -116,7 +116,7 @@ def _parts(scene: Scene, division: IdleDivision, resource: str) -> dict[str, Int
 
 
 def _racks(scene: Scene, label: str, mapped: Sequence[Node]) -> tuple[str, list[str]]:
-    """What the racks go by, and the rack of each node in the table."""
+    """Return what the racks go by, and the rack of each node in the table."""
     table, hypernodes = scene.cache.nodes.table, scene.cache.of(HyperNode)
     if hypernodes and label in ("", "HyperNode"):
         tree = Tree(hypernodes, table)

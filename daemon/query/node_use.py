@@ -10,7 +10,7 @@ from ...projections.cache import Cache
 from ...projections.storage import disks_of
 from ...projections.tasks import Task
 from ..scheduler.framework.session import Session
-from .answers import Fill
+from .answers.explanation import Fill
 from .figures import scarce_first
 
 

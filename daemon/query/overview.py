@@ -6,7 +6,9 @@ from datetime import datetime
 from typing import Literal
 
 from ...events.time import HOUR, MINUTE
-from .answers import Answer, IdleResource, JobRow, QueueRow
+from .answers import Answer
+from .answers.jobs import JobRow
+from .answers.queues import IdleResource, QueueRow
 from .figures import counted, format_number, instant, lasting, seconds, some_of, span, waits_for, worth_showing
 from .idle import idle_resources
 from .job_rows import job_rows
@@ -98,8 +100,10 @@ def _short_queues(queues: Sequence[QueueRow]) -> Iterator[Alert]:
 
 
 def _is_owed(queue: QueueRow, job: JobRow) -> bool:
-    judged = worth_showing(job.wanted.keys() & queue.deserved.keys())
-    return bool(judged) and all(queue.used.get(name, 0) + job.wanted[name] <= queue.deserved[name] for name in judged)
+    compared = worth_showing(job.wanted.keys() & queue.deserved.keys())
+    return bool(compared) and all(
+        queue.used.get(name, 0) + job.wanted[name] <= queue.deserved[name] for name in compared
+    )
 
 
 def _long_waits(scene: Scene, overdue: Sequence[str]) -> Iterator[Alert]:

@@ -10,7 +10,8 @@ from ..scheduler.framework.queues import QueueState
 from ..scheduler.framework.session import Session
 from ..scheduler.framework.verdicts import Standing
 from ..scheduler.plugins.fairshare import FairShare
-from .answers import BudgetUse, NamespaceUse, Numbers, QueueRow, RecentUse
+from .answers import Numbers
+from .answers.queues import BudgetUse, NamespaceUse, QueueRow, RecentUse
 from .figures import format_number, format_numbers, instant, numbers, seconds, span
 
 

@@ -3,7 +3,11 @@
 from typing import NamedTuple, Protocol, TypedDict, Unpack
 
 from ...events.errors import BadInput
-from .answers import Explanation, Forecasts, Idle, JobPage, JobState, LogInfo, Outcome, QueueTree, Search, Usage
+from .answers.explanation import Explanation
+from .answers.jobs import Forecasts, JobPage, JobState, Outcome
+from .answers.log import LogInfo, Search
+from .answers.queues import Idle, QueueTree
+from .answers.usage import Usage
 
 FORMS = "pod/NS/NAME, job/NS/NAME, claim/NS/NAME, queue/NAME or node/NAME"
 GROUPINGS = "queue, namespace, both, model or label:KEY"

@@ -15,7 +15,8 @@ from ...projections.queue_tree import listed
 from ..scheduler.framework.queues import QueueState
 from ..scheduler.framework.verdicts import Standing
 from ..scheduler.shares.usable import UsableRoom
-from .answers import JobRow, QueueRow, QueueTree, Share
+from .answers.jobs import JobRow
+from .answers.queues import QueueRow, QueueTree, Share
 from .figures import instant, numbers, seconds
 from .job_rows import job_row
 from .past_use import budget_use, budget_warnings, namespace_uses, recent_use
@@ -99,8 +100,8 @@ class QueueRows:
 
     def _line(self, queue: QueueState, length: int) -> list[JobRow]:
         session = self._session
-        cohorts = [(session.job(key) for _, key in cohort) for cohort in queue.load.waiting.values()]
-        merged = heapq.merge(*cohorts, key=lambda job: session.rank(job))
+        by_signature = [(session.job(key) for _, key in members) for members in queue.load.waiting.values()]
+        merged = heapq.merge(*by_signature, key=lambda job: session.rank(job))
         rows = []
         for place, job in enumerate(islice(merged, length), 1):
             row = job_row(self._scene, job.record, place)

@@ -10,7 +10,7 @@ from ...projections.tasks import Task
 from ..scheduler.framework.nodes import NodeChoice
 from ..scheduler.framework.session import Session
 from ..scheduler.framework.verdicts import Refusal
-from .answers import NodeGroup
+from .answers.explanation import NodeGroup
 from .figures import scarce_first
 
 _MOST_VARIANTS = 3
@@ -29,9 +29,9 @@ class Refused(NamedTuple):
 
 def refused(session: Session, task: Task) -> Refused:
     """Count each node under its first refusal of the task. Each group lists all its nodes."""
-    room, table = session.capacity, session.capacity.table
-    large_enough = room.fits(task.pod.shape, table.allocatable)
-    left, crowded = room.everywhere(), ~room.everywhere()
+    capacity, table = session.capacity, session.capacity.table
+    large_enough = capacity.fits(task.pod.shape, table.allocatable)
+    left, crowded = capacity.everywhere(), ~capacity.everywhere()
     members: dict[str, list[tuple[Refusal, Mask]]] = {}
     for refusal in NodeChoice.of(session).refusals(task):
         nodes = left & refusal.nodes
@@ -48,7 +48,7 @@ def refused(session: Session, task: Task) -> Refused:
         ordered.append(NodeGroup(why="would take it", count=len(names), refuses=False, examples=names))
     crowded &= large_enough
     lacking = {
-        resource: np.count_nonzero(crowded & (room.future[table.line(resource)] < amount))
+        resource: np.count_nonzero(crowded & (capacity.future[table.line(resource)] < amount))
         for resource, amount in sorted(task.pod.shape.footprint.items(), key=lambda i: scarce_first(i[0]))
     }
     scarce = max(lacking, key=lambda resource: lacking[resource])
@@ -60,12 +60,12 @@ def _largest_first(group: NodeGroup) -> tuple[int, str]:
 
 
 def _group(session: Session, task: Task, members: list[tuple[Refusal, Mask]], large_enough: Mask) -> NodeGroup:
-    room, why = session.capacity, members[0][0].why
+    capacity, why = session.capacity, members[0][0].why
     refusals = {int(row): refusal for refusal, nodes in members for row in nodes.nonzero()[0]}
     resource = why.removeprefix("too few ")
-    free = room.future[room.table.line(resource)] if resource in task.pod.shape.footprint else None
+    free = capacity.future[capacity.table.line(resource)] if resource in task.pod.shape.footprint else None
     rows = sorted(refusals, key=lambda row: (not large_enough[row], 0 if free is None else -free[row], row))
-    group = NodeGroup(why=why, count=len(rows), examples=[room.table.names[row] for row in rows])
+    group = NodeGroup(why=why, count=len(rows), examples=[capacity.table.names[row] for row in rows])
     described = rows[:1] if members[0][0].eviction_helps else rows
     variants = Counter(numbers(row) for row in described if (numbers := refusals[row].numbers))
     if len(variants) > _MOST_VARIANTS or (variants and variants.total() < len(rows)):

@@ -11,7 +11,11 @@ import msgspec
 from ...adapters.logs import redact
 from ...events.errors import BadInput
 from ...events.log import EventLog, Message
-from .answers import Explanation, Forecasts, Idle, JobPage, LogExtent, LogInfo, LogMessages, QueueTree, Search, Usage
+from .answers.explanation import Explanation
+from .answers.jobs import Forecasts, JobPage
+from .answers.log import LogExtent, LogInfo, LogMessages, Search
+from .answers.queues import Idle, QueueTree
+from .answers.usage import Usage
 from .questions import LINE, PAGE, JobOptions, NotFound, Questions
 
 _T = TypeVar("_T")

@@ -15,7 +15,7 @@ from ...projections.jobs import JobRecord
 from ...projections.tasks import State, Task
 from ..scheduler.decide import open_session
 from ..scheduler.framework.session import Session
-from .answers import JobState
+from .answers.jobs import JobState
 from .attempts import JobHistory
 from .dry_run import DryRun
 from .past import Past
@@ -102,7 +102,7 @@ class Scene:
 
 
 def is_job(record: JobRecord) -> bool:
-    """Whether this is a job, and not just the pods that a deleted group has left behind."""
+    """Return whether this is a job, and not just the pods that a deleted group has left behind."""
     return record.group is not None or record.waits
 
 

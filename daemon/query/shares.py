@@ -46,7 +46,10 @@ class Entitlements:
         self._is_tree = ROOT_QUEUE in queues and bool(queues[ROOT_QUEUE].children)
 
     def hold_for(self, cache: Cache) -> bool:
-        """Whether a new session would say the same. Under `capacity`, jobs do not change what a queue deserves."""
+        """Return whether a new session would say the same.
+
+        Under `capacity`, jobs do not change what a queue deserves.
+        """
         return not self._follows_demand and self._inputs == self._inputs_of(cache)
 
     @staticmethod

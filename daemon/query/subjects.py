@@ -9,7 +9,7 @@ from ...events.errors import BadInput
 from ...events.history import Life
 from ...events.time import SECOND, Millis, format_instant
 from ...projections.history.rows import subject_of
-from .answers import Match
+from .answers.log import Match
 from .figures import has_come
 from .past import ALWAYS, Past
 from .questions import FORMS, NotFound

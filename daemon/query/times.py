@@ -25,7 +25,7 @@ def resolve_time(written: str, start: Millis, end: Millis, place: str) -> Millis
 
 
 def names_whole_second(written: str) -> bool:
-    """Whether a valid time is a date or a time of day without a fraction, as the output has them."""
+    """Return whether a valid time is a date or a time of day without a fraction, as the output has them."""
     with suppress(ValueError):
         parse_duration(written.removeprefix("-"))
         return False

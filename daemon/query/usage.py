@@ -14,7 +14,8 @@ from ...events.time import HOUR, Millis
 from ...events.usage import Charge
 from ...projections.history.lives import amounts_in
 from ...projections.usage import gpus_in
-from .answers import Numbers, UsageGroup, UsageRow
+from .answers import Numbers
+from .answers.usage import UsageGroup, UsageRow
 from .figures import scarce_first
 from .questions import Grouping
 

@@ -16,7 +16,7 @@ from ...projections.cache import Cache
 from ...projections.history.words import job_name
 from ...projections.jobs import LONE
 from ..journal import Journal
-from ..query.answers import ForecastEntry, Forecasts
+from ..query.answers.jobs import ForecastEntry, Forecasts
 from ..web.queries import Limits, QueryProcess
 from ..web.wire import Question, Source
 from .tasks import alongside
@@ -77,16 +77,16 @@ class GroupForecasts:
 
 
 def has_moved(old: GroupForecast, new: GroupForecast, now: Millis) -> bool:
-    """Whether the start has moved by a quarter of the time still to wait, and by at least five minutes."""
+    """Return whether the start has moved by a quarter of the time still to wait, and by at least five minutes."""
     if old.start is None or new.start is None:
         return old != new
     return abs(new.start - old.start) >= max((new.start - now) // 4, _LEAST_CHANGE)
 
 
 def _long_waiting(cache: Cache, now: Millis) -> dict[str, Group]:
-    """The PodGroups that have waited long enough to get a forecast, by their jobs' names."""
-    cohorts = (cohort for load in cache.queues.loads.values() for cohort in load.waiting.values())
-    jobs = (cache.jobs[key] for cohort in cohorts for created, key in cohort if created + WAITED <= now)
+    """Return the PodGroups that have waited long enough to get a forecast, by their jobs' names."""
+    by_signature = (members for load in cache.queues.loads.values() for members in load.waiting.values())
+    jobs = (cache.jobs[key] for members in by_signature for created, key in members if created + WAITED <= now)
     return {
         f"{job.group.namespace}/{job_name(job.group)}": job.group
         for job in jobs

@@ -52,7 +52,7 @@ class Waits:
         """The cache forgets that a job ever ran once its pods are gone."""
 
     def oldest(self, cache: Cache, now: Millis) -> dict[str, Millis]:
-        """By queue, when the longest wait began."""
+        """Return, by queue, when the longest wait began."""
         oldest: dict[str, Millis] = {}
         for job in cache.jobs.values():
             if _runs(job):
@@ -62,7 +62,10 @@ class Waits:
         return oldest
 
     def _since(self, job: JobRecord) -> Millis:
-        """When the wait began. The cache does not keep when a pod ended, so its successor's creation stands in."""
+        """Return when the wait began.
+
+        The cache does not keep when a pod ended, so its successor's creation stands in.
+        """
         ran_until = self._last_seen_running.get(job, 0)
         has_other_pods = len(job.tasks) > len(job.pending) + job.counts[State.HELD]
         if not (ran_until > job.created or job.marks.evicted or has_other_pods):

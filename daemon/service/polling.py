@@ -37,7 +37,7 @@ _CARD_CONFIG_SECONDS = 30
 
 
 async def measure(source: MetricsSource, backend: Backend) -> dict[str, tuple[int, int]]:
-    """Each node's cpu and memory in percent, rounded up so that thresholds stay exact. Raises `BadInput`."""
+    """Return each node's cpu and memory in percent, rounded up so that thresholds stay exact. Raises `BadInput`."""
     with anyio.move_on_after(_ROUND_SECONDS):
         if source.type == PROMETHEUS:
             cpu, memory = await read_node_load(source.address, verify=source.verify)
@@ -64,7 +64,7 @@ class Samples:
         self._measured.update((name, (now, load)) for name, load in loads.items())
 
     def listing(self, cache: Cache, thresholds: Sequence[int], now: Millis) -> Listing:
-        """The samples that the log should hold. It only looks up keys, so any thread may call it."""
+        """Return the samples that the log should hold. It only looks up keys, so any thread may call it."""
         self._measured = {name: each for name, each in self._measured.items() if now - each[0] <= SAMPLE_LIFETIME}
         samples = []
         for name, (_, (cpu, memory)) in sorted(self._measured.items()):

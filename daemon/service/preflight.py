@@ -231,7 +231,7 @@ def _is_vc_scheduler(pod: Pod) -> bool:
 def _flag_findings(
     settings: Settings, pod: str, containers: Sequence[dict[str, Any]], read_flags: FlagReader
 ) -> list[Finding]:
-    """What a running vc-scheduler is told on its command line, and Tephra would not do."""
+    """Return what a running vc-scheduler is told on its command line, and Tephra would not do."""
     check, ours = "vc-scheduler flags", settings.flags
     try:
         theirs, unsupported = read_flags(_scheduler_arguments(containers))
@@ -247,7 +247,7 @@ def _flag_findings(
 
 
 def _scheduler_arguments(containers: Sequence[dict[str, Any]]) -> list[str]:
-    """The arguments that vc-scheduler gets, with variables filled in, even if a shell starts it."""
+    """Return the arguments that vc-scheduler gets, with variables filled in, even if a shell starts it."""
     container = next((each for each in containers if _VOLCANO_IMAGE.search(each.get("image", ""))), {})
     words = [*container.get("command", ["vc-scheduler"]), *container.get("args", ())]
     for variable in container.get("env", ()):

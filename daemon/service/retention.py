@@ -136,7 +136,7 @@ class Retention:
             position = await self._log.last_of(kind, position)
 
     async def _time_at(self, position: int) -> Millis | None:
-        """When the message was recorded, or None if it is damaged."""
+        """Return when the message was recorded, or None if it is damaged."""
         frame = await self._frame_at(position)
         return frame.at if frame else None
 

@@ -92,7 +92,7 @@ class Settings:
 
 
 def unsupported_in_environment(variables: Mapping[str, str]) -> tuple[str, ...]:
-    """What vc-scheduler would take from these variables, and Tephra lacks."""
+    """Return what vc-scheduler would take from these variables, and Tephra lacks."""
     if variables.get("MULTI_SCHEDULER_ENABLE") != "true":
         return ()
     return ("MULTI_SCHEDULER_ENABLE: Tephra does not support dividing the work among replicas by a hash",)

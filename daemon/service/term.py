@@ -144,7 +144,7 @@ class Term:
         await self._lead(journal, primary)
 
     def _may_have_fallen_back(self, journal: Journal, now: Millis) -> bool:
-        """Whether the last leader left commands open here that its fallback log may have overtaken."""
+        """Return whether the last leader left commands open here that its fallback log may have overtaken."""
         settings, cache = self._replica.settings.log, journal.cache
         return bool(settings.fallback and now - cache.now > settings.fallback_after and cache.inflight.unanswered())
 

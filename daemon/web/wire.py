@@ -43,6 +43,6 @@ class Reply(NamedTuple):
 
 
 def nats_files(settings: object) -> dict[str, str]:
-    """Those that the settings of `run` or of `ui` name."""
+    """Return the NATS credential files that the settings of `run` or of `ui` name."""
     names = ("credentials", "ca", "certificate", "key")
     return {name: str(path) for name in names if (path := getattr(settings, name))}

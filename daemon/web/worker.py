@@ -57,7 +57,7 @@ async def _serve() -> NoReturn:
     replies = _take_stdout()
     source = msgspec.json.decode(await lines.get(), type=Source)
     if source.live:
-        _stand_back()
+        _lower_priority()
     async with AsyncExitStack() as closing:
         reader = _Reader(source, closing)
         while True:
@@ -67,21 +67,21 @@ async def _serve() -> NoReturn:
 
 
 def _listen(loop: asyncio.AbstractEventLoop, lines: asyncio.Queue[bytes]) -> NoReturn:
-    """The pipe closes however the server ends, and this thread sees that in the middle of a query too."""
+    """Pass on each line, and exit when the pipe closes, even in the middle of a query."""
     for line in sys.stdin.buffer:
         loop.call_soon_threadsafe(lines.put_nowait, line)
     os._exit(0)
 
 
 def _take_stdout() -> BinaryIO:
-    """For the replies alone: whatever a logger or a plugin prints goes to stderr."""
+    """Keep stdout for the replies. Whatever a logger or a plugin prints goes to stderr."""
     taken = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     return taken
 
 
-def _stand_back() -> None:
-    """When CPU or memory is short, the kernel is to favour the scheduler."""
+def _lower_priority() -> None:
+    """Make the kernel favour the scheduler when CPU or memory is short."""
     os.nice(_NICENESS)
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -12,7 +12,7 @@ from .timeline import Timeline
 
 
 def entries_of(life: PodLife, ours: bool) -> tuple[PodResourceClaim, ...]:
-    """The pod's claims as it enters. Another scheduler's pod names those that the record gave it."""
+    """Return the pod's claims as it enters. Another scheduler's pod names those that the record gave it."""
     if ours:
         return life.first.resource_claims
     return tuple(replace(entry, template="") for entry in life.last.resource_claims)

@@ -75,7 +75,7 @@ class PodBuilder:
 
     @staticmethod
     def _follows(life: PodLife) -> bool:
-        """Whether its controller waited for the group. Volcano makes a bare pod's group after the pod."""
+        """Return whether its controller waited for the group. Volcano makes a bare pod's group after the pod."""
         return bool(life.trigger and life.trigger.after == "started") or not (life.group and life.group.bare)
 
     def _at(self, at: Millis) -> Trigger:

@@ -27,7 +27,7 @@ class Trial(NamedTuple):
 
 
 def has_spare_nodes(timeline: Timeline, node: str, copies: int) -> bool:
-    """Whether enough copies were empty, throughout a run, for any job to have had one for each of its pods."""
+    """Return whether enough copies were empty, throughout a run, for any job to have had one for each of its pods."""
     changes: list[tuple[Millis, int, str]] = []
     for life in timeline.pods:
         if life.bound is not None and life.last.node.startswith(clone_prefix(node)):

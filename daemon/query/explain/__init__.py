@@ -1,6 +1,6 @@
 """Why one object is as it is. Each kind has a module that fills in the answer."""
 
-from ..answers import Explanation, Namesake
+from ..answers.explanation import Explanation, Namesake
 from ..figures import instant
 from ..inquiry import Inquiry
 from ..questions import NotFound

@@ -4,7 +4,7 @@ from ....events.history import Life
 from ....events.storage import Claim, StorageClass
 from ....projections.tasks import State, Task
 from ....projections.waits import task_reason
-from ..answers import Explanation
+from ..answers.explanation import Explanation
 from ..figures import lasting
 from ..inquiry import Inquiry
 from ..past import during

@@ -9,7 +9,7 @@ from ....events.history import Life
 from ....events.time import Millis, format_instant
 from ....events.wording import describe_rule
 from ....projections.history.lives import AFTERMATH
-from ..answers import Eviction
+from ..answers.explanation import Eviction
 from ..figures import counted, has_come, instant
 from ..past import MOST_FACTS, Past
 

@@ -5,7 +5,8 @@ from collections import Counter
 from ....events.history import Life
 from ....events.time import format_instant
 from ....projections.tasks import State
-from ..answers import Explanation, JobRow
+from ..answers.explanation import Explanation
+from ..answers.jobs import JobRow
 from ..attempts import JobHistory
 from ..coverage import unrecorded
 from ..figures import counted, format_numbers, has_come, instant, lasting, some_of, span, waits_for

@@ -12,9 +12,9 @@ from ....projections.endings import UNKNOWN, expected_end
 from ....projections.history.words import node_state
 from ....projections.tasks import ALLOCATED, Task
 from ...scheduler.framework.nodes import NodeChoice
-from ..answers import Explanation, RefusedJobs
+from ..answers.explanation import Explanation, RefusedJobs
 from ..figures import counted, format_number, some_of, used_of_total
-from ..holders import all_set_aside, holders_on
+from ..holders import all_held_resources, holders_on
 from ..idle import idle_resources, waiting_pods
 from ..inquiry import Inquiry
 from ..node_use import attach_slots
@@ -46,7 +46,7 @@ async def explain_node(inquiry: Inquiry, life: Life, answer: Explanation) -> Non
     answer.attach_slots = attach_slots(scene.cache, node.name, tasks.values())
     answer.holders, answer.more_holders = holders_on(scene, tasks.values(), "")
     pod_rows(past, answer, past.store.on_node(node.name, at, at))
-    answer.set_aside = [room for _, room in all_set_aside(scene) if node.name in room.nodes]
+    answer.set_aside = [held for _, held in all_held_resources(scene) if node.name in held.nodes]
     use = ", ".join(
         f"{format_number(r.resource, r.used)} of {format_number(r.resource, r.total)} {r.resource}"
         for r in answer.resources

@@ -6,7 +6,7 @@ from ....events.time import Millis
 from ....projections.cache import Cache
 from ...scheduler.framework.session import Session
 from ...scheduler.framework.verdicts import POINT
-from ..answers import Fill, Placement, Score
+from ..answers.explanation import Fill, Placement, Score
 from ..dry_run import DryRun, Scored, Trace
 from ..figures import instant, used_of_total
 from ..inquiry import Inquiry
@@ -34,7 +34,7 @@ def _chosen_again(pod: Life, before: Cache, at: Millis) -> Placement:
             pod.node,
             "this version of Tephra would decide differently, so it cannot show the scores",
         )
-    elif kept and any(seat.pod_uid == pod.uid and seat.node == node for seat in kept.placements):
+    elif kept and any(each.pod_uid == pod.uid and each.node == node for each in kept.placements):
         placement.text = f"pods were evicted from {node} for it, so no nodes were scored"
     elif scored := trace.scored.get(node):
         _compare(placement, scored, before.nodes.table.names)

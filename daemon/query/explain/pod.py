@@ -6,7 +6,7 @@ from ....events.time import SECOND, Millis, format_instant
 from ....events.wording import reverted
 from ....projections.history.words import NOT_READY
 from ....projections.tasks import State
-from ..answers import Explanation, PodRow
+from ..answers.explanation import Explanation, PodRow
 from ..attempts import stopped_at
 from ..figures import has_come, lasting, waits_for
 from ..inquiry import Inquiry

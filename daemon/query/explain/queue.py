@@ -1,9 +1,10 @@
-"""A queue's share, its line, and who holds its room."""
+"""Explains a queue: its share, its waiting jobs, and who holds its resources."""
 
 from ....events.history import Life
-from ..answers import Explanation, QueueRow
+from ..answers.explanation import Explanation
+from ..answers.queues import QueueRow
 from ..figures import counted, format_numbers
-from ..holders import all_set_aside, holders_in
+from ..holders import all_held_resources, holders_in
 from ..inquiry import Inquiry
 from ..past import during
 from ..past_use import use_in_words
@@ -26,7 +27,7 @@ def describe_queue(scene: Scene, name: str, answer: Explanation) -> None:
     answer.state = row.state.lower() if queue.sound else "broken"
     answer.holders, answer.more_holders = holders_in(scene, queue, "", promised=True)
     queues = scene.session.ledger.queues
-    answer.set_aside = [room for job, room in all_set_aside(scene) if queue in queues[job.queue].lineage]
+    answer.set_aside = [held for job, held in all_held_resources(scene) if queue in queues[job.queue].lineage]
     parts = [f"No job can start: {row.fault}"] if row.fault else []
     parts.append(f"Share {row.share.text}" if row.share else f"It uses {format_numbers(row.used) or 'nothing'}")
     parts.append(f"{counted(row.running, 'job')} running, {row.waiting:,} waiting")

@@ -1,4 +1,4 @@
-"""A volume bind that was given up: the wait against the limit, and who took the room."""
+"""A volume bind that was given up: the wait against the limit, and who took its place."""
 
 import msgspec
 
@@ -9,7 +9,7 @@ from ....events.resources import PODS, add_up
 from ....events.time import Millis, format_duration, format_instant
 from ....events.wording import REVERT_CAUSES
 from ....projections.history.lives import amounts_in
-from ..answers import Revert
+from ..answers.explanation import Revert
 from ..figures import has_come, instant, instant_by, lasting, seconds, some_of
 from ..past import MOST_FACTS, Past
 

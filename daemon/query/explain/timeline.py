@@ -11,7 +11,7 @@ from ....events.history import SCHEDULER, Fact, Life
 from ....events.reasons import Reason
 from ....events.time import MINUTE, SECOND, Millis, format_instant
 from ....projections.history.words import command_in_words
-from ..answers import Explanation, Moment
+from ..answers.explanation import Explanation, Moment
 from ..figures import counted, has_come, instant, lasting, some_of, waits_for
 from ..inquiry import Inquiry
 from ..past import LAST, Past, during

@@ -15,10 +15,10 @@ from ....projections.waits import hindrance, task_reason
 from ...scheduler.framework.action import reserve_after
 from ...scheduler.framework.nodes import NodeChoice
 from ...scheduler.framework.reasons import places_in_line
-from ..answers import Explanation, Lack, NodeFit, Objection, Wait
+from ..answers.explanation import Explanation, Lack, NodeFit, Objection, Wait
 from ..dry_run import DryRun, Trace, leader_of
 from ..figures import counted, instant, lasting, seconds, some_of
-from ..holders import all_set_aside, holders_in, holders_on
+from ..holders import all_held_resources, holders_in, holders_on
 from ..job_rows import WOULD_START
 from ..questions import NotFound
 from ..refusals import Refused, refused
@@ -27,7 +27,7 @@ from .no_eviction import why_no_eviction
 
 _EXAMPLES = 5
 _LIMITS = (Cause.CAPABILITY, Cause.SHARE, Cause.OVERCOMMIT)
-_ROOM = (Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED)
+_NO_FIT = (Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED)
 
 
 class Waiting:
@@ -51,8 +51,8 @@ class Waiting:
                 "A scheduler has just taken over, and decides nothing until it has read the whole cluster."
             )
         concerned = (self._record.key, reason.holder)
-        answer.set_aside = [room for record, room in all_set_aside(scene) if record.key in concerned]
-        if reason.cause in _LIMITS + _ROOM:
+        answer.set_aside = [held for record, held in all_held_resources(scene) if record.key in concerned]
+        if reason.cause in _LIMITS + _NO_FIT:
             self._describe_resources(answer, answer.wait, reason)
         if reason.cause is not Cause.NO_NODES or not answer.wait.nearest_numbers:
             return text
@@ -194,7 +194,7 @@ def _lack(short: Shortfall) -> Lack:
 
 
 def fit_on(scene: Scene, life: Life, node: str) -> NodeFit:
-    """Judge a pod, or the next pod of a job, against the node as it stands. Raises `BadInput` if none waits."""
+    """Check a pod, or the next pod of a job, against the node as it stands. Raises `BadInput` if none waits."""
     table, task = scene.cache.nodes.table, _waiting_task(scene, life)
     if node not in table.rows:
         raise NotFound(f"the scheduler has no node {node} at that time{suggest(node, table.names)}")

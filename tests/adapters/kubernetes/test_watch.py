@@ -218,7 +218,7 @@ async def test_an_optional_kind_that_cannot_be_read_is_absent_and_no_problem(kub
 
 
 async def test_watches_wait_while_the_news_is_not_taken(kube, connect):
-    observer = await connect(tuning={"news_limit": 1})
+    observer = await connect(tuning={"inbox_limit": 1})
     await observer.until(lambda: observer.find("queue", "default") and observer.find("queue", "root"))
     for name in "abcd":
         kube.create(pod(name))
