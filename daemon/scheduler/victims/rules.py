@@ -162,7 +162,7 @@ class Rules:
         tasks = self._whole_gang(preemptor, job, task) if whole else tuple(unit)
         if not tasks or (preemptor.task.best_effort and not task.best_effort) or not self._are_available(tasks):
             return None
-        if is_within_min_runtime(self.session, tasks):
+        if is_within_min_runtime(self.session, tasks) or (not breaks and self._is_needed_by_starting_pods(job, unit)):
             return None
         offered_by = self.offered_by(preemptor, tasks, filters)
         if not offered_by and whole and self._granting:
@@ -221,6 +221,14 @@ class Rules:
         if others and self.kind == "preempt" and job.priority >= preemptor.job.priority:
             return ()
         return (first, *others)
+
+    def _is_needed_by_starting_pods(self, job: Job, unit: Sequence[Task]) -> bool:
+        """A job's newest pods cannot be taken yet. Neither its leader nor its running minimum goes in their place."""
+        counts = job.record.counts
+        unbound = job.placed + counts[State.BINDING]
+        if self.keeps_gangs_whole and unbound and job.ready - unbound - len(unit) < job.min_member:
+            return True
+        return any(map(leads, unit)) and bool(unbound or (self.action == "reclaim" and counts[State.BOUND]))
 
     def _are_available(self, tasks: Sequence[Task]) -> bool:
         """As in Volcano, reclaim leaves pods that are still starting. They go only with a member that runs."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....events.resources import PODS, Amounts, Resources, add_up
 from ....projections.evictable import RunningPods
-from ....projections.nodes import Ints, Mask
+from ....projections.nodes import LARGEST, Ints, Mask
 from ....projections.tasks import Task
 from ..allocation.allocator import pipeline_on
 from ..allocation.gang import Gang
@@ -24,9 +24,10 @@ from ..topology.domains import by_shape, most_tasks
 from .harm import HOPELESS, Clearing, Frontier, Harm, estimates, harm_of, harm_of_all
 from .pool import Pool, Source
 from .rules import Bundle
-from .taking import Plan, evict, evict_until, join_gangs, spare_by_moving
+from .taking import Plan, evict, evict_until, join_gangs, pipeline_on_free_nodes, spare_by_moving
 
 BEYOND_DESERVED = "its queue would then have more than it deserves"
+_MOST_GANGS_TRIED = 3
 _TRIES = 128
 _TRIES_A_TASK = 16
 """A search may try to clear every node once, and so many more times. Estimating the nodes counts as a few tries."""
@@ -101,10 +102,45 @@ class Search(Placer):
             placed = statement.tasks(Step.PIPELINE)
             needed = self._spare(statement, self._bundles_since(statement), placed)
             plan = spare_by_moving(session, self._job, Plan(needed, placed))
+            plan = self._cheaper_with_one_gang(plan) or plan
             if not self._carry_out(*plan):
                 return None
             statement.commit()
         return plan.bundles
+
+    def _cheaper_with_one_gang(self, plan: Plan) -> Plan | None:
+        """Clearing node by node overlooks a gang that is dearer than any one node's victims, and cheaper than all."""
+        if len(plan.bundles) < 2 or len(plan.placements) < 2:
+            return None
+        session, pool = self._session, next(iter(self._pools.values()))
+        harm, tasks = harm_of(pool, plan.bundles), [self._job.record.pending[t.pod.uid] for t in plan.placements]
+        for victim in self._gangs_cheaper_than(harm, pool, plan) if harm.breaks_gang and pool.keeps_gangs_whole else ():
+            bundle = pool.bundle(victim)
+            if not bundle or harm_of(pool, [bundle]) >= harm or len(bundle.tasks) > (self._largest or LARGEST):
+                continue
+            with session.begin():
+                evict(session, [bundle])
+                placed = pipeline_on_free_nodes(session, self._job, tasks)
+            with session.begin():
+                if placed and self._carry_out([bundle], placed):
+                    return Plan([bundle], placed)
+        return None
+
+    def _gangs_cheaper_than(self, harm: Harm, pool: Pool, plan: Plan) -> list[Task]:
+        """A pod of each of the cheapest gangs that hold as much as the plan's nodes lack, and have borrowed that."""
+        table, pods = self._session.capacity.table, pool.pods
+        lack = np.zeros_like(self._free_before)
+        for task in plan.placements:
+            lack[:, table.rows[task.node]] += table.column(task.pod.shape.footprint)
+        lack = (lack - self._free_before.clip(min=0)).clip(min=0).sum(axis=1, keepdims=True)
+        pods = pods.only((pods.surplus == 0) & (pods.gang > pods.mates))
+        work = pods.work(self._session.now, whole=pods.surplus == 0)
+        enough = ((pods.job_allocated >= lack) | (pods.needs == 0)).all(axis=0)
+        chosen = (work < harm.work) & enough & ((lack > 0) & (pods.needs > 0) & (pool.loans(pods) > 0)).any(axis=0)
+        items = self._session.cache.evictable.sheet.items
+        found = zip(work[chosen].tolist(), (items[slot] for slot in pods.slot[chosen].tolist()), strict=True)
+        by_job = {task.job: task for _, task in sorted(found, key=lambda each: (each[0], each[1].pod.key))}
+        return list(by_job.values())[:_MOST_GANGS_TRIED]
 
     def _bundles_since(self, statement: Statement) -> list[Bundle]:
         bundles = (self._bundles.get(task.pod.uid) for task in statement.tasks(Step.EVICT))
