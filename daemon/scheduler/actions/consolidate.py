@@ -17,13 +17,13 @@ from ..victims.moving import ACTION, Movable, Mover, Plan
 from ..victims.nominations import Batch, nominate
 from ..victims.rules import Bundle
 
-_MOST_ATTEMPTS = 4
+_MOST_ATTEMPTS = 6
 """Each leaves alone the victims that had no place in those before."""
 
 
 class Consolidate(Action):
     name = ACTION
-    defaults = {**LOST_WORK, "max-moved-jobs": 16}
+    defaults = LOST_WORK
 
     def run(self) -> None:
         session, backlog = self.session, Backlog.of(self.session)
@@ -33,7 +33,7 @@ class Consolidate(Action):
         turns = admitted_turns(session, self.name, among, self._screen, explains=False)
         with session.looking_ahead():
             for job, line in turns:
-                turn = _Consolidation(session, job, self.argument("max-moved-jobs"))
+                turn = _Consolidation(session, job)
                 if not (why_not := turn.take()):
                     turns.reopen()
                     continue
@@ -61,10 +61,9 @@ class Consolidate(Action):
 class _Consolidation:
     """One job's turn: it ends in moves and a nomination, or changes nothing."""
 
-    def __init__(self, session: Session, job: Job, most_jobs: int) -> None:
+    def __init__(self, session: Session, job: Job) -> None:
         self._session = session
         self._job = job
-        self._most_jobs = most_jobs
         self.limit = LostWorkLimit(session, ACTION, job)
         self.searched = False
         self.pod_specific = False
@@ -100,8 +99,6 @@ class _Consolidation:
             return "the pods in its way may not be moved, or have no other place"
         if not plan.bundles:
             return "it fits without moving a pod"
-        if len({bundle.job.key for bundle in plan.bundles}) > self._most_jobs:
-            return f"more than {self._most_jobs} jobs would have to move"
         if not self.limit.allows(task for bundle in plan.bundles for task in bundle.tasks):
             return TOO_DEAR
         mover.carry_out(plan.bundles, plan.placed)

@@ -15,6 +15,8 @@ from .capacity import NodeCapacity
 from .job import Job
 from .ledger import Ledger
 
+_NEVER_EVICT = frozenset({"enqueue", "allocate", "backfill"})
+
 
 class SessionState:
     def __init__(self, cache: Cache, now: Millis) -> None:
@@ -56,7 +58,8 @@ class SessionState:
 
     @cached_property
     def _protection_ends(self) -> tuple[Millis, Millis | None]:
-        return self.cache.evictable.protection_ends(self.now) if self.cache.protections.configured else (0, None)
+        matters = self.cache.protections.configured and not _NEVER_EVICT.issuperset(self.policy.actions)
+        return self.cache.evictable.protection_ends(self.now) if matters else (0, None)
 
     @property
     def changed_at(self) -> Millis:

@@ -109,7 +109,7 @@ class Mover(Placer):
         self.searched = False
         """Whether it came as far as clearing a node on trial."""
         self.homeless: list[Task] = []
-        """The victims to leave alone next time, if the attempt failed because one of them had no place."""
+        """The victims to leave alone next time, if the attempt failed because they had no place."""
 
     def plan(self) -> Plan | None:
         """Leaves the session as it was."""
@@ -120,7 +120,9 @@ class Mover(Placer):
             placed = statement.tasks(Step.PIPELINE)
             taken = (self._bundles[task.pod.uid] for task in statement.tasks(Step.EVICT))
             bundles = join_gangs(list({id(bundle): bundle for bundle in taken}.values()))
-        bundles = self._needed(bundles, placed)
+        # A gang that was taken for one node may have left enough room on an earlier one.
+        if any(len(bundle.tasks) > 1 for bundle in bundles):
+            bundles = self._needed(bundles, placed)
         with session.begin():
             places = self._find_places(bundles) if self.carry_out(bundles, placed) else None
         return None if places is None else Plan(placed, bundles, places)
@@ -268,11 +270,11 @@ class Mover(Placer):
             successor = Task(replace(task.pod, node="", phase="Pending"), task.job)
             room = capacity.fits(task.pod.shape, capacity.future - self._held)
             if self.is_barred(successor) or (choice := self._nodes.choose(successor, room)) is None:
-                self.homeless = list(bundle.tasks)
-                return None
+                self.homeless += bundle.tasks
+                continue
             session.statement.pipeline(successor, choice.row)
             places[task.pod.uid] = capacity.table.names[choice.row]
-        return places
+        return None if self.homeless else places
 
     def _hardest_first(self, task: Task) -> tuple[int, int, str]:
         shape = task.pod.shape
