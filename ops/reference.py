@@ -17,12 +17,12 @@ import msgspec
 from typer.core import TyperArgument
 
 from tephra.daemon.cli.commands import COMMANDS, Tephra
-from tephra.daemon.scheduler.framework.plugin import Duration
+from tephra.daemon.scheduler.framework.plugin import Duration, OptionalCount
 from tephra.daemon.scheduler.registry import ACTIONS, PLUGINS
 from tephra.daemon.service import series
 from tephra.events import annotations
 from tephra.events.policy import Switches
-from tephra.events.time import format_duration
+from tephra.events.time import LONGEST, format_duration
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "reference.md"
 SHARED_FROM = 3
@@ -84,8 +84,10 @@ def commands() -> Iterator[str]:
 
 
 def as_written(value: Any, is_duration: bool = False) -> str:
-    if value in (None, "", [], {}, ()):
+    if value in (None, "", [], {}, ()) or isinstance(value, OptionalCount):
         return "none"
+    if isinstance(value, Duration) and value == LONGEST:
+        return "never"
     return format_duration(value) if is_duration or isinstance(value, Duration) else json.dumps(value).replace('"', "")
 
 

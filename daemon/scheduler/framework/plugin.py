@@ -17,6 +17,10 @@ class Duration(int):
     """The default of an argument that is written as a duration and read as milliseconds. `never` reads as None."""
 
 
+class OptionalCount(int):
+    """The default of an argument that is a whole number, and has no effect if it is left out."""
+
+
 class Reads(Flag):
     """What a plugin's answers depend on, beyond the nodes, the queues and scheduling signatures.
 

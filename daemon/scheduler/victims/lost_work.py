@@ -7,16 +7,16 @@ from ....projections.evictable import RunningPods
 from ....projections.nodes import LARGEST
 from ....projections.tasks import Task
 from ..framework.job import Job
-from ..framework.plugin import Duration
+from ..framework.plugin import Duration, OptionalCount
 from ..framework.session import Session
 
 ARGUMENTS = {
-    "max-lost-work-percent": 0,
-    "urgent-priority": 0,
-    "urgent-lost-work-percent": 0,
+    "max-lost-work-percent": OptionalCount(),
+    "urgent-priority": OptionalCount(),
+    "urgent-lost-work-percent": OptionalCount(),
     "unlimited-after": Duration(LONGEST),
 }
-"""Of each action that evicts for a job. These give only their types: one that is left out has no effect."""
+"""Of each action that evicts for a job."""
 TOO_DEAR = "its victims would lose more work than is allowed after so short a wait"
 _STEP = 5 * MINUTE
 
