@@ -64,6 +64,7 @@ def options_of(name: str) -> list[tuple[str, str]]:
 
 
 def commands() -> Iterator[str]:
+    """The daemon's flags stand together under one heading, which preflight shares."""
     options = {name: options_of(name) for name in COMMANDS if name != "preflight"}
     users: dict[tuple[str, str], list[str]] = {}
     for name, own in options.items():
@@ -100,19 +101,13 @@ def configuration() -> Iterator[str]:
     durations = set(re.findall(r"(\w+): Millis", inspect.getsource(Switches)))
     yield "## The `tephra:` section"
     yield "These keys go under `tephra:` in [the configuration](queues.md#the-configuration). They apply on reload."
-    yield table(
-        ("Key", "Default", "Meaning"),
-        (
-            (f"`{field.encode_name}`", as_written(getattr(Switches(), name), name in durations), texts[name])
-            for field in msgspec.structs.fields(Switches)
-            for name in [field.name]
-        ),
+    rows = (
+        (f"`{each.encode_name}`", as_written(getattr(Switches(), each.name), each.name in durations), texts[each.name])
+        for each in msgspec.structs.fields(Switches)
     )
+    yield table(("Key", "Default", "Meaning"), rows)
     yield "## Plugins and their arguments"
-    yield (
-        "Defaults are in brackets. A limit that defaults to 0 or 36500d does not apply until you set it. "
-        "Some arguments [have no effect](differences.md#accepted-with-no-effect)."
-    )
+    yield "Defaults are in brackets. Some arguments [have no effect](differences.md#accepted-with-no-effect)."
     yield table(
         ("Plugin", "Does", "Arguments"),
         (
