@@ -108,6 +108,18 @@ def right_to_preempt(eviction: Eviction) -> Iterator[str]:
         yield "its job has the higher priority"
 
 
+def _is_due_to_start(eviction: Eviction, job: Job) -> bool:
+    """Whether pods were evicted for the job, or it is admitted and fits once the terminating pods have gone."""
+    cluster = eviction.cluster
+    if job.key in eviction.history.claimants:
+        return True
+    leaving = [pod for pod in cluster.placed() if pod.terminating]
+    if leaving and job.waiting and job.group.phase != "Pending":
+        with suppress(TooHard), cluster.supposing(gone=leaving):
+            return bool(arrangement(cluster, job, may_be_allowed(Queues(cluster), job)))
+    return False
+
+
 def right_to_reclaim(eviction: Eviction) -> Iterator[str]:
     cluster, job, claimant = eviction.cluster, eviction.job, eviction.claimant
     if not (claimant and eviction.reclaims and eviction.action.endswith(("preempt", "reclaim"))):
@@ -122,7 +134,7 @@ def right_to_reclaim(eviction: Eviction) -> Iterator[str]:
     if not queues.knows_shares:
         return
     # Room that is held for the queue's own waiting pods counts as the queue's.
-    peers = (each for each in queues.jobs if each.queue == job.queue and each.key in eviction.history.claimants)
+    peers = (each for each in queues.jobs if each.queue == job.queue and _is_due_to_start(eviction, each))
     queues.charge(job, queues.charges_of(pod for each in peers for pod in each.waiting))
     held, taken = queues.allocated[queue.name], queues.charges_of(eviction.pods)
     if configuration.has("capacity", eviction.switch):
