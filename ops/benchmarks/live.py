@@ -36,9 +36,9 @@ def shapes(setting: Setting) -> Result:
 
 
 def devices(setting: Setting) -> Result:
-    """Drain 5,000 pods, each with a claim from a template, onto 1,000 nodes of 8 devices."""
+    """Drain 1,000 pods, each with a claim from a template, onto 1,000 nodes of 8 devices."""
     schedulers = tuple(name for name in setting.contenders if name not in (BARE, RELEASE))
-    cluster = Cluster(setting.scaled(1000, 7), setting.scaled(100), devices=True)
+    cluster = Cluster(setting.scaled(1000, 7), setting.scaled(20), devices=True)
     return _drain(replace(setting, contenders=schedulers), cluster)
 
 
