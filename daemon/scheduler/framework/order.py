@@ -269,6 +269,8 @@ class Turns:
         session, pause = self._session, record.marks.pauses.get(self._action)
         if pause is None or record.key in session.watched or not (self._backlog.few or record.reviewed):
             return False
+        if not self._backlog.few and 0 < (record.marks.retry_at or 0) <= session.now:
+            return False  # What it was waiting for, such as the end of a cooldown, has come.
         if self._backlog.few and session.now < pause.until:
             session.wake_at(pause.until)
         return session.now < pause.until or session.changed_at < pause.since

@@ -114,7 +114,7 @@ def test_a_job_that_was_just_admitted_is_not_overtaken_while_a_slow_controller_m
     urgent = job("urgent", cpu=8, priority_class="high", at="10s", controller_delay="5s")
     world = World(node("a"), priority_class("high", 9), urgent, gang("small", pods=1, at="12s"))
     world.run("13s")
-    assert "whose pods are being made" in world.pod("small-0")["reason"]
+    assert "whose pods are being created" in world.pod("small-0")["reason"]
     world.run("1m")
     assert (world.placed("urgent"), world.placed("small")) == (["a"], [])
 

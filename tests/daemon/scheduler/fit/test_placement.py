@@ -24,11 +24,12 @@ def test_a_gang_that_cannot_start_leaves_no_anti_affinity_behind():
     world.check_replay()
 
 
-def test_a_pod_with_resource_claims_waits_and_says_why():
+def test_a_pod_whose_resource_claim_is_missing_waits_and_says_why():
     world = World(node("a"), pod("dra", resourceClaims=[{"name": "gpu", "resourceClaimName": "gpu"}]))
     world.settle()
     assert world.placed("dra") == []
-    assert world.why("dra").cause == Cause.UNSUPPORTED
+    assert "its resource claim gpu does not exist" in world.pod("dra")["reason"]
+    assert not world.why("dra").more_nodes_help
 
 
 def test_a_node_that_is_not_ready_takes_nothing_even_without_predicates():
