@@ -57,7 +57,7 @@ def test_it_reads_nothing_after_the_time_asked_about(log):
 def test_explain_and_jobs_have_the_estimate_and_what_it_rests_on(log):
     explained = tephra("explain", log, "job/default/nightly-3", "--at", "2h10m").out
     assert "expected to start in 50m, at 2026-01-01T03:00:00Z" in explained
-    assert "going by the latest jobs named nightly-* in namespace default with the same size: 1h." in explained
+    assert "judging by the latest jobs named nightly-* in namespace default with the same size: 1h." in explained
     overrun = tephra("explain", log, "job/default/nightly-2", "--at", "3h30m", "-o", "json").json["runTime"]
     assert (overrun["basis"], overrun["remaining"]) == ("overrun", 2.5 * HOUR)
     rows = tephra("jobs", log, "--at", "2h10m", "--state", "waiting", "-o", "json").json["jobs"]
