@@ -1,4 +1,4 @@
-"""Jobs go in order of the time by which they should have started, and an overdue one is let in and holds room."""
+"""Jobs go in order of the time by which they should have started, and an overdue one is admitted and holds nodes."""
 
 from contextlib import suppress
 from typing import Literal
