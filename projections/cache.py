@@ -418,6 +418,10 @@ class Cache:
             keys = {task.job for task in load.tasks.values() if task.job}
             self.run_times.lose_node(keys)
             self.recoveries.lose_node(name, map(self._job, sorted(keys)), self.now)
+        elif load and is_sound(node) and not is_sound(load.node):
+            # A gang that lost this node may be whole again, though none of its pods has changed.
+            for key in sorted(self.recoveries.by_job.keys() & {task.job for task in load.tasks.values()}):
+                self._job(key)
         self.nodes.put(name, node and self.devices.offering(node))
         self.maintenance.observe(name, node)
         smallest = self.cards.smallest
