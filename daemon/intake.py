@@ -5,7 +5,18 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from ..events.backend import Listing, Observation
-from ..events.events import CONFIG, OUTCOME, Answered, Changed, Configured, Deleted, Entry, Event, Listed, SetAside
+from ..events.events import (
+    CONFIG,
+    OUTCOME,
+    Answered,
+    Changed,
+    Configured,
+    Deleted,
+    Entry,
+    Event,
+    FoundUnreadable,
+    Listed,
+)
 from ..events.objects import KINDS, AnyObject
 from ..events.time import Millis
 from ..projections.cache import Cache
@@ -48,65 +59,65 @@ class _KindChanges:
         self._kind = kind
         self._stored = cache.objects[kind]
         self._objects: dict[str, AnyObject | None] = {}
-        self._asides: dict[str, SetAside | None] = {}
+        self._unreadables: dict[str, FoundUnreadable | None] = {}
         self._listed: Listed | None = None
 
-    def observe(self, observation: Changed | Deleted | SetAside | Listing) -> None:
+    def observe(self, observation: Changed | Deleted | FoundUnreadable | Listing) -> None:
         if isinstance(observation, Changed):
             self._change(observation.object)
         elif isinstance(observation, Deleted):
             self._delete(observation.key, observation.uid)
-        elif isinstance(observation, SetAside):
-            self._set_aside(observation)
+        elif isinstance(observation, FoundUnreadable):
+            self._note_unreadable(observation)
         else:
             self._compare(observation)
 
     def _object(self, key: str) -> AnyObject | None:
         return self._objects[key] if key in self._objects else self._stored.get(key)
 
-    def _aside(self, key: str) -> SetAside | None:
-        return self._asides[key] if key in self._asides else self._cache.set_aside.get((self._kind, key))
+    def _known_unreadable(self, key: str) -> FoundUnreadable | None:
+        return self._unreadables[key] if key in self._unreadables else self._cache.unreadable.get((self._kind, key))
 
     def _change(self, new: AnyObject) -> None:
         key = new.key
         if (old := self._object(key)) is not None:
             if old.uid != new.uid:
                 self._delete(key, old.uid)
-            elif old == new and not self._aside(key):
+            elif old == new and not self._known_unreadable(key):
                 return
-        self._objects[key], self._asides[key] = new, None
+        self._objects[key], self._unreadables[key] = new, None
         self.events.append(Changed(new))
 
     def _delete(self, key: str, uid: str) -> None:
-        old, aside = self._object(key), self._aside(key)
+        old, unreadable = self._object(key), self._known_unreadable(key)
         if old and old.uid == uid:
             self._objects[key] = None
-        elif not aside or aside.uid != uid:
+        elif not unreadable or unreadable.uid != uid:
             return
-        self._asides[key] = None
+        self._unreadables[key] = None
         self.events.append(Deleted(self._kind, key, uid))
 
-    def _set_aside(self, event: SetAside) -> None:
+    def _note_unreadable(self, event: FoundUnreadable) -> None:
         old = self._object(event.key)
         if old and event.uid and old.uid != event.uid:
             self._delete(event.key, old.uid)
-        if self._aside(event.key) != event:
-            self._asides[event.key] = event
+        if self._known_unreadable(event.key) != event:
+            self._unreadables[event.key] = event
             self.events.append(event)
 
     def _compare(self, listing: Listing) -> None:
         before = len(self.events)
-        known = {*self._stored, *self._objects, *self._asides}
-        known.update(key for kind, key in self._cache.set_aside if kind == self._kind)
+        known = {*self._stored, *self._objects, *self._unreadables}
+        known.update(key for kind, key in self._cache.unreadable if kind == self._kind)
         known.difference_update(present.key for present in listing.objects)
         known.difference_update(present.key for present in listing.unreadable)
         for key in sorted(known):
-            if gone := self._object(key) or self._aside(key):
+            if gone := self._object(key) or self._known_unreadable(key):
                 self._delete(key, gone.uid)
         for present in listing.objects:
             self._change(present)
         for unreadable in listing.unreadable:
-            self._set_aside(unreadable)
+            self._note_unreadable(unreadable)
         listed = Listed(self._kind, listing.absent)
         if len(self.events) > before or listed != self._last_listed():
             self._listed = listed

@@ -237,7 +237,7 @@ def opening_state(entry: Entry) -> Cache:
 def _volume_of(entry: Entry) -> int:
     """Roughly what it costs to read and fold, in events."""
     if entry.kind == SESSION and isinstance(decided := entry.events[0], Decided):
-        return 1 + len(decided.commands) + len(decided.marks)
+        return 1 + len(decided.commands) + len(decided.job_states)
     return 1 + len(entry.events)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from ..adapters.fake import Expectation, FakeCluster, judge
+from ..adapters.fake import Expectation, FakeCluster, check_expectation
 from ..events.events import OUTCOME, Entry
 from ..events.log import EventLog
 from ..events.policy import Policy
@@ -56,7 +56,7 @@ class Simulation:
 @dataclass(frozen=True)
 class Outcome:
     report: Report
-    judged: tuple[Expectation, ...]
+    checked: tuple[Expectation, ...]
     """The expectations that the run reached."""
     failures: tuple[str, ...]
 
@@ -75,15 +75,15 @@ async def simulate(
     `expectations` are earliest first. `progress` is told the cluster's clock.
     """
     simulation = Simulation(workload, policy, log, progress)
-    judged = tuple(each for each in expectations if until is None or each.at <= until)
+    checked = tuple(each for each in expectations if until is None or each.at <= until)
     failures = []
-    for expectation in judged:
+    for expectation in checked:
         await simulation.play(expectation.at)
-        failures += judge(expectation, simulation.report())
-    if until is not None or not judged:
+        failures += check_expectation(expectation, simulation.report())
+    if until is not None or not checked:
         await simulation.play(until)
     await simulation.record_end()
-    return Outcome(simulation.report(), judged, tuple(failures))
+    return Outcome(simulation.report(), checked, tuple(failures))
 
 
 def report_of(cluster: FakeCluster, cache: Cache) -> Report:

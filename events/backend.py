@@ -8,7 +8,7 @@ from typing import Protocol, TypeAlias
 import msgspec
 
 from .commands import Command
-from .events import Answered, Changed, Configured, Deleted, SetAside
+from .events import Answered, Changed, Configured, Deleted, FoundUnreadable
 from .objects import AnyObject
 from .policy import Flags, Policy
 from .status import Status
@@ -20,11 +20,11 @@ class Listing(msgspec.Struct, frozen=True):
 
     kind: str
     objects: Sequence[AnyObject] = ()
-    unreadable: Sequence[SetAside] = ()
+    unreadable: Sequence[FoundUnreadable] = ()
     absent: bool = False
 
 
-Observation: TypeAlias = Listing | Changed | Deleted | SetAside | Answered | Configured
+Observation: TypeAlias = Listing | Changed | Deleted | FoundUnreadable | Answered | Configured
 
 
 class Exhausted(Exception):

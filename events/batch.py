@@ -53,7 +53,7 @@ class SubGroupPolicy(Value, frozen=True):
     topology: Topology | None = None
 
 
-class Group(Object, frozen=True, kw_only=True, tag="group"):
+class PodGroup(Object, frozen=True, kw_only=True, tag="group"):
     """A PodGroup. An empty queue means the default one; no phase reads as Pending."""
 
     kind: ClassVar[str] = "group"
@@ -88,3 +88,7 @@ class HyperNode(Object, frozen=True, kw_only=True, tag="hypernode"):
     tier: int = 1
     tier_name: str = ""
     members: tuple[Member, ...] = ()
+
+
+Group = PodGroup
+"""Its name in the first release, which backends and plugins of other packages may import."""

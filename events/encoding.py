@@ -24,9 +24,9 @@ __all__ = [
     "snapshot_before",
 ]
 
-_ROOM = MAX_MESSAGE_BYTES - 1024
+_MOST_BODY_BYTES = MAX_MESSAGE_BYTES - 1024
 """What a frame's own fields leave for its content."""
-_TEXT_CHARACTERS = _ROOM // 4
+_TEXT_CHARACTERS = _MOST_BODY_BYTES // 4
 """A character of JSON takes at most four bytes when quoted again."""
 _BATCH_EVENTS = 1000
 """So many pods usually fit one message, and then nothing is packed twice."""
@@ -76,10 +76,10 @@ def _contents(events: Sequence[Event], step: int) -> Iterator[bytes | str]:
     for start in range(0, len(events) or 1, step):
         batch = events[start : start + step]
         data = pack(batch)
-        if len(data) <= _ROOM:
+        if len(data) <= _MOST_BODY_BYTES:
             yield data
         elif len(batch) > 1:
-            yield from _contents(batch, -(-len(batch) // (len(data) // _ROOM + 1)))
+            yield from _contents(batch, -(-len(batch) // (len(data) // _MOST_BODY_BYTES + 1)))
         else:
             text = data.decode() + "\n"
             yield from (text[at : at + _TEXT_CHARACTERS] for at in range(0, len(text), _TEXT_CHARACTERS))

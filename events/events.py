@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
 import msgspec
+from msgspec import field
 
 from .base import Value
 from .commands import Command
-from .marks import Marks
+from .job_state import JobState
 from .memory import Memory, UseMemory
 from .objects import AnyObject
 from .policy import Policy
@@ -31,7 +32,7 @@ class Deleted(_Event, frozen=True, tag="deleted"):
     uid: str
 
 
-class SetAside(_Event, frozen=True, tag="set-aside"):
+class FoundUnreadable(_Event, frozen=True, tag="set-aside"):
     """An object could not be read. Its last readable version, if any, stays in use."""
 
     kind: str
@@ -56,7 +57,7 @@ class Decided(_Event, frozen=True, kw_only=True, tag="decided"):
 
     engine: str
     commands: tuple[Command, ...] = ()
-    marks: tuple[Marks, ...] = ()
+    job_states: tuple[JobState, ...] = field(default=(), name="marks")
     wake: Millis | None = None
     """When a session is due even if nothing changes."""
     reviewed: tuple[str, ...] = ()
@@ -66,7 +67,7 @@ class Decided(_Event, frozen=True, kw_only=True, tag="decided"):
 
     @property
     def worth_recording(self) -> bool:
-        return bool(self.commands or self.marks or self.reviewed or self.swept)
+        return bool(self.commands or self.job_states or self.reviewed or self.swept)
 
 
 class Answered(_Event, frozen=True, tag="answered"):
@@ -105,7 +106,7 @@ class UsageTotals(_Event, frozen=True, tag="usage"):
 
 
 Event: TypeAlias = (
-    Changed | Deleted | SetAside | Listed | Configured | Decided | Answered | Announced | Snapshot | UsageTotals
+    Changed | Deleted | FoundUnreadable | Listed | Configured | Decided | Answered | Announced | Snapshot | UsageTotals
 )
 
 CONFIG = "config"
@@ -128,3 +129,7 @@ class Entry(msgspec.Struct, frozen=True):
     events: Sequence[Event]
     position: int = 0
     """Where its last message stands in the log, once stored."""
+
+
+SetAside = FoundUnreadable
+"""Its name in the first release, which backends and plugins of other packages may import."""

@@ -1,10 +1,11 @@
 """What the projections remember beside the objects, in the form that a snapshot stores."""
 
+from msgspec import field
 from msgspec.structs import replace
 
 from .base import Owner, Value
 from .commands import Command, RevertCause
-from .marks import Marks, Placement
+from .job_state import JobState, Placement
 from .pods import CardRequest
 from .resources import Resources
 from .storage import ClaimRef
@@ -21,7 +22,7 @@ class Issued(Value, frozen=True, kw_only=True):
     """For a held node: the revert cause that the events since have shown."""
 
 
-class Setback(Value, frozen=True, kw_only=True):
+class Backoff(Value, frozen=True, kw_only=True):
     """A pod or group whose last command was reverted or refused."""
 
     uid: str
@@ -45,7 +46,7 @@ class Demand(Value, frozen=True, kw_only=True):
         return replace(self, weight=weight)
 
 
-class Likeness(Value, frozen=True):
+class JobProfile(Value, frozen=True):
     """What a set of like jobs has in common. A field that is left empty may differ among them."""
 
     namespace: str = ""
@@ -59,7 +60,7 @@ class Likeness(Value, frozen=True):
 
 
 class PastRuns(Value, frozen=True):
-    like: Likeness
+    like: JobProfile
     seconds: tuple[int, ...]
     """The latest first."""
 
@@ -67,7 +68,7 @@ class PastRuns(Value, frozen=True):
 class OpenRun(Value, frozen=True):
     job: str
     since: Millis
-    like: Likeness
+    like: JobProfile
     lost_node: bool = False
 
 
@@ -149,14 +150,14 @@ class MovedPods(Value, frozen=True, kw_only=True):
 
 class Memory(Value, frozen=True, kw_only=True):
     issued: tuple[Issued, ...] = ()
-    setbacks: tuple[Setback, ...] = ()
-    marks: tuple[Marks, ...] = ()
+    backoffs: tuple[Backoff, ...] = field(default=(), name="setbacks")
+    job_states: tuple[JobState, ...] = field(default=(), name="marks")
     admitted: dict[str, Millis] = {}
     """When each Inqueue job became so."""
     skipped: tuple[str, ...] = ()
     """Jobs whose commands a shadow skipped, and that have not changed since."""
     evictions: tuple[Millis, ...] = ()
-    """The last minute's, for the brake."""
+    """The last minute's, for the eviction rate limit."""
     reviewed: tuple[str, ...] = ()
     """Waiting jobs that have not changed since a session looked at them."""
     changed_at: Millis = 0

@@ -2,12 +2,12 @@
 
 from typing import TypeAlias, get_args
 
-from .batch import Group, HyperNode, Queue
+from .batch import HyperNode, PodGroup, Queue
 from .cards import CardConfig
 from .cluster import Budget, Namespace, Node, NodeUsage, PriorityClass, Quota
 from .devices import DeviceClass, ResourceClaim, ResourceClaimTemplate, ResourceSlice
 from .pods import Pod
-from .storage import Attachment, Claim, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume
+from .storage import PVC, Attachment, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume
 
 _Optional: TypeAlias = DeviceClass | ResourceSlice | ResourceClaimTemplate | ResourceClaim | CardConfig | NodeUsage
 """A backend lists these only when they are needed, or never. A new kind goes here, since older logs lack it."""
@@ -25,10 +25,10 @@ AnyObject: TypeAlias = (
     | CSINode
     | StorageCapacity
     | Volume
-    | Claim
+    | PVC
     | Attachment
     | _Optional
-    | Group
+    | PodGroup
     | Pod
 )
 

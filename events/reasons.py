@@ -23,7 +23,7 @@ class Cause(StrEnum):
     NO_NODES = "no-nodes"
     TOPOLOGY = "topology"
     RESERVED = "reserved"
-    """The room is there, and set aside for another job."""
+    """The resources are free, and reserved for another job."""
     RELEASING = "releasing"
     """It has room that terminating pods still use."""
     VOLUMES = "volumes"
@@ -78,13 +78,13 @@ class Reason(Value, frozen=True):
     """Members of the gang that exist or fit, against its minimum."""
     nodes: tuple[NodeCount, ...] = ()
     holder: str = ""
-    """The job that the room is set aside for. Its name is shown only within its own namespace."""
+    """The job that the resources are reserved for. Its name is shown only within its own namespace."""
     until: Millis | None = None
     more_nodes_help: bool = False
     hold: HoldCause = HoldCause.RESERVATION
     """Why room is held for the `holder`."""
     protected_until: Millis | None = None
-    """That of the job's `Marks`. It is added when the reason is shown, and never recorded here."""
+    """That of the job's `JobState`. It is added when the reason is shown, and never recorded here."""
 
     @property
     def kind(self) -> tuple[str, ...]:

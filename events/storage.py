@@ -6,7 +6,7 @@ from .base import Object, Owner, Value
 from .selectors import Labels, NodeTerm, Selector
 
 
-class Claim(Object, frozen=True, kw_only=True, tag="claim"):
+class PVC(Object, frozen=True, kw_only=True, tag="claim"):
     """A PersistentVolumeClaim."""
 
     kind: ClassVar[str] = "claim"
@@ -96,3 +96,7 @@ class Attachment(Object, frozen=True, kw_only=True, tag="attachment"):
     driver: str = ""
     node: str = ""
     volume: str = ""
+
+
+Claim = PVC
+"""Its name in the first release, which backends and plugins of other packages may import."""

@@ -5,12 +5,12 @@ from typing import ClassVar, Literal, TypeAlias
 from msgspec.structs import replace
 
 from .base import Value
-from .batch import Group
+from .batch import PodGroup
 from .objects import AnyObject
 from .pods import Pod
 from .policy import Policy
 from .resources import Resources
-from .storage import Claim
+from .storage import PVC
 from .time import SECOND, Millis
 
 EPOCH: Millis = 1_767_225_600_000
@@ -34,7 +34,7 @@ class Behaviour(Value, frozen=True, kw_only=True):
     queue: str = "default"
     min_member: int = 1
     """With `queue`, for the group that a bare pod gets."""
-    ephemeral_claims: tuple[Claim, ...] = ()
+    ephemeral_claims: tuple[PVC, ...] = ()
     """Made for each pod as `<pod>-<name>`, unless it mounts the name as it is, and deleted with it."""
     provision_time: Millis | Literal["never"] | None = None
     fails_on: tuple[str, ...] | None = None
@@ -72,11 +72,11 @@ class Job(Value, frozen=True, kw_only=True):
 
     kind: ClassVar[str] = JOB
 
-    group: Group
+    group: PodGroup
     """Its PodGroup, less minResources, under the Job's own name, UID and creation time."""
     tasks: tuple[Task, ...]
     rules: tuple[Rule, ...] = ()
-    claims: tuple[Claim, ...] = ()
+    claims: tuple[PVC, ...] = ()
     """Made as `<job>-<name>`, and mounted by every pod."""
     max_retry: int = 3
     min_success: int | None = None
@@ -104,7 +104,7 @@ class PodSet(Value, frozen=True, kw_only=True):
     """One of Kubernetes' own controllers, which makes pods from one template. It is deleted under its `kind`."""
 
     kind: PodSetKind
-    group: Group
+    group: PodGroup
     """The PodGroup of its pods, less minResources, under its own name, UID and creation time."""
     template: Pod
     replicas: int = 1
@@ -113,7 +113,7 @@ class PodSet(Value, frozen=True, kw_only=True):
     completion: Completion | None = None
     ordered: bool = False
     """Whether a pod is made only once those before it run."""
-    claims: tuple[Claim, ...] = ()
+    claims: tuple[PVC, ...] = ()
     """Made for each pod as `<name>-<pod>`, and never deleted."""
 
 
@@ -179,10 +179,10 @@ class RecordedJob(Value, frozen=True, kw_only=True):
     """A recorded job, or a pod with no group: what its controller and its owner did, and on which triggers."""
 
     at: Millis = 0
-    group: Group | None = None
+    group: PodGroup | None = None
     group_creation: Trigger = Trigger()
     group_deletion: Trigger | None = None
-    revisions: tuple[tuple[Trigger, Group], ...] = ()
+    revisions: tuple[tuple[Trigger, PodGroup], ...] = ()
     pods: tuple[RecordedPod, ...] = ()
     follow_ups: tuple[tuple[Trigger, Apply | Delete], ...] = ()
     """Steps that come with the job's progress, such as making and deleting its claims."""

@@ -6,7 +6,7 @@ from typing import TypeVar, cast
 
 from msgspec.structs import replace
 
-from ..events.batch import Group, Queue
+from ..events.batch import PodGroup, Queue
 from ..events.cards import CardConfig, card_config_key
 from ..events.cluster import Node, PriorityClass
 from ..events.commands import (
@@ -31,17 +31,17 @@ from ..events.events import (
     Deleted,
     Entry,
     Event,
+    FoundUnreadable,
     Listed,
-    SetAside,
     Snapshot,
 )
-from ..events.marks import Eviction, Marks
+from ..events.job_state import Eviction, JobState
 from ..events.memory import RunTimeMemory
 from ..events.objects import KINDS, REQUIRED_KINDS, AnyObject
 from ..events.pods import Pod
 from ..events.policy import Policy
 from ..events.resources import Amounts
-from ..events.storage import Claim, Volume
+from ..events.storage import PVC, Volume
 from ..events.time import DAY, Millis
 from .broken_gangs import BrokenGangs
 from .cards import Cards
@@ -96,7 +96,7 @@ class Cache:
         self.objects: dict[str, dict[str, AnyObject]] = {kind: {} for kind in KINDS}
         self.versions: Counter[str] = Counter()
         """Counts changes by kind, for memos."""
-        self.set_aside: dict[tuple[str, str], SetAside] = {}
+        self.unreadable: dict[tuple[str, str], FoundUnreadable] = {}
         self.listed: set[str] = set()
         self.absent: set[str] = set()
         self.had_groups = False
@@ -108,7 +108,7 @@ class Cache:
         """Other schedulers' waiting pods that have a nominated node, by UID."""
         self.jobs: dict[str, JobRecord] = {}
         self.marked: set[str] = set()
-        """Jobs that hold nodes for volumes, or have room set aside, or were admitted past stuck ones."""
+        """Jobs that hold nodes for volumes, or have resources reserved, or were admitted past stuck ones."""
         self.nodes = Nodes()
         self.queues = Queues()
         self._queue_tree: QueueTree | None = None
@@ -205,8 +205,8 @@ class Cache:
                 self._delete(event)
             case Decided():
                 self._decide(event)
-            case SetAside():
-                self.set_aside[event.kind, event.key] = event
+            case FoundUnreadable():
+                self.unreadable[event.kind, event.key] = event
             case Listed():
                 self._list(event)
             case Configured(policy=policy):
@@ -222,10 +222,10 @@ class Cache:
     def _is_echo(self, event: Event) -> bool:
         if isinstance(event, Changed):
             new = event.object
-            old = self.objects[Group.kind].get(new.key) if isinstance(new, Group) else None
+            old = self.objects[PodGroup.kind].get(new.key) if isinstance(new, PodGroup) else None
             return (
-                isinstance(old, Group)
-                and isinstance(new, Group)
+                isinstance(old, PodGroup)
+                and isinstance(new, PodGroup)
                 and replace(old, phase=new.phase) == new
                 and not self.jobs[new.key].skipped
             )
@@ -258,9 +258,14 @@ class Cache:
                 continue
             self._settle_phase(job)
             if not job.waits:
-                job.marks, job.reviewed = Marks(job=job.key, evicted=job.marks.evicted), False
-            marks = job.marks
-            if job.counts[State.HELD] or marks.nomination or marks.reservation or marks.passed_at is not None:
+                job.state, job.reviewed = JobState(job=job.key, evicted=job.state.evicted), False
+            job_state = job.state
+            if (
+                job.counts[State.HELD]
+                or job_state.nomination
+                or job_state.reservation
+                or job_state.passed_at is not None
+            ):
                 self.marked.add(job.key)
             else:
                 self.marked.discard(job.key)
@@ -319,15 +324,15 @@ class Cache:
         phase = started or job.phase_by_admission(admitting)
         self.revision += phase != job.phase
         job.phase = phase
-        job.setback = self.inflight.setbacks.get(uid)
+        job.backoff = self.inflight.backoffs.get(uid)
         if job.phase != "Inqueue":
             job.admitted_at = None
         elif job.admitted_at is None:
             job.admitted_at = self.now
 
     def _decide(self, decided: Decided) -> None:
-        for marks in decided.marks:
-            self._job(marks.job).marks = marks
+        for job_state in decided.job_states:
+            self._job(job_state.job).state = job_state
         for key in decided.reviewed:
             self._job(key).reviewed = True
         if decided.swept:
@@ -340,9 +345,9 @@ class Cache:
             if arrives and isinstance(command, Bind | BindVolumes):
                 self.moves.arrive(self.tasks[command.uid])
             if job and isinstance(command, Evict):
-                job.marks = replace(job.marks, evicted=Eviction(command.action, command.for_queue))
-            elif job and job.marks.evicted and isinstance(command, Bind):
-                job.marks = replace(job.marks, evicted=None)
+                job.state = replace(job.state, evicted=Eviction(command.action, command.for_queue))
+            elif job and job.state.evicted and isinstance(command, Bind):
+                job.state = replace(job.state, evicted=None)
 
     def _note_evictions(self, commands: Sequence[Evict]) -> None:
         by_job: dict[str, list[Evict]] = {}
@@ -357,7 +362,7 @@ class Cache:
             self.protections.note_evictions(self.jobs[key], own, self.now)
 
     def _delete(self, event: Deleted) -> None:
-        self.set_aside.pop((event.kind, event.key), None)
+        self.unreadable.pop((event.kind, event.key), None)
         known = self.objects[event.kind].get(event.key)
         if known is not None and known.uid == event.uid:
             self._put(event.kind, event.key, None)
@@ -370,8 +375,8 @@ class Cache:
             del store[key]
         else:
             store[key] = new
-            if self.set_aside:
-                self.set_aside.pop((kind, key), None)
+            if self.unreadable:
+                self.unreadable.pop((kind, key), None)
         if old is not None and (new is None or new.uid != old.uid):
             self.inflight.forget(old.uid)
             if isinstance(old, Pod):
@@ -380,9 +385,9 @@ class Cache:
         if isinstance(new, Pod):
             self.inflight.see_pod(new)
             self._track(new, changed=True)
-        elif kind == Group.kind:
+        elif kind == PodGroup.kind:
             job = self._job(key)
-            job.set_group(cast(Group | None, new), self.policy.flags.default_queue)
+            job.set_group(cast(PodGroup | None, new), self.policy.flags.default_queue)
             job.skipped = False
         elif kind != Pod.kind:
             self._put_other(kind, key, old, new)
@@ -397,7 +402,7 @@ class Cache:
         self.devices.see_object(old, new)
         if kind == Node.kind:
             self._place_node(key, cast(Node | None, new))
-        elif isinstance(old, Claim) and isinstance(new, Claim):
+        elif isinstance(old, PVC) and isinstance(new, PVC):
             self.inflight.see_claim(old, new)
         elif isinstance(old, Volume) and isinstance(new, Volume):
             self.inflight.see_volume(old, new)
@@ -433,7 +438,7 @@ class Cache:
 
     def _track(self, pod: Pod, changed: bool = False) -> None:
         inflight, uid = self.inflight, pod.uid
-        task = task_of(self.cards.read(pod), self._job_key(pod), inflight.assumed(uid), inflight.setbacks.get(uid))
+        task = task_of(self.cards.read(pod), self._job_key(pod), inflight.assumed(uid), inflight.backoffs.get(uid))
         old, task = self.tasks.get(uid), self.charges.charged(self.devices.see_task(task))
         if old is None and task.job:
             self.demand.see(self.cards.read(pod))
@@ -476,14 +481,14 @@ class Cache:
         """The cluster has no PodGroups, or this shadows kube-scheduler, for whose pods nobody makes any."""
         if self.policy.flags.shadow and not pod.group and pod.shape.scheduler == "default-scheduler":
             return True
-        return Group.kind in self.absent and not (pod.group and self.had_groups)
+        return PodGroup.kind in self.absent and not (pod.group and self.had_groups)
 
-    def _lone_group(self, job: JobRecord) -> Group | None:
+    def _lone_group(self, job: JobRecord) -> PodGroup | None:
         """A pod that will never have a group is a job of its own, and needs no admission."""
         pod = next((task.pod for task in job.tasks.values()), None)
         if pod is None or not self._never_grouped(pod):
             return None
-        return Group(
+        return PodGroup(
             name=pod.name,
             namespace=pod.namespace,
             uid=f"{pod.uid}{LONE}",
@@ -521,15 +526,15 @@ class Cache:
             for skipped in (key, command.for_job if isinstance(command, Evict) else ""):
                 if skipped in self.jobs:
                     job = self._job(skipped)
-                    job.skipped, job.marks = True, replace(job.marks, nomination=None, reservation=None)
+                    job.skipped, job.state = True, replace(job.state, nomination=None, reservation=None)
 
     def _list(self, event: Listed) -> None:
         self.listed.add(event.kind)
-        self.had_groups |= event.kind == Group.kind and not event.absent
+        self.had_groups |= event.kind == PodGroup.kind and not event.absent
         if event.absent != (event.kind in self.absent):
             self.absent ^= {event.kind}
             self.versions[event.kind] += 1
-            if event.kind == Group.kind:
+            if event.kind == PodGroup.kind:
                 self._reconsider_all()
 
     def _configure(self, policy: Policy) -> None:
@@ -560,7 +565,7 @@ class Cache:
         """What decides which nodes and pods are ours has changed."""
         for name, node in self.of(Node).items():
             self._place_node(name, node)
-        for key, group in self.of(Group).items():
+        for key, group in self.of(PodGroup).items():
             self._job(key).set_group(group, self.policy.flags.default_queue)
         for pod in self.of(Pod).values():
             self._track(pod)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ..events.annotations import MAINTENANCE
 from ..events.cluster import Node
-from ..events.marks import Placement
+from ..events.job_state import Placement
 from ..events.memory import Recovery
 from ..events.time import SECOND, Millis, parse_instant
 from .jobs import JobRecord
@@ -58,7 +58,7 @@ class Recoveries:
         for job in jobs:
             tasks = sorted((task for task in job.tasks.values() if task.state in ON_NODE), key=lambda t: t.pod.name)
             left, needed = sum(task.node != node for task in tasks), job.quorum - job.counts[State.SUCCEEDED]
-            if job.group and 0 < left < needed <= len(tasks) and not job.marks.evicted:
+            if job.group and 0 < left < needed <= len(tasks) and not job.state.evicted:
                 self.by_job[job.key] = Recovery(
                     job=job.key,
                     owner=job.group.owner,

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..events.batch import Group
-from ..events.memory import Likeness
+from ..events.batch import PodGroup
+from ..events.memory import JobProfile
 from ..events.pods import Pod
 from ..events.time import Millis
 from .jobs import JobRecord
@@ -21,7 +21,7 @@ UNKNOWN: Millis = (1 << _TIME_BITS) - 1
 _FIELDS = 5
 
 
-def expected_end(pod: Pod, group: Group | None, predicted: Millis, now: Millis) -> Millis:
+def expected_end(pod: Pod, group: PodGroup | None, predicted: Millis, now: Millis) -> Millis:
     """The sooner of its job's predicted end and its own declared one. Once it has overrun that, it is unknown."""
     declared = declared_runtime(pod, group)
     bound = UNKNOWN if declared is None else (pod.scheduled or now) + declared
@@ -82,7 +82,7 @@ class _Entry(NamedTuple):
     pods: Ints
     good_until: Millis
     """When the passing of time alone may change a prediction."""
-    sources: tuple[str | Likeness, ...]
+    sources: tuple[str | JobProfile, ...]
 
 
 class Endings:
@@ -96,7 +96,7 @@ class Endings:
         self._at: Millis = 0
         self._good_until: Millis = UNKNOWN
         self._entries: dict[str, _Entry] = {}
-        self._dependents: dict[str | Likeness, set[str]] = {}
+        self._dependents: dict[str | JobProfile, set[str]] = {}
         self._stale: set[str] = set()
         self._timeline: Timeline | None = None
         self._queue_numbers: dict[str, int] = {}
@@ -183,7 +183,7 @@ class Endings:
             good_until = min(good_until, since + prediction.good_for)
         if since is None or any(task.pod.scheduled is None for task in tasks):
             good_until = now + 1  # Until the cluster shows when a pod was bound, the time of asking stands for that.
-        sources = () if since is None else sources_of(self._run_times.likeness(job), prediction)
+        sources = () if since is None else sources_of(self._run_times.profile(job), prediction)
         self._entries[key] = _Entry(pods, good_until, sources)
         self._good_until = min(self._good_until, good_until)
         for source in sources:

@@ -11,15 +11,15 @@ from msgspec.structs import replace
 from ..events.annotations import QUEUE_GATE
 from ..events.commands import Admit, Bind, BindVolumes, ClaimCommand, Command, Evict, RevertVolumes, Ungate
 from ..events.events import Answered
-from ..events.memory import Issued, Setback
+from ..events.memory import Backoff, Issued
 from ..events.pods import Pod
-from ..events.storage import Claim, Volume
+from ..events.storage import PVC, Volume
 from ..events.time import MINUTE, SECOND, Millis
 
 LONGEST_BACKOFF = 5 * MINUTE
 
 
-def backoff(first: Millis, earlier_attempts: int) -> Millis:
+def backoff_delay(first: Millis, earlier_attempts: int) -> Millis:
     return min(first << min(earlier_attempts, 20), LONGEST_BACKOFF)
 
 
@@ -27,7 +27,7 @@ class InFlight:
     def __init__(self) -> None:
         self.issued: dict[str, Issued] = {}
         """The latest command for each UID."""
-        self.setbacks: dict[str, Setback] = {}
+        self.backoffs: dict[str, Backoff] = {}
         self.evictions: deque[Millis] = deque()
         self.shuffled_at: Millis | None = None
         """When shuffle last evicted a pod."""
@@ -53,8 +53,8 @@ class InFlight:
             while self.evictions[0] <= at - MINUTE:
                 self.evictions.popleft()
         elif isinstance(command, RevertVolumes) and command.cause != "gang":
-            setback = self._set_back(command.uid, command.retry_at, command.cause, command.node)
-            self.setbacks[command.uid] = replace(setback, claims=command.claims)
+            backoff = self._back_off(command.uid, command.retry_at, command.cause, command.node)
+            self.backoffs[command.uid] = replace(backoff, claims=command.claims)
 
     def restore(self, issued: Issued) -> None:
         command = issued.command
@@ -82,12 +82,16 @@ class InFlight:
             self.issued[answer.uid] = replace(issued, answered=True, failure="refused")
             return None
         self._drop(answer.uid)
-        earlier = self.setbacks.get(answer.uid)
+        earlier = self.backoffs.get(answer.uid)
         # The rest of its gang may be bound already, so a bind's first retry does not wait.
-        pause = 0 if isinstance(command, Bind) and not earlier else backoff(SECOND, earlier.attempts if earlier else 0)
+        pause = (
+            0
+            if isinstance(command, Bind) and not earlier
+            else backoff_delay(SECOND, earlier.attempts if earlier else 0)
+        )
         node = "" if isinstance(command, Admit) else command.node
-        setback = self._set_back(answer.uid, at + pause, answer.detail or "refused", node)
-        self.setbacks[answer.uid] = replace(setback, claims=())
+        backoff = self._back_off(answer.uid, at + pause, answer.detail or "refused", node)
+        self.backoffs[answer.uid] = replace(backoff, claims=())
         return command
 
     def see_pod(self, pod: Pod) -> None:
@@ -101,7 +105,7 @@ class InFlight:
         if shown or pod.finished:
             self.forget(pod.uid)
 
-    def see_claim(self, old: Claim, new: Claim) -> None:
+    def see_claim(self, old: PVC, new: PVC) -> None:
         if old.selected_node and not new.selected_node and not new.bound:
             for uid, hold in self._holds.items():
                 if hold.node == old.selected_node and any(v.claim.uid == new.uid for v in hold.volumes):
@@ -115,7 +119,7 @@ class InFlight:
 
     def forget(self, uid: str) -> None:
         self._drop(uid)
-        self.setbacks.pop(uid, None)
+        self.backoffs.pop(uid, None)
 
     def _drop(self, uid: str) -> None:
         if issued := self.issued.pop(uid, None):
@@ -126,7 +130,7 @@ class InFlight:
         if isinstance(command, ClaimCommand):
             self.touched_claims.add(command.uid)
 
-    def _set_back(self, uid: str, retry_at: Millis, detail: str, node: str) -> Setback:
-        earlier = self.setbacks.get(uid) or Setback(uid=uid, attempts=0, retry_at=0)
+    def _back_off(self, uid: str, retry_at: Millis, detail: str, node: str) -> Backoff:
+        earlier = self.backoffs.get(uid) or Backoff(uid=uid, attempts=0, retry_at=0)
         nodes = (*(name for name in earlier.nodes if name != node), node) if node else ()
         return replace(earlier, attempts=earlier.attempts + 1, retry_at=retry_at, detail=detail, nodes=nodes[-32:])

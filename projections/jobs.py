@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ..events.batch import Group, GroupPhase
-from ..events.marks import Marks
-from ..events.memory import Setback
+from ..events.batch import GroupPhase, PodGroup
+from ..events.job_state import JobState
+from ..events.memory import Backoff
 from ..events.pods import Pod, Shape, interned
 from ..events.resources import PODS, Amounts, Resources, accumulate, excess, is_node_resource
 from ..events.time import Millis
@@ -27,16 +27,16 @@ class Promise(NamedTuple):
 class JobRecord:
     def __init__(self, key: str) -> None:
         self.key = key
-        self.group: Group | None = None
+        self.group: PodGroup | None = None
         self.queue = ""
         self.quorum = 1
         """The pods that it takes to start: minMember, but at least one."""
         self.min_resources: Resources | None = None
         """Only the keys that are resources of nodes."""
         self.phase: GroupPhase = "Pending"
-        self.marks = Marks(job=key)
+        self.state = JobState(job=key)
         self.admitted_at: Millis | None = None
-        self.setback: Setback | None = None
+        self.backoff: Backoff | None = None
         self.skipped = False
         self.recovering = False
         """Whether it has lost a node within `recover-for`, and does not yet run again."""
@@ -58,7 +58,7 @@ class JobRecord:
         self.allocated_kinds: dict[Hashable, int] = {}
         self.best_effort = 0
         self.pod_specific = 0
-        """Pending pods whose claims, gates or setbacks are theirs alone."""
+        """Pending pods whose claims, gates or back-offs are theirs alone."""
 
     @property
     def created(self) -> Millis:
@@ -90,9 +90,9 @@ class JobRecord:
         unstarted = self.group is not None and self.phase in ("Pending", "Inqueue")
         return unstarted and self.ready_count < self.quorum
 
-    def set_group(self, group: Group | None, default_queue: str) -> None:
+    def set_group(self, group: PodGroup | None, default_queue: str) -> None:
         if self.group and (group is None or group.uid != self.group.uid):
-            self.marks, self.admitted_at = Marks(job=self.key), None
+            self.state, self.admitted_at = JobState(job=self.key), None
         self.group, self.reviewed = group, False
         self.queue = (group.queue or default_queue) if group else ""
         self.quorum = max(self.min_member, 1)
@@ -127,7 +127,7 @@ class JobRecord:
             accumulate(self.gated, task.charge, sign)
         elif task.best_effort:
             self.best_effort += sign
-        if pod.claims or pod.gates or task.setback:
+        if pod.claims or pod.gates or task.backoff:
             self.pod_specific += sign
         if sign > 0:
             self.pending[pod.uid] = task
@@ -177,7 +177,7 @@ class JobRecord:
 
         One that was evicted from has had its room, and does not get it back at the cost of whoever needed it.
         """
-        if not (self.min_resources and allocated) or ready < self.quorum or self.marks.evicted:
+        if not (self.min_resources and allocated) or ready < self.quorum or self.state.evicted:
             return {}
         unused = excess(self.min_resources, allocated)
         unused.pop(PODS, None)

@@ -4,7 +4,7 @@ from collections.abc import Container
 
 from msgspec.structs import replace
 
-from ..events.marks import Placement
+from ..events.job_state import Placement
 from ..events.memory import MovedPods
 from ..events.time import HOUR, MINUTE, Millis
 from .jobs import JobRecord

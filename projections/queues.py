@@ -160,7 +160,7 @@ def _account_of(job: JobRecord) -> Account:
         requested=dict(job.requested),
         promise=job.promise(job.phase, job.allocated, job.allocated_count),
         kept=job.kept(job.allocated, job.ready_count),
-        stuck=job.marks.stuck and job.phase == "Inqueue",
+        stuck=job.state.stuck and job.phase == "Inqueue",
         waiting=_waiting_signature(job) if job.waits and not job.skipped else None,
         running=_running_signature(job) if job.allocated_kinds else None,
     )
@@ -181,7 +181,7 @@ def _terms(job: JobRecord) -> Hashable:
 
 
 def _waiting_signature(job: JobRecord) -> Hashable:
-    group, marks = job.group, job.marks
+    group, job_state = job.group, job.state
     started = len(job.tasks) > len(job.pending)
     if (
         group is None
@@ -189,9 +189,9 @@ def _waiting_signature(job: JobRecord) -> Hashable:
         or job.recovering
         or job.moving
         or job.pod_specific
-        or job.setback
-        or marks.reservation
-        or marks.nomination
+        or job.backoff
+        or job_state.reservation
+        or job_state.nomination
     ):
         return job.key
     return (
@@ -201,9 +201,9 @@ def _waiting_signature(job: JobRecord) -> Hashable:
         family_of(group),
         None if group.min_resources is None else frozenset(group.min_resources.items()),
         frozenset(job.pending_kinds.items()),
-        marks.reason and marks.reason.kind,
-        marks.stuck,
-        marks.lapsed_at is not None,
+        job_state.reason and job_state.reason.kind,
+        job_state.stuck,
+        job_state.lapsed_at is not None,
     )
 
 

@@ -10,19 +10,19 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from ..events.batch import Group
-from ..events.memory import Likeness, OpenRun, PastRuns, RunTimeMemory
+from ..events.batch import PodGroup
+from ..events.memory import JobProfile, OpenRun, PastRuns, RunTimeMemory
 from ..events.time import MINUTE, SECOND, Millis
 from .jobs import JobRecord
 from .tasks import ALLOCATED, State, declared_runtime
 
 RUNS_KEPT = 64
-"""For each likeness. A job that has run long is predicted from the longer ones among them."""
+"""For each profile. A job that has run long is predicted from the longer ones among them."""
 RUNS_AVERAGED = 3
-MOST_LIKENESSES = 8192
+MOST_PROFILES = 8192
 """Beyond this, the one that has gone longest without a run is forgotten."""
 
-_ANY_JOB = Likeness()
+_ANY_JOB = JobProfile()
 _GENERATED = re.compile(r"\b(?:(?=[a-f]*[0-9])[0-9a-f]{4,}|[bcdfghjklmnpqrstvwxz2456789]{5,10})\b|[0-9]+")
 """A hash, a piece of a UID, a suffix in the alphabet of `generateName`, or a number."""
 
@@ -33,7 +33,7 @@ class Prediction(NamedTuple):
     basis: Literal["learned", "declared", "overrun", "guess"]
     """`overrun`: the job has outlasted every like job, so the longest of those is doubled until it is enough.
     `guess`: it runs and there is no like job, so a minute is doubled in the same way."""
-    like: Likeness | None = None
+    like: JobProfile | None = None
     runs: tuple[Millis, ...] = ()
     """The runs that it rests on, the latest first."""
 
@@ -51,7 +51,7 @@ def name_pattern(name: str) -> str:
     return _GENERATED.sub("*", name)
 
 
-def family_of(group: Group) -> str:
+def family_of(group: PodGroup) -> str:
     """The kind of a job's owner and the pattern of its name, as in `PyTorchJob/train-*`."""
     owner = group.owner
     return group.family or (f"{owner.kind}/{name_pattern(owner.name)}" if owner else name_pattern(group.name))
@@ -63,7 +63,7 @@ def traits_of(job: JobRecord) -> Hashable:
     return group and (group.namespace, family_of(group), job.quorum, *(job.min_resources or {}).items())
 
 
-def likeness_of(job: JobRecord) -> Likeness:
+def profile_of(job: JobRecord) -> JobProfile:
     """All that is known of a job to compare it by. Before it has pods, that is only what its group says."""
     group = job.group
     assert group is not None
@@ -71,7 +71,7 @@ def likeness_of(job: JobRecord) -> Likeness:
     shapes = {pod.shape.key: pod.shape for pod in pods}.values()
     declared = {declared_runtime(pod, group) for pod in pods} or {declared_runtime(None, group)}
     amounts = job.min_resources.items() if job.min_resources else (i for s in shapes for i in s.requests.items())
-    return Likeness(
+    return JobProfile(
         namespace=group.namespace,
         family=family_of(group),
         images=tuple(sorted({_tagged(image) for shape in shapes for image in shape.images})),
@@ -85,28 +85,28 @@ def _tagged(image: str) -> str:
     return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
 
 
-@lru_cache(maxsize=MOST_LIKENESSES)
-def _like_jobs(job: Likeness) -> tuple[Likeness, ...]:
+@lru_cache(maxsize=MOST_PROFILES)
+def _like_jobs(job: JobProfile) -> tuple[JobProfile, ...]:
     """The sets of jobs that this one is predicted from, the closest first.
 
     Whoever declares another time expects another run, so a job that declares one learns from no such job.
     """
     namespace, family, images, pods, resources = job.namespace, job.family, job.images, job.pods, job.resources
     if job.declared is not None:
-        by_name = Likeness(namespace, family, declared=job.declared)
-        by_image = Likeness(namespace, images=images, declared=job.declared)
+        by_name = JobProfile(namespace, family, declared=job.declared)
+        by_image = JobProfile(namespace, images=images, declared=job.declared)
         return (job, by_name, by_image, replace(job, declared=None)) if images else (by_name,)
-    by_names = (Likeness(namespace, family, pods=pods, resources=resources), Likeness(namespace, family))
+    by_names = (JobProfile(namespace, family, pods=pods, resources=resources), JobProfile(namespace, family))
     by_images = (
-        Likeness(namespace, images=images, pods=pods, resources=resources),
-        Likeness(namespace, images=images),
-        Likeness(images=images, pods=pods, resources=resources),
+        JobProfile(namespace, images=images, pods=pods, resources=resources),
+        JobProfile(namespace, images=images),
+        JobProfile(images=images, pods=pods, resources=resources),
     )
     return (job, *by_names, *by_images) if images else by_names
 
 
-@lru_cache(maxsize=MOST_LIKENESSES)
-def _memberships(job: Likeness) -> tuple[Likeness, ...]:
+@lru_cache(maxsize=MOST_PROFILES)
+def _memberships(job: JobProfile) -> tuple[JobProfile, ...]:
     """The sets of jobs that this one's run counts in."""
     undeclared = replace(job, declared=None)
     if job == undeclared:
@@ -116,12 +116,12 @@ def _memberships(job: Likeness) -> tuple[Likeness, ...]:
     return (*(like for like in _like_jobs(job) if like != undeclared), *by_name, _declarers(job))
 
 
-def _declarers(job: Likeness) -> Likeness:
+def _declarers(job: JobProfile) -> JobProfile:
     """The jobs of this one's family that declared a time, whichever it was."""
-    return Likeness(job.namespace, job.family, declared=0)
+    return JobProfile(job.namespace, job.family, declared=0)
 
 
-def sources_of(job: Likeness, prediction: Prediction | None) -> tuple[str | Likeness, ...]:
+def sources_of(job: JobProfile, prediction: Prediction | None) -> tuple[str | JobProfile, ...]:
     """Where a run would have to be learned to change this prediction, in the terms of `RunTimes.take_revised`."""
     if prediction and prediction.basis == "learned" and prediction.like and prediction.like.namespace:
         return (job.namespace,)
@@ -136,12 +136,12 @@ class RunTimes:
     """
 
     def __init__(self) -> None:
-        self._revised: set[str | Likeness] = set()
-        self._past: dict[Likeness, deque[int]] = {}
-        """Seconds, the latest first. The likeness that has gone longest without a run comes first."""
+        self._revised: set[str | JobProfile] = set()
+        self._past: dict[JobProfile, deque[int]] = {}
+        """Seconds, the latest first. The profile that has gone longest without a run comes first."""
         self._open: dict[str, OpenRun] = {}
-        self._waiting: dict[str, Likeness] = {}
-        self._predictions: dict[Likeness, Prediction | None] = {}
+        self._waiting: dict[str, JobProfile] = {}
+        self._predictions: dict[JobProfile, Prediction | None] = {}
         """A memo for jobs that have not started."""
 
     def see(self, job: JobRecord, now: Millis, *, reliable: bool) -> None:
@@ -152,10 +152,10 @@ class RunTimes:
         if run is None:
             if job.group and job.allocated_count and job.ready_count >= job.quorum:
                 bound = (task.pod.scheduled or now for task in job.tasks.values() if task.state in ALLOCATED)
-                self._open[key] = OpenRun(key, min(now, *bound), likeness_of(job))
+                self._open[key] = OpenRun(key, min(now, *bound), profile_of(job))
         elif not job.allocated_count and not (job.pending and job.counts[State.SUCCEEDED]):
             del self._open[key]
-            if reliable and not (job.pending or job.marks.evicted or run.lost_node):
+            if reliable and not (job.pending or job.state.evicted or run.lost_node):
                 self._learn(run.like, now - run.since)
 
     def lose_node(self, jobs: Iterable[str]) -> None:
@@ -166,10 +166,10 @@ class RunTimes:
         run = self._open.get(job.key)
         return run.since if run else None
 
-    def likeness(self, job: JobRecord) -> Likeness:
+    def profile(self, job: JobRecord) -> JobProfile:
         if run := self._open.get(job.key):
             return run.like
-        return self._waiting.get(job.key) or self._waiting.setdefault(job.key, likeness_of(job))
+        return self._waiting.get(job.key) or self._waiting.setdefault(job.key, profile_of(job))
 
     def predict(self, job: JobRecord, now: Millis) -> Prediction | None:
         """The geometric mean of the latest like runs that were longer than this one is so far.
@@ -180,7 +180,7 @@ class RunTimes:
             return None
         if run := self._open.get(job.key):
             return self._predict(run.like, now - run.since, running=True)
-        like = self.likeness(job)
+        like = self.profile(job)
         if like not in self._predictions:
             self._predictions[like] = self._predict(like, 0, running=False)
         return self._predictions[like]
@@ -192,11 +192,11 @@ class RunTimes:
 
     def never_declare(self, job: JobRecord) -> bool:
         """Whether jobs of this one's family have run, and none of them declared a time."""
-        like = self.likeness(job)
-        return Likeness(like.namespace, like.family) in self._past and _declarers(like) not in self._past
+        like = self.profile(job)
+        return JobProfile(like.namespace, like.family) in self._past and _declarers(like) not in self._past
 
-    def longer_runs(self, job: Likeness, elapsed: Millis, most: int) -> tuple[Likeness | None, tuple[Millis, ...]]:
-        """The closest likeness that has runs longer than `elapsed`, and the latest of those runs."""
+    def longer_runs(self, job: JobProfile, elapsed: Millis, most: int) -> tuple[JobProfile | None, tuple[Millis, ...]]:
+        """The closest profile that has runs longer than `elapsed`, and the latest of those runs."""
         seconds = elapsed // SECOND
         for like, past in self._known(job):
             if runs := tuple(islice((run * SECOND for run in past if run > seconds), most)):
@@ -208,11 +208,11 @@ class RunTimes:
         return [
             past[0] * SECOND
             for like, past in self._past.items()
-            if like.family and like == Likeness(like.namespace, like.family)
+            if like.family and like == JobProfile(like.namespace, like.family)
         ]
 
-    def take_revised(self) -> set[str | Likeness]:
-        """The namespaces, and the likenesses that span them, whose runs have changed since the last call."""
+    def take_revised(self) -> set[str | JobProfile]:
+        """The namespaces, and the profiles that span them, whose runs have changed since the last call."""
         revised, self._revised = self._revised, set()
         return revised
 
@@ -227,12 +227,12 @@ class RunTimes:
         self._open = {run.job: run for run in memory.running}
         self._predictions.clear()
 
-    def _known(self, job: Likeness) -> Iterator[tuple[Likeness, deque[int]]]:
+    def _known(self, job: JobProfile) -> Iterator[tuple[JobProfile, deque[int]]]:
         """Jobs of other names say less about this one, so it takes several of them."""
         known = ((like, self._past.get(like)) for like in _like_jobs(job))
         return ((like, past) for like, past in known if past and (like.family or len(past) >= RUNS_AVERAGED))
 
-    def _predict(self, job: Likeness, elapsed: Millis, *, running: bool) -> Prediction | None:
+    def _predict(self, job: JobProfile, elapsed: Millis, *, running: bool) -> Prediction | None:
         declared = job.declared
         if declared is not None and declared <= elapsed:
             return None
@@ -250,13 +250,13 @@ class RunTimes:
             return Prediction(_doubled(MINUTE, elapsed), "guess")
         return None
 
-    def _learn(self, job: Likeness, length: Millis) -> None:
+    def _learn(self, job: JobProfile, length: Millis) -> None:
         seconds = max(-(-length // SECOND), 1)
         for like in (*_memberships(job), _ANY_JOB):
             past = self._past[like] = self._past.pop(like, deque(maxlen=RUNS_KEPT))
             past.appendleft(seconds)
             self._revised.add(like.namespace or like)
-        while len(self._past) > MOST_LIKENESSES:
+        while len(self._past) > MOST_PROFILES:
             del self._past[like := next(iter(self._past))]
             self._revised.add(like.namespace or like)
         self._predictions.clear()

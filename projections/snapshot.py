@@ -1,8 +1,8 @@
 """The cache as one log entry, and back."""
 
-from ..events.batch import Group
+from ..events.batch import PodGroup
 from ..events.events import SNAPSHOT, Changed, Configured, Entry, Event, Listed, Snapshot
-from ..events.marks import Marks
+from ..events.job_state import JobState
 from ..events.memory import Memory
 from ..events.objects import REQUIRED_KINDS
 from .cache import Cache
@@ -15,8 +15,8 @@ def take_snapshot(cache: Cache) -> Entry:
     kinds = [kind for kind in cache.objects if kind in REQUIRED_KINDS | cache.listed | cache.absent]
     memory = Memory(
         issued=tuple(issued for _, issued in sorted(inflight.issued.items())),
-        setbacks=tuple(setback for _, setback in sorted(inflight.setbacks.items())),
-        marks=tuple(job.marks for job in jobs if job.marks != Marks(job=job.key)),
+        backoffs=tuple(backoff for _, backoff in sorted(inflight.backoffs.items())),
+        job_states=tuple(job.state for job in jobs if job.state != JobState(job=job.key)),
         admitted={job.key: job.admitted_at for job in jobs if job.admitted_at is not None},
         skipped=tuple(job.key for job in jobs if job.skipped),
         reviewed=tuple(job.key for job in jobs if job.reviewed),
@@ -41,7 +41,7 @@ def take_snapshot(cache: Cache) -> Entry:
     events += (Listed(kind, absent=kind in cache.absent) for kind in kinds)
     for store in cache.objects.values():
         events += (Changed(store[key]) for key in sorted(store))
-    events += (event for _, event in sorted(cache.set_aside.items()))
+    events += (event for _, event in sorted(cache.unreadable.items()))
     return Entry(SNAPSHOT, cache.now, events)
 
 
@@ -54,7 +54,7 @@ def restore(entry: Entry) -> Cache:
     cache.now, cache.epoch, cache.simulated = entry.at, head.epoch, head.simulated
     for issued in memory.issued:
         cache.inflight.restore(issued)
-    cache.inflight.setbacks.update((setback.uid, setback) for setback in memory.setbacks)
+    cache.inflight.backoffs.update((backoff.uid, backoff) for backoff in memory.backoffs)
     cache.inflight.evictions.extend(memory.evictions)
     cache.inflight.shuffled_at = memory.shuffled_at
     cache.had_groups = memory.had_groups
@@ -63,8 +63,8 @@ def restore(entry: Entry) -> Cache:
     cache.demand.load(memory.demand)
     cache.listed.difference_update(memory.unlisted)
     cache.had_groups = memory.had_groups or _serves_groups(cache)
-    for marks in memory.marks:
-        cache.jobs[marks.job].marks = marks
+    for job_state in memory.job_states:
+        cache.jobs[job_state.job].state = job_state
     for key, admitted_at in memory.admitted.items():
         cache.jobs[key].admitted_at = admitted_at
     for key in memory.skipped:
@@ -85,4 +85,4 @@ def restore(entry: Entry) -> Cache:
 
 
 def _serves_groups(cache: Cache) -> bool:
-    return Group.kind in cache.listed - cache.absent
+    return PodGroup.kind in cache.listed - cache.absent

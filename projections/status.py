@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 from ..events.annotations import MAINTENANCE
-from ..events.batch import Group, GroupPhase, HyperNode, Queue
+from ..events.batch import GroupPhase, HyperNode, PodGroup, Queue
 from ..events.cluster import Node
 from ..events.commands import Command, Evict, RevertVolumes
 from ..events.pods import Pod
 from ..events.reasons import Cause, Reason
 from ..events.resources import Resources
 from ..events.status import GroupStatus, Notice, PodStatus, QueueStatus, Status
-from ..events.storage import Claim
+from ..events.storage import PVC
 from ..events.time import SECOND, Millis
 from ..events.wording import describe, describe_eviction, describe_revert, describe_rule, reverted
 from .cache import Cache
@@ -40,7 +40,7 @@ class _Shown:
     def __init__(self) -> None:
         self.group: GroupStatus | None = None
         self.observed_phase: GroupPhase | None = None
-        self.marks: object = None
+        self.job_state: object = None
         self.pods: dict[str, PodStatus | None] = {}
         self.pod_count = 0
         self.grace_ends: Millis | None = None
@@ -135,13 +135,13 @@ class StatusBoard:
 
 def _awaits_controller(job: JobRecord) -> bool:
     """Whether the job waits only for its group or its pods to be created, and not because it was evicted."""
-    marks = job.marks
-    return marks.reason is not None and marks.reason.cause in _UNWRITTEN and not marks.evicted
+    job_state = job.state
+    return job_state.reason is not None and job_state.reason.cause in _UNWRITTEN and not job_state.evicted
 
 
 def _grace_end(job: JobRecord, shown: _Shown, now: Millis) -> Millis | None:
     """Until when the job's trouble is not shown. None if it has no trouble that may pass by itself."""
-    reason = job.marks.reason
+    reason = job.state.reason
     if job.phase == "Unknown":
         if _shown_phase(job, shown) == "Unknown" or (reason and reason.cause not in _PASSING):
             return None
@@ -149,7 +149,7 @@ def _grace_end(job: JobRecord, shown: _Shown, now: Millis) -> Millis | None:
         return None
     if shown.grace_ends is None:
         # The log knows when the wait began, so a restart does not hide a lasting one.
-        return (job.marks.noted_at if _awaits_controller(job) and job.phase != "Unknown" else now) + GRACE
+        return (job.state.noted_at if _awaits_controller(job) and job.phase != "Unknown" else now) + GRACE
     growing = len(job.tasks) > shown.pod_count and shown.grace_ends > now
     return now + GRACE if growing else shown.grace_ends
 
@@ -159,7 +159,7 @@ def _shown_phase(job: JobRecord, shown: _Shown) -> GroupPhase:
     return latest.phase if latest else "Pending"
 
 
-def _group_status(cache: Cache, job: JobRecord, group: Group, shown: _Shown, in_grace: bool) -> GroupStatus:
+def _group_status(cache: Cache, job: JobRecord, group: PodGroup, shown: _Shown, in_grace: bool) -> GroupStatus:
     phase = job.phase
     if in_grace and phase == "Unknown":
         phase = "Inqueue" if _shown_phase(job, shown) == "Inqueue" else "Running"
@@ -175,9 +175,9 @@ def _group_status(cache: Cache, job: JobRecord, group: Group, shown: _Shown, in_
     )
 
 
-def _why_group_waits(cache: Cache, job: JobRecord, group: Group) -> str:
+def _why_group_waits(cache: Cache, job: JobRecord, group: PodGroup) -> str:
     """The message of the group's `Unschedulable` condition, or nothing."""
-    reason = job_reason(cache, job) if job.phase != "Running" or job.marks.evicted else None
+    reason = job_reason(cache, job) if job.phase != "Running" or job.state.evicted else None
     if reason:
         message = describe(reason, group.namespace)
     elif job.phase == "Unknown":
@@ -185,7 +185,7 @@ def _why_group_waits(cache: Cache, job: JobRecord, group: Group) -> str:
         message = f"the gang has only {job.members} of the {job.min_member} pods it needs{failed}"
     else:
         return ""
-    if evicted := job.marks.evicted:
+    if evicted := job.state.evicted:
         message = f"{describe_eviction(evicted.action, evicted.for_queue)}; {message}"
     if job.tasks and job.phase in ("Inqueue", "Unknown"):
         missing = max(job.min_member - job.ready_count + job.counts[State.HELD], 1)
@@ -194,18 +194,22 @@ def _why_group_waits(cache: Cache, job: JobRecord, group: Group) -> str:
 
 
 def _pod_statuses(cache: Cache, job: JobRecord, shown: _Shown) -> Iterator[PodStatus]:
-    marks = (job.marks.reason, job.marks.nomination, job.marks.protected_until)
+    job_state = (job.state.reason, job.state.nomination, job.state.protected_until)
     tasks = job.pending
     if job.counts[State.HELD]:
         tasks = {uid: task for uid, task in job.tasks.items() if task.state in (State.PENDING, State.HELD)}
-    elif not (tasks and (job.marks.reason or job.pod_specific or shown.pods)):
+    elif not (tasks and (job.state.reason or job.pod_specific or shown.pods)):
         shown.pods.clear()
         return
     for uid in shown.pods.keys() - tasks.keys():
         del shown.pods[uid]
-    alike = marks == shown.marks and not job.pod_specific and not job.counts[State.HELD]
-    shown.marks = marks
-    nominated = {seat.pod_uid: seat.node for seat in job.marks.nomination.placements} if job.marks.nomination else {}
+    alike = job_state == shown.job_state and not job.pod_specific and not job.counts[State.HELD]
+    shown.job_state = job_state
+    nominated = (
+        {placement.pod_uid: placement.node for placement in job.state.nomination.placements}
+        if job.state.nomination
+        else {}
+    )
     messages: dict[int, tuple[Reason, str]] = {}
     for uid in sorted(tasks.keys() - shown.pods.keys() if alike else tasks):
         status = _pod_status(cache, tasks[uid], nominated.get(uid, ""), messages)
@@ -232,7 +236,7 @@ def notices(cache: Cache, commands: Iterable[Command]) -> list[Notice]:
     for command in commands:
         if isinstance(command, RevertVolumes):
             message = f"Reverted the {reverted(command.cause)} of pod {command.pod} {describe_revert(command)}"
-            subjects = [(Pod.kind, command.pod, command.uid), *((Claim.kind, c.key, c.uid) for c in command.claims)]
+            subjects = [(Pod.kind, command.pod, command.uid), *((PVC.kind, c.key, c.uid) for c in command.claims)]
             told += (
                 Notice(kind=kind, key=key, uid=uid, reason="VolumeBindReverted", message=message, warning=True)
                 for kind, key, uid in subjects
@@ -243,8 +247,8 @@ def notices(cache: Cache, commands: Iterable[Command]) -> list[Notice]:
                 Notice(kind=Pod.kind, key=command.pod, uid=command.uid, reason="Evict", message=message, warning=True)
             )
             task = cache.tasks.get(command.uid)
-            group = cache.of(Group).get(task.job) if task else None
+            group = cache.of(PodGroup).get(task.job) if task else None
             if group and group.uid not in groups:
                 groups.add(group.uid)
-                told.append(Notice(kind=Group.kind, key=group.key, uid=group.uid, reason="Evict", message=message))
+                told.append(Notice(kind=PodGroup.kind, key=group.key, uid=group.uid, reason="Evict", message=message))
     return told

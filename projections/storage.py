@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias, cast
 
 from ..events.objects import AnyObject
 from ..events.pods import Pod
-from ..events.storage import Attachment, Claim, StorageClass, Volume
+from ..events.storage import PVC, Attachment, StorageClass, Volume
 from .filing import Filing
 from .tasks import Task
 
@@ -25,7 +25,7 @@ def claim_keys(pod: Pod) -> set[str]:
     return {f"{pod.namespace}/{claim.name}" for claim in pod.claims}
 
 
-def spans_nodes(claim: Claim) -> bool:
+def spans_nodes(claim: PVC) -> bool:
     """Whether pods on several nodes can mount its volume at once."""
     return not {"ReadWriteMany", "ReadOnlyMany"}.isdisjoint(claim.access_modes)
 
@@ -34,12 +34,12 @@ def disks_of(pod: Pod, objects: Objects) -> set[Disk]:
     inline = enumerate(pod.shape.inline_volumes)
     disks = {Disk(volume.driver, volume.handle or f"inline {pod.uid} {at}") for at, volume in inline}
     for key in claim_keys(pod):
-        if claim := cast(Claim | None, objects[Claim.kind].get(key)):
+        if claim := cast(PVC | None, objects[PVC.kind].get(key)):
             disks.update(_disk_behind(claim, objects))
     return disks
 
 
-def _disk_behind(claim: Claim, objects: Objects) -> Iterator[Disk]:
+def _disk_behind(claim: PVC, objects: Objects) -> Iterator[Disk]:
     """Until its volume is seen, a claim stands for a disk of its class's driver."""
     if volume := cast(Volume | None, objects[Volume.kind].get(claim.volume)):
         if volume.driver:
@@ -66,7 +66,7 @@ class StorageIndex:
         self.slots: dict[str, Counter[str]] = {}
         """In use, by driver and then by node."""
         self._users: Filing[str, Task] = Filing()
-        self._claims_by_volume: Filing[str, Claim] = Filing()
+        self._claims_by_volume: Filing[str, PVC] = Filing()
         self._attachments_by_node: Filing[str, Attachment] = Filing()
         self._attachments_by_volume: Filing[str, Attachment] = Filing()
         self._stale: set[str] = set()
@@ -84,7 +84,7 @@ class StorageIndex:
 
     def observe(self, seen: AnyObject, sign: int) -> None:
         match seen:
-            case Claim():
+            case PVC():
                 self._claims_by_volume.file(seen.volume, seen.key, seen, sign)
                 self._touch_users(seen.key)
             case Volume():

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import msgspec
 
 from ..events.annotations import EXPECTED_RUNTIME, TASK_PRIORITY
-from ..events.batch import Group
+from ..events.batch import PodGroup
 from ..events.commands import Bind, BindVolumes, Command, Evict, VolumeChoice
 from ..events.devices import Allocation
-from ..events.memory import Setback
+from ..events.memory import Backoff
 from ..events.pods import Pod
 from ..events.resources import Amounts
 from ..events.time import Millis, parse_duration
@@ -56,7 +56,7 @@ class Task(msgspec.Struct, frozen=True, gc=False):
     annotations: dict[str, str] | None = None
     """What its Binding carries, until the pod itself shows it."""
     lock_node: bool = False
-    setback: Setback | None = None
+    backoff: Backoff | None = None
     devices: tuple[Grant, ...] = ()
     """Only while the session that placed it lasts. Afterwards its claims have them."""
     counted: Amounts | None = None
@@ -96,24 +96,24 @@ class Task(msgspec.Struct, frozen=True, gc=False):
         return (pod.shape.key, pod.role)
 
 
-def task_of(pod: Pod, job: str, assumed: Command | None, setback: Setback | None) -> Task:
+def task_of(pod: Pod, job: str, assumed: Command | None, backoff: Backoff | None) -> Task:
     if pod.finished:
         return Task(pod, job, State.SUCCEEDED if pod.phase == "Succeeded" else State.FAILED, pod.node)
     if pod.node:
         if pod.terminating or isinstance(assumed, Evict):
             return Task(pod, job, State.RELEASING, pod.node)
-        return Task(pod, job, State.BOUND if pod.phase == "Pending" else State.RUNNING, pod.node, setback=setback)
+        return Task(pod, job, State.BOUND if pod.phase == "Pending" else State.RUNNING, pod.node, backoff=backoff)
     if isinstance(assumed, Bind):
         return Task(pod, job, State.BINDING, assumed.node, annotations=assumed.annotations)
     if pod.terminating:
         return Task(pod, job, State.ABANDONED)
     if isinstance(assumed, BindVolumes):
         held = assumed
-        return Task(pod, job, State.HELD, held.node, held.volumes, held.annotations, held.lock_node, setback)
-    return Task(pod, job, setback=setback)
+        return Task(pod, job, State.HELD, held.node, held.volumes, held.annotations, held.lock_node, backoff)
+    return Task(pod, job, backoff=backoff)
 
 
-def declared_runtime(pod: Pod | None, group: Group | None) -> Millis | None:
+def declared_runtime(pod: Pod | None, group: PodGroup | None) -> Millis | None:
     """How long the pod, or its group, says that it will run. An annotation that cannot be read declares nothing."""
     written = (pod and pod.annotations.get(EXPECTED_RUNTIME)) or (group and group.annotations.get(EXPECTED_RUNTIME))
     deadline = pod.shape.deadline if pod else None

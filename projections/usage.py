@@ -63,5 +63,5 @@ def borrowed(used: Amounts, deserved: Amounts) -> Resources:
     As in reclaim, a queue that deserves anything is judged only on those resources, and one that deserves
     nothing borrows all that it uses.
     """
-    judged = deserved.keys() or used.keys() - {PODS}
-    return {name: over for name in used if name in judged and (over := used[name] - deserved.get(name, 0)) > 0}
+    compared = deserved.keys() or used.keys() - {PODS}
+    return {name: over for name in used if name in compared and (over := used[name] - deserved.get(name, 0)) > 0}

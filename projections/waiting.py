@@ -144,8 +144,8 @@ class WaitingTable:
             entry.kinds.append(self._kinds.add((shape, _repel_each_other(tasks)), cells))
 
     def _fields_of(self, record: JobRecord, need: int) -> tuple[int, ...]:
-        marks, pending = record.marks, record.pending.values()
-        cause = marks.reason and marks.reason.cause
+        job_state, pending = record.state, record.pending.values()
+        cause = job_state.reason and job_state.reason.cause
         running = (task.priority for task in record.tasks.values() if task.state in EVICTABLE)
         lowest = min(running, default=None) if record.allocated else None
         return (
@@ -159,17 +159,17 @@ class WaitingTable:
             record.best_effort > 0,
             len(_at_gate(record)),
             lowest is not None and any(task.priority > lowest for task in pending),
-            marks.stuck,
-            record.phase == "Inqueue" and not marks.stuck and record.ready_count + len(pending) < record.quorum,
+            job_state.stuck,
+            record.phase == "Inqueue" and not job_state.stuck and record.ready_count + len(pending) < record.quorum,
             not record.reviewed,
-            cause is Cause.RELEASING or any(task.setback for task in pending),
-            marks.retry_at or 0,
-            marks.protected_until or 0,
-            min((pause.since for pause in marks.pauses.values()), default=0),
-            max((pause.until for pause in marks.pauses.values()), default=0),
-            marks.reviewed_at or 0,
+            cause is Cause.RELEASING or any(task.backoff for task in pending),
+            job_state.retry_at or 0,
+            job_state.protected_until or 0,
+            min((pause.since for pause in job_state.pauses.values()), default=0),
+            max((pause.until for pause in job_state.pauses.values()), default=0),
+            job_state.reviewed_at or 0,
             cause in _BLAMES_LIMIT,
-            bool(marks.reason and marks.reason.more_nodes_help),
+            bool(job_state.reason and job_state.reason.more_nodes_help),
         )
 
     def fitting(self, free: Ints, eligible: "Eligibility") -> Ints:

@@ -4,10 +4,10 @@ from msgspec.structs import replace
 
 from ..events.annotations import QUEUE_GATE
 from ..events.commands import RevertCause
-from ..events.marks import Marks
-from ..events.memory import Setback
+from ..events.job_state import JobState
+from ..events.memory import Backoff
 from ..events.reasons import Cause, Reason
-from ..events.storage import Claim
+from ..events.storage import PVC
 from ..events.time import Millis
 from ..events.wording import REVERT_CAUSES, reverted
 from .cache import Cache
@@ -17,23 +17,23 @@ from .pod_limits import excesses
 from .tasks import State, Task
 
 
-def has_its_volumes(cache: Cache, setback: Setback | None) -> bool:
+def has_its_volumes(cache: Cache, backoff: Backoff | None) -> bool:
     """Whether the claims for which a bind was reverted have all been bound since."""
-    if setback is None or not setback.claims:
+    if backoff is None or not backoff.claims:
         return False
-    claims = cache.of(Claim)
-    return all((claim := claims.get(ref.key)) and claim.bound for ref in setback.claims)
+    claims = cache.of(PVC)
+    return all((claim := claims.get(ref.key)) and claim.bound for ref in backoff.claims)
 
 
-def backing_off(cache: Cache, setback: Setback | None, now: Millis) -> Reason | None:
-    if setback is None or now >= setback.retry_at or has_its_volumes(cache, setback):
+def backing_off(cache: Cache, backoff: Backoff | None, now: Millis) -> Reason | None:
+    if backoff is None or now >= backoff.retry_at or has_its_volumes(cache, backoff):
         return None
-    claims = cache.of(Claim)
-    if any(ref.key in claims and claims[ref.key].uid != ref.uid for ref in setback.claims):
+    claims = cache.of(PVC)
+    if any(ref.key in claims and claims[ref.key].uid != ref.uid for ref in backoff.claims):
         return None
-    cause: RevertCause | None = next((cause for cause in REVERT_CAUSES if cause == setback.detail), None)
-    detail = f"its {reverted(cause)} was reverted, as {REVERT_CAUSES[cause]}" if cause else setback.detail
-    return Reason(Cause.BACKING_OFF, detail=detail, until=setback.retry_at)
+    cause: RevertCause | None = next((cause for cause in REVERT_CAUSES if cause == backoff.detail), None)
+    detail = f"its {reverted(cause)} was reverted, as {REVERT_CAUSES[cause]}" if cause else backoff.detail
+    return Reason(Cause.BACKING_OFF, detail=detail, until=backoff.retry_at)
 
 
 def hindrance(cache: Cache, task: Task, now: Millis) -> Reason | None:
@@ -43,10 +43,10 @@ def hindrance(cache: Cache, task: Task, now: Millis) -> Reason | None:
         return Reason(Cause.GATED, subject=other)
     if pod.gates:
         until = "until its queue has room" if opts_in(pod) else "for good, as it lacks the annotation of that name"
-        return backing_off(cache, task.setback, now) or Reason(Cause.GATED, subject=QUEUE_GATE, detail=until)
+        return backing_off(cache, task.backoff, now) or Reason(Cause.GATED, subject=QUEUE_GATE, detail=until)
     if unsupported := pod.shape.unsupported + excesses(pod.shape):
         return Reason(Cause.UNSUPPORTED, detail=" and ".join(unsupported))
-    return backing_off(cache, task.setback, now) if task.setback else None
+    return backing_off(cache, task.backoff, now) if task.backoff else None
 
 
 def task_reason(cache: Cache, task: Task) -> Reason | None:
@@ -57,17 +57,19 @@ def task_reason(cache: Cache, task: Task) -> Reason | None:
         return Reason(Cause.VOLUMES, subject=task.node, detail=until)
     if task.state is not State.PENDING or not task.job:
         return None
-    return hindrance(cache, task, cache.now) or shown_reason(cache.jobs[task.job].marks)
+    return hindrance(cache, task, cache.now) or shown_reason(cache.jobs[task.job].state)
 
 
 def job_reason(cache: Cache, job: JobRecord) -> Reason | None:
     if job.counts[State.HELD]:
         held = (task for task in job.tasks.values() if task.state is State.HELD)
         return task_reason(cache, min(held, key=lambda task: (not task.volumes, task.pod.name)))
-    return shown_reason(job.marks)
+    return shown_reason(job.state)
 
 
-def shown_reason(marks: Marks, reason: Reason | None = None) -> Reason | None:
+def shown_reason(job_state: JobState, reason: Reason | None = None) -> Reason | None:
     """The recorded reason, or a fresher one, with the end of the protection that the job waits for."""
-    reason = reason or marks.reason
-    return replace(reason, protected_until=marks.protected_until) if reason and marks.protected_until else reason
+    reason = reason or job_state.reason
+    return (
+        replace(reason, protected_until=job_state.protected_until) if reason and job_state.protected_until else reason
+    )

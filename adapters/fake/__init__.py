@@ -1,7 +1,7 @@
 """A whole cluster in memory: the API server, the kubelets, the provisioners and the controllers."""
 
 from .cluster import FakeCluster, Livelock
-from .expectations import Expectation, judge
+from .expectations import Expectation, check_expectation
 from .realtime import open_backend
 from .scenario import Scenario, load_scenario, parse_scenario
 from .standing import standing_objects
@@ -13,7 +13,7 @@ __all__ = [
     "Livelock",
     "Scenario",
     "World",
-    "judge",
+    "check_expectation",
     "load_scenario",
     "open_backend",
     "parse_scenario",

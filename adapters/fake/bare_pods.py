@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ...events.annotations import KEPT
 from ...events.base import Owner
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.pods import Pod
 from ...events.workload import Behaviour
 from .accounts import quota_usage
@@ -76,7 +76,7 @@ class BarePods:
         owner = _owner_of(pod)
         key = self._group_of[pod.uid] = f"{pod.namespace}/{bare_group_name(owner)}"
         self._members[key] += 1
-        if key not in self._store.table(Group):
+        if key not in self._store.table(PodGroup):
             self._store.apply(_group_for(pod, owner, behaviour))
 
     def pod_changed(self, run: PodRun, old: Pod, new: Pod | None) -> None:
@@ -85,16 +85,16 @@ class BarePods:
             self._members[key] -= 1
             if not self._members[key]:
                 del self._members[key]
-                self._store.remove(Group.kind, key)
+                self._store.remove(PodGroup.kind, key)
 
 
 def _owner_of(pod: Pod) -> Owner:
     return pod.owner or Owner("Pod", pod.name, pod.uid)
 
 
-def _group_for(pod: Pod, owner: Owner, behaviour: Behaviour) -> Group:
+def _group_for(pod: Pod, owner: Owner, behaviour: Behaviour) -> PodGroup:
     marked = pod.labels | pod.annotations
-    return Group(
+    return PodGroup(
         name=bare_group_name(owner),
         namespace=pod.namespace,
         uid="",

@@ -1,4 +1,4 @@
-"""A scenario's `Expect` documents: read when it is loaded, and judged on a report."""
+"""A scenario's `Expect` documents: read when it is loaded, and checked against a report."""
 
 import json
 import math
@@ -49,7 +49,7 @@ class Expectation:
     checks: tuple[Check, ...]
 
 
-def judge(expectation: Expectation, report: Mapping[str, Any]) -> list[str]:
+def check_expectation(expectation: Expectation, report: Mapping[str, Any]) -> list[str]:
     """Return one line for each way in which the report falls short."""
     failures = []
     for check in expectation.checks:
@@ -67,7 +67,7 @@ def read_expectation(document: Document) -> Expectation:
     """Raises BadInput."""
     body = document.body
     if body.get("at") is None:
-        raise document.error("an Expect needs `at`, the time at which it is judged")
+        raise document.error("an Expect needs `at`, the time at which it is checked")
     try:
         at = parse_duration(as_text(body["at"]))
     except ValueError as error:

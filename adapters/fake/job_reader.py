@@ -8,10 +8,10 @@ from msgspec import Meta, to_builtins
 from msgspec.structs import replace
 
 from ...events.annotations import COOLDOWN, PREEMPTABLE, REVOCABLE_ZONE, ROLE
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.pods import Pod, PodClaim
 from ...events.resources import Resources
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.time import SECOND, Millis, parse_duration
 from ...events.workload import USUAL, Job, Rule, Task
 from ..manifests import Document, lenient, parts
@@ -226,8 +226,8 @@ def _pod_manifest(template: dict[str, Any], job: _Job, task: str) -> dict[str, A
     return {"metadata": own, "spec": overlaid(template.get("spec"), unset)}
 
 
-def _markers(marks: dict[str, str]) -> dict[str, str]:
-    return {key: marks[key] for key in (PREEMPTABLE, COOLDOWN, REVOCABLE_ZONE) if key in marks}
+def _markers(annotations: dict[str, str]) -> dict[str, str]:
+    return {key: annotations[key] for key in (PREEMPTABLE, COOLDOWN, REVOCABLE_ZONE) if key in annotations}
 
 
 def overlaid(written: object, added: dict[str, str]) -> object:
@@ -249,7 +249,7 @@ def _one_of_each_name(document: Document, tasks: tuple[Task, ...], reader: Objec
     return tuple(seen.values())
 
 
-def _group(document: Document, job: _Job, tasks: tuple[Task, ...], reader: ObjectReader) -> Group:
+def _group(document: Document, job: _Job, tasks: tuple[Task, ...], reader: ObjectReader) -> PodGroup:
     written = {_name_of(task, index): task for index, task in enumerate(job.spec.tasks)}
     partitioned = [
         {
@@ -271,7 +271,7 @@ def _group(document: Document, job: _Job, tasks: tuple[Task, ...], reader: Objec
         "networkTopology": to_builtins(job.spec.network_topology),
         "subGroupPolicy": partitioned,
     }
-    group: Group = reader.slim(Group.kind, document, {"metadata": document.body["metadata"], "spec": spec})
+    group: PodGroup = reader.slim(PodGroup.kind, document, {"metadata": document.body["metadata"], "spec": spec})
     return group
 
 
@@ -287,7 +287,7 @@ def _rules(policies: tuple[_Policy, ...]) -> tuple[Rule, ...]:
     )
 
 
-def _claims(document: Document, job: _Job, reader: ObjectReader) -> Iterator[Claim]:
+def _claims(document: Document, job: _Job, reader: ObjectReader) -> Iterator[PVC]:
     for index, volume in enumerate(job.spec.volumes):
         path = ("spec", "volumes", index, "volumeClaim")
         if not volume.volume_claim_name and (spec := find(document.body, *path)):

@@ -3,9 +3,9 @@
 from msgspec.structs import replace
 
 from ...events.base import Owner
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.pods import Pod, PodClaim
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.workload import Job, Rule, Task
 from .admission import Priorities
 from .agenda import Agenda, Ticket
@@ -19,7 +19,7 @@ OUTCOMES = {"CompleteJob": "Completed", "AbortJob": "Aborted", "TerminateJob": "
 RESTARTS = ("RestartJob", "RestartTask", "RestartPartition", "RestartPod")
 
 
-def claims_of(job: Job, owner: Owner) -> list[Claim]:
+def claims_of(job: Job, owner: Owner) -> list[PVC]:
     return [replace(claim, name=f"{owner.name}-{claim.name}", owner=owner) for claim in job.claims]
 
 
@@ -49,7 +49,7 @@ class Jobs:
         self.ledger = ledger
         self.runs: dict[str, JobRun] = {}
         self._by_group: dict[str, JobRun] = {}
-        store.watch(Group, self._group_changed)
+        store.watch(PodGroup, self._group_changed)
 
     def submit(self, spec: Job) -> None:
         if job := self.runs.get(spec.group.key):
@@ -64,7 +64,7 @@ class Jobs:
             del self._by_group[job.group_key]
             job.delete()
 
-    def _group_changed(self, old: Group | None, new: Group | None) -> None:
+    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         group = new or old
         if group and (job := self._by_group.get(group.key)):
             if old and new and new.phase == "Unknown" != old.phase:
@@ -80,7 +80,7 @@ class JobRun:
         self.owner = Owner("Job", spec.group.name, jobs.store.new_uid(spec.group.uid))
         self._spec = spec
         self._jobs = jobs
-        self._groups = jobs.store.table(Group)
+        self._groups = jobs.store.table(PodGroup)
         older = self._groups.get(self.key)  # Volcano once named the group after the Job alone.
         self._group_name = older.name if older and made_by(older, self.owner) else f"{self.owner.name}-{self.owner.uid}"
         self.group_key = f"{self.namespace}/{self._group_name}"
@@ -126,7 +126,7 @@ class JobRun:
         self._jobs.agenda.cancel(self._expiry)
         self._tear_down(keep_finished=False)
         for claim in claims_of(self._spec, self.owner):
-            self._jobs.store.remove(Claim.kind, claim.key)
+            self._jobs.store.remove(PVC.kind, claim.key)
 
     def notify(self, incident: Incident) -> None:
         if incident.event == "PodRunning":
@@ -163,7 +163,7 @@ class JobRun:
         self._create_pods(task, most=1)
         self.revisit()
 
-    def _group(self) -> Group:
+    def _group(self) -> PodGroup:
         tasks = [(task, self._jobs.priorities.admit(task.template)) for task in self._spec.tasks]
         return replace(
             self._spec.group,
@@ -265,7 +265,7 @@ class JobRun:
         self._incidents.clear()
         self._jobs.agenda.cancel(self._next_write)
         self._next_write = None
-        self._jobs.store.remove(Group.kind, self.group_key)
+        self._jobs.store.remove(PodGroup.kind, self.group_key)
 
     def _cancel_delayed(self, subject: tuple[TaskRun | None, int]) -> None:
         for ticket in self._delayed.pop(subject, ()):

@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 from msgspec.structs import astuple, replace
 
 from ...events.annotations import GROUP_NAME
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.cluster import Node, PriorityClass
 from ...events.objects import AnyObject
 from ...events.pods import Pod, Shape, interned
 from ...events.quantity import UNIT
 from ...events.resources import PODS, plus
 from ...events.selectors import HOSTNAME, Taint, Toleration
-from ...events.storage import Claim, StorageClass
+from ...events.storage import PVC, StorageClass
 from ...events.time import Millis
 from ...events.workload import USUAL, Behaviour
 from ..manifests import Document, Unreadable, as_int, as_text, lenient, misspelt, parts, slim
@@ -64,7 +64,7 @@ def read_wire(struct: type[W], document: Document) -> W:
 def looks_elsewhere(kind: str, body: dict[str, Any]) -> bool:
     """Return whether reading this object takes others, which may stand later in the files."""
     if kind != Pod.kind:
-        return kind == Claim.kind
+        return kind == PVC.kind
     bare = not find(body, "metadata", "annotations", GROUP_NAME)
     return bool(
         find(body, "spec", "runtimeClassName")
@@ -113,14 +113,14 @@ class ObjectReader:
         if kind == Pod.kind:
             pod, behaviour = self.read_pod(document, document.body, at, behaviour)
             return pod, self._with_group_terms(pod, annotations, behaviour)
-        if kind == Claim.kind:
+        if kind == PVC.kind:
             return self.read_claim(document, document.body), behaviour
         match read := self.slim(kind, document, document.body):
             case Node():
                 read = _with_node_defaults(read)
             case PriorityClass():
                 self._priority_classes[read.name] = min(at, self._priority_classes.get(read.name, at))
-            case Group():
+            case PodGroup():
                 self.note_priority_use(read.priority_class, at, document)
             case StorageClass() if annotations.read(DEFAULT_CLASS, as_text) == "true":
                 self._default_storage_class = read.name
@@ -158,15 +158,15 @@ class ObjectReader:
             behaviour = replace(behaviour, ephemeral_claims=self._ephemeral(document, manifest, pod, path))
         return pod, behaviour
 
-    def read_claim(self, document: Document, manifest: dict[str, Any], *path: str | int) -> Claim:
-        claim: Claim = self.slim(Claim.kind, document, manifest, *path)
+    def read_claim(self, document: Document, manifest: dict[str, Any], *path: str | int) -> PVC:
+        claim: PVC = self.slim(PVC.kind, document, manifest, *path)
         if claim.uid:
             return claim
         if not claim.storage_class and find(manifest, "spec", "storageClassName") is None:
             claim = replace(claim, storage_class=self._default_storage_class)
         return as_bound(claim) if claim.volume and find(manifest, "status", "phase") != "Pending" else claim
 
-    def _ephemeral(self, document: Document, manifest: dict[str, Any], pod: Pod, path: FieldPath) -> tuple[Claim, ...]:
+    def _ephemeral(self, document: Document, manifest: dict[str, Any], pod: Pod, path: FieldPath) -> tuple[PVC, ...]:
         claims = []
         for index, volume in enumerate(manifest["spec"]["volumes"]):
             inside = ("ephemeral", "volumeClaimTemplate")

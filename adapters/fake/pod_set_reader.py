@@ -6,8 +6,8 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from ...events.annotations import KEPT
-from ...events.batch import Group, Topology
-from ...events.storage import Claim
+from ...events.batch import PodGroup, Topology
+from ...events.storage import PVC
 from ...events.time import SECOND, Millis
 from ...events.workload import USUAL, Completion, PodSet, PodSetKind
 from ..manifests import Document, as_int, as_text, parts
@@ -82,7 +82,7 @@ def read_pod_set(kind: PodSetKind, document: Document, at: Millis, reader: Objec
     # Volcano's PodGroup controller takes the minimum from the owner, and the queue and the topology from the pod.
     inherited = {key: value for key, value in controller.metadata.annotations.items() if key.startswith("volcano.sh/")}
     marked = inherited | pod.labels | pod.annotations
-    group = Group(
+    group = PodGroup(
         **identity,
         queue=of_template.read(QUEUE_NAME, as_text) or USUAL.queue,
         min_member=max(own.read(MIN_MEMBER, as_int) or 1, 1),
@@ -117,7 +117,7 @@ def _completion(spec: _Spec) -> Completion:
     )
 
 
-def _claims(document: Document, spec: _Spec, namespace: str, reader: ObjectReader) -> Iterator[Claim]:
+def _claims(document: Document, spec: _Spec, namespace: str, reader: ObjectReader) -> Iterator[PVC]:
     for index, template in enumerate(spec.volume_claim_templates):
         path = ("spec", "volumeClaimTemplates", index)
         metadata = {"name": template.metadata.name, "namespace": namespace}

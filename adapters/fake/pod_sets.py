@@ -9,9 +9,9 @@ from itertools import count, islice
 from msgspec.structs import replace
 
 from ...events.base import Owner
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.pods import Pod, PodClaim
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.time import MINUTE, SECOND
 from ...events.workload import Completion, PodSet
 from .accounts import quota_usage
@@ -36,7 +36,7 @@ def owner_of(spec: PodSet, uid: str) -> Owner:
     return Owner("ReplicaSet" if spec.kind == "Deployment" else spec.kind, spec.group.name, uid)
 
 
-def group_of(spec: PodSet, owner: Owner, pod: Pod) -> Group:
+def group_of(spec: PodSet, owner: Owner, pod: Pod) -> PodGroup:
     """Return the PodGroup that Volcano makes for the first of the owner's pods."""
     return replace(
         spec.group,
@@ -49,7 +49,7 @@ def group_of(spec: PodSet, owner: Owner, pod: Pod) -> Group:
     )
 
 
-def pod_of(spec: PodSet, owner: Owner, number: int, index: int) -> tuple[Pod, list[Claim]]:
+def pod_of(spec: PodSet, owner: Owner, number: int, index: int) -> tuple[Pod, list[PVC]]:
     """Return the pod `<owner>-<number>`, which fills the place `index`, with the claims that are made for it."""
     pod = renamed(spec.template, f"{owner.name}-{number}")
     labels = {}
@@ -142,7 +142,7 @@ class _Replicas:
         replicas = self.spec.replicas
         self._dismiss([index for index in self._active if index >= replicas])
         if not replicas:
-            self._sets.store.remove(Group.kind, self._group_key)
+            self._sets.store.remove(PodGroup.kind, self._group_key)
         for index in range(replicas):
             if index not in self._active:
                 self._create(index)
@@ -163,7 +163,7 @@ class _Replicas:
         for claim in claims:
             sets.volumes.ensure_claim(claim)
         if pod.shape.scheduler in sets.schedulers and not pod.group:
-            if self._group_key not in sets.store.table(Group):
+            if self._group_key not in sets.store.table(PodGroup):
                 sets.store.apply(group_of(self.spec, self._owner, pod))
             pod = replace(pod, group=bare_group_name(self._owner))
         self._active[index] = sets.pods.create(sets.store.stamped(pod), self.spec.behaviour, self, index)
@@ -175,7 +175,7 @@ class _Replicas:
     def _stop(self) -> None:
         self._over = True
         self._dismiss(list(self._active))
-        self._sets.store.remove(Group.kind, self._group_key)
+        self._sets.store.remove(PodGroup.kind, self._group_key)
 
 
 class _Job(_Replicas):

@@ -10,7 +10,7 @@ from ...events.base import Owner
 from ...events.cluster import Node
 from ...events.commands import RevertVolumes
 from ...events.pods import Pod, PodClaim
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.workload import Behaviour
 from .agenda import Agenda, Ticket
 from .store import Store
@@ -147,9 +147,9 @@ class Pods:
             successor()
 
     def _remove_owned_claim(self, key: str, pod: Pod) -> None:
-        claim = self._store.table(Claim).get(key)
+        claim = self._store.table(PVC).get(key)
         if claim and claim.owner and claim.owner.uid == pod.uid:
-            self._store.remove(Claim.kind, key)
+            self._store.remove(PVC.kind, key)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old and not new:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from ...events.batch import ROOT_QUEUE, Group, Queue
+from ...events.batch import ROOT_QUEUE, PodGroup, Queue
 from .agenda import Agenda
 from .store import Store
 
@@ -21,7 +21,7 @@ class Queues:
         self._queues = store.table(Queue)
         self._groups: Counter[str] = Counter()
         self._declared: set[str] = set()
-        store.watch(Group, self._group_changed)
+        store.watch(PodGroup, self._group_changed)
 
     def apply(self, queue: Queue, with_state: bool = False) -> None:
         if not queue.parent and queue.name != ROOT_QUEUE:
@@ -31,7 +31,7 @@ class Queues:
         self._declared.add(queue.name)
         self._agenda.soon(self._sync)
 
-    def _group_changed(self, old: Group | None, new: Group | None) -> None:
+    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if new:
             self._groups[new.queue or self._default_queue] += 1
         if old:

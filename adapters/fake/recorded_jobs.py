@@ -7,7 +7,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.pods import Pod
 from ...events.time import Millis
 from ...events.workload import Milestone, RecordedJob, RecordedPod, Step, Trigger
@@ -30,7 +30,7 @@ class RecordedJobs:
         self.play = play
         self.by_group: dict[str, RecordedJobRun] = {}
         self._waiting_for_name: dict[tuple[str, str], deque[Callable[[], None]]] = {}
-        store.watch(Group, self._group_changed)
+        store.watch(PodGroup, self._group_changed)
         store.watch(Pod, self._name_freed)
 
     def begin(self, recorded: RecordedJob) -> None:
@@ -40,7 +40,7 @@ class RecordedJobs:
         else:
             run.begin()
 
-    def when_free(self, wanted: Pod | Group, action: Callable[[], None]) -> None:
+    def when_free(self, wanted: Pod | PodGroup, action: Callable[[], None]) -> None:
         holder = self.pods.runs.get(wanted.key) if isinstance(wanted, Pod) else None
         if holder and holder.pod.finished:
             self.pods.delete(holder)
@@ -50,12 +50,12 @@ class RecordedJobs:
         else:
             action()
 
-    def _name_freed(self, old: Pod | Group | None, new: Pod | Group | None) -> None:
+    def _name_freed(self, old: Pod | PodGroup | None, new: Pod | PodGroup | None) -> None:
         if self._waiting_for_name and old and not new:
             for action in self._waiting_for_name.pop((old.kind, old.key), ()):
                 self.agenda.soon(action)
 
-    def _group_changed(self, old: Group | None, new: Group | None) -> None:
+    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if new and new.phase != "Pending" and (run := self.by_group.get(new.uid)):
             run.admitted()
         elif old and not new:
@@ -132,23 +132,23 @@ class RecordedJobRun:
             self._after(delay, action)
 
     @property
-    def _group(self) -> Group | None:
-        group = self._jobs.store.table(Group).get(self._recorded.group.key) if self._recorded.group else None
+    def _group(self) -> PodGroup | None:
+        group = self._jobs.store.table(PodGroup).get(self._recorded.group.key) if self._recorded.group else None
         return group if group and group.uid == self._group_uid else None
 
-    def _create_group(self, group: Group) -> None:
+    def _create_group(self, group: PodGroup) -> None:
         group = self._jobs.store.stamped(group)
         self._group_uid = group.uid
         self._jobs.by_group[group.uid] = self
         self._jobs.store.put(group)
 
-    def _revise_group(self, group: Group) -> None:
+    def _revise_group(self, group: PodGroup) -> None:
         if self._group:
             self._jobs.store.apply(group, ("phase",))
 
     def _remove_group(self) -> None:
         if group := self._group:
-            self._jobs.store.remove(Group.kind, group.key)
+            self._jobs.store.remove(PodGroup.kind, group.key)
 
     def _create_when_allowed(self, index: int) -> None:
         member = self._members[index]

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from ...events.base import Value
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.pods import Pod
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.time import SECOND, Millis
 from .agenda import Agenda
 from .bare_pods import bare_group_name
@@ -43,7 +43,7 @@ class Ledger:
         self._gone_pods: dict[str, _PodRecord] = {}
         self._groupless_jobs: dict[str, tuple[str, str, str]] = {}
         self._commands: list[_CommandRecord] = []
-        store.watch(Group, self._group_changed)
+        store.watch(PodGroup, self._group_changed)
         if history:
             store.watch(Pod, self._pod_changed)
 
@@ -65,7 +65,7 @@ class Ledger:
             "pods": self._pod_entries(),
             "jobs": self._job_entries(),
             "queues": dict(queues),
-            "claims": {key: {"phase": claim.phase} for key, claim in self._store.table(Claim).items()},
+            "claims": {key: {"phase": claim.phase} for key, claim in self._store.table(PVC).items()},
             "commands": [
                 {"at": self._seconds(each.at), "type": each.type, "pod": each.pod, "node": each.node}
                 for each in self._commands
@@ -77,7 +77,7 @@ class Ledger:
             phase = old.phase if old.finished else "Deleted"
             self._gone_pods[old.key] = _PodRecord(phase, old.node, old.created, old.scheduled)
 
-    def _group_changed(self, old: Group | None, new: Group | None) -> None:
+    def _group_changed(self, old: PodGroup | None, new: PodGroup | None) -> None:
         if old and not new:
             self.group_reasons.pop(old.uid, None)
             if old.phase == "Completed" and job_key(old) not in self._groupless_jobs:
@@ -105,7 +105,7 @@ class Ledger:
         entries = {}
         for key, (queue, phase, outcome) in self._groupless_jobs.items():
             entries[key] = self._job_entry(phase, queue, None) | ({"outcome": outcome} if outcome else {})
-        for group in self._store.table(Group).values():
+        for group in self._store.table(PodGroup).values():
             reason = None if group.phase == "Completed" else self.group_reasons.get(group.uid)
             entries[job_key(group)] = self._job_entry(group.phase, group.queue, reason)
         return entries
@@ -117,7 +117,7 @@ class Ledger:
         return max(0, instant - self._start) / SECOND
 
 
-def job_key(group: Group) -> str:
+def job_key(group: PodGroup) -> str:
     """Return the name that people know a group by: that of the Job or pod for which it was made, else its own."""
     owner = group.owner
     if owner and group.name in (f"{owner.name}-{owner.uid}", bare_group_name(owner)):

@@ -6,7 +6,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from ...events.annotations import CARD_LOCK, KEPT, QUEUE_GATE
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.cluster import Node
 from ...events.commands import (
     Admit,
@@ -23,7 +23,7 @@ from ...events.commands import (
 from ...events.events import Answered
 from ...events.pods import Pod
 from ...events.status import GroupStatus, Notice, PodStatus, Status
-from ...events.storage import Claim, ClaimRef, Volume
+from ...events.storage import PVC, ClaimRef, Volume
 from ...events.time import MINUTE, parse_instant
 from .agenda import Agenda
 from .devices import Devices
@@ -48,7 +48,7 @@ class Requests:
         self._pods = pods
         self._devices = devices
         self._ledger = ledger
-        self._groups = store.table(Group)
+        self._groups = store.table(PodGroup)
         self._nodes = store.table(Node)
         self._placed: Counter[tuple[str, str]] = Counter()
         """How many of each group's pods have a node, by namespace and group."""
@@ -156,7 +156,7 @@ class Requests:
             self._store.put(write)
         run.reverted = None
 
-    def _write_for(self, choice: VolumeChoice, node: str) -> Claim | Volume:
+    def _write_for(self, choice: VolumeChoice, node: str) -> PVC | Volume:
         if not (claim := self._claim(choice.claim)):
             raise _Refused(f"claim {choice.claim.key} is gone")
         if not choice.volume:
@@ -185,6 +185,6 @@ class Requests:
                 if claim.selected_node == command.node and not claim.volume:
                     self._store.put(replace(claim, selected_node=""))
 
-    def _claim(self, ref: ClaimRef) -> Claim | None:
-        claim = self._store.table(Claim).get(ref.key)
+    def _claim(self, ref: ClaimRef) -> PVC | None:
+        claim = self._store.table(PVC).get(ref.key)
         return claim if claim and refers_to(ref, claim) else None

@@ -13,7 +13,7 @@ from ...events.errors import BadInput, suggest
 from ...events.objects import AnyObject
 from ...events.pods import Pod
 from ...events.policy import Policy
-from ...events.storage import Claim, StorageClass
+from ...events.storage import PVC, StorageClass
 from ...events.time import LONGEST, Millis
 from ...events.workload import EPOCH, JOB, Apply, Configure, Delete, Job, PodSet, PodSetKind, Step, Submit, Workload
 from ..manifests import API_KINDS, Document, kind_of, parse_documents, read_documents
@@ -49,7 +49,7 @@ _MEANINGFUL = {
     **dict.fromkeys(API_GROUPS, OF_SERVICES),
     "Job": OF_BATCH_JOBS,
     **dict.fromkeys((Pod.kind, JOB), OF_PODS),
-    **dict.fromkeys((Claim.kind, StorageClass.kind, ResourceSlice.kind), OF_VOLUMES),
+    **dict.fromkeys((PVC.kind, StorageClass.kind, ResourceSlice.kind), OF_VOLUMES),
 }
 _OPERATOR_HINT = (
     ", as their controller is not played. To simulate one, write it as a Volcano Job with one task for each pod"

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 from msgspec.structs import replace
 
 from ...events.base import Owner
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.pods import Pod
 from ...events.resources import Resources, accumulate
 from ...events.time import Millis
@@ -135,7 +135,7 @@ class TaskRun:
         return f"{self._job.owner.name}-{self.spec.name}-{index}"
 
 
-def made_by(made: Pod | Group, job: Owner) -> bool:
+def made_by(made: Pod | PodGroup, job: Owner) -> bool:
     return made.owner is not None and made.owner in (job, Owner(job.kind, job.name))
 
 

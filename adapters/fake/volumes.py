@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ...events.cluster import Node
 from ...events.selectors import HOSTNAME, ZONE, NodeTerm, selector_of, selects
-from ...events.storage import Claim, ClaimRef, StorageClass, Volume
+from ...events.storage import PVC, ClaimRef, StorageClass, Volume
 from ...events.time import SECOND
 from ...events.workload import USUAL, Behaviour
 from .agenda import Agenda, Ticket
@@ -13,11 +13,11 @@ from .store import Store
 NO_PROVISIONER = ("", "kubernetes.io/no-provisioner")
 
 
-def refers_to(ref: ClaimRef | None, claim: Claim) -> bool:
+def refers_to(ref: ClaimRef | None, claim: PVC) -> bool:
     return ref is not None and ref.key == claim.key and ref.uid in ("", claim.uid)
 
 
-def as_bound(claim: Claim) -> Claim:
+def as_bound(claim: PVC) -> PVC:
     return replace(claim, bind_completed=True, phase="Bound")
 
 
@@ -25,7 +25,7 @@ class Volumes:
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._store = store
         self._agenda = agenda
-        self._claims = store.table(Claim)
+        self._claims = store.table(PVC)
         self._volumes = store.table(Volume)
         self._classes = store.table(StorageClass)
         self._behaviours: dict[str, Behaviour] = {}
@@ -41,20 +41,20 @@ class Volumes:
         self._provisioned: set[str] = set()
         self._stale: dict[str, None] = {}
         self._stale_classes: dict[str, None] = {}
-        store.watch(Claim, self._claim_changed)
+        store.watch(PVC, self._claim_changed)
         store.watch(Volume, self._volume_changed)
 
     def apply_class(self, new: StorageClass, behaviour: Behaviour) -> None:
         self._behaviours[self._store.apply(new).uid] = behaviour
         self._revisit_class(new.name)
 
-    def apply_claim(self, new: Claim, behaviour: Behaviour) -> None:
+    def apply_claim(self, new: PVC, behaviour: Behaviour) -> None:
         old = self._claims.get(new.key)
         status = ("volume", "bind_completed", "phase") if old and old.volume else ()
         new = as_bound(new) if new.volume else replace(new, phase="Pending")
         self._behaviours[self._store.apply(new, status).uid] = behaviour
 
-    def ensure_claim(self, new: Claim) -> None:
+    def ensure_claim(self, new: PVC) -> None:
         if new.key not in self._claims:
             self.apply_claim(new, USUAL)
 
@@ -64,7 +64,7 @@ class Volumes:
             new = replace(new, phase="Available")
         self._store.apply(new, ("claim", "phase") if old and old.phase == "Bound" else ())
 
-    def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
+    def _claim_changed(self, old: PVC | None, new: PVC | None) -> None:
         if old:
             self._unbound.get(old.storage_class, {}).pop(old.key, None)
             self._claim_for.pop(old.volume, None)
@@ -116,14 +116,14 @@ class Volumes:
         for claim in sorted(claims, key=lambda claim: not claim.volume):
             self._sync_claim(claim)
 
-    def _sync_claim(self, claim: Claim) -> None:
+    def _sync_claim(self, claim: PVC) -> None:
         volume = self._volumes.get(claim.volume or self._volume_for.get(claim.key, ""))
         if volume and (not volume.claim or refers_to(volume.claim, claim)):
             self._bind(claim, volume)
         elif not claim.volume:
             self._find_volume(claim)
 
-    def _find_volume(self, claim: Claim) -> None:
+    def _find_volume(self, claim: PVC) -> None:
         storage_class = self._classes.get(claim.storage_class)
         if storage_class and storage_class.waits_for_consumer:
             if claim.selected_node:
@@ -133,7 +133,7 @@ class Volumes:
         elif storage_class:
             self._request(claim, storage_class)
 
-    def _smallest_match(self, claim: Claim) -> Volume | None:
+    def _smallest_match(self, claim: PVC) -> Volume | None:
         matches = (
             volume
             for volume in map(self._volumes.__getitem__, self._available.get(claim.storage_class, ()))
@@ -145,11 +145,11 @@ class Volumes:
         )
         return min(matches, key=lambda volume: (volume.size, volume.name), default=None)
 
-    def _bind(self, claim: Claim, volume: Volume) -> None:
+    def _bind(self, claim: PVC, volume: Volume) -> None:
         self._store.put(replace(volume, claim=ClaimRef(claim.key, claim.uid), phase="Bound"))
         self._store.put(as_bound(replace(claim, volume=volume.name)))
 
-    def _release(self, claim: Claim) -> None:
+    def _release(self, claim: PVC) -> None:
         volume = self._volumes.get(claim.volume)
         if not volume or not refers_to(volume.claim, claim):
             return
@@ -159,7 +159,7 @@ class Volumes:
         else:
             self._store.put(replace(volume, phase="Released"))
 
-    def _request(self, claim: Claim, storage_class: StorageClass) -> None:
+    def _request(self, claim: PVC, storage_class: StorageClass) -> None:
         if claim.key in self._requests or storage_class.provisioner in NO_PROVISIONER:
             return
         own, usual = self._behaviours.get(claim.uid, USUAL), self._behaviours.get(storage_class.uid, USUAL)
@@ -204,7 +204,7 @@ class Volumes:
         self._bind(claim, volume)
 
 
-def _reach(node: Node | None, storage_class: StorageClass, claim: Claim) -> tuple[NodeTerm, ...] | None:
+def _reach(node: Node | None, storage_class: StorageClass, claim: PVC) -> tuple[NodeTerm, ...] | None:
     """Return where a new volume can be used."""
     if not node or (ZONE not in node.labels and {"ReadWriteMany", "ReadOnlyMany"} & set(claim.access_modes)):
         return tuple(map(NodeTerm, storage_class.allowed_topologies)) or None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ...events.backend import Observation
-from ...events.batch import Group, Queue
+from ...events.batch import PodGroup, Queue
 from ...events.cluster import Budget, Namespace, Quota
 from ...events.commands import Command
 from ...events.devices import ResourceClaim, ResourceSlice
@@ -12,7 +12,7 @@ from ...events.objects import KINDS, AnyObject
 from ...events.pods import Pod
 from ...events.policy import Flags
 from ...events.status import Status
-from ...events.storage import Claim, StorageClass, Volume
+from ...events.storage import PVC, StorageClass, Volume
 from ...events.time import Millis
 from ...events.workload import (
     JOB,
@@ -143,11 +143,11 @@ class World:
         match new:
             case Pod():
                 self._bare.apply(new, behaviour)
-            case Group():
+            case PodGroup():
                 self.store.apply(new, ("phase",))
             case Queue():
                 self._queues.apply(new)
-            case Claim():
+            case PVC():
                 self._volumes.apply_claim(new, behaviour)
             case Volume():
                 self._volumes.apply_volume(new)

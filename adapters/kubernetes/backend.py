@@ -25,7 +25,7 @@ from ...events.commands import (
     Ungate,
 )
 from ...events.errors import BadInput
-from ...events.events import Answered, SetAside
+from ...events.events import Answered, FoundUnreadable
 from ...events.lease import Lease
 from ...events.status import Status
 from ...events.time import Millis
@@ -217,7 +217,7 @@ class KubernetesBackend:
             if reply.status in (403, 404):
                 return Listing(CardConfig.kind, absent=reply.status == 403)
             _, item = read_object(CardConfig.kind, reply.accepted())
-            if isinstance(item, SetAside):
+            if isinstance(item, FoundUnreadable):
                 return Listing(CardConfig.kind, unreadable=[item])
             return Listing(CardConfig.kind, [item])
 

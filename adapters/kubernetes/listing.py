@@ -7,7 +7,7 @@ import anyio
 import msgspec
 
 from ...events.backend import Listing
-from ...events.events import SetAside
+from ...events.events import FoundUnreadable
 from ...events.objects import REQUIRED_KINDS, AnyObject
 from ...events.storage import Attachment
 from ..manifests import API_KINDS, Unreadable, decode
@@ -74,19 +74,19 @@ async def list_kind(
         raise
 
 
-def read_object(kind: str, raw: bytes) -> tuple[Observed, AnyObject | SetAside]:
+def read_object(kind: str, raw: bytes) -> tuple[Observed, AnyObject | FoundUnreadable]:
     """Return one object of a list or a watch: for the mirror, and for the log."""
     try:
         slim, version = decode(kind, raw)
     except Unreadable as error:
         observed = Observed(error.key, error.uid, error.resource_version, raw, None)
-        return observed, SetAside(kind, error.key, error.uid, str(error))
+        return observed, FoundUnreadable(kind, error.key, error.uid, str(error))
     return Observed(slim.key, slim.uid, version, raw, slim), slim
 
 
 async def _list_pages(api: Api, kind: str, tuning: Tuning, saw: Callable[[Observed], None]) -> tuple[Listing, str]:
     objects: list[AnyObject] = []
-    unreadable: list[SetAside] = []
+    unreadable: list[FoundUnreadable] = []
     # Naming no version is what makes the list consistent, and paged.
     path = first_page = f"{collection_path(kind)}?limit={tuning.page_size}"
     while True:
@@ -99,7 +99,7 @@ async def _list_pages(api: Api, kind: str, tuning: Tuning, saw: Callable[[Observ
         for raw in page.items or ():
             observed, item = read_object(kind, shallow(bytes(raw)))
             saw(observed)
-            if isinstance(item, SetAside):
+            if isinstance(item, FoundUnreadable):
                 unreadable.append(item)
             else:
                 objects.append(item)

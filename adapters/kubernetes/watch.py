@@ -13,7 +13,7 @@ import msgspec
 import structlog
 
 from ...events.backend import Listing
-from ...events.events import Changed, Deleted, SetAside
+from ...events.events import Changed, Deleted, FoundUnreadable
 from ...events.objects import AnyObject
 from ..manifests import API_KINDS
 from .api import Api, Disconnected, Refused, Retry, collection_path, shallow
@@ -63,7 +63,7 @@ class WatchHealth:
     failures: int = 0
 
 
-def _digest(item: AnyObject | SetAside) -> int:
+def _digest(item: AnyObject | FoundUnreadable) -> int:
     return hash(msgspec.json.encode(item))
 
 
@@ -196,7 +196,7 @@ class Watcher:
             if event.type == "DELETED":
                 self._deleted(metadata)
 
-    def _changed(self, observed: Observed, item: AnyObject | SetAside) -> None:
+    def _changed(self, observed: Observed, item: AnyObject | FoundUnreadable) -> None:
         self.health.events += 1
         self._version = observed.version or self._version
         self._saw(observed)
@@ -205,7 +205,7 @@ class Watcher:
             self.health.unchanged += 1
             return
         self._digests[observed.uid] = digest
-        self._inbox.add(item if isinstance(item, SetAside) else Changed(item))
+        self._inbox.add(item if isinstance(item, FoundUnreadable) else Changed(item))
 
     def _deleted(self, metadata: _Metadata) -> None:
         self.health.events += 1

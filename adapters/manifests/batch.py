@@ -1,7 +1,7 @@
 """Slims Volcano's queues, pod groups and HyperNodes."""
 
 from ...events.annotations import PREEMPTABLE
-from ...events.batch import Group, HyperNode, Member, NodeGroups, Queue, SubGroupPolicy, Topology
+from ...events.batch import HyperNode, Member, NodeGroups, PodGroup, Queue, SubGroupPolicy, Topology
 from . import parts
 from .wire import batch as wire
 
@@ -28,10 +28,10 @@ def _node_groups(groups: wire.NodeGroups | None) -> NodeGroups | None:
     return None if groups is None else NodeGroups(groups.required, groups.preferred)
 
 
-def slim_group(group: wire.Group) -> Group:
+def slim_group(group: wire.PodGroup) -> PodGroup:
     metadata, spec = group.metadata, group.spec
     label = {PREEMPTABLE: metadata.labels[PREEMPTABLE]} if PREEMPTABLE in metadata.labels else {}
-    return Group(
+    return PodGroup(
         **parts.identity(metadata, namespaced=True),
         queue=parts.shared(spec.queue),
         priority_class=parts.shared(spec.priority_class_name),

@@ -211,7 +211,7 @@ _DESCRIPTIONS = (
         "PersistentVolumeClaim",
         "v1",
         "persistentvolumeclaims",
-        Form(storage_wire.Claim, storage.slim_claim, storage_writing.write_claim),
+        Form(storage_wire.PVC, storage.slim_claim, storage_writing.write_claim),
         namespaced=True,
         texts=_STORAGE_TEXTS | {"volume": "name", "selected_node": "node"},
         rights=(Right("update", "ask for a volume on a node"),),
@@ -292,7 +292,7 @@ _DESCRIPTIONS = (
         "PodGroup",
         _VOLCANO,
         "podgroups",
-        Form(batch_wire.Group, batch.slim_group, batch_writing.write_group),
+        Form(batch_wire.PodGroup, batch.slim_group, batch_writing.write_group),
         namespaced=True,
         texts={
             "queue": "queue",

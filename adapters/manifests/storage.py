@@ -3,7 +3,7 @@
 from ...events.pods import InlineVolume
 from ...events.quantity import parse_amount
 from ...events.selectors import HOSTNAME, Requirement, Selector
-from ...events.storage import Attachment, Claim, ClaimRef, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume
+from ...events.storage import PVC, Attachment, ClaimRef, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume
 from . import parts
 from .disks import MIGRATIONS, disk_of
 from .wire import storage as wire
@@ -14,9 +14,9 @@ DRIVER_PARAMETER = "csi.storage.k8s.io/csi-driver-name"
 _BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
-def slim_claim(claim: wire.Claim) -> Claim:
+def slim_claim(claim: wire.PVC) -> PVC:
     metadata, spec = claim.metadata, claim.spec
-    return Claim(
+    return PVC(
         **parts.identity(metadata, namespaced=True),
         storage_class=parts.shared(metadata.annotations.get(_BETA_CLASS, spec.storage_class_name)),
         size=_bytes(spec.resources.requests.get("storage")) or 0,

@@ -5,20 +5,20 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 
 from ...adapters.manifests.kinds import API_KINDS
-from ...events.batch import Group, Queue
+from ...events.batch import PodGroup, Queue
 from ...events.cluster import Node
 from ...events.commands import Admit, BindVolumes, Command, Evict, RevertVolumes
 from ...events.errors import BadInput, suggest
-from ...events.events import Answered, Changed, Decided, Deleted, Event, SetAside
+from ...events.events import Answered, Changed, Decided, Deleted, Event, FoundUnreadable
 from ...events.objects import AnyObject
 from ...events.pods import Pod
-from ...events.storage import Claim
+from ...events.storage import PVC
 
 _JOB = "job"
 _MOST_SUGGESTIONS = 20_000
 _SPELLINGS = {
     **{name.lower(): api.kind for api in API_KINDS.values() for name in (api.kind, api.api_kind, api.plural)},
-    "pvc": Claim.kind,
+    "pvc": PVC.kind,
     "pv": "volume",
     _JOB: _JOB,
 }
@@ -54,16 +54,16 @@ class ObjectFilter:
             case Changed(object=changed) if self._concerns(changed):
                 self._uids.add(changed.uid)
                 return event
-            case Deleted() | SetAside() if event.uid in self._uids or self._is(event.kind, event.key):
+            case Deleted() | FoundUnreadable() if event.uid in self._uids or self._is(event.kind, event.key):
                 return event
             case Answered() if (event.type, event.uid) in self._awaited:
                 self._awaited.remove((event.type, event.uid))
                 return event
             case Decided():
                 commands = tuple(filter(self._touches, event.commands))
-                marks = tuple(each for each in event.marks if each.job in self._jobs)
+                job_states = tuple(each for each in event.job_states if each.job in self._jobs)
                 self._awaited.update((each.type, each.uid) for each in commands)
-                return replace(event, commands=commands, marks=marks) if commands or marks else None
+                return replace(event, commands=commands, job_states=job_states) if commands or job_states else None
         return None
 
     def _is(self, kind: str, key: str) -> bool:
@@ -77,7 +77,7 @@ class ObjectFilter:
 
     def _concerns(self, changed: AnyObject) -> bool:
         named = self._is(changed.kind, changed.key)
-        if isinstance(changed, Group):
+        if isinstance(changed, PodGroup):
             named = named or self._is(Queue.kind, changed.queue) or self._names_job(changed)
             if named:
                 self._jobs.add(changed.key)
@@ -89,7 +89,7 @@ class ObjectFilter:
             return named or member or self._is(Node.kind, changed.node)
         return named
 
-    def _names_job(self, group: Group) -> bool:
+    def _names_job(self, group: PodGroup) -> bool:
         names = (group.name, group.owner.name) if group.owner else (group.name,)
         return any(self._is(_JOB, f"{group.namespace}/{name}") for name in names)
 
@@ -101,8 +101,8 @@ class ObjectFilter:
                 return command.job in self._jobs
             case Evict() if command.for_job in self._jobs:
                 return True
-            case BindVolumes() if any(self._is(Claim.kind, each.claim.key) for each in command.volumes):
+            case BindVolumes() if any(self._is(PVC.kind, each.claim.key) for each in command.volumes):
                 return True
-            case RevertVolumes() if any(self._is(Claim.kind, each.key) for each in command.claims):
+            case RevertVolumes() if any(self._is(PVC.kind, each.key) for each in command.claims):
                 return True
         return self._is(Node.kind, command.node)

@@ -8,7 +8,7 @@ from typing import Annotated, get_args
 import msgspec
 import typer
 
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.cluster import Node, NodeUsage
 from ...events.commands import Command
 from ...events.devices import ResourceClaim, ResourceSlice
@@ -29,8 +29,8 @@ from ...events.events import (
     Deleted,
     Entry,
     Event,
+    FoundUnreadable,
     Listed,
-    SetAside,
     Snapshot,
     UsageTotals,
 )
@@ -38,7 +38,7 @@ from ...events.log import DamagedLog, EventLog, Overtaken
 from ...events.objects import KINDS, AnyObject
 from ...events.pods import Pod
 from ...events.resources import format_resources
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.time import SECOND, Millis, format_instant
 from ...events.wording import describe, describe_command, describe_devices
 from ..query.times import TIME_HELP
@@ -144,7 +144,7 @@ def _commands_among(events: Iterable[Event], kinds: Collection[str]) -> Iterator
     for event in events:
         if isinstance(event, Decided):
             if commands := tuple(command for command in event.commands if command.type in kinds):
-                yield msgspec.structs.replace(event, commands=commands, marks=())
+                yield msgspec.structs.replace(event, commands=commands, job_states=())
         elif isinstance(event, Answered) and event.type in kinds and event.result == "refused":
             yield event
 
@@ -186,8 +186,12 @@ def _print_as_text(entry: Entry, event: Event) -> None:
 
 def _session_lines(decided: Decided) -> Iterator[str]:
     yield from map(describe_command, decided.commands)
-    for marks in decided.marks:
-        yield f"{marks.job} waits: {describe(marks.reason)}" if marks.reason else f"{marks.job} waits no more"
+    for job_state in decided.job_states:
+        yield (
+            f"{job_state.job} waits: {describe(job_state.reason)}"
+            if job_state.reason
+            else f"{job_state.job} waits no more"
+        )
 
 
 def _line(event: Event) -> str:
@@ -196,7 +200,7 @@ def _line(event: Event) -> str:
             return f"{changed.key} {_state(changed)}".rstrip()
         case Deleted():
             return f"{event.key} deleted"
-        case SetAside():
+        case FoundUnreadable():
             return f"{event.key} cannot be read: {event.cause}"
         case Listed():
             return "(not served by this cluster)" if event.absent else "(all listed)"
@@ -217,9 +221,9 @@ def _state(changed: AnyObject) -> str:
         case Pod():
             phase = "Terminating" if changed.terminating else changed.phase
             return f"{phase} on {changed.node}" if changed.node else phase
-        case Group():
+        case PodGroup():
             return f"{changed.phase}, minimum {changed.min_member}, queue {changed.queue or '(default)'}"
-        case Claim():
+        case PVC():
             return f"{changed.phase} for {changed.selected_node}" if changed.selected_node else changed.phase
         case Node():
             state = ("Ready" if changed.ready else "NotReady") + (", cordoned" if changed.cordoned else "")

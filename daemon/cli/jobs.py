@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ..query.answers.jobs import JobForecast, JobPage, JobRow, JobState, Outcome
+from ..query.answers.jobs import JobForecast, JobPage, JobRow, JobStage, Outcome
 from ..query.answers.log import LogInfo
 from ..query.figures import format_numbers, some_of, span
 from ..query.questions import PAGE, JobOptions
@@ -27,7 +27,7 @@ def jobs(
     ] = "",
     queue: Queue = "",
     namespace: Namespace = "",
-    state: Annotated[JobState | None, typer.Option("--state", help="Only jobs in this state.")] = None,
+    state: Annotated[JobStage | None, typer.Option("--state", help="Only jobs in this state.")] = None,
     since: Since = None,
     until: Until = None,
     outcome: Annotated[Outcome | None, typer.Option("--outcome", help="Only jobs with this outcome.")] = None,

@@ -87,5 +87,5 @@ def _comparison(divergence: replayer.Divergence) -> Iterator[str]:
 
 def _lines(decided: Decided) -> list[str]:
     """Every field is shown, since the difference may be in any of them."""
-    parts = (*decided.commands, *decided.marks, {"wake": decided.wake})
+    parts = (*decided.commands, *decided.job_states, {"wake": decided.wake})
     return [msgspec.json.encode(part, order="deterministic").decode() for part in parts]

@@ -78,7 +78,7 @@ def simulate(
     flush()
     for failure in outcome.failures:
         complain(failure)
-    verdict = _judge_expectations(scenario, outcome) if chaos is None else _judge_invariants(chaos, outcome)
+    verdict = _report_expectations(scenario, outcome) if chaos is None else _report_invariants(chaos, outcome)
     if verdict and output is Format.TEXT:
         say("", verdict)
 
@@ -122,19 +122,19 @@ async def _play_with_faults(
     result = await run_chaos(scenario.workload, policy, seed, until, log)
     findings = {"faults": result.faults, "violations": result.violations}
     report = simulator.report_of(result.cluster, result.cache) | findings
-    return simulator.Outcome(report, judged=(), failures=tuple(result.violations))
+    return simulator.Outcome(report, checked=(), failures=tuple(result.violations))
 
 
-def _judge_expectations(scenario: Scenario, outcome: simulator.Outcome) -> str:
-    unreached = scenario.expectations[len(outcome.judged) :]
+def _report_expectations(scenario: Scenario, outcome: simulator.Outcome) -> str:
+    unreached = scenario.expectations[len(outcome.checked) :]
     warn(f"{each.place}: this Expect is after --until, and was not checked" for each in unreached)
     if outcome.failures:
         raise Failed(f"{counted(len(outcome.failures), 'expectation')} failed")
-    checks = sum(len(each.checks) for each in outcome.judged)
+    checks = sum(len(each.checks) for each in outcome.checked)
     return f"{counted(checks, 'check')} passed." if checks else ""
 
 
-def _judge_invariants(seed: int, outcome: simulator.Outcome) -> str:
+def _report_invariants(seed: int, outcome: simulator.Outcome) -> str:
     if outcome.failures:
         raise Failed(f"{counted(len(outcome.failures), 'violation')} with --chaos {seed}")
     return f"The invariants held through {counted(sum(outcome.report['faults'].values()), 'fault')}."

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.cluster import Node
 from ...events.events import SNAPSHOT, Changed, Decided, Event
 from ...events.log import EventLog
 from ...events.pods import Pod
 from ...events.resources import PODS, format_resources
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.time import Millis
 from ...events.wording import describe, describe_command
 from ...projections.cache import Cache
@@ -28,7 +28,7 @@ async def timeline(log: EventLog, start: Millis) -> list[Moment]:
     names: dict[str, str] = {}
     async for cache, entry in walk(log):
         for event in entry.events if entry.kind != SNAPSHOT else ():
-            if isinstance(event, Changed) and isinstance(group := event.object, Group):
+            if isinstance(event, Changed) and isinstance(group := event.object, PodGroup):
                 names[group.key] = f"{group.namespace}/{job_name(group)}"
             moments += (Moment(entry.at - start, _shortened(text, names)) for text in _tell(cache, event))
     return moments
@@ -37,21 +37,21 @@ async def timeline(log: EventLog, start: Millis) -> list[Moment]:
 def _tell(before: Cache, event: Event) -> Iterator[str]:
     if isinstance(event, Decided):
         yield from map(describe_command, event.commands)
-        for marks in event.marks:
-            earlier = before.jobs[marks.job].marks.reason
-            if marks.reason and (earlier is None or earlier.kind != marks.reason.kind):
-                yield f"job {marks.job} waits: {describe(marks.reason)}"
+        for job_state in event.job_states:
+            earlier = before.jobs[job_state.job].state.reason
+            if job_state.reason and (earlier is None or earlier.kind != job_state.reason.kind):
+                yield f"job {job_state.job} waits: {describe(job_state.reason)}"
     elif isinstance(event, Changed):
         new = event.object
         old = before.objects[new.kind].get(new.key)
         match old, new:
             case None, Node():
-                room = {resource: amount for resource, amount in new.allocatable.items() if amount}
-                room.pop(PODS, None)
-                yield f"node {new.name} joins with {format_resources(room)}"
-            case None, Group():
+                offered = {resource: amount for resource, amount in new.allocatable.items() if amount}
+                offered.pop(PODS, None)
+                yield f"node {new.name} joins with {format_resources(offered)}"
+            case None, PodGroup():
                 yield f"job {new.key} arrives in queue {new.queue or before.policy.flags.default_queue}"
-            case Claim(bound=False), Claim(bound=True):
+            case PVC(bound=False), PVC(bound=True):
                 yield f"claim {new.key} gets its volume"
             case Pod(finished=False), Pod(finished=True):
                 yield f"pod {new.key} ends"

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import inspect
 from msgspec.structs import replace
 
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.devices import ResourceSlice
 from ...events.events import SESSION, SNAPSHOT, Decided, Entry
 from ...events.pods import Pod, Shape, interned
@@ -66,10 +66,10 @@ class Anonymizer:
 
     def _opening(self, snapshot: Entry) -> Cache:
         state = restore(Entry(SNAPSHOT, snapshot.at, self._mapped(tuple(snapshot.events))))
-        for marks in decide(state, snapshot.at).marks if state.complete else ():
-            job = state.jobs[marks.job]
-            if job.marks.reason and marks.reason and job.marks.reason.cause == marks.reason.cause:
-                job.marks = replace(job.marks, reason=marks.reason)
+        for job_state in decide(state, snapshot.at).job_states if state.complete else ():
+            job = state.jobs[job_state.job]
+            if job.state.reason and job_state.reason and job.state.reason.cause == job_state.reason.cause:
+                job.state = replace(job.state, reason=job_state.reason)
         return restore(take_snapshot(state))
 
     def _mapped(self, value: T) -> T:
@@ -82,7 +82,7 @@ class Anonymizer:
         if isinstance(value, ResourceSlice):
             return self._with_answers(value)  # type: ignore[return-value]
         # Aliases have no patterns, so a job takes the pattern of its name along, to be aliased as a whole.
-        if isinstance(value, Group):
+        if isinstance(value, PodGroup):
             return self._by_field(replace(value, family=family_of(value)))  # type: ignore[no-any-return]
         if isinstance(value, Pod):
             return self._by_field(replace(value, family=value.family or name_pattern(value.name)))  # type: ignore[no-any-return]

@@ -10,7 +10,7 @@ from msgspec.structs import astuple
 from ...adapters.fake.bare_pods import bare_group_name
 from ...events.annotations import COOLDOWN, PREEMPTABLE, REVOCABLE_ZONE
 from ...events.base import Owner
-from ...events.batch import ROOT_QUEUE, Group
+from ...events.batch import ROOT_QUEUE, PodGroup
 from ...events.cards import CONFIG_ARGUMENTS, USUAL_NAMES, VENDOR
 from ...events.resources import CPU, GPU, MEMORY, PODS, base_of, flavor_of
 from ...events.selectors import HOSTNAME, ZONE
@@ -106,7 +106,7 @@ class Names:
             if isinstance(aliases, Aliases):
                 aliases.settle()
 
-    def note_group(self, group: Group) -> None:
+    def note_group(self, group: PodGroup) -> None:
         """People know such a group by its owner's name, and still should."""
         owner = group.owner
         named = owner and owner.uid and group.name in (f"{owner.name}-{owner.uid}", bare_group_name(owner))

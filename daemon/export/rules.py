@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from ...adapters.manifests import API_KINDS, ApiKind
 from ...events.annotations import QUEUE_GATE
 from ...events.base import Object, Owner
-from ...events.batch import Group, Member, NodeGroups, SubGroupPolicy, Topology
+from ...events.batch import Member, NodeGroups, PodGroup, SubGroupPolicy, Topology
 from ...events.cards import CardResources, Geometry, MigModels
 from ...events.commands import (
     Admit,
@@ -34,9 +34,9 @@ from ...events.devices import (
     PodResourceClaim,
     Reach,
 )
-from ...events.events import Announced, Answered, Decided, Deleted, Listed, SetAside
-from ...events.marks import Eviction, Marks, Nomination, Placement, Reservation
-from ...events.memory import Average, Likeness, Memory, MovedPods, OpenRun, PastEvictions, Recovery, Setback, Spending
+from ...events.events import Announced, Answered, Decided, Deleted, FoundUnreadable, Listed
+from ...events.job_state import Eviction, JobState, Nomination, Placement, Reservation
+from ...events.memory import Average, Backoff, JobProfile, Memory, MovedPods, OpenRun, PastEvictions, Recovery, Spending
 from ...events.objects import KINDS
 from ...events.pods import HostPort, InlineVolume, PodClaim, PodTerm, Shape, Spread
 from ...events.policy import Flags, PluginConfig, Policy, Switches
@@ -109,8 +109,8 @@ def _pod_images(names: Names, images: tuple[str, ...], _: object) -> tuple[str, 
     return tuple(names.image(each if each.rfind(":") > each.rfind("/") else f"{each}:latest") for each in images)
 
 
-def _name_by_kind(names: Names, name: str, struct: Object | Deleted | SetAside) -> Any:
-    if isinstance(struct, Group):
+def _name_by_kind(names: Names, name: str, struct: Object | Deleted | FoundUnreadable) -> Any:
+    if isinstance(struct, PodGroup):
         names.note_group(struct)
     usual = "name" if isinstance(struct, Object) else "object_key"
     return getattr(names, API_KINDS[struct.kind].texts.get("name", usual))(name)
@@ -199,15 +199,15 @@ RULES: dict[type, dict[str, Rule]] = {
     ReserveClaim: _ON_CLAIM | {"extended": _served_by},
     ReleaseClaim: _ON_CLAIM,
     Evict: _ON_NODE | {"action": _ours, "rule": _ours, "for_job": _KEY, "for_queue": _QUEUE, "to_node": _NODE},
-    Marks: {"job": _KEY, "pauses": _ours},
+    JobState: {"job": _KEY, "pauses": _ours},
     Placement: {"pod_uid": _UID, "node": _NODE, "requests": _AMOUNTS},
     Nomination: {"victims": _UID},
     Eviction: {"action": _ours, "for_queue": _QUEUE},
     Reason: {"queue": _QUEUE, "subject": _message, "detail": _message, "holder": _KEY},
     Shortfall: {"resource": _as("resource")},
     NodeCount: {"why": _message},
-    Setback: {"uid": _UID, "detail": _message, "nodes": _NODE},
-    Likeness: {
+    Backoff: {"uid": _UID, "detail": _message, "nodes": _NODE},
+    JobProfile: {
         "namespace": _as("namespace"),
         "family": _OTHER,
         "images": lambda names, images, _: tuple(sorted(map(names.image, images))),
@@ -248,7 +248,7 @@ RULES: dict[type, dict[str, Rule]] = {
         "ignored_provisioners": _DRIVER,
     },
     Deleted: _MENTION,
-    SetAside: _MENTION | {"cause": _message},
+    FoundUnreadable: _MENTION | {"cause": _message},
     Listed: {"kind": _ours},
     Decided: {"engine": _ours, "reviewed": _KEY},
     Answered: {"type": _ours, "uid": _UID, "detail": _message},

@@ -6,7 +6,7 @@ from statistics import median_high
 from msgspec.structs import replace
 
 from ...adapters.fake.world import World
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.commands import Admit
 from ...events.events import Configured, Entry
 from ...events.pods import Pod
@@ -81,7 +81,7 @@ class Future:
 
     def _length(self, job: JobRecord, elapsed: Millis, source: Cache | None = None) -> Millis | None:
         """How long the job runs in all, or None for a service. `source` is the cache that holds a job not yet sent."""
-        like, owner = (source or self._cache).run_times.likeness(job), job.group.owner if job.group else None
+        like, owner = (source or self._cache).run_times.profile(job), job.group.owner if job.group else None
         declared = like.declared if like.declared is not None and like.declared > elapsed else None
         if declared is None and owner and owner.kind in _SERVICES:
             return None
@@ -134,6 +134,6 @@ class Future:
         for _ in ("the groups", "their pods"):
             for entry in entries_for(cache, world.take_news(), self._at):
                 cache.apply(entry)
-            waiting = (group for group in cache.of(Group).values() if group.phase == "Pending")
+            waiting = (group for group in cache.of(PodGroup).values() if group.phase == "Pending")
             world.submit([Admit(job=group.key, uid=group.uid) for group in waiting])
         return cache

@@ -165,9 +165,9 @@ class _Player:
             cache.apply(Entry(CONFIG, cache.now, [Configured(replace(cache.policy, actions=actions))]))
 
     def _note(self, cache: Cache, decided: Decided) -> None:
-        for marks in decided.marks:
-            if marks.reason:
-                self.reasons.setdefault(name_of(cache.jobs[marks.job]), marks.reason)
+        for job_state in decided.job_states:
+            if job_state.reason:
+                self.reasons.setdefault(name_of(cache.jobs[job_state.job]), job_state.reason)
         binds: dict[str, list[str]] = defaultdict(list)
         for command in decided.commands:
             if isinstance(command, Bind):

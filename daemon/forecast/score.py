@@ -63,12 +63,12 @@ async def score_forecasts(
             held += start <= forecast.latest
             errors.append(abs(start - forecast.start))
             baseline.append(abs(start - at - waited))
-    judged = len(errors) + overdue
+    scored = len(errors) + overdue
     return Score(
         moments=moments,
-        forecasts=judged,
+        forecasts=scored,
         unanswered=len(started) - len(errors),
-        latest_held=round(held / judged, 3) if judged else None,
+        latest_held=round(held / scored, 3) if scored else None,
         median_error=median(errors) / SECOND if errors else None,
         baseline_median_error=median(baseline) / SECOND if errors else None,
         within_ten_minutes=round(sum(error <= 10 * MINUTE for error in errors) / len(errors), 3) if errors else None,

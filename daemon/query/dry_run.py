@@ -99,14 +99,14 @@ class DryRun:
         if record.counts[State.HELD]:
             return job_reason(cache, record)
         own, leader = jobs.get(record.key), jobs.get(leader_of(cache, record.key))
-        standing = own.marks.reason if own else record.marks.reason
+        standing = own.state.reason if own else record.state.reason
         if standing is None:
             return None
         # A follower is handed its leader's reason as that is recorded, with old numbers.
-        follows = leader and leader.marks.reason and leader.marks.reason.kind == standing.kind
+        follows = leader and leader.state.reason and leader.state.reason.kind == standing.kind
         tried = leader if follows else own
         fresh = tried.latest_reason if isinstance(tried, _FreshReasonJob) else None
-        return shown_reason((own or record).marks, fresh)
+        return shown_reason((own or record).state, fresh)
 
 
 def leader_of(cache: Cache, key: str) -> str:

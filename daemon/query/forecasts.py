@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from ...events.errors import BadInput, suggest
 from ...events.log import EventLog
-from ...events.memory import Likeness
+from ...events.memory import JobProfile
 from ...events.time import SECOND, Millis, format_instant
 from ...events.workload import Step
 from ...projections.cache import Cache
@@ -132,7 +132,7 @@ def run_time_of(cache: Cache, job: JobRecord, at: Millis) -> RunTime | None:
     prediction = cache.run_times.predict(job, at) if cache.policy.switches.learned_run_times else None
     if prediction is None or not (job.waits or job.allocated_count):
         return None
-    since, declared = cache.run_times.started(job), cache.run_times.likeness(job).declared
+    since, declared = cache.run_times.started(job), cache.run_times.profile(job).declared
     like = _in_words(prediction.like) if prediction.like else ""
     runs = some_of([lasting(run) for run in prediction.runs])
     remaining = None if since is None else since + prediction.length - at
@@ -159,7 +159,7 @@ def run_time_of(cache: Cache, job: JobRecord, at: Millis) -> RunTime | None:
     )
 
 
-def _in_words(like: Likeness) -> str:
+def _in_words(like: JobProfile) -> str:
     """Describe the similar jobs, as in `jobs named train-* in namespace vision with the same image and size`."""
     traits = {"image": like.images, "size": like.pods, "declared time": like.declared is not None}
     same = [trait for trait, shared in traits.items() if shared]

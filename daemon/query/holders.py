@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Literal, TypeAlias
 
-from ...events.marks import Placement
+from ...events.job_state import Placement
 from ...events.resources import Amounts, add_up
 from ...events.time import format_instant
 from ...projections.jobs import LONE, JobRecord
@@ -78,7 +78,7 @@ def _holder(scene: Scene, holding: _Holding, amounts: Amounts, tasks: list[Task]
 
 
 def held_resources_of(scene: Scene, record: JobRecord) -> HeldResources | None:
-    kept, reservation = record.marks.nomination, record.marks.reservation
+    kept, reservation = record.state.nomination, record.state.reservation
     held = kept or reservation
     if held is None:
         return _held_for_recovery(scene, record) or _held_for_move(scene, record)

@@ -74,7 +74,7 @@ def waiting_pods(scene: Scene, records: Iterable[JobRecord]) -> list[WaitingPods
     """Group the pods that these jobs wait to place, oldest job first. A job without pods counts as its minResources."""
     found: dict[Hashable, WaitingPods] = {}
     for record in sorted((each for each in records if each.waits), key=lambda each: (each.created, each.key)):
-        cause = record.marks.reason.cause if record.marks.reason else None
+        cause = record.state.reason.cause if record.state.reason else None
         missing = max(record.quorum - record.ready_count, 1)
         tasks = [(task, 1) for task in record.pending.values()] or [(scene.sample(record), missing)]
         for task, count in tasks:
@@ -157,7 +157,7 @@ class _Divider:
         self._take_held()
         free = self._left.copy()
         # What a job with a reservation wants is explained by that reservation.
-        records = (r for r in self._scene.cache.jobs.values() if not (r.marks.nomination or r.marks.reservation))
+        records = (r for r in self._scene.cache.jobs.values() if not (r.state.nomination or r.state.reservation))
         kinds = waiting_pods(self._scene, records)
         examined, demands = kinds[:_MOST_KINDS], list[_Demand]()
         # Real pods go first, as nothing says which nodes a job without pods may use.
@@ -179,7 +179,7 @@ class _Divider:
         scene, table = self._scene, self._table
         marked = [scene.cache.jobs[key] for key in scene.cache.marked]
         held = [(t.node, t.pod.shape.footprint) for r in marked for t in r.tasks.values() if t.state is State.HELD]
-        plans = ((r, r.marks.nomination) for r in marked if r.marks.nomination)
+        plans = ((r, r.state.nomination) for r in marked if r.state.nomination)
         kept = [(each.node, requests_of(r, each)) for r, plan in plans for each in plan.placements]
         holds = scene.dry_run.session.holds
         reserved = [(table.names[row], amounts) for hold in holds for row, amounts in hold.nodes.items()]

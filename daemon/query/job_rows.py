@@ -9,7 +9,7 @@ from ...events.time import Millis
 from ...projections.jobs import JobRecord
 from ...projections.tasks import State
 from ..scheduler.framework.reasons import places_in_line
-from .answers.jobs import JobPage, JobRow, JobState, Outcome
+from .answers.jobs import JobPage, JobRow, JobStage, Outcome
 from .attempts import JobHistory, waited_and_ran
 from .figures import has_come, instant, instant_by, numbers, seconds
 from .past import Past
@@ -20,7 +20,7 @@ _ORDER = {"waiting": 0, "running": 1, "finished": 2}
 _ENDINGS_BY_STATE = {"finished": {"Succeeded", "Failed"}, "deleted": {"Deleted"}}
 
 
-def endings(state: JobState | None, outcome: Outcome | None) -> set[str] | None:
+def endings(state: JobStage | None, outcome: Outcome | None) -> set[str] | None:
     """Return the ways in which a job may have ended to have this state and outcome, or None for any."""
     by_state = _ENDINGS_BY_STATE.get(state, {""}) if state else None
     if not outcome:
@@ -35,7 +35,7 @@ def evicted_jobs(past: Past, since: Millis | None, until: Millis | None) -> set[
     return {_identity(group) for group in past.store.groups_named({pod.job for pod in pods}) if group.id in counted_in}
 
 
-def job_page(scene: Scene, wanted: JobFilter, state: JobState | None, offset: int, limit: int) -> JobPage:
+def job_page(scene: Scene, wanted: JobFilter, state: JobStage | None, offset: int, limit: int) -> JobPage:
     """Return one page of the jobs that match: the longest waiting first, and then the others, newest first."""
     records = (record for record in scene.cache.jobs.values() if is_job(record))
     states = {r.key: state_of(r) for r in records if _matches(scene, r, wanted)}
@@ -57,7 +57,7 @@ def job_page(scene: Scene, wanted: JobFilter, state: JobState | None, offset: in
     )
 
 
-def _rank(scene: Scene, record: JobRecord, state: JobState) -> Millis:
+def _rank(scene: Scene, record: JobRecord, state: JobStage) -> Millis:
     return scene.waiting_since(record) if state == "waiting" else -created_at(record)
 
 
@@ -148,7 +148,7 @@ def job_row(scene: Scene, record: JobRecord, place: int | None) -> JobRow:
 def row_of_life(past: Past, life: Life) -> JobRow:
     """Return what the history alone can say of a job. It has no place in line and no reason."""
     at, namespace, history = past.at, life.key.partition("/")[0], JobHistory(past, life)
-    state: JobState = "waiting" if history.waiting_since is not None else "running"
+    state: JobStage = "waiting" if history.waiting_since is not None else "running"
     state = "deleted" if history.outcome == "Deleted" else "finished" if history.outcome else state
     vanished = state == "deleted" and past.outage_hiding(life, life.gone)
     row = JobRow(

@@ -18,7 +18,7 @@ from ...events.log import EventLog
 from ...events.workload import Step
 from ..collector import rare_collections
 from .answers.explanation import Explanation
-from .answers.jobs import Forecasts, JobPage, JobState, Outcome
+from .answers.jobs import Forecasts, JobPage, JobStage, Outcome
 from .answers.log import LogExtent, LogInfo, LogMessages, Search
 from .answers.queues import Idle, QueueTree
 from .answers.usage import Usage
@@ -125,7 +125,7 @@ class Query(Questions):
         search: str = "",
         queue: str = "",
         namespace: str = "",
-        state: JobState | None = None,
+        state: JobStage | None = None,
         since: str | None = None,
         until: str | None = None,
         outcome: Outcome | None = None,
@@ -134,7 +134,7 @@ class Query(Questions):
         limit: int = PAGE,
         forecast: bool = True,
     ) -> JobPage:
-        _check_choice("state", state or "waiting", get_args(JobState))
+        _check_choice("state", state or "waiting", get_args(JobStage))
         _check_choice("outcome", outcome or "failed", get_args(Outcome))
         _check_count("offset", offset, 2**31)
         _check_count("limit", limit, MOST_ROWS)

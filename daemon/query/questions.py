@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol, TypedDict, Unpack
 
 from ...events.errors import BadInput
 from .answers.explanation import Explanation
-from .answers.jobs import Forecasts, JobPage, JobState, Outcome
+from .answers.jobs import Forecasts, JobPage, JobStage, Outcome
 from .answers.log import LogInfo, Search
 from .answers.queues import Idle, QueueTree
 from .answers.usage import Usage
@@ -48,7 +48,7 @@ class JobOptions(TypedDict, total=False):
     queue: str
     """It includes the queues beneath."""
     namespace: str
-    state: JobState | None
+    state: JobStage | None
     since: str | None
     until: str | None
     """A period in which the job existed. With `outcome` it ended then, and with `evicted` it lost pods then."""

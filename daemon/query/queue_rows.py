@@ -14,7 +14,7 @@ from ...events.wording import describe
 from ...projections.queue_tree import listed
 from ..scheduler.framework.queues import QueueState
 from ..scheduler.framework.verdicts import Standing
-from ..scheduler.shares.usable import UsableRoom
+from ..scheduler.shares.usable import UsableCapacity
 from .answers.jobs import JobRow
 from .answers.queues import QueueRow, QueueTree, Share
 from .figures import instant, numbers, seconds
@@ -136,7 +136,7 @@ class QueueRows:
             (total, "all that the cluster has"),
             (standing.ceiling.get(resource), "all that other queues' guarantees leave"),
         )
-        usable = UsableRoom.of(self._session).usable.get(resource, 0)
+        usable = UsableCapacity.of(self._session).usable.get(resource, 0)
         whole = f"the cluster's {format_amount(resource, total)}"
         if usable < total:
             whole = f"the {format_amount(resource, usable)} that jobs can use of {whole}"

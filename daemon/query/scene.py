@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.cluster import Node
 from ...events.history import Life
 from ...events.reasons import Reason
@@ -15,7 +15,7 @@ from ...projections.jobs import JobRecord
 from ...projections.tasks import State, Task
 from ..scheduler.decide import open_session
 from ..scheduler.framework.session import Session
-from .answers.jobs import JobState
+from .answers.jobs import JobStage
 from .attempts import JobHistory
 from .dry_run import DryRun
 from .past import Past
@@ -41,8 +41,8 @@ class Scene:
 
     def subject(self, key: str) -> str:
         """Return the subject of a job, with the name that it was submitted under."""
-        group = self.cache.of(Group).get(key)
-        return f"job/{group.namespace}/{job_name(group)}" if group else subject_of(Group.kind, key)
+        group = self.cache.of(PodGroup).get(key)
+        return f"job/{group.namespace}/{job_name(group)}" if group else subject_of(PodGroup.kind, key)
 
     def describe(self, reason: Reason) -> str:
         return reason_in_words(reason, lambda key: self.subject(key).partition("/")[2])
@@ -106,7 +106,7 @@ def is_job(record: JobRecord) -> bool:
     return record.group is not None or record.waits
 
 
-def state_of(record: JobRecord) -> JobState:
+def state_of(record: JobRecord) -> JobStage:
     counts = record.counts
     whole = record.ready_count - counts[State.HELD] >= max(record.min_member, 1)
     if not whole and (record.waits or counts[State.HELD]):

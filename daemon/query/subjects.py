@@ -120,11 +120,11 @@ def _nearest(store: HistoryStore, kind: str, key: str) -> str:
     containing = [each for each in known if name.lower() in each.rpartition("/")[2]][:_NEIGHBOURS]
     pool = {*latest, *known[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS], *containing}
 
-    def likeness(each: str) -> float:
+    def similarity(each: str) -> float:
         same_namespace = each.rpartition("/")[0] == key.rpartition("/")[0]
         return difflib.SequenceMatcher(None, name, each.rpartition("/")[2]).ratio() + 0.01 * same_namespace
 
-    scored = sorted((-likeness(each), each) for each in pool)
+    scored = sorted((-similarity(each), each) for each in pool)
     near = [each for score, each in scored if -score >= 0.6 or each in containing][:3]
     if near:
         return f"; did you mean {' or '.join(f'{word}/{each}' for each in near)}?"

@@ -73,10 +73,12 @@ def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
         evict_stale_gangs(session)
         binding.finish(session)
         note_protections(session)
-    marks = Reasons.of(session).changed_marks()
+    job_states = Reasons.of(session).changed_job_states()
     reviewed, swept = ((), False) if is_full(session) else backlog.progress()
     commands = tuple(session.commands)
-    return Decided(engine=ENGINE, commands=commands, marks=marks, wake=session.wake, reviewed=reviewed, swept=swept)
+    return Decided(
+        engine=ENGINE, commands=commands, job_states=job_states, wake=session.wake, reviewed=reviewed, swept=swept
+    )
 
 
 def _turn_away(line: Line) -> None:

@@ -1,6 +1,6 @@
 """What a plugin in another package imports. Every name here keeps working in later releases.
 
-This is also the one place that knows the names which earlier releases used.
+This is also the one place that knows the scheduler's names of earlier releases.
 """
 
 import sys
@@ -9,6 +9,7 @@ from operator import attrgetter
 from types import ModuleType
 from typing import Any
 
+from ...projections.jobs import JobRecord
 from ...projections.nodes import Mask
 from ...projections.plugins import Projection
 from ...projections.tasks import Task
@@ -61,11 +62,13 @@ _OLD_SETTINGS = {"judges": "filters_victims_of", "judges_gang_actions": "filters
 _OLD_ATTRIBUTES: dict[type, dict[str, str]] = {
     Job: {
         "is_owed_room": "is_owed_nodes",
+        "marks": "state",
         "seated": "placements",
         "unseated": "unplaced",
         "was_cut_short": "partially_bound",
     },
-    Task: {"likeness": "signature"},
+    JobRecord: {"marks": "state"},
+    Task: {"likeness": "signature", "setback": "backoff"},
 }
 
 

@@ -9,7 +9,7 @@ import msgspec
 import structlog
 
 from ...events.backend import Backend
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.status import GroupForecast
 from ...events.time import MINUTE, SECOND, Millis
 from ...projections.cache import Cache
@@ -59,7 +59,7 @@ class GroupForecasts:
                     await self._renew(waiting)
                     await anyio.sleep(max(_LEAST_PAUSE_SECONDS, _PAUSE_PER_COST * (time.monotonic() - began)))
 
-    async def _renew(self, waiting: Mapping[str, Group]) -> None:
+    async def _renew(self, waiting: Mapping[str, PodGroup]) -> None:
         reply = await self._process.ask(Question("forecast"))
         if reply.status != 200:
             log.warning("no forecast was made", cause=msgspec.json.decode(reply.body)["error"])
@@ -83,7 +83,7 @@ def has_moved(old: GroupForecast, new: GroupForecast, now: Millis) -> bool:
     return abs(new.start - old.start) >= max((new.start - now) // 4, _LEAST_CHANGE)
 
 
-def _long_waiting(cache: Cache, now: Millis) -> dict[str, Group]:
+def _long_waiting(cache: Cache, now: Millis) -> dict[str, PodGroup]:
     """Return the PodGroups that have waited long enough to get a forecast, by their jobs' names."""
     by_signature = (members for load in cache.queues.loads.values() for members in load.waiting.values())
     jobs = (cache.jobs[key] for members in by_signature for created, key in members if created + WAITED <= now)
@@ -94,7 +94,7 @@ def _long_waiting(cache: Cache, now: Millis) -> dict[str, Group]:
     }
 
 
-def _status(group: Group, entry: ForecastEntry | None, origin: Millis) -> GroupForecast:
+def _status(group: PodGroup, entry: ForecastEntry | None, origin: Millis) -> GroupForecast:
     if entry is None or entry.start is None or entry.latest is None:
         return GroupForecast(key=group.key, uid=group.uid, never=entry is not None and entry.outlook == "never")
     start, latest = (origin + round(seconds * SECOND) for seconds in (entry.start, entry.latest))

@@ -68,7 +68,7 @@ class Waits:
         """
         ran_until = self._last_seen_running.get(job, 0)
         has_other_pods = len(job.tasks) > len(job.pending) + job.counts[State.HELD]
-        if not (ran_until > job.created or job.marks.evicted or has_other_pods):
+        if not (ran_until > job.created or job.state.evicted or has_other_pods):
             return job.created
         oldest_pending = min((task.pod.created for task in job.pending.values()), default=0)
         if _runs(job):
@@ -95,7 +95,7 @@ def read_gauges(cache: Cache, now: Millis, prefix: str, retries: Mapping[str, in
     unready = sum(job.ready_count < job.min_member for job in waiting)
     families.add("unschedule_job_count", unready)
     families.add("tephra_pending_pods", sum(len(job.pending) for job in waiting))
-    families.add("tephra_objects_set_aside", len(cache.set_aside))
+    families.add("tephra_objects_set_aside", len(cache.unreadable))
     families.add("tephra_paused", cache.policy.switches.paused)
     idle = _reserved_idle(cache)
     for resource in sorted(cache.nodes.total):
@@ -173,8 +173,8 @@ def _add_cards(families: Families, cache: Cache) -> None:
 def _reserved_idle(cache: Cache) -> Resources:
     held: dict[str, Resources] = {}
     for key in cache.marked:
-        marks = cache.jobs[key].marks
-        for plan in (marks.reservation, marks.nomination):
+        job_state = cache.jobs[key].state
+        for plan in (job_state.reservation, job_state.nomination):
             for placement in plan.placements if plan else ():
                 accumulate(held.setdefault(placement.node, {}), placement.requests)
     idle: Resources = {}

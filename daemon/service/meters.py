@@ -76,7 +76,7 @@ class Meters:
                 self._reverts.labels(command.cause).inc()
         self._placed(cache, now, [each for each in commands if isinstance(each, Bind | BindVolumes)])
         self._evicted([each for each in commands if isinstance(each, Evict)])
-        self.retries.update(marks.job for marks in decided.marks if marks.reason)
+        self.retries.update(job_state.job for job_state in decided.job_states if job_state.reason)
         if len(self.retries) > 2 * len(cache.jobs):
             self.retries = Tally({job: count for job, count in self.retries.items() if job in cache.jobs})
 

@@ -13,7 +13,7 @@ from ...adapters.kubernetes.permissions import UNGATING
 from ...adapters.manifests import API_KINDS, WATCHED_KINDS
 from ...events.annotations import CARD_REGISTER, QUEUE_GATE
 from ...events.backend import Listing
-from ...events.batch import NAMESPACE_QUEUE, Group
+from ...events.batch import NAMESPACE_QUEUE, PodGroup
 from ...events.cards import MIG, USUAL_NAMES, CardConfig, card_config_key, parse_register
 from ...events.cluster import Node
 from ...events.devices import DRA, DeviceClass, ResourceSlice
@@ -132,7 +132,7 @@ def _permission_findings(missing: Sequence[Permission], listings: Sequence[Listi
 
 def _object_findings(listings: Sequence[Listing]) -> Iterator[Finding]:
     for listing in listings:
-        if listing.absent and listing.kind == Group.kind:
+        if listing.absent and listing.kind == PodGroup.kind:
             yield Finding("objects", "warning", "the PodGroup CRD is absent, so each pod is a job of its own")
         if unreadable := listing.unreadable:
             names = _some([each.key for each in unreadable])
@@ -162,7 +162,7 @@ def _gate_findings(settings: Settings, pods: Sequence[Pod], may_ungate: bool) ->
 
 
 def _namespace_queue_findings(settings: Settings, listings: Sequence[Listing]) -> Iterator[Finding]:
-    groups = (each for listing in listings for each in listing.objects if isinstance(each, Group))
+    groups = (each for listing in listings for each in listing.objects if isinstance(each, PodGroup))
     if names := [group.key for group in groups if group.queue.startswith(NAMESPACE_QUEUE)]:
         detail = f"Tephra lacks NamespaceQueues, so jobs like {_some(names)} would stay Pending"
         yield Finding("objects", _if_unsupported(settings), detail)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.commands import Admit, Command, Evict, RevertVolumes, Ungate
 from ...events.events import SESSION, Changed, Decided, Deleted, Entry
 from ...events.pods import Pod
@@ -22,7 +22,7 @@ Act: TypeAlias = Literal["admit", "bind", "evict"]
 
 WOULD: dict[Act, str] = {"admit": "would-admit", "bind": "would-start", "evict": "would-evict"}
 WOULD_NOT: dict[Act, str] = {"admit": "would-not-admit", "bind": "would-wait", "evict": "would-not-evict"}
-_LACK_OF_ROOM = (Cause.NO_NODES, Cause.SHARE, Cause.CAPABILITY, Cause.OVERCOMMIT, Cause.RELEASING)
+_LACK_OF_RESOURCES = (Cause.NO_NODES, Cause.SHARE, Cause.CAPABILITY, Cause.OVERCOMMIT, Cause.RELEASING)
 
 
 @dataclass
@@ -78,7 +78,7 @@ class Referee:
         if entry.kind == SESSION and isinstance(decided := entry.events[0], Decided):
             for command in decided.commands:
                 self._propose(command, entry.at)
-        elif entry.kind in (Pod.kind, Group.kind):
+        elif entry.kind in (Pod.kind, PodGroup.kind):
             frees_room = any(_frees_room(event) for event in entry.events)
             for act, uid, job, node in _deeds(cache, entry):
                 self._judge(cache, (act, uid), job, node, entry.at, frees_room)
@@ -136,7 +136,7 @@ class Referee:
     ) -> None:
         task = cache.tasks.get(subject[1])
         reason = (task and hindrance(cache, task, at)) or (job and self._reason(cache, job))
-        if not (job and reason) or (freed and reason.cause in _LACK_OF_ROOM):
+        if not (job and reason) or (freed and reason.cause in _LACK_OF_RESOURCES):
             self.unjudged["tooQuick"] += 1
         elif reason.cause is Cause.NO_GROUP and not reason.subject:
             self.unjudged["noGroup"] += 1
@@ -147,7 +147,7 @@ class Referee:
 
     def _reason(self, cache: Cache, job: JobRecord) -> Reason | None:
         reasons = self._second_opinion(cache).reasons if job.skipped else {}
-        if reason := reasons.get(job.key, job.marks.reason):
+        if reason := reasons.get(job.key, job.state.reason):
             return reason
         # A job that has just been admitted is given no reason while its pods are being made.
         short = len(job.tasks) < job.min_member
@@ -163,7 +163,7 @@ class Referee:
             _set_skipped(cache, skipped, False)
             decided = decide(cache, cache.now)
             _set_skipped(cache, skipped, True)
-            reasons = {marks.job: marks.reason for marks in decided.marks}
+            reasons = {job_state.job: job_state.reason for job_state in decided.job_states}
             self._opinion = _Opinion(set(map(_subject, decided.commands)), reasons)
         return self._opinion
 
@@ -175,7 +175,7 @@ def _set_skipped(cache: Cache, jobs: list[JobRecord], skipped: bool) -> None:
 
 
 def _name(cache: Cache, key: str) -> str:
-    group = cache.of(Group).get(key)
+    group = cache.of(PodGroup).get(key)
     return f"{group.namespace}/{job_name(group)}" if group else key.removesuffix(LONE)
 
 
@@ -197,7 +197,7 @@ def _deeds(cache: Cache, entry: Entry) -> Iterator[tuple[Act, str, JobRecord | N
         task = cache.tasks.get(uid)
         job = cache.jobs.get(task.job) if task else None
         act: Act | None = None
-        if isinstance(new, Group):
+        if isinstance(new, PodGroup):
             job = cache.jobs.get(new.key)
             act = "admit" if job and job.group and job.group.phase == "Pending" != new.phase else None
         elif task and task.pod.node:

@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 from ...adapters.fake.bare_pods import bare_group_name
 from ...adapters.fake.report import job_key
 from ...events.base import Object, Owner
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.pods import Pod
 from ...events.time import SECOND, Millis
 from ...events.workload import Trigger
@@ -46,7 +46,7 @@ class Life(Generic[_O]):
 
 
 @dataclass(eq=False)
-class GroupLife(Life[Group]):
+class GroupLife(Life[PodGroup]):
     pods: list["PodLife"] = field(default_factory=list)
     admitted: Millis | None = None
     last_admitted: Millis = 0

@@ -9,7 +9,7 @@ from ...events.batch import Queue
 from ...events.cluster import Budget, Namespace, Node, Quota
 from ...events.devices import ResourceClaim
 from ...events.objects import AnyObject
-from ...events.storage import Attachment, Claim, StorageClass, Volume
+from ...events.storage import PVC, Attachment, StorageClass, Volume
 from ...events.time import Millis
 from ...events.workload import BEFOREHAND, USUAL, Apply, Behaviour, Delete
 from .lives import Life
@@ -42,7 +42,7 @@ def steps_of(life: Life[AnyObject], start: Millis, provisioning: Provisioning) -
 def _behaviour(life: Life[AnyObject], provisioning: Provisioning) -> Behaviour:
     if isinstance(life.first, StorageClass):
         return provisioning.of_class(life.first.name)
-    return provisioning.of_claim(life) if isinstance(life.first, Claim) else USUAL  # type: ignore[arg-type]
+    return provisioning.of_claim(life) if isinstance(life.first, PVC) else USUAL  # type: ignore[arg-type]
 
 
 def _spec_of(version: AnyObject) -> AnyObject:
@@ -56,7 +56,7 @@ def _spec_of(version: AnyObject) -> AnyObject:
             return replace(version, used={})
         case Budget():
             return replace(version, allowed=0, disrupted=())
-        case Claim():
+        case PVC():
             return replace(
                 version, volume="", bind_completed=False, selected_node="", phase="Pending", terminating=False
             )

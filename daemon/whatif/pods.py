@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ...events.annotations import CARDS_ASSIGNED
 from ...events.pods import Pod
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.time import Millis
 from ...events.workload import Behaviour, RecordedPod, Trigger
 from .devices import entries_of
@@ -24,7 +24,7 @@ class Context:
     timeline: Timeline
     estimates: Estimates
     durations: Durations
-    ephemeral: Mapping[str, Sequence[Life[Claim]]]
+    ephemeral: Mapping[str, Sequence[Life[PVC]]]
     """Claims that came and went with a pod, by its UID."""
 
 
@@ -184,6 +184,6 @@ def _spec(pod: Pod, group: str, with_node: bool) -> Pod:
     return replace(pod, node="", annotations={k: v for k, v in pod.annotations.items() if k != CARDS_ASSIGNED})
 
 
-def _template(claim: Claim) -> Claim:
+def _template(claim: PVC) -> PVC:
     unbound = {"volume": "", "bind_completed": False, "selected_node": "", "phase": "Pending"}
     return replace(claim, uid="", created=0, owner=None, **unbound)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ...events.pods import Pod
 from ...events.status import GroupStatus, PodStatus
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.time import SECOND, Millis
 from ...projections.cache import Cache
 from ...projections.status import StatusBoard
@@ -35,7 +35,7 @@ def report_of(timeline: Timeline, cache: Cache, origin: Millis) -> Report:
         "pods": {life.last.key: pod_entry(life) for life in timeline.pods},
         "jobs": _job_entries(timeline, reasons),
         "queues": queue_entries(cache, timeline.end),
-        "claims": {key: {"phase": claim.phase} for key, claim in cache.of(Claim).items()},
+        "claims": {key: {"phase": claim.phase} for key, claim in cache.of(PVC).items()},
         "commands": [
             {"at": seconds(at), "type": command.type, "pod": command.pod, "node": command.node}
             for at, command in timeline.commands

@@ -6,7 +6,7 @@ from statistics import median_low
 from msgspec.structs import replace
 
 from ...adapters.fake.volumes import NO_PROVISIONER
-from ...events.storage import Claim, StorageClass, Volume
+from ...events.storage import PVC, StorageClass, Volume
 from ...events.time import SECOND, Millis
 from ...events.workload import USUAL, Behaviour
 from .estimates import Estimates
@@ -53,10 +53,10 @@ class Provisioning:
         self._static = {life.first.name for life in timeline.lives(Volume) if life.opening or not life.first.claim}
         self._under_way = {
             life.first.uid
-            for life in timeline.lives(Claim)
+            for life in timeline.lives(PVC)
             if life.opening and life.first.selected_node and life.first.created < timeline.start
         }
-        for life in timeline.lives(Claim):
+        for life in timeline.lives(PVC):
             self._follow(life)
 
     def of_class(self, name: str) -> Behaviour:
@@ -68,7 +68,7 @@ class Provisioning:
             provision_time="never" if silent else attempts.usual_time, fails_on=tuple(sorted(attempts.fails_on))
         )
 
-    def of_claim(self, life: Life[Claim]) -> Behaviour:
+    def of_claim(self, life: Life[PVC]) -> Behaviour:
         claim = life.first
         own, usual = self._by_claim.get(claim.uid), self._by_class.get(claim.storage_class)
         if own is None or usual is None:
@@ -85,11 +85,11 @@ class Provisioning:
         self._estimates.note("provision-time", claim.key)
         return behaviour
 
-    def _provisions(self, claim: Claim) -> bool:
+    def _provisions(self, claim: PVC) -> bool:
         storage_class = self._classes.get(claim.storage_class)
         return storage_class is not None and storage_class.provisioner not in NO_PROVISIONER
 
-    def _follow(self, life: Life[Claim]) -> None:
+    def _follow(self, life: Life[PVC]) -> None:
         if life.first.volume or not self._provisions(life.first) or life.last.volume in self._static:
             return
         at_once = not self._classes[life.first.storage_class].waits_for_consumer
@@ -107,7 +107,7 @@ class Provisioning:
         if asked is not None:
             self._note(life.last, "", node, (life.gone or self._end) - asked)
 
-    def _note(self, claim: Claim, answer: str, node: str, waited: Millis) -> None:
+    def _note(self, claim: PVC, answer: str, node: str, waited: Millis) -> None:
         own = self._by_claim.setdefault(claim.uid, _Attempts())
         usual = self._by_class.setdefault(claim.storage_class, _Attempts())
         # Of a request that was made before the record began, only the rest of the wait is known.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
 from ...events.base import Object
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.commands import Admit, Bind, Command, Evict, RevertVolumes
 from ...events.events import SNAPSHOT, Answered, Changed, Configured, Decided, Deleted, Entry, Listed
 from ...events.objects import KINDS, AnyObject
@@ -111,7 +111,7 @@ class Timeline:
                         self._delete(event.kind, key)
 
     def _table(self, kind: str) -> dict[str, PodLife] | dict[str, GroupLife] | dict[str, Life[AnyObject]]:
-        return self.live_pods if kind == Pod.kind else self.live_groups if kind == Group.kind else self._live[kind]
+        return self.live_pods if kind == Pod.kind else self.live_groups if kind == PodGroup.kind else self._live[kind]
 
     def _change(self, new: AnyObject) -> None:
         key = new.key
@@ -119,7 +119,7 @@ class Timeline:
             self._delete(new.kind, key)
         if isinstance(new, Pod):
             self._change_pod(new)
-        elif isinstance(new, Group):
+        elif isinstance(new, PodGroup):
             self._change_group(new)
         elif life := self._live[new.kind].get(key):
             life.versions.append((self.end, new))
@@ -127,7 +127,7 @@ class Timeline:
             life = self._live[new.kind][key] = Life([(self.end, new)], self._opening)
             self.others.append(life)
 
-    def _change_group(self, group: Group) -> None:
+    def _change_group(self, group: PodGroup) -> None:
         life = self.live_groups.get(group.key)
         if life is None:
             life = self.live_groups[group.key] = GroupLife([], self._opening)

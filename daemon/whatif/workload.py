@@ -7,12 +7,12 @@ from msgspec.structs import replace
 
 from ...adapters.fake.bare_pods import bare_group_name
 from ...events.base import Owner
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.devices import ResourceClaim
 from ...events.objects import AnyObject
 from ...events.pods import Pod, Shape, interned
 from ...events.resources import PODS, is_quota_key
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.time import Millis
 from ...events.workload import (
     BEFOREHAND,
@@ -52,11 +52,11 @@ class _Builder:
         self._generated = GeneratedClaims(timeline)
         self._users: dict[tuple[str, str], list[PodLife]] = {}
         for life in timeline.pods:
-            named = [(Claim.kind, claim.name) for claim in life.first.claims]
+            named = [(PVC.kind, claim.name) for claim in life.first.claims]
             named += ((ResourceClaim.kind, entry.claim) for entry in life.first.resource_claims if not entry.template)
             for kind, name in named:
                 self._users.setdefault((kind, f"{life.first.namespace}/{name}"), []).append(life)
-        self._ephemeral: dict[str, list[Life[Claim]]] = {}
+        self._ephemeral: dict[str, list[Life[PVC]]] = {}
         self._follow_ups: dict[GroupLife, list[tuple[Trigger, Apply | Delete]]] = {}
         self._context = Context(timeline, estimates, Durations(timeline, estimates), self._ephemeral)
 
@@ -72,7 +72,7 @@ class _Builder:
 
     def _steps_of(self, life: Life[AnyObject]) -> Iterator[Apply | Delete]:
         steps = steps_of(life, self._timeline.start, self._provisioning)
-        if not isinstance(claim := life.first, Claim | ResourceClaim):
+        if not isinstance(claim := life.first, PVC | ResourceClaim):
             return steps
         if isinstance(claim, ResourceClaim) and (owner := self._generated.owner_of(claim)):
             return self._generated.steps_of(life, owner)  # type: ignore[arg-type]
@@ -81,7 +81,7 @@ class _Builder:
             for pod in self._users.get((claim.kind, claim.key), ())
             if (pod.gone is None or pod.gone >= life.seen) and (life.gone is None or pod.seen <= life.gone)
         ]
-        if isinstance(claim, Claim) and claim.owner and any(_brings(pod.first, claim) for pod in users):
+        if isinstance(claim, PVC) and claim.owner and any(_brings(pod.first, claim) for pod in users):
             self._ephemeral.setdefault(claim.owner.uid, []).append(life)  # type: ignore[arg-type]
             return (step for step in steps if step.at == BEFOREHAND)
         job = users[0].group if users and len({pod.group for pod in users}) == 1 else None
@@ -172,7 +172,7 @@ class _Builder:
             return recorded_job
         self._estimates.note("lone-pods", pod.key)
         owner = Owner("Pod", pod.name, pod.uid)
-        group = Group(
+        group = PodGroup(
             name=bare_group_name(owner),
             namespace=pod.namespace,
             uid="",
@@ -185,7 +185,7 @@ class _Builder:
         return replace(recorded_job, group=group, group_deletion=Trigger("emptied"), pods=(recorded,))
 
 
-def _brings(pod: Pod, claim: Claim) -> bool:
+def _brings(pod: Pod, claim: PVC) -> bool:
     mounted = any(each.ephemeral and each.name == claim.name for each in pod.claims)
     return mounted and claim.owner is not None and claim.owner.uid == pod.uid
 
@@ -214,7 +214,7 @@ def _deletion(life: GroupLife, arrived: Millis) -> Trigger | None:
     return _after_end(life, life.gone) or Trigger("arrived", life.gone - arrived)
 
 
-def _roles(group: Group, size: int) -> list[tuple[str, int]]:
+def _roles(group: PodGroup, size: int) -> list[tuple[str, int]]:
     """Return a role and a number for each of the pods that make up the group's minimum."""
     roles = [(role, n) for role, count in group.min_roles.items() for n in range(min(count, size))][:size]
     role = roles[-1][0] if roles else next(iter(group.min_roles), "main")

@@ -15,7 +15,7 @@ from tephra.daemon.config import DEFAULT_POLICY
 from tephra.daemon.scheduler.decide import open_session
 from tephra.daemon.scheduler.framework.nodes import NodeChoice
 from tephra.daemon.scheduler.framework.statement import Step
-from tephra.events.batch import Group
+from tephra.events.batch import PodGroup
 from tephra.events.cluster import Node
 from tephra.events.events import Changed, Configured
 from tephra.events.objects import AnyObject
@@ -44,7 +44,7 @@ def submit(cache: Cache, job: str, rule: str) -> list[Pod]:
     shape = interned(RULES[rule](selector_of(labels)))
     names = (f"{job}-{index}" for index in range(GANG))
     pods = [Pod(name=name, uid=name, namespace="ml", group=job, labels=labels, shape=shape) for name in names]
-    put(cache, Group(name=job, uid=job, namespace="ml", min_member=GANG), *pods)
+    put(cache, PodGroup(name=job, uid=job, namespace="ml", min_member=GANG), *pods)
     return pods
 
 

@@ -24,7 +24,7 @@ from tephra.daemon.config import DEFAULT_POLICY
 from tephra.daemon.journal import Journal
 from tephra.daemon.query.local import open_query
 from tephra.daemon.scheduler.decide import decide
-from tephra.events.batch import Group, Queue
+from tephra.events.batch import PodGroup, Queue
 from tephra.events.cluster import Node
 from tephra.events.commands import Bind
 from tephra.events.events import CONFIG, OUTCOME, SESSION, Answered, Changed, Configured, Deleted, Entry, Listed
@@ -61,7 +61,7 @@ class Cluster:
         groups, pods = [], []
         for name in names:
             self.jobs += 1
-            groups.append(Group(name=name, uid=name, queue=f"team{self.jobs % QUEUES}", min_member=GANG, **common))
+            groups.append(PodGroup(name=name, uid=name, queue=f"team{self.jobs % QUEUES}", min_member=GANG, **common))
             members = (f"{name}-{index}" for index in range(GANG))
             pods += (Pod(name=each, uid=f"pod-{each}", group=name, shape=shape, **common) for each in members)
         return self.change(groups), self.change(pods)

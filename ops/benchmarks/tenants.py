@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tephra.daemon.config import DEFAULT_POLICY
 from tephra.daemon.scheduler.decide import decide
-from tephra.events.batch import Group, Queue
+from tephra.events.batch import PodGroup, Queue
 from tephra.events.cluster import Node, PriorityClass
 from tephra.events.commands import Bind
 from tephra.events.events import Changed, Configured, Event
@@ -52,7 +52,7 @@ def _running(pods: int, terms: int, weight: int) -> Iterator[AnyObject]:
 
 
 def _job(name: str, shape: Shape, pods: int = 1, namespace: str = "tenant", urgent: bool = False) -> list[AnyObject]:
-    group = Group(name=name, uid=name, namespace=namespace, min_member=pods, priority_class="urgent" * urgent)
+    group = PodGroup(name=name, uid=name, namespace=namespace, min_member=pods, priority_class="urgent" * urgent)
     names = (f"{name}-{index}" for index in range(pods))
     shape, labels = interned(shape), {"job": name}
     return [group, *(Pod(name=n, uid=n, namespace=namespace, group=name, shape=shape, labels=labels) for n in names)]

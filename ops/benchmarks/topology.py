@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from tephra.daemon.config import DEFAULT_POLICY
 from tephra.daemon.scheduler.decide import decide
-from tephra.events.batch import Group, HyperNode, Member, Queue, SubGroupPolicy, Topology
+from tephra.events.batch import HyperNode, Member, PodGroup, Queue, SubGroupPolicy, Topology
 from tephra.events.cluster import Node
 from tephra.events.commands import Bind
 from tephra.events.events import Changed, Configured
@@ -64,7 +64,7 @@ def network(nodes: int, racks: int) -> Iterator[AnyObject]:
 def job(case: Case, pods: int) -> Iterator[AnyObject]:
     size = case.partition or pods
     partitions = SubGroupPolicy("part", size, pods // size, (), ("part",), Topology(highest_tier=1))
-    yield Group(
+    yield PodGroup(
         name="train",
         uid="train",
         namespace="ml",

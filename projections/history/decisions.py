@@ -1,15 +1,15 @@
 """What sessions decided, and the cluster refused, as facts about each object that it concerns."""
 
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertVolumes
 from ...events.events import Answered
 from ...events.history import FactKind, FoldState, Life
-from ...events.marks import Marks
+from ...events.job_state import JobState
 from ...events.pods import Pod
 from ..jobs import LONE
 from .lives import Lives
 from .rows import Rows, as_json, subject_of
-from .words import room_state
+from .words import hold_in_words
 
 
 class Decisions:
@@ -18,7 +18,7 @@ class Decisions:
 
     def see_command(self, command: Command) -> None:
         if isinstance(command, Admit):
-            job = self._lives.by_key[Group.kind].get(command.job)
+            job = self._lives.by_key[PodGroup.kind].get(command.job)
             unusual = [f"queue/{job.queue}"] if job and command.how not in ("vote", "unchecked") else []
             self._note_command("admitted", command, f"job/{command.job}", *unusual)
             return
@@ -32,7 +32,7 @@ class Decisions:
         subjects = [f"pod/{pod.key}", f"node/{command.node}", *([f"job/{pod.job}"] if pod.job else [])]
         if isinstance(command, Evict):
             pod.evicted = None if shadow else self._rows.at
-            subjects += [subject_of(Group.kind, command.for_job)] if command.for_job else []
+            subjects += [subject_of(PodGroup.kind, command.for_job)] if command.for_job else []
             subjects += (f"queue/{name}" for name in (pod.queue, command.for_queue) if name)
             self._note_command("evicted", command, *dict.fromkeys(subjects))
         elif isinstance(command, RevertVolumes):
@@ -43,7 +43,7 @@ class Decisions:
         # A pod that held its node got it in the session that made the hold.
         if isinstance(command, BindVolumes) or not pod.placed_by_session or self._state.shadow:
             pod.placed_by_session = self._rows.position
-        if job := self._lives.by_key[Group.kind].get(pod.job):
+        if job := self._lives.by_key[PodGroup.kind].get(pod.job):
             job.last_state = job.room = ""
             self._rows.save(job)
         subjects = [f"pod/{pod.key}", *([f"job/{pod.job}"] if pod.job else [])]
@@ -65,19 +65,19 @@ class Decisions:
         for subject in (subject_of(life.kind, life.key), *([f"job/{life.job}"] if life.job else [])):
             self._rows.note(subject, "refused", words)
 
-    def see_marks(self, marks: Marks) -> None:
-        subject = subject_of(Group.kind, marks.job)
-        kind = Pod.kind if marks.job.endswith(LONE) else Group.kind
-        life = self._lives.by_key[kind].get(marks.job.removesuffix(LONE))
-        state, room = "|".join(marks.reason.kind) if marks.reason else "", room_state(marks)
-        if marks.reason and (life is None or state != life.last_state):
-            self._rows.note(subject, "waiting", as_json(marks.reason))
+    def see_job_state(self, job_state: JobState) -> None:
+        subject = subject_of(PodGroup.kind, job_state.job)
+        kind = Pod.kind if job_state.job.endswith(LONE) else PodGroup.kind
+        life = self._lives.by_key[kind].get(job_state.job.removesuffix(LONE))
+        state, room = "|".join(job_state.reason.kind) if job_state.reason else "", hold_in_words(job_state)
+        if job_state.reason and (life is None or state != life.last_state):
+            self._rows.note(subject, "waiting", as_json(job_state.reason))
         if life is None:
             return
         if room != life.room:
             lapsed = "its reservation is dropped, as it made no progress for too long"
-            ended = lapsed if marks.lapsed_at == self._rows.at else "the resources held for it are released"
-            self._rows.note(subject, "kept" if marks.nomination else "reserved", room or ended)
+            ended = lapsed if job_state.lapsed_at == self._rows.at else "the resources held for it are released"
+            self._rows.note(subject, "kept" if job_state.nomination else "reserved", room or ended)
         life.last_state, life.room = state, room
         self._rows.save(life)
 

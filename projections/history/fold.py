@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.events import (
     Announced,
     Answered,
@@ -12,8 +12,8 @@ from ...events.events import (
     Deleted,
     Entry,
     Event,
+    FoundUnreadable,
     Listed,
-    SetAside,
     Snapshot,
 )
 from ...events.history import SCHEDULER, Changes, FoldState, Life
@@ -71,7 +71,7 @@ class History:
                 self._lives.see(event.object)
             elif isinstance(event, Configured):
                 self._configure(event.policy)
-            elif isinstance(event, Listed) and event.kind == Group.kind:
+            elif isinstance(event, Listed) and event.kind == PodGroup.kind:
                 state.has_groups = not event.absent
         for kind in self._lives.by_key:
             if kind not in unlisted:
@@ -83,15 +83,15 @@ class History:
             case Decided():
                 for command in event.commands:
                     self._decisions.see_command(command)
-                for marks in event.marks:
-                    self._decisions.see_marks(marks)
+                for job_state in event.job_states:
+                    self._decisions.see_job_state(job_state)
             case Listed():
-                if event.kind == Group.kind:
+                if event.kind == PodGroup.kind:
                     state.has_groups = not event.absent
                 self._lives.delete_unconfirmed(event.kind)
             case Configured():
                 self._configure(event.policy)
-            case SetAside():
+            case FoundUnreadable():
                 self._rows.note(subject_of(event.kind, event.key), "changed", f"cannot be read: {event.cause}")
             case Announced():
                 if state.writer or event.cause:

@@ -7,14 +7,14 @@ import msgspec
 
 from ...events.annotations import CARD_REGISTER, CARDS_ASSIGNED
 from ...events.base import Object, Owner
-from ...events.batch import Group, Queue
+from ...events.batch import PodGroup, Queue
 from ...events.cards import Card, Slice, parse_register, parse_slices
 from ...events.cluster import Node
 from ...events.devices import Allocation, ResourceClaim
 from ...events.history import FoldState, Life
 from ...events.pods import Pod
 from ...events.resources import Resources, add_up, excess, with_flavors
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.time import MINUTE
 from ...events.wording import describe_devices
 from ..dra.amounts import of_devices
@@ -24,7 +24,7 @@ from .words import claim_state, job_name, node_state, queue_state
 
 AFTERMATH = 2 * MINUTE
 """How long controllers may take to delete pods after their job has ended, or has lost a pod or a node."""
-_KINDS = (Pod.kind, Group.kind, Claim.kind, Queue.kind, Node.kind)
+_KINDS = (Pod.kind, PodGroup.kind, PVC.kind, Queue.kind, Node.kind)
 
 
 @lru_cache(maxsize=4096)
@@ -69,9 +69,9 @@ class Lives:
         self._rows.save(life)
         if type(new) is Pod:
             self._see_pod(life, new, missed)
-        elif type(new) is Group:
+        elif type(new) is PodGroup:
             self._see_group(life, new)
-        elif type(new) is Claim:
+        elif type(new) is PVC:
             self._note_state(life, claim_state(new))
             life.bound = self._rows.at if new.bound and life.bound is None else life.bound
         elif type(new) is Node:
@@ -196,7 +196,7 @@ class Lives:
             self._occupy(life)
 
     def _occupy(self, pod: Life) -> None:
-        if group := self.by_key[Group.kind].get(pod.job):
+        if group := self.by_key[PodGroup.kind].get(pod.job):
             pod.queue, pod.counted_in = group.queue, group.id
             self._running[group.id] = group
             # A new pod replaces those that failed, so their failure is no longer the job's.
@@ -236,7 +236,7 @@ class Lives:
             group.ended = at if over and pod.evicted is None else None
         self._rows.save(group)
 
-    def _see_group(self, life: Life, group: Group) -> None:
+    def _see_group(self, life: Life, group: PodGroup) -> None:
         life.queue, life.min_member = group.queue or self._state.default_queue, group.min_member
         if not life.known_as:
             life.known_as, life.content = job_name(group), as_json(group.min_resources or {})

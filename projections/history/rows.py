@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ...events.batch import Group
+from ...events.batch import PodGroup
 from ...events.history import Changes, Fact, FactKind, Life
 from ..jobs import LONE
 
@@ -15,7 +15,7 @@ def as_json(value: object) -> str:
 
 def subject_of(kind: str, key: str) -> str:
     """Return the name that `explain` takes. The job of a pod without a group is that pod."""
-    if kind != Group.kind:
+    if kind != PodGroup.kind:
         return f"{kind}/{key}"
     return f"pod/{key.removesuffix(LONE)}" if key.endswith(LONE) else f"job/{key}"
 

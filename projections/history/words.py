@@ -4,21 +4,21 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from ...events.batch import Group, Queue
+from ...events.batch import PodGroup, Queue
 from ...events.cluster import Node
 from ...events.commands import Admit, Command, Evict
-from ...events.marks import Marks
+from ...events.job_state import JobState
 from ...events.policy import Policy
 from ...events.reasons import Reason
 from ...events.resources import format_resources
-from ...events.storage import Claim
+from ...events.storage import PVC
 from ...events.time import format_instant
 from ...events.wording import describe, describe_command
 
 NOT_READY = "NotReady"
 
 
-def job_name(group: Group) -> str:
+def job_name(group: PodGroup) -> str:
     """Return the name that people know a job by: its owner's, where the group's name holds the owner's UID."""
     owner = group.owner
     return owner.name if owner and owner.uid and group.name.endswith(owner.uid) else group.name
@@ -40,8 +40,8 @@ def command_in_words(command: Command, name_of: Callable[[str], str]) -> str:
 def node_state(node: Node) -> str:
     parts = ["Ready" if node.ready else NOT_READY, *(["cordoned"] if node.cordoned else [])]
     parts += (f"taint {taint.key}:{taint.effect}" for taint in node.taints)
-    room = format_resources({resource: amount for resource, amount in node.allocatable.items() if amount})
-    return f"{', '.join(parts)}; offers {room or 'nothing'}"
+    offered = format_resources({resource: amount for resource, amount in node.allocatable.items() if amount})
+    return f"{', '.join(parts)}; offers {offered or 'nothing'}"
 
 
 def queue_state(queue: Queue) -> str:
@@ -54,7 +54,7 @@ def queue_state(queue: Queue) -> str:
     return "; ".join([", ".join(parts), *amounts])
 
 
-def claim_state(claim: Claim) -> str:
+def claim_state(claim: PVC) -> str:
     if claim.phase == "Lost":
         return f"has lost its volume {claim.volume}"
     if claim.bound:
@@ -64,14 +64,18 @@ def claim_state(claim: Claim) -> str:
     return "has no volume"
 
 
-def room_state(marks: Marks) -> str:
-    if marks.nomination:
-        return f"what is being freed on {_nodes(sorted({s.node for s in marks.nomination.placements}))} is kept for it"
-    if reservation := marks.reservation:
+def hold_in_words(job_state: JobState) -> str:
+    if job_state.nomination:
+        return (
+            f"what is being freed on {_nodes(sorted({s.node for s in job_state.nomination.placements}))} is kept for it"
+        )
+    if reservation := job_state.reservation:
         start = "" if reservation.start is None else f", to start at {format_instant(reservation.start)}"
         if reservation.limits_only:
             return f"reserves part of its queue's limit{start}"
-        return f"reserves resources on {_nodes(sorted({seat.node for seat in reservation.placements}))}{start}"
+        return (
+            f"reserves resources on {_nodes(sorted({placement.node for placement in reservation.placements}))}{start}"
+        )
     return ""
 
 

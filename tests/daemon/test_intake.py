@@ -4,13 +4,13 @@ from hypothesis import strategies as st
 from tephra.daemon.intake import entries_for
 from tephra.events.backend import Listing
 from tephra.events.cluster import Node
-from tephra.events.events import Answered, Changed, Configured, Deleted, Entry, Listed, SetAside
+from tephra.events.events import Answered, Changed, Configured, Deleted, Entry, FoundUnreadable, Listed
 from tephra.events.pods import Pod
 from tephra.events.policy import Flags, Policy
 from tephra.projections.cache import Cache
 
 A, B = Node(name="a", uid="1"), Node(name="b", uid="2")
-UNREADABLE = SetAside("node", "a", "1", "bad quantity")
+UNREADABLE = FoundUnreadable("node", "a", "1", "bad quantity")
 
 
 def take(cache, *news):
@@ -41,7 +41,7 @@ def test_an_unreadable_object_is_reported_once_and_its_last_version_stays():
     assert take(cache, UNREADABLE, UNREADABLE, Listing("node", unreadable=[UNREADABLE])) == [UNREADABLE]
     assert cache.of(Node) == {"a": A}
     assert take(cache, Changed(A)) == [Changed(A)]
-    assert not cache.set_aside
+    assert not cache.unreadable
 
 
 def test_a_late_deletion_spares_a_namesake():
@@ -70,7 +70,7 @@ listings = st.builds(Listing, st.just("node"), st.lists(nodes, unique_by=lambda 
 observations = st.one_of(
     st.builds(Changed, nodes),
     st.builds(Deleted, st.just("node"), names, uids),
-    st.builds(SetAside, st.just("node"), names, uids, st.just("bad")),
+    st.builds(FoundUnreadable, st.just("node"), names, uids, st.just("bad")),
     listings,
 )
 
@@ -81,4 +81,4 @@ def test_how_news_is_batched_changes_nothing_and_a_listing_has_the_last_word(new
     assert take(at_once, *news) == [event for item in news for event in take(one_by_one, item)]
     take(at_once, listing)
     assert at_once.of(Node) == {node.name: node for node in listing.objects}
-    assert not at_once.set_aside
+    assert not at_once.unreadable

@@ -50,11 +50,11 @@ async def test_stopping_to_judge_changes_nothing_in_a_run():
     logs = MemoryLog(), MemoryLog()
     plain = await simulate(scenario(*manifests).workload, DEFAULT_POLICY, until=60_000, log=logs[0])
     played = scenario(*manifests, *stops)
-    judged = await simulate(
+    checked = await simulate(
         played.workload, DEFAULT_POLICY, until=60_000, expectations=played.expectations, log=logs[1]
     )
-    assert (len(judged.judged), judged.failures) == (5, ())
-    assert judged.report == plain.report
+    assert (len(checked.checked), checked.failures) == (5, ())
+    assert checked.report == plain.report
     assert logs[0].messages == logs[1].messages
 
 

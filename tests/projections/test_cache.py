@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from tephra.events.batch import Group
+from tephra.events.batch import PodGroup
 from tephra.events.cluster import Node
 from tephra.events.commands import Admit, Bind, Evict
 from tephra.events.events import Answered, Changed, Configured, Decided, Deleted, Entry, Listed
@@ -13,7 +13,7 @@ from tephra.projections.tasks import State
 
 SHAPE = interned(Shape(scheduler="volcano", requests={"cpu": 1000}))
 NODE = Node(name="a", uid="a", allocatable={"cpu": 4000, "pods": 110_000})
-GROUP = Group(name="g", namespace="ns", uid="g", min_resources={"cpu": 1000})
+GROUP = PodGroup(name="g", namespace="ns", uid="g", min_resources={"cpu": 1000})
 POD = Pod(name="p", namespace="ns", uid="p", shape=SHAPE, group="g")
 RUNNING = replace(POD, node="a", phase="Running")
 BIND = Bind(pod="ns/p", uid="p", node="a")
@@ -22,7 +22,7 @@ BIND = Bind(pod="ns/p", uid="p", node="a")
 def fold(*happenings, cache=None):
     cache = cache or Cache()
     for each in happenings:
-        if isinstance(each, Node | Group | Pod):
+        if isinstance(each, Node | PodGroup | Pod):
             each = Changed(each)
         elif isinstance(each, Admit | Bind | Evict):
             each = Decided(engine="test", commands=(each,))
@@ -49,10 +49,10 @@ def test_a_refusal_ends_the_assumption_and_later_ones_back_off():
     refused = Answered("bind", "p", "refused", "denied by a webhook")
     cache = fold(NODE, GROUP, POD, BIND, refused)
     assert (cache.tasks["p"].state, used(cache)) == (State.PENDING, 0)
-    assert cache.tasks["p"].setback.retry_at == cache.now
+    assert cache.tasks["p"].backoff.retry_at == cache.now
 
     fold(BIND, refused, cache=cache)
-    assert cache.tasks["p"].setback.retry_at == cache.now + 2000
+    assert cache.tasks["p"].backoff.retry_at == cache.now + 2000
 
 
 def test_a_namesake_inherits_nothing():

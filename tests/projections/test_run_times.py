@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tephra.events.annotations import EXPECTED_RUNTIME
 from tephra.events.base import Owner
-from tephra.events.batch import Group
+from tephra.events.batch import PodGroup
 from tephra.events.cluster import Node
 from tephra.events.commands import Evict
 from tephra.events.events import Changed, Decided, Deleted, Entry, Listed
@@ -30,7 +30,7 @@ class History:
     def submit(self, name, *, node="", image="torch", cpu=1, namespace="ns", declared=None):
         shape = interned(Shape(scheduler="volcano", requests={"cpu": cpu}, images=(image,)))
         annotations = {EXPECTED_RUNTIME: declared} if declared else {}
-        group = Group(name=name, namespace=namespace, uid=name, owner=Owner("Job", name), annotations=annotations)
+        group = PodGroup(name=name, namespace=namespace, uid=name, owner=Owner("Job", name), annotations=annotations)
         pod = Pod(name=name, namespace=namespace, uid=name, shape=shape, group=name, node=node)
         self.fold(Changed(group), Changed(pod))
         return pod
@@ -109,8 +109,8 @@ def test_a_run_that_was_cut_short_teaches_nothing():
     assert history.predicted("train-3") is None
 
 
-def test_the_likeness_longest_without_a_run_is_forgotten(monkeypatch):
-    monkeypatch.setattr(run_times, "MOST_LIKENESSES", 13)
+def test_the_profile_longest_without_a_run_is_forgotten(monkeypatch):
+    monkeypatch.setattr(run_times, "MOST_PROFILES", 13)
     history = History()
     for name in ("old", "middle", "new"):
         history.ran(name, MINUTE, image=name)

@@ -81,7 +81,10 @@ def test_a_backlogs_reasons_are_not_rewritten_each_time_a_job_ends():
     before = len(world.entries)
     world.run("80s")
     noted = [
-        marks.job for entry in world.entries[before:] if entry.kind == "session" for marks in entry.events[0].marks
+        job_state.job
+        for entry in world.entries[before:]
+        if entry.kind == "session"
+        for job_state in entry.events[0].job_states
     ]
     assert len(world.issued("bind")) == 16
     assert len(noted) <= 8

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tephra.adapters.fake import judge, load_scenario
+from tephra.adapters.fake import check_expectation, load_scenario
 from tephra.adapters.logs import MemoryLog
 from tephra.daemon.config import DEFAULT_POLICY, read_policy
 from tephra.daemon.replay import replay
@@ -32,7 +32,7 @@ async def test_scenario(path):
         await simulation.play(halfway)
         await simulation.journal.snapshot()
         await simulation.play(expectation.at)
-        assert judge(expectation, simulation.report()) == []
+        assert check_expectation(expectation, simulation.report()) == []
 
     whole = await replay(log)
     assert whole.sessions > 0

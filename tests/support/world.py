@@ -23,7 +23,7 @@ from collections.abc import Mapping
 import yaml
 from msgspec.structs import replace
 
-from tephra.adapters.fake import judge, parse_scenario
+from tephra.adapters.fake import check_expectation, parse_scenario
 from tephra.adapters.fake.report import job_key
 from tephra.adapters.fake.world import playing_order
 from tephra.adapters.logs import MemoryLog, open_log
@@ -215,7 +215,7 @@ class World:
 
     def why(self, name):
         """The `Reason` that a job waits for, if any."""
-        return self.job(name).marks.reason
+        return self.job(name).state.reason
 
     def pod(self, name):
         return self.report["pods"][_key(name)]
@@ -229,7 +229,7 @@ class World:
     def check(self, *checks):
         """Judge checks, written as those of an Expect, now."""
         [expectation] = _scenario([expect(self.elapsed / 1000, *checks)]).expectations
-        failures = judge(expectation, self.report)
+        failures = check_expectation(expectation, self.report)
         assert not failures, "\n".join(failures)
 
     def take_snapshot(self):

@@ -79,7 +79,7 @@ class GroupStatus(Wire, frozen=True):
     phase: GroupPhase = "Pending"
 
 
-class Group(ApiObject, frozen=True):
+class PodGroup(ApiObject, frozen=True):
     spec: GroupSpec = GroupSpec()
     status: GroupStatus = GroupStatus()
 

@@ -52,7 +52,7 @@ class ClaimSpec(Wire, frozen=True):
     volume_name: str = ""
 
 
-class Claim(ApiObject, frozen=True):
+class PVC(ApiObject, frozen=True):
     spec: ClaimSpec = ClaimSpec()
     status: Phase = Phase()
 

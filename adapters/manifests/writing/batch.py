@@ -1,6 +1,6 @@
 """Writes Volcano's queues, pod groups and HyperNodes."""
 
-from ....events.batch import Group, HyperNode, Member, NodeGroups, Queue, SubGroupPolicy, Topology
+from ....events.batch import HyperNode, Member, NodeGroups, PodGroup, Queue, SubGroupPolicy, Topology
 from ..wire import batch as wire
 from ..wire.common import Named
 from . import parts
@@ -24,7 +24,7 @@ def _node_groups(groups: NodeGroups | None) -> wire.NodeGroups | None:
     return None if groups is None else wire.NodeGroups(groups.required, groups.preferred)
 
 
-def write_group(group: Group) -> wire.Group:
+def write_group(group: PodGroup) -> wire.PodGroup:
     spec = wire.GroupSpec(
         queue=group.queue,
         priority_class_name=group.priority_class,
@@ -35,7 +35,7 @@ def write_group(group: Group) -> wire.Group:
         sub_group_policy=tuple(map(_subgroup, group.subgroups)),
     )
     metadata = parts.metadata(group, annotations=group.annotations, owner=group.owner)
-    return wire.Group(metadata, spec, wire.GroupStatus(group.phase))
+    return wire.PodGroup(metadata, spec, wire.GroupStatus(group.phase))
 
 
 def _topology(topology: Topology | None) -> wire.NetworkTopology | None:

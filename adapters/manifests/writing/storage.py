@@ -4,7 +4,7 @@ from typing import Any
 
 from ....events.pods import InlineVolume
 from ....events.quantity import to_quantity
-from ....events.storage import Attachment, Claim, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume
+from ....events.storage import PVC, Attachment, CSIDriver, CSINode, StorageCapacity, StorageClass, Volume
 from ..disks import MIGRATIONS
 from ..storage import BIND_COMPLETED, DRIVER_PARAMETER, SELECTED_NODE
 from ..wire import storage as wire
@@ -19,7 +19,7 @@ def disk_source(disk: InlineVolume) -> dict[str, Any]:
     return {"csi": wire.CsiDisk(disk.driver, disk.handle)} if disk.driver else {}
 
 
-def write_claim(claim: Claim) -> wire.Claim:
+def write_claim(claim: PVC) -> wire.PVC:
     annotations = parts.given(
         {BIND_COMPLETED: "yes" if claim.bind_completed else "", SELECTED_NODE: claim.selected_node}
     )
@@ -33,7 +33,7 @@ def write_claim(claim: Claim) -> wire.Claim:
         volume_name=claim.volume,
     )
     metadata = parts.metadata(claim, annotations=annotations, owner=claim.owner, terminating=claim.terminating)
-    return wire.Claim(metadata, spec, wire.Phase(claim.phase))
+    return wire.PVC(metadata, spec, wire.Phase(claim.phase))
 
 
 def write_volume(volume: Volume) -> wire.Volume:

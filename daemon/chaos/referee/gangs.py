@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import re2  # type: ignore[import-untyped]
 
-from ....events.batch import Group, HyperNode, Member, SubGroupPolicy, Topology
+from ....events.batch import HyperNode, Member, PodGroup, SubGroupPolicy, Topology
 from ....events.cluster import Node
 from ....events.pods import Pod
 from ....events.selectors import selects
@@ -18,7 +18,7 @@ _QUIET = re2.Options()
 _QUIET.log_errors = False
 
 
-def shortfall(group: Group, members: Collection[Pod]) -> str | None:
+def shortfall(group: PodGroup, members: Collection[Pod]) -> str | None:
     """What these members lack to be the group's minimum."""
     if len(members) < group.min_member:
         return f"{len(members)} of its {group.min_member} members"
@@ -36,7 +36,7 @@ def shortfall(group: Group, members: Collection[Pod]) -> str | None:
     return None
 
 
-def torn_subgroup(group: Group, members: Collection[Pod], touched: Iterable[Pod]) -> str | None:
+def torn_subgroup(group: PodGroup, members: Collection[Pod], touched: Iterable[Pod]) -> str | None:
     """A sub-group of one of the touched pods that has some of its members and not enough."""
     names = {name for _, name, _ in _subgroups(group, touched)}
     for policy, name, pods in _subgroups(group, members):
@@ -45,12 +45,12 @@ def torn_subgroup(group: Group, members: Collection[Pod], touched: Iterable[Pod]
     return None
 
 
-def incomplete(group: Group, members: Collection[Pod], touched: Iterable[Pod]) -> str | None:
+def incomplete(group: PodGroup, members: Collection[Pod], touched: Iterable[Pod]) -> str | None:
     """What the job is left with, if binding or evicting the touched pods leaves it running in part."""
     return shortfall(group, members) or torn_subgroup(group, members, touched)
 
 
-def broken_topology(cluster: Cluster, group: Group, running: list[Pod]) -> str | None:
+def broken_topology(cluster: Cluster, group: PodGroup, running: list[Pod]) -> str | None:
     hypernodes, nodes = cluster.of(HyperNode), cluster.of(Node)
     if not (hypernodes and cluster.configuration.has("network-topology-aware", "enabledHyperNodeGradient")):
         return None
@@ -67,7 +67,7 @@ def broken_topology(cluster: Cluster, group: Group, running: list[Pod]) -> str |
     return None
 
 
-def _subgroups(group: Group, pods: Iterable[Pod]) -> list[_SubGroup]:
+def _subgroups(group: PodGroup, pods: Iterable[Pod]) -> list[_SubGroup]:
     found: dict[tuple[str, ...], _SubGroup] = {}
     for pod in pods if group.subgroups else ():
         for policy in group.subgroups:

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ....events.batch import Group
+from ....events.batch import PodGroup
 from ....events.commands import Admit, Bind, BindVolumes, Command, Evict, RevertVolumes
 from ....events.events import Answered, Changed, Configured, Deleted, Event
 from ....events.objects import KINDS
@@ -74,4 +74,4 @@ class Knowledge:
 
 
 def _subject(command: Admit | Bind | BindVolumes | RevertVolumes | Evict) -> tuple[str, str]:
-    return (Group.kind, command.job) if isinstance(command, Admit) else (Pod.kind, command.pod)
+    return (PodGroup.kind, command.job) if isinstance(command, Admit) else (Pod.kind, command.pod)

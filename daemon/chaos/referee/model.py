@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from msgspec import to_builtins
 
 from ....events.base import Object
-from ....events.batch import Group
+from ....events.batch import PodGroup
 from ....events.cluster import PriorityClass
 from ....events.objects import KINDS
 from ....events.pods import Pod
@@ -87,7 +87,7 @@ def requests_of(pods: Iterable[Pod]) -> Resources:
 class Job:
     """A PodGroup and its pods. It follows the cluster as that changes."""
 
-    def __init__(self, group: Group, pods: Mapping[str, Pod], default_queue: str) -> None:
+    def __init__(self, group: PodGroup, pods: Mapping[str, Pod], default_queue: str) -> None:
         self.group = group
         self.key = group.key
         self.queue = group.queue or default_queue
@@ -166,11 +166,11 @@ class Cluster:
                 self.put(pod)
 
     def job(self, key: str) -> Job | None:
-        group = self.of(Group).get(key)
+        group = self.of(PodGroup).get(key)
         return Job(group, self._job_pods[key], self.configuration.policy.flags.default_queue) if group else None
 
     def jobs(self) -> list[Job]:
-        return [job for key in self.of(Group) if (job := self.job(key))]
+        return [job for key in self.of(PodGroup) if (job := self.job(key))]
 
     def placed(self) -> Iterator[Pod]:
         """Every pod that takes room on a node, whoever put it there."""

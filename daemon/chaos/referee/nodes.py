@@ -8,7 +8,7 @@ from ....events.devices import DeviceClass
 from ....events.pods import HostPort, Pod, PodTerm
 from ....events.quantity import format_amount
 from ....events.selectors import Taint, selects
-from ....events.storage import Claim, StorageClass, Volume
+from ....events.storage import PVC, StorageClass, Volume
 from .cards import cards
 from .model import Cluster
 
@@ -115,11 +115,11 @@ def _matches(cluster: Cluster, owner: Pod, term: PodTerm, target: Pod) -> bool:
     )
 
 
-def claims_of(cluster: Cluster, pod: Pod) -> dict[str, Claim | None]:
+def claims_of(cluster: Cluster, pod: Pod) -> dict[str, PVC | None]:
     """The claims that bear on where the pod goes, by name. One that does not exist is None."""
     if not (pod.claims and cluster.configuration.filters("VolumeBinding")):
         return {}
-    return {each.name: cluster.of(Claim).get(f"{pod.namespace}/{each.name}") for each in pod.claims}
+    return {each.name: cluster.of(PVC).get(f"{pod.namespace}/{each.name}") for each in pod.claims}
 
 
 def volumes(cluster: Cluster, pod: Pod, node: Node) -> Iterator[str]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ....adapters.fake import World
-from ....events.batch import Group, Queue
+from ....events.batch import PodGroup, Queue
 from ....events.cluster import Node
 from ....events.commands import Bind, Command
 from ....events.devices import DeviceClass, ResourceClaim
@@ -52,7 +52,7 @@ class Order:
 class _Start:
     """The binds of one job that have yet to be seen to leave it whole."""
 
-    group: Group
+    group: PodGroup
     at: Millis
     pods: dict[str, Pod] = field(default_factory=dict)
     counted: dict[str, Pod] = field(default_factory=dict)

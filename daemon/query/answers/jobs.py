@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 from . import Answer, Numbers
 
-JobState: TypeAlias = Literal["waiting", "running", "finished", "deleted"]
+JobStage: TypeAlias = Literal["waiting", "running", "finished", "deleted"]
 Outcome: TypeAlias = Literal["succeeded", "failed", "deleted"]
 AttemptOutcome: TypeAlias = Literal["waiting", "running", "succeeded", "failed", "evicted", "interrupted", "deleted"]
 Outlook: TypeAlias = Literal["expected", "guessed", "never", "later"]
@@ -63,7 +63,7 @@ class JobRow(Answer, kw_only=True):
     owner: str = ""
     """As in `PyTorchJob/train`."""
     queue: str
-    state: JobState
+    state: JobStage
     phase: str
     created: datetime
     started: datetime | None = None

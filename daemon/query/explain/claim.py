@@ -1,7 +1,7 @@
 """Whether a claim has its volume, and why not."""
 
 from ....events.history import Life
-from ....events.storage import Claim, StorageClass
+from ....events.storage import PVC, StorageClass
 from ....projections.tasks import State, Task
 from ....projections.waits import task_reason
 from ..answers.explanation import Explanation
@@ -20,7 +20,7 @@ async def explain_claim(inquiry: Inquiry, life: Life, answer: Explanation) -> No
     scene = await scene_unless_gone(inquiry, life, answer)
     if scene is None:
         return
-    claim = scene.cache.of(Claim)[life.key]
+    claim = scene.cache.of(PVC)[life.key]
     users = [
         task
         for task in scene.cache.tasks.values()
@@ -40,7 +40,7 @@ async def explain_claim(inquiry: Inquiry, life: Life, answer: Explanation) -> No
         answer.reason += f" The bind of {revert.subject} on {revert.node} was reverted while it waited for this claim."
 
 
-def _why_unbound(scene: Scene, claim: Claim, users: list[Task]) -> str:
+def _why_unbound(scene: Scene, claim: PVC, users: list[Task]) -> str:
     storage_class = scene.cache.of(StorageClass).get(claim.storage_class)
     held = next((task for task in users if task.state is State.HELD), None)
     holding = f", and pod/{held.pod.key} holds {held.node} meanwhile" if held else ""

@@ -28,7 +28,7 @@ def _chosen_again(pod: Life, before: Cache, at: Millis) -> Placement:
     shadow = before.policy.flags.shadow
     placement = Placement(subject=f"pod/{pod.key}", at=instant(at), node=node or pod.node, fitting=0, text="")
     task = before.tasks.get(pod.uid)
-    kept = before.jobs[task.job].marks.nomination if task and task.job else None
+    kept = before.jobs[task.job].state.nomination if task and task.job else None
     if not node or (pod.node and node != pod.node and not shadow):
         placement.node, placement.text = (
             pod.node,

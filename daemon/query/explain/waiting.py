@@ -159,7 +159,7 @@ class Waiting:
         record, session = self._record, self._scene.session
         if record.phase == "Pending" and not record.tasks:
             return "It is not admitted yet, so its controller has created no pods."
-        if record.marks.stuck and record.min_resources and "enqueue" in session.policy.actions:
+        if record.state.stuck and record.min_resources and "enqueue" in session.policy.actions:
             if session.switches.pass_stuck_jobs:
                 past = self._scene.past
                 admitted_past = past.admitted_past(record.queue, record.admitted_at or 0, record.key)
@@ -171,18 +171,18 @@ class Waiting:
 
     def _when_it_may_reserve(self) -> str:
         record, after = self._record, reserve_after(self._scene.session)
-        marks = record.marks
+        job_state = record.state
         if (
-            marks.reservation
-            or marks.nomination
+            job_state.reservation
+            or job_state.nomination
             or record.recovering
             or record.ready_count >= max(record.min_member, 1)
         ):
             return ""
         if after is None:
             return "It never reserves nodes, because reserve-after is never."
-        if marks.lapsed_at is not None:
-            return f"Its reservation was dropped at {format_instant(marks.lapsed_at)}, as it made no progress."
+        if job_state.lapsed_at is not None:
+            return f"Its reservation was dropped at {format_instant(job_state.lapsed_at)}, as it made no progress."
         if (left := record.created + after - self._scene.at) > 0:
             return f"In {lasting(left)} it may reserve nodes (reserve-after is {format_duration(after)})."
         return ""

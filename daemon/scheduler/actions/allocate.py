@@ -71,7 +71,7 @@ class Allocate(Action):
     def _hold_for_partially_bound(self) -> Mask:
         """Returns those jobs, which go first whichever queue is next."""
         session, tasks = self.session, self.session.cache.tasks
-        keys = sorted({tasks[uid].job for uid in session.cache.inflight.setbacks if uid in tasks} - {""})
+        keys = sorted({tasks[uid].job for uid in session.cache.inflight.backoffs if uid in tasks} - {""})
         jobs = [job for job in map(session.job, keys) if job.partially_bound and not job.record.skipped]
         for job in jobs:
             self._gangs[job.key] = self._gang(job)  # Before its pods are placed, so that it knows why they wait.
@@ -83,7 +83,7 @@ class Allocate(Action):
         session, backlog = self.session, Backlog.of(self.session)
         earlier = (entry.record.key for entry in backlog.entries(backlog.jobs.expects_pods))
         jobs = chain(map(session.job, earlier), session.jobs.values())
-        expecting = (job for job in jobs if job.phase == "Inqueue" and job.short_of_pods and not job.marks.stuck)
+        expecting = (job for job in jobs if job.phase == "Inqueue" and job.short_of_pods and not job.state.stuck)
         return any(job.queue not in borrowers for job in expecting)
 
     def _admit_everyone(self) -> None:
@@ -111,10 +111,10 @@ class Allocate(Action):
                 binding.unpin(session, job)
             if job.key in session.cache.gates.tasks:
                 QueueGate.of(session).open_for(job)
-            if job.resting or job.marks.nomination:
+            if job.resting or job.state.nomination:
                 continue
             if waits_for_pods(session, job):
-                if job.marks.stuck and job.record.marks.stuck:
+                if job.state.stuck and job.record.state.stuck:
                     line.dismiss(job)
             elif job.record.best_effort == len(job.record.pending):
                 if not self._backfills:
@@ -160,11 +160,11 @@ def hold_refused_nodes(session: Session, job: Job) -> None:
     """
     due = []
     for task in sorted(job.unplaced(), key=lambda task: task.pod.name):
-        setback = task.setback
-        if setback is None or setback.claims or not setback.nodes or setback.attempts > _REFUSALS_THAT_HOLD_A_NODE:
+        backoff = task.backoff
+        if backoff is None or backoff.claims or not backoff.nodes or backoff.attempts > _REFUSALS_THAT_HOLD_A_NODE:
             continue
-        may_retry = session.has_come(setback.retry_at)
-        if pipeline_on(session, task, setback.nodes[-1]) and may_retry:
+        may_retry = session.has_come(backoff.retry_at)
+        if pipeline_on(session, task, backoff.nodes[-1]) and may_retry:
             due.append(job.placements[task.pod.name])
     if due:
         session.holds.put(Hold(cause=HoldCause.PARTIAL_BIND, owner=job.key, queue=job.queue, pipelined=due))

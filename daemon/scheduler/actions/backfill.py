@@ -18,7 +18,7 @@ class Backfill(Action):
         for job, line in (
             admitted_turns(session, self.name, among, lambda jobs: jobs & backlog.fit()) if among.any() else ()
         ):
-            if job.resting or job.marks.nomination or waits_for_pods(session, job):
+            if job.resting or job.state.nomination or waits_for_pods(session, job):
                 continue
             # Allocate has had the turn of a gang that needs pods of both kinds.
             if job.started or job.record.best_effort == len(job.record.pending):

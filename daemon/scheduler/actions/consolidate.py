@@ -37,13 +37,13 @@ class Consolidate(Action):
                 if not (why_not := turn.take()):
                     turns.reopen()
                     continue
-                if session.tracer and not job.marks.nomination:
+                if session.tracer and not job.state.nomination:
                     session.tracer.evicted_nobody(job, self.name, why_not)
                 if why_not == TOO_DEAR:
                     turns.put_off(job, turn.limit.grown_at())
                 elif turn.searched:
                     turns.back_off(job)
-                line.dismiss(job, noting=False, alone=turn.pod_specific or bool(job.marks.nomination))
+                line.dismiss(job, noting=False, alone=turn.pod_specific or bool(job.state.nomination))
 
     def _screen(self, chosen: Mask) -> Mask:
         """The jobs that fit the free room of all nodes together, and would fit nodes if every movable pod were gone."""
@@ -72,7 +72,7 @@ class _Consolidation:
     def take(self) -> str:
         """Returns why nothing is moved, or nothing."""
         session, job = self._session, self._job
-        if job.marks.nomination or job.placements or job.resting or job.started:
+        if job.state.nomination or job.placements or job.resting or job.started:
             return "it has its room already"
         if job.short_of_pods:
             return "it has yet to make its pods"

@@ -36,7 +36,7 @@ class Enqueue(Action):
         for job, line in Turns(session, self.name, pending, self._screen, ranks_queues_once=True):
             if job.phase == "Pending" and (reason := self._consider(job)):
                 job.wait((reason.more_nodes_help and lasting_objection(session, job)) or reason)
-                if job.key in session.cache.gates.tasks and job.marks.reason and job.marks.reason.more_nodes_help:
+                if job.key in session.cache.gates.tasks and job.state.reason and job.state.reason.more_nodes_help:
                     QueueGate.of(session).open_for(job)  # Autoscalers would not see its pods otherwise.
                 line.dismiss(job, alone=self._past_stuck.pod_specific)
         for task in reversed(statement.tasks(Step.ASSUME)):
@@ -61,7 +61,7 @@ class Enqueue(Action):
     def _consider(self, job: Job) -> Reason | None:
         """Admit the job, or say why not."""
         session, past_stuck = self.session, self._past_stuck
-        if refused := backing_off(session.cache, job.record.setback, session.now):
+        if refused := backing_off(session.cache, job.record.backoff, session.now):
             session.wake_at(refused.until or session.now)
             return refused
         objection = None if job.record.min_resources is None else session.tiers.objection(Application(job))

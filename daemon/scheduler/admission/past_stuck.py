@@ -114,7 +114,7 @@ def has_pass(session: Session, queue: QueueState) -> bool:
     earlier = (session.job(key) for key in cache.marked if cache.jobs[key].queue == queue.name)
     taken, ends = 0, []
     for job in {*earlier, *session.admitted.get(queue.name, ())}:
-        since, length = job.marks.passed_at, after if job.marks.stuck else PODS_DUE_AFTER
+        since, length = job.state.passed_at, after if job.state.stuck else PODS_DUE_AFTER
         if since is not None and (length is None or since + length > session.now):
             taken += 1
             ends += [] if length is None else [since + length]
@@ -124,4 +124,4 @@ def has_pass(session: Session, queue: QueueState) -> bool:
 
 
 def take_pass(session: Session, job: Job) -> None:
-    job.marks = replace(job.marks, passed_at=session.now)
+    job.state = replace(job.state, passed_at=session.now)

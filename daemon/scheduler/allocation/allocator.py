@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ....events.marks import Marks
+from ....events.job_state import JobState
 from ....events.reasons import Cause, Reason
 from ....projections.nodes import Mask
 from ....projections.tasks import Task
@@ -43,7 +43,7 @@ class Allocator(Placer):
             if objection := promises.objection(session, job, placed):
                 statement.discard()
                 job.wait(objection, stuck=True)
-                if job.marks.stuck and not job.record.marks.stuck:
+                if job.state.stuck and not job.record.state.stuck:
                     session.wake_at(session.now)  # Others may pass it, once it is on record as stuck.
                 return False
             start(session, job, placed)
@@ -92,7 +92,7 @@ class Allocator(Placer):
 
     def _note(self, task: Task, within: Mask | None, limited: Breach | None) -> None:
         session, job = self._session, self._job
-        if self._gang.rehearsing:
+        if self._gang.in_dry_run:
             self.pod_specific |= not limited and NodeChoice.of(session).tally(task, within)[1]
             return
         self.over_share |= limited is not None and limited.limit.soft and limited.hold is None
@@ -129,8 +129,8 @@ class Allocator(Placer):
 def start(session: Session, job: Job, placed: list[Task]) -> None:
     """Bind tasks that stand allocated. Of what the job was waiting with, only its reason is kept."""
     binding.start(session, job, placed)
-    marks, job.judged = job.marks, True
-    job.marks = Marks(job=job.key, reason=marks.reason, noted_at=marks.noted_at, place=marks.place)
+    job_state, job.tried = job.state, True
+    job.state = JobState(job=job.key, reason=job_state.reason, noted_at=job_state.noted_at, place=job_state.place)
 
 
 def _in_the_way(session: Session, task: Task, fits: Mask) -> Hold:

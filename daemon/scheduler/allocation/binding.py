@@ -4,7 +4,7 @@ from typing import Literal
 
 from ....events.commands import Bind, BindVolumes, RevertCause, RevertVolumes
 from ....events.time import SECOND, Millis
-from ....projections.inflight import backoff
+from ....projections.inflight import backoff_delay
 from ....projections.nodes import Ints
 from ....projections.tasks import State, Task
 from ....projections.waits import backing_off
@@ -129,7 +129,7 @@ def _can_bind(session: Session, task: Task) -> bool:
 
 def _revert(session: Session, job: Job, failed: list[tuple[Task, RevertCause]]) -> None:
     job.resting = True
-    attempts = max((task.setback.attempts for task, _ in failed if task.setback), default=0)
+    attempts = max((task.backoff.attempts for task, _ in failed if task.backoff), default=0)
     at_fault = any(cause != "gang" for _, cause in failed)
     for task, cause in failed:
         issued = session.cache.inflight.issued.get(task.pod.uid)
@@ -141,7 +141,7 @@ def _revert(session: Session, job: Job, failed: list[tuple[Task, RevertCause]]) 
             claims=tuple(unbound_claims(session.cache, task)),
             waited=session.now - issued.at if issued else 0,
             limit=_limit(session),
-            retry_at=session.now + (backoff(FIRST_BACKOFF, attempts) if at_fault else 0),
+            retry_at=session.now + (backoff_delay(FIRST_BACKOFF, attempts) if at_fault else 0),
         )
         session.statement.issue([command])
 
@@ -151,7 +151,7 @@ def unpin(session: Session, job: Job) -> None:
     cache = session.cache
     for task in sorted((task for task in job.unplaced() if task.pod.claims), key=lambda task: task.pod.name):
         pinned = stranded(cache, task)
-        if pinned and task.pod.uid not in cache.inflight.issued and not backing_off(cache, task.setback, session.now):
+        if pinned and task.pod.uid not in cache.inflight.issued and not backing_off(cache, task.backoff, session.now):
             _revert(session, job, [(pinned, "node-gone")])
 
 

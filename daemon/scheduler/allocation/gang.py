@@ -61,7 +61,7 @@ class Gang:
         return cls(session, job, job.stand_ins() if job.short_of_pods else job.unplaced())
 
     def _order(self) -> _Order:
-        rank, kept = self._session.tiers.task_rank, self.job.marks.nomination
+        rank, kept = self._session.tiers.task_rank, self.job.state.nomination
         planned = {placement.pod_uid: at for at, placement in enumerate(kept.placements)} if kept else {}
         return lambda task: (planned.get(task.pod.uid, len(planned)), task.best_effort, *rank(task))
 
@@ -164,7 +164,7 @@ class Gang:
         return False
 
     @property
-    def rehearsing(self) -> bool:
+    def in_dry_run(self) -> bool:
         """Whether the placer is being asked in a dry run, where a failure says nothing of the job."""
         return self._searching or (self._domain_search is not None and not self._domain_search.explaining)
 

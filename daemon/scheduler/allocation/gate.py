@@ -63,7 +63,7 @@ class QueueGate(View):
         session, gates = self.session, self._gates
         waiting = job.unplaced()
         behind = [task for task in waiting if is_at_gate(task.pod) and not gates.has_passed(task.pod)]
-        due = [task for task in behind if task.setback is None or session.has_come(task.setback.retry_at)]
+        due = [task for task in behind if task.backoff is None or session.has_come(task.backoff.retry_at)]
         due = job.required_roles_first(sorted(due, key=session.tiers.task_rank))
         through = job.ready + job.pipelined + sum(gates.has_passed(task.pod) for task in waiting)
         need = max(job.fewest_members - through, 0) if session.tiers.readiness else 0

@@ -30,9 +30,9 @@ def _may_have_skipped_the_vote(session: Session, job: Job) -> bool:
     record = job.record
     if not record.min_resources or record.ready_count or job.is_owed_nodes or "enqueue" not in session.policy.actions:
         return False
-    if job.marks.reservation:
+    if job.state.reservation:
         return True
-    after = reserve_after(session) if record.marks.stuck else None
+    after = reserve_after(session) if record.state.stuck else None
     return after is not None and record.created + after <= session.now
 
 

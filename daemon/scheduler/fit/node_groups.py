@@ -10,7 +10,7 @@ import numpy as np
 
 from ....events.annotations import NODEGROUP_LIMITS
 from ....events.batch import NodeGroups, Queue
-from ....events.marks import Placement
+from ....events.job_state import Placement
 from ....events.pods import Shape
 from ....events.quantity import format_amount, parse_amount
 from ....events.resources import Amounts, Resources, accumulate, add_up

@@ -10,7 +10,7 @@ from typing import Any, Protocol, cast
 import numpy as np
 from msgspec.structs import replace
 
-from ....events.marks import Placement
+from ....events.job_state import Placement
 from ....events.pods import Pod
 from ....events.reasons import Cause, Reason
 from ....events.reasons import HoldCause as HoldCause
@@ -202,7 +202,7 @@ class Hold:
             return (job.queue.spec.priority, job.priority) < (self.queue.spec.priority, self.priority)
         if self.scope is Scope.QUEUE or job.queue.spec.priority > self.queue.spec.priority:
             return False
-        theirs = job.marks.reservation
+        theirs = job.state.reservation
         return theirs is None or (self.since, self.owner) < (theirs.since, job.key)
 
     def lets_pass(self, job: Job, now: Millis, declared: Millis | None, predicted: Millis | None) -> bool:
@@ -410,8 +410,8 @@ def allocation_rank(state: SessionState, tiers: Tiers, job: Job) -> tuple[Any, .
 
 
 def _has_its_volumes(cache: Cache, job: Job) -> bool:
-    setbacks = [task.setback for task in job.record.pending.values() if task.setback and task.setback.claims]
-    return bool(setbacks) and all(has_its_volumes(cache, setback) for setback in setbacks)
+    backoffs = [task.backoff for task in job.record.pending.values() if task.backoff and task.backoff.claims]
+    return bool(backoffs) and all(has_its_volumes(cache, backoff) for backoff in backoffs)
 
 
 def _within_minimum(job: Job, task: Task) -> bool:

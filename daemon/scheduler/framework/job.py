@@ -6,7 +6,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from ....events.batch import Group
+from ....events.batch import PodGroup
 from ....events.reasons import Cause, Reason
 from ....events.resources import PODS, Amounts, Resources, excess
 from ....projections.jobs import JobRecord
@@ -14,7 +14,7 @@ from ....projections.tasks import EVICTABLE, State, Task
 from .queues import QueueState
 from .subgroups import SubGroup, SubGroups
 
-_NO_GROUP = Group(name="", uid="")
+_NO_GROUP = PodGroup(name="", uid="")
 
 
 class Job:
@@ -25,8 +25,8 @@ class Job:
         self.queue = queue
         self.priority = priority
         self.phase = record.phase
-        self.marks = record.marks
-        self.judged = False
+        self.state = record.state
+        self.tried = False
         """Whether this session has placed it, or said why it waits."""
         self.resting = False
         """Whether it sits this session out."""
@@ -75,7 +75,7 @@ class Job:
 
         Neither a share that has shrunk since nor another job's reservation then stands in its way.
         """
-        return bool(self.marks.nomination) or self.partially_bound
+        return bool(self.state.nomination) or self.partially_bound
 
     @property
     def partially_bound(self) -> bool:
@@ -83,7 +83,7 @@ class Job:
         record = self.record
         if not (record.pod_specific and record.ready_count):
             return False
-        refused = any(task.setback and not task.setback.claims for task in record.pending.values())
+        refused = any(task.backoff and not task.backoff.claims for task in record.pending.values())
         return refused and (not self.has_minimum() or bool(record.group and record.group.subgroups))
 
     def has_minimum(self, *, pipelined: bool = False, without: Sequence[Task] = (), also: Sequence[Task] = ()) -> bool:
@@ -212,11 +212,11 @@ class Job:
 
     def wait(self, reason: Reason | None, *, stuck: bool = False) -> None:
         """Say why it waits. A reason of the kind already on record leaves the record as it is."""
-        recorded = self.record.marks
+        recorded = self.record.state
         if reason and recorded.reason and (reason == recorded.reason or reason.kind == recorded.reason.kind):
             reason = recorded.reason
-        self.judged = True
-        self.marks = replace(self.marks, reason=reason, stuck=stuck and self.phase == "Inqueue" and not self.started)
+        self.tried = True
+        self.state = replace(self.state, reason=reason, stuck=stuck and self.phase == "Inqueue" and not self.started)
 
     def obstacle(self) -> Reason | None:
         """What keeps every action from considering it."""

@@ -70,7 +70,7 @@ def _reserved_under(session: Session, task: Task, limit: Limit) -> Breach | None
     under, beyond_guarantee = limit.counted_under, excess(task.charge, limit.shared.guaranteed if limit.shared else {})
     wanted = {name: task.charge[name] for name in beyond_guarantee}
     for hold in session.holds.against(task):
-        reservation = session.job(hold.owner).marks.reservation if hold.cause is HoldCause.RESERVATION else None
+        reservation = session.job(hold.owner).state.reservation if hold.cause is HoldCause.RESERVATION else None
         if not (reservation and reservation.limits_only and hold.queue) or (under and under not in hold.queue.lineage):
             continue
         need = add_up(each.requests for each in reservation.placements)

@@ -121,7 +121,7 @@ class NodeChoice(View):
         for refusal in refusals:
             if refusal.nodes[leader]:
                 return False
-        return not (task.setback or self.session.tracer or self.session.holds.maintenance or self._scorers(task))
+        return not (task.backoff or self.session.tracer or self.session.holds.maintenance or self._scorers(task))
 
     def best(self, task: Task, among: Mask) -> int:
         """The row with the highest score, the first by name of equals. Nodes where the pod has failed go last."""
@@ -129,8 +129,8 @@ class NodeChoice(View):
 
     def _best(self, task: Task, among: Mask, ranking: Ranking | None) -> int:
         session = self.session
-        if task.setback:
-            among = self._untried(task.setback.nodes, among)
+        if task.backoff:
+            among = self._untried(task.backoff.nodes, among)
         if session.holds.maintenance:
             among = session.holds.preferred(task, among)
         rows = among.nonzero()[0]
@@ -201,7 +201,7 @@ class NodeChoice(View):
         return chain(self._in_order(task, self.session.capacity.future), self._reserved(task))
 
     def refusals_now(self, task: Task) -> Iterator[Refusal]:
-        """The same of the nodes as they stand: terminating pods hold their room, and none is set aside."""
+        """The same of the nodes as they stand: terminating pods hold their room, and none is reserved."""
         return self._in_order(task, self.session.capacity.idle)
 
     def _in_order(self, task: Task, free: Ints) -> Iterator[Refusal]:

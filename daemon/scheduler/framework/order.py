@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from msgspec.structs import replace
 
-from ....events.marks import Pause
+from ....events.job_state import Pause
 from ....events.time import SECOND, Millis
 from ....projections.jobs import JobRecord
 from ....projections.nodes import Mask
@@ -78,7 +78,7 @@ class Line:
                 return job
             self._dormant.append(place)
             if like := self._dismissed[signature]:
-                job.wait(like.marks.reason, stuck=like.marks.stuck)
+                job.wait(like.state.reason, stuck=like.state.stuck)
         return None
 
     def again(self, job: Job) -> None:
@@ -152,11 +152,11 @@ class Turns:
         """Those that may have a job to try, the best last."""
         self._decided = -1
         self._also: dict[QueueState, list[Job]] = {}
-        self._judged = among.copy()
+        self._considered = among.copy()
         for job in also:
             self._also.setdefault(job.queue, []).append(job)
-            self._judged[self._backlog.slot(job.key)] = True
-        self._passing = self._judged
+            self._considered[self._backlog.slot(job.key)] = True
+        self._passing = self._considered
         self._to_screen = np.zeros_like(among)
         self._pipelined = False
         """Whether pods have been placed since the screen was last asked."""
@@ -191,7 +191,7 @@ class Turns:
     def back_off(self, job: Job) -> None:
         """The job has passed the screen and then failed a search, as it may well do again. Each pause is longer."""
         if not self._backlog.few:
-            earlier, now = job.marks.pauses.get(self._action), self._session.now
+            earlier, now = job.state.pauses.get(self._action), self._session.now
             length = min(max(2 * (earlier.until - earlier.since) if earlier else 0, _PAUSES[0]), _PAUSES[1])
             crowd = int(np.count_nonzero(self._backlog.jobs.paused_until > now))
             self._pause(job, now + max(length, min(crowd * _PAUSE_A_JOB, _CROWDED_PAUSE)))
@@ -203,7 +203,7 @@ class Turns:
 
     def _pause(self, job: Job, until: Millis, since: Millis | None = None) -> None:
         pause = Pause(self._session.now if since is None else since, until)
-        job.marks = replace(job.marks, pauses=job.marks.pauses | {self._action: pause})
+        job.state = replace(job.state, pauses=job.state.pauses | {self._action: pause})
         if self._backlog.few:
             self._session.wake_at(until)
 
@@ -212,7 +212,7 @@ class Turns:
         if self._decided < 0 or not (self._ranks_queues_once or self._decided == len(session.commands)):
             self._decided = len(session.commands)
             if session.shortcuts and not backlog.few:
-                self._passing, self._to_screen = self._judged, self._judged & ~self._unscreened
+                self._passing, self._to_screen = self._considered, self._considered & ~self._unscreened
                 if not self._by_queue:
                     self._run_screen(self._to_screen)
             queues = backlog.queues_of(self._new)
@@ -232,7 +232,7 @@ class Turns:
     def _narrow(self) -> None:
         """Pipelining is no decision, but it takes what the jobs behind were counting on."""
         if self._pipelined and self._session.shortcuts and not (self._backlog.few or self._by_queue):
-            self._run_screen(self._judged & self._passing & ~self._unscreened)
+            self._run_screen(self._considered & self._passing & ~self._unscreened)
 
     def _run_screen(self, chosen: Mask) -> None:
         self._pipelined = False
@@ -266,10 +266,10 @@ class Turns:
         return self._lines[queue]
 
     def _is_paused(self, record: JobRecord) -> bool:
-        session, pause = self._session, record.marks.pauses.get(self._action)
+        session, pause = self._session, record.state.pauses.get(self._action)
         if pause is None or record.key in session.watched or not (self._backlog.few or record.reviewed):
             return False
-        if not self._backlog.few and 0 < (record.marks.retry_at or 0) <= session.now:
+        if not self._backlog.few and 0 < (record.state.retry_at or 0) <= session.now:
             return False  # What it was waiting for, such as the end of a cooldown, has come.
         if self._backlog.few and session.now < pause.until:
             session.wake_at(pause.until)
@@ -279,19 +279,19 @@ class Turns:
         session, backlog = self._session, self._backlog
         if backlog.few or job.placements or self._unscreened[slot := backlog.slot(job.key)]:
             return False
-        if self._judged[slot] and not self._passing[slot]:
+        if self._considered[slot] and not self._passing[slot]:
             return True
         return session.shortcuts and line.failures >= MOST_FAILURES and not (backlog.swept[slot] or backlog.due[slot])
 
     def _note_failure(self, job: Job, moves: int) -> None:
         session = self._session
-        if moves > COSTLY and job.record.marks.reason:
+        if moves > COSTLY and job.record.state.reason:
             self._pause(job, session.now + moves * _PAUSE_A_MOVE)
         if not self._backlog.few and session.wake is not None and session.wake > session.now:
             # Later sessions may not look at the job, so the time that it waits for goes on record.
-            earlier = job.marks.retry_at or 0
-            job.marks = replace(
-                job.marks, retry_at=min(earlier, session.wake) if earlier > session.now else session.wake
+            earlier = job.state.retry_at or 0
+            job.state = replace(
+                job.state, retry_at=min(earlier, session.wake) if earlier > session.now else session.wake
             )
 
 

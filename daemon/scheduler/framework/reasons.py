@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from ....events.marks import Marks
+from ....events.job_state import JobState
 from ....events.reasons import Cause, Reason
 from ....events.time import MINUTE
 from ....projections.queues import Members
@@ -16,7 +16,7 @@ from .job import Job
 from .queues import QueueState
 from .session import Session, View
 
-_LACK_OF_ROOM = {Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED, Cause.SHARE, Cause.CAPABILITY, Cause.OVERCOMMIT}
+_LACK_OF_RESOURCES = {Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED, Cause.SHARE, Cause.CAPABILITY, Cause.OVERCOMMIT}
 _STEADY_FOR = 10 * MINUTE
 """After this long a reason is brought up to date even in a cluster that never settles."""
 _MOST_RANKED = 256
@@ -28,11 +28,11 @@ _MOST_BISECTED = 4
 class Reasons(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._alike: list[tuple[Members, int, Marks, Marks]] = []
+        self._alike: list[tuple[Members, int, JobState, JobState]] = []
 
     def wait_alike(self, members: Members, start: int, like: Job) -> None:
         """The rest of a signature waits as this member does. If that is on record already, it costs nothing."""
-        self._alike.append((members, start, like.record.marks, like.marks))
+        self._alike.append((members, start, like.record.state, like.state))
 
     @cached_property
     def _any_pending(self) -> bool:
@@ -45,17 +45,17 @@ class Reasons(View):
         """Whether room is changing hands: what is free now will not be in a moment."""
         session = self.session
         return bool(session.commands) or any(
-            job.marks.reason and job.marks.reason.cause is Cause.MISSING_PODS and not job.marks.stuck
+            job.state.reason and job.state.reason.cause is Cause.MISSING_PODS and not job.state.stuck
             for job in session.jobs.values()
         )
 
-    def _steadied(self, recorded: Marks, reason: Reason | None) -> Reason | None:
+    def _steadied(self, recorded: JobState, reason: Reason | None) -> Reason | None:
         """Keep a recorded lack of room over a passing variant of it.
 
         Else each job that ends would rewrite the reasons of a whole backlog twice, in the log and in the cluster.
         """
         old = recorded.reason
-        if old is None or reason is None or reason is old or not {old.cause, reason.cause} <= _LACK_OF_ROOM:
+        if old is None or reason is None or reason is old or not {old.cause, reason.cause} <= _LACK_OF_RESOURCES:
             return reason
         # Autoscalers must hear at once that nodes would help, and that a queue's limit makes them useless.
         limited = reason.cause in (Cause.CAPABILITY, Cause.NO_NODES)
@@ -66,33 +66,33 @@ class Reasons(View):
     def _settle(self) -> None:
         session = self.session
         for job in session.jobs.values():
-            if (job.marks.retry_at or session.now + 1) <= session.now and _is_due(session, job):
-                job.marks = replace(job.marks, retry_at=None)
-            if (reason := self._steadied(job.record.marks, job.marks.reason)) is not job.marks.reason:
-                job.marks = replace(job.marks, reason=reason)
+            if (job.state.retry_at or session.now + 1) <= session.now and _is_due(session, job):
+                job.state = replace(job.state, retry_at=None)
+            if (reason := self._steadied(job.record.state, job.state.reason)) is not job.state.reason:
+                job.state = replace(job.state, reason=reason)
         for members, start, recorded, like in self._alike:
             reason = self._steadied(recorded, like.reason)
             if reason is not recorded.reason or like.stuck != recorded.stuck:
                 for job in (session.job(key) for _, key in members.islice(start)):
-                    if not job.judged:
+                    if not job.tried:
                         job.wait(reason, stuck=like.stuck)
 
-    def changed_marks(self) -> tuple[Marks, ...]:
+    def changed_job_states(self) -> tuple[JobState, ...]:
         session = self.session
         self._settle()
-        changed = [job for job in session.jobs.values() if job.marks != job.record.marks and _still_waits(job)]
+        changed = [job for job in session.jobs.values() if job.state != job.record.state and _still_waits(job)]
         newly_waiting: dict[QueueState, list[Job]] = {}
         for job in changed:
-            before = job.record.marks
-            if job.marks.reason and job.marks.reason is not before.reason:
+            before = job.record.state
+            if job.state.reason and job.state.reason is not before.reason:
                 newly_waiting.setdefault(job.queue, []).append(job)
-            if job.marks.stuck and not before.stuck and self._any_pending:
+            if job.state.stuck and not before.stuck and self._any_pending:
                 session.wake_at(session.now)  # Admission may now pass it.
         for queue, jobs in newly_waiting.items():
             ranked = len(queue.load.waiting) <= _MOST_RANKED
             for job, place in zip(jobs, places_in_line(session, queue, jobs) if ranked else repeat(0), strict=False):
-                job.marks = replace(job.marks, noted_at=session.now, place=place)
-        return tuple(job.marks for job in sorted(changed, key=lambda job: job.key))
+                job.state = replace(job.state, noted_at=session.now, place=place)
+        return tuple(job.state for job in sorted(changed, key=lambda job: job.key))
 
 
 def _is_due(session: Session, job: Job) -> bool:
@@ -101,7 +101,7 @@ def _is_due(session: Session, job: Job) -> bool:
 
 
 def _still_waits(job: Job) -> bool:
-    """The cache forgets the marks of a job that no longer waits, so they need no record."""
+    """The cache forgets the state of a job that no longer waits, so they need no record."""
     return not job.started or job.placed < len(job.record.pending)
 
 

@@ -102,7 +102,7 @@ class Statement:
     def place(self, step: Step, task: Task, row: int) -> None:
         """Give a task a node, with its volumes and devices there."""
         state = self._state
-        placed = Task(task.pod, task.job, State.BINDING, state.capacity.table.names[row], setback=task.setback)
+        placed = Task(task.pod, task.job, State.BINDING, state.capacity.table.names[row], backoff=task.backoff)
         self.take(step, placed if task.stand_in else state.provide(placed))
 
     def take(self, step: Step, task: Task) -> None:
@@ -122,9 +122,9 @@ class Statement:
 
     def update(self, job: Job, **fields: Any) -> None:
         """Change what later sessions will know of a job."""
-        earlier = {name: getattr(job.marks, name) for name in fields}
-        self.on_discard(lambda: setattr(job, "marks", replace(job.marks, **earlier)))
-        job.marks = replace(job.marks, **fields)
+        earlier = {name: getattr(job.state, name) for name in fields}
+        self.on_discard(lambda: setattr(job, "state", replace(job.state, **earlier)))
+        job.state = replace(job.state, **fields)
 
     def admit(self, job: Job, how: Admission) -> None:
         state, phase = self._state, job.phase

@@ -14,7 +14,7 @@ from ..framework.plugin import Reads
 from ..framework.queues import QueueState
 from ..framework.verdicts import Limit, Preemptor
 from ..shares.plugin import Shares, limiting, weight_of
-from ..shares.usable import UsableRoom
+from ..shares.usable import UsableCapacity
 
 _PRECISION = 24
 """Binary places kept while dividing, so that the rounds' remainders do not add up to a visible error."""
@@ -43,7 +43,7 @@ class Proportion(Shares):
 
     @cached_property
     def _total(self) -> Amounts:
-        return UsableRoom.of(self.session).usable
+        return UsableCapacity.of(self.session).usable
 
     @cached_property
     def _divided(self) -> dict[QueueState, Resources]:

@@ -42,10 +42,10 @@ class ResourceQuotas(Plugin):
     def _admitted_earlier(self) -> Iterator[JobRecord]:
         cache = self.session.cache
         for load in cache.queues.loads.values():
-            for cohort in load.waiting.values():
-                first = cache.jobs[cohort[0][1]]
-                if first.phase == "Inqueue" and not first.marks.stuck and len(first.tasks) < first.min_member:
-                    yield from (cache.jobs[key] for _, key in cohort)
+            for members in load.waiting.values():
+                first = cache.jobs[members[0][1]]
+                if first.phase == "Inqueue" and not first.state.stuck and len(first.tasks) < first.min_member:
+                    yield from (cache.jobs[key] for _, key in members)
 
     def vote(self, application: Application) -> Reason | Literal[True]:
         job = application.job

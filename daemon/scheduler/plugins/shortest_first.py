@@ -31,5 +31,5 @@ class ShortestFirst(Plugin):
         run_times = session.cache.run_times
         if session.switches.learned_run_times and (prediction := run_times.predict(job.record, session.now)):
             return prediction.length
-        declared = run_times.likeness(job.record).declared
+        declared = run_times.profile(job.record).declared
         return _UNKNOWN if declared is None else declared

@@ -5,7 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from ....events.marks import Placement
+from ....events.job_state import Placement
 from ....events.memory import Recovery
 from ....events.reasons import HoldCause
 from ....events.resources import Resources, add_up
@@ -45,7 +45,7 @@ def hold_for_recovery(session: Session) -> None:
         job = session.job(record.key)
         if job.phase == "Pending" and may_return(session, job):
             session.statement.admit(job, "recovery")
-        spare = _replacements(session, job, sound, lost) if lost and not job.marks.nomination else []
+        spare = _replacements(session, job, sound, lost) if lost and not job.state.nomination else []
         if spare:
             session.holds.release(job.key, HoldCause.RECOVERY)
             _hold_for_gang(session, recovery, [*sound, *spare], [])
@@ -68,7 +68,7 @@ def _vacant(session: Session, recovery: Recovery) -> tuple[list[Placement], list
 
 def _hold_for_gang(session: Session, recovery: Recovery, held: list[Placement], lost: list[Placement]) -> None:
     record, until = session.cache.jobs.get(recovery.job), recovery.since + session.switches.recover_for
-    if not (held or lost) or (record and record.marks.nomination):
+    if not (held or lost) or (record and record.state.nomination):
         return
     queue = session.ledger.queues.get(recovery.queue)
     need, whole = (add_up(each.requests for each in part) for part in (held, [*held, *lost]))
@@ -91,7 +91,7 @@ def _hold_for_gang(session: Session, recovery: Recovery, held: list[Placement], 
 
 def may_return(session: Session, job: Job) -> bool:
     """A gang that was admitted before its loss needs no room to be admitted again."""
-    if job.queue.fault or backing_off(session.cache, job.record.setback, session.now):
+    if job.queue.fault or backing_off(session.cache, job.record.backoff, session.now):
         return False
     return job.record.min_resources is None or session.tiers.objection(Application(job, reserving=True)) is None
 
@@ -146,7 +146,7 @@ def fit_beside_admitted(session: Session, chosen: Mask) -> Mask:
     for slot in np.flatnonzero(chosen).tolist():
         record = backlog.table.sheet.items[slot].record
         queue = session.ledger.queues[record.queue]
-        if not (queue in queues or record.ready_count or record.moving or record.recovering or record.marks.nomination):
+        if not (queue in queues or record.ready_count or record.moving or record.recovering or record.state.nomination):
             by_priority.setdefault((queue.spec.priority, int(backlog.jobs.priority[slot])), []).append(slot)
     free = session.capacity.future.clip(min=0)
     for priority, slots in by_priority.items():
@@ -170,7 +170,7 @@ def _making_pods(session: Session, queue: QueueState) -> Iterator[Job]:
             line.again(fresh)
     while not queue.fault and (job := line.pop()):
         admitted = job.record.admitted_at
-        held = job.marks.reservation or job.marks.nomination or job.record.recovering
+        held = job.state.reservation or job.state.nomination or job.record.recovering
         if not held and (admitted is None or not session.has_come(admitted + PODS_DUE_AFTER)):
             yield job
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from ....events.commands import Evict
-from ....events.marks import Placement
+from ....events.job_state import Placement
 from ....events.reasons import HoldCause
 from ....events.resources import add_up
 from ....projections.moves import held_until
@@ -46,5 +46,5 @@ def _new_moves(session: Session) -> Iterator[tuple[Evict, bool]]:
     """The moves that the cache has not heard of, each with whether the eviction rate limit still defers it."""
     yield from ((each, False) for each in session.commands if isinstance(each, Evict) and each.to_node)
     for hold in session.holds:
-        if hold.cause is HoldCause.NOMINATION and (nomination := session.job(hold.owner).marks.nomination):
+        if hold.cause is HoldCause.NOMINATION and (nomination := session.job(hold.owner).state.nomination):
             yield from ((each, True) for each in chain(*nomination.deferred) if each.to_node)

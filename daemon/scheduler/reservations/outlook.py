@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....events.marks import Placement, Reservation
+from ....events.job_state import Placement, Reservation
 from ....events.pods import Pod
 from ....events.resources import PODS, Resources, accumulate, excess
 from ....events.time import Millis
@@ -45,7 +45,7 @@ def need_of(placements: Sequence[Placement]) -> Resources:
 
 
 def look_ahead(session: Session, job: Job, planner: Planner, plan: Plan, need: Resources) -> Outlook:
-    now, table, earlier = session.now, session.capacity.table, job.marks.reservation
+    now, table, earlier = session.now, session.capacity.table, job.state.reservation
     limited = plan.limited
     start = UNKNOWN if plan.obstructed or limited else plan.ready
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ....events.marks import Placement, Reservation
+from ....events.job_state import Placement, Reservation
 from ....events.time import Millis
 from ....projections.endings import UNKNOWN, Timeline
 from ....projections.nodes import LARGEST, Ints, Mask
@@ -92,7 +92,7 @@ class Planner(Placer):
         self._job = job
         self._within = session.capacity.everywhere() if within is None else within
         self._trusting = trusting
-        self._recorded = job.marks.reservation
+        self._recorded = job.state.reservation
         self._statement = session.begin()
         self._limited = False
         self._ready: dict[str, tuple[int, Ints]] = {}

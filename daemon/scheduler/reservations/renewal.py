@@ -8,7 +8,7 @@ from operator import attrgetter, or_
 import numpy as np
 from msgspec.structs import replace
 
-from ....events.marks import Reservation
+from ....events.job_state import Reservation
 from ....events.reasons import HoldCause
 from ....events.time import DAY, SECOND, Millis
 from ....projections.jobs import JobRecord
@@ -58,7 +58,7 @@ class Reservations:
         """Put the holds in the session: those for recovery, and then the reservations, the older ones first."""
         session, cache = self._session, self._session.cache
         hold_for_recovery(session)
-        recorded = sorted((r.since, key) for key in cache.marked if (r := cache.jobs[key].marks.reservation))
+        recorded = sorted((r.since, key) for key in cache.marked if (r := cache.jobs[key].state.reservation))
         holders: dict[QueueState, list[Job]] = {}
         for _, key in recorded:
             holders.setdefault(session.job(key).queue, []).append(session.job(key))
@@ -73,7 +73,7 @@ class Reservations:
         for _, key in recorded:
             if not session.holds.of(key, HoldCause.RESERVATION):
                 job = session.job(key)
-                job.marks = replace(job.marks, reservation=None)
+                job.state = replace(job.state, reservation=None)
 
     def _newly_due(self, holders: Collection[QueueState], pause: Millis) -> list[QueueState]:
         """The queues to review among those that have no reservation: the ones whose jobs have waited longest."""
@@ -119,21 +119,21 @@ class Reservations:
             self._review(queue)
             return
         # The time of the last review is kept on a reserved job or, failing that, on the oldest that waits.
-        keeper = holders[0] if holders else session.job(min(cohort[0] for cohort in queue.load.waiting.values())[1])
-        reviewed = keeper.marks.reviewed_at
+        keeper = holders[0] if holders else session.job(min(members[0] for members in queue.load.waiting.values())[1])
+        reviewed = keeper.state.reviewed_at
         if reviewed is not None and reviewed >= _period_start(session.now, pause) and all(map(self._stands, holders)):
             if session.now > reviewed:
                 session.wake_at(_period_start(session.now, pause) + pause)
             for job in holders:
-                assert job.marks.reservation is not None
-                self._put(job, job.marks.reservation, Reserved(session, job, job.marks.reservation))
+                assert job.state.reservation is not None
+                self._put(job, job.state.reservation, Reserved(session, job, job.state.reservation))
         elif (chosen := self._review(queue)) is not None:
             for job in chosen or [keeper]:
-                job.marks = replace(job.marks, reviewed_at=session.now)
+                job.state = replace(job.state, reviewed_at=session.now)
 
     def _stands(self, job: Job) -> bool:
         """Whether a recorded reservation can still be used as it is."""
-        session, reservation, pending = self._session, job.marks.reservation, job.record.pending
+        session, reservation, pending = self._session, job.state.reservation, job.record.pending
         table = session.cache.nodes.table
         if (
             reservation is None
@@ -174,7 +174,7 @@ class Reservations:
         wanted = self._wanted_by(first)
         everywhere = bool((wanted | ~session.capacity.table.open).all())
         devices = _devices(first.record)
-        heads = (session.cache.jobs[cohort[0][1]] for cohort in queue.load.waiting.values())
+        heads = (session.cache.jobs[members[0][1]] for members in queue.load.waiting.values())
         if everywhere and all(_devices(record) == devices for record in heads):
             return
         line, planned, count = self._due_in(queue), self._planned_for(first), 1
@@ -190,7 +190,7 @@ class Reservations:
             seen.add(traits_of(job.record))
             if count == MOST_IN_A_QUEUE:
                 return
-            if line and not job.marks.reservation:
+            if line and not job.state.reservation:
                 self._dismiss(line, job)
 
     def _wanted_by(self, job: Job) -> Mask:
@@ -201,17 +201,17 @@ class Reservations:
         return wanted
 
     def _planned_for(self, job: Job) -> Mask:
-        assert job.marks.reservation is not None
+        assert job.state.reservation is not None
         planned, rows = ~self._session.capacity.everywhere(), self._session.capacity.table.rows
-        planned[[rows[placement.node] for placement in job.marks.reservation.placements]] = True
+        planned[[rows[placement.node] for placement in job.state.reservation.placements]] = True
         return planned
 
     def _due_in(self, queue: QueueState) -> Line | None:
-        """A cohort's oldest job falls due first, unless its jobs have lapsed: each then has a pause of its own."""
+        """A signature's oldest job falls due first, unless its jobs have lapsed: each then has a pause of its own."""
         session, jobs = self._session, self._session.cache.jobs
-        heads = [(jobs[cohort[0][1]], cohort) for cohort in queue.load.waiting.values()]
-        by_age = [head for head in heads if head[0].marks.lapsed_at is None and self._is_due(head[0])]
-        lapsed = (key for first, cohort in heads if first.marks.lapsed_at is not None for _, key in cohort)
+        heads = [(jobs[members[0][1]], members) for members in queue.load.waiting.values()]
+        by_age = [head for head in heads if head[0].state.lapsed_at is None and self._is_due(head[0])]
+        lapsed = (key for first, members in heads if first.state.lapsed_at is not None for _, key in members)
         rested = [key for key in lapsed if self._is_due(jobs[key])]
         if not (by_age or rested):
             return None
@@ -223,10 +223,12 @@ class Reservations:
     def _is_due(self, record: JobRecord) -> bool:
         if record.ready_count >= record.quorum or record.recovering:
             return False
-        session, marks, after = self._session, record.marks, self._after
-        if marks.lapsed_at is not None:
-            pause = max(PODS_DUE_AFTER if after is None else after, SECOND) << min(marks.lapses - 1, _MOST_DOUBLINGS)
-            return session.has_come(marks.lapsed_at + pause)
+        session, job_state, after = self._session, record.state, self._after
+        if job_state.lapsed_at is not None:
+            pause = max(PODS_DUE_AFTER if after is None else after, SECOND) << min(
+                job_state.lapses - 1, _MOST_DOUBLINGS
+            )
+            return session.has_come(job_state.lapsed_at + pause)
         due = None if after is None else record.created + after
         for plugin in self._deadlines:
             if (deadline := plugin.start_deadline(session.job(record.key))) is not None:
@@ -246,14 +248,14 @@ class Reservations:
     @staticmethod
     def _dismiss(line: Line, job: Job) -> None:
         """Like jobs would fare no better, unless they differ in when they were admitted or when they lapsed."""
-        making_pods = job.record.admitted_at is not None and job.short_of_pods and not job.marks.stuck
-        if not making_pods and job.marks.lapsed_at == job.record.marks.lapsed_at:
+        making_pods = job.record.admitted_at is not None and job.short_of_pods and not job.state.stuck
+        if not making_pods and job.state.lapsed_at == job.record.state.lapsed_at:
             line.dismiss(job, noting=False)
 
     def _could_use_room(self, job: Job) -> bool:
         session, record = self._session, job.record
         if job.phase == "Pending":
-            if backing_off(session.cache, record.setback, session.now):
+            if backing_off(session.cache, record.backoff, session.now):
                 return False
             votes = "enqueue" in session.policy.actions and record.min_resources is not None
             if votes and session.tiers.objection(Application(job, reserving=True)):
@@ -275,15 +277,15 @@ class Reservations:
         return self._limit is not None and self._session.has_come(reservation.gained + max(self._limit, SECOND))
 
     def _reserve(self, job: Job, within: Mask | None) -> bool:
-        session, reservation, needs = self._session, job.marks.reservation, None
+        session, reservation, needs = self._session, job.state.reservation, None
         # A plan lasts until the cluster changes. A review that was put off cannot tell when that last happened.
-        untouched = session.cache.changed_at < session.now and not session.taken and job.marks.reviewed_at is None
+        untouched = session.cache.changed_at < session.now and not session.taken and job.state.reviewed_at is None
         if not (reservation and within is None and untouched and self._stands(job)):
             if (planned := self._plan(job, within)) is None:
                 return False
             reservation, needs = planned
         if self._has_lapsed(reservation):
-            job.marks = replace(job.marks, reservation=None, lapses=job.marks.lapses + 1, lapsed_at=session.now)
+            job.state = replace(job.state, reservation=None, lapses=job.state.lapses + 1, lapsed_at=session.now)
             session.wake_at(session.now)
             return False
         if reservation.start is not None:
@@ -294,7 +296,7 @@ class Reservations:
             deserved = session.tiers.deserves(job.queue, need) or session.tiers.deserves(
                 job.queue, dict.fromkeys(need, 0) | kept.queues.get(job.queue, need)
             )
-        job.marks = replace(job.marks, reservation=(reservation := replace(reservation, deserved=deserved)))
+        job.state = replace(job.state, reservation=(reservation := replace(reservation, deserved=deserved)))
         self._put(job, reservation, kept)
         if job.phase == "Pending":
             if self._needs_pass(job):
@@ -304,7 +306,7 @@ class Reservations:
 
     def _plan(self, job: Job, within: Mask | None) -> tuple[Reservation, NodeAmounts] | None:
         """The job's reservation as it would be now, or None if it could not run even once other jobs have ended."""
-        session, earlier, now = self._session, job.marks.reservation, self._session.now
+        session, earlier, now = self._session, job.state.reservation, self._session.now
         planner = Planner(session, job, within, trusting=earlier is None or earlier.slips < TRUSTED_SLIPS)
         if (plan := planner.plan()) is None:
             return None

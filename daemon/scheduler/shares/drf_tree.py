@@ -79,9 +79,9 @@ class DrfTree:
         altered = any(job.queue is queue for job in changed)
         if not altered and queue in self._leaves and self._leaves[queue][0] == state:
             return self._leaves[queue][1]
-        # Of a cohort that holds nothing, the last stands for all: they add nothing but their wish for more.
-        keys = {key for cohort in queue.load.running.values() for _, key in cohort}
-        keys.update(cohort[-1][1] for cohort in queue.load.waiting.values())
+        # Of like jobs that hold nothing, the last stands for all: they add nothing but their wish for more.
+        keys = {key for members in queue.load.running.values() for _, key in members}
+        keys.update(members[-1][1] for members in queue.load.waiting.values())
         keys.update(
             job.key
             for job in (*session.jobs.values(), *changed)

@@ -19,7 +19,7 @@ from ..framework.nodes import NodeChoice
 from ..framework.queues import QueueState
 from ..framework.session import Session
 from ..framework.verdicts import Limit, Sharing
-from .usable import UsableRoom
+from .usable import UsableCapacity
 
 GUARANTEED = "less what other queues are guaranteed"
 _PROMISED = "less what running jobs of other queues were admitted for"
@@ -55,7 +55,7 @@ class _Unused:
         return excess(self._beneath.get(queue.parent, {}), self._own.get(queue, {}))
 
 
-class KeptRoom:
+class KeptCapacity:
     def __init__(self, session: Session, guarantee: _ByQueue, ceiling: _ByQueue) -> None:
         self._session = session
         self._guarantee = guarantee
@@ -138,10 +138,10 @@ class KeptRoom:
 
     def _limits(self, queue: QueueState, books: list[_Unused]) -> list[Limit]:
         """A guarantee may be meant for nodes that nobody uses yet. A promise is for room that its group can use."""
-        room = UsableRoom.of(self._session)
-        found = list(self._levels(queue, books[0], lambda: room.usable, _PROMISED))
+        cluster = UsableCapacity.of(self._session)
+        found = list(self._levels(queue, books[0], lambda: cluster.usable, _PROMISED))
         if len(books) > 1:
-            found += self._levels(queue, books[1], lambda: room.ours, GUARANTEED)
+            found += self._levels(queue, books[1], lambda: cluster.ours, GUARANTEED)
         return found
 
     def _levels(self, queue: QueueState, book: _Unused, cluster: Callable[[], Amounts], why: str) -> Iterator[Limit]:

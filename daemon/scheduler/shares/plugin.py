@@ -17,7 +17,7 @@ from ..framework.limits import Breach, shortfall
 from ..framework.plugin import Plugin
 from ..framework.queues import QueueState
 from ..framework.verdicts import POINT, Application, Limit, Preemptor, Refusal, Standing
-from .kept import GUARANTEED, KeptRoom
+from .kept import GUARANTEED, KeptCapacity
 from .models import ModelLimits
 
 WHOLE = 1 << 192
@@ -138,8 +138,8 @@ class Shares(Plugin):
         return self._limits[queue]
 
     @cached_property
-    def _kept(self) -> KeptRoom:
-        return KeptRoom(self.session, self._guarantee_in_cluster, self.ceiling)
+    def _kept(self) -> KeptCapacity:
+        return KeptCapacity(self.session, self._guarantee_in_cluster, self.ceiling)
 
     def _guarantee_in_cluster(self, queue: QueueState) -> Resources:
         """The root of a tree may have no bound that would show a slip, and the cluster has."""

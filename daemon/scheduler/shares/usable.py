@@ -15,7 +15,7 @@ from ..framework.nodes import NodeChoice
 from ..framework.session import Session, View
 
 
-class UsableRoom(View):
+class UsableCapacity(View):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._table = session.cache.nodes.table

@@ -19,7 +19,7 @@ from ..framework.job import Job
 from ..framework.placer import Placer
 from ..framework.session import Session, View
 from ..framework.statement import Statement
-from .counting import Counting, Need, Room, Rooms
+from .counting import Counting, Need, Vacancies, Vacancy
 from .members import Kind, Members
 
 GAVE_UP = "the search for another arrangement of its pods stopped at its limit, so one may exist"
@@ -48,7 +48,7 @@ class Budget:
     def __init__(self, session: Session, job: Job, pods: int) -> None:
         self._spent = _SharedSteps.of(session).spent
         self._queue = job.queue.name
-        reason = job.record.marks.reason
+        reason = job.record.state.reason
         most = _RETRY_STEPS if reason and GAVE_UP in reason.detail else SHARED_STEPS
         self._shared = min(most, SHARED_STEPS - self._spent.get(self._queue, 0))
         self.left = STEPS_A_POD * pods + self._shared
@@ -112,10 +112,10 @@ class Arrangement:
         self._within = everywhere(self._session.capacity.table) if within is None else within
         for kind in self._members.kinds:
             kind.rows.clear()
-        rooms = self._rooms(_Level({}), budget)
-        if not self._counting.narrow(rooms):
+        vacancies = self._vacancies(_Level({}), budget)
+        if not self._counting.narrow(vacancies):
             return False
-        self._order = sorted(rooms, key=lambda kind: self._difficulty(kind, rooms[kind]))
+        self._order = sorted(vacancies, key=lambda kind: self._difficulty(kind, vacancies[kind]))
         found = self._search(_Pass.BY_SCORE, budget, keep=budget.left // 2)
         if found is None:
             found = self._search(_Pass.TIGHTEST, budget, keep=0)
@@ -124,14 +124,14 @@ class Arrangement:
         budget.gave_up |= found is None
         return bool(found)
 
-    def _difficulty(self, kind: Kind, room: Room) -> tuple[object, ...]:
+    def _difficulty(self, kind: Kind, vacancy: Vacancy) -> tuple[object, ...]:
         """Needed kinds first; then a sub-group at a time, the largest first; then those with the least room."""
         group, requests = kind.group, kind.pod.shape.requests
         devices = sum(amount for name, amount in requests.items() if "/" in name)
         return (
             not self._counting.needed.get(kind),
             (-self._need.groups.get(group, 0), group.order) if group and group in self._members.confined else (0,),
-            int(np.count_nonzero(room.most)),
+            int(np.count_nonzero(vacancy.most)),
             (-devices, -requests.get(CPU, 0), -requests.get(MEMORY, 0)),
         )
 
@@ -142,8 +142,8 @@ class Arrangement:
         level, seen = _Level({}), set[Hashable]()
         while budget.left > keep:
             if option := self._option(level, budget):
-                kind, room = option
-                among = self._preferred(room, level)
+                kind, vacancy = option
+                among = self._preferred(vacancy, level)
                 statement = self._session.begin()
                 budget.spend(_CLEARING_STEPS if self._counting.clearing else 1)
                 if not self._place(kind, among, statement):
@@ -165,39 +165,39 @@ class Arrangement:
             choice.kind.rows.pop()
         return None
 
-    def _rooms(self, level: _Level, budget: Budget) -> Rooms:
-        return {kind: self._room(kind, level, budget) for kind in self._members.kinds if kind.left}
+    def _vacancies(self, level: _Level, budget: Budget) -> Vacancies:
+        return {kind: self._vacancy(kind, level, budget) for kind in self._members.kinds if kind.left}
 
-    def _room(self, kind: Kind, level: _Level, budget: Budget) -> Room:
+    def _vacancy(self, kind: Kind, level: _Level, budget: Budget) -> Vacancy:
         budget.spend(1)
         # A node that is closed only until the next pod is placed still counts as room.
         closed = None if self._manner is _Pass.EVERY_ORDER else level.closed.get(kind)
-        return self._counting.room(kind, self._within if closed is None else self._within & ~closed)
+        return self._counting.vacancy(kind, self._within if closed is None else self._within & ~closed)
 
-    def _option(self, level: _Level, budget: Budget) -> tuple[Kind, Room] | None:
+    def _option(self, level: _Level, budget: Budget) -> tuple[Kind, Vacancy] | None:
         """The next kind that has a node to try, unless a count shows that none can lead anywhere."""
-        rooms: Rooms = {}
+        vacancies: Vacancies = {}
         if len(self._order) <= _FEW_KINDS or level.tried:
-            rooms = self._rooms(level, budget)
-            if not self._counting.narrow(rooms):
+            vacancies = self._vacancies(level, budget)
+            if not self._counting.narrow(vacancies):
                 return None
         for kind in self._order:
             if kind.left:
-                room = rooms.get(kind) or self._room(kind, level, budget)
-                room.most[room.later | level.closed.get(kind, False)] = 0
-                if room.most.any():
-                    return kind, room
+                vacancy = vacancies.get(kind) or self._vacancy(kind, level, budget)
+                vacancy.most[vacancy.later | level.closed.get(kind, False)] = 0
+                if vacancy.most.any():
+                    return kind, vacancy
         return None
 
-    def _preferred(self, room: Room, level: _Level) -> Mask:
+    def _preferred(self, vacancy: Vacancy, level: _Level) -> Mask:
         """The nodes for the placer to choose from. A zone or a rack that has been tried waits for the others."""
-        among: Mask = room.most > 0
+        among: Mask = vacancy.most > 0
         for division in self._members.divisions if level.tried else ():
             if (fresh := among & ~np.isin(division.of_row, division.of_row[list(level.tried)])).any():
                 among = fresh
         if self._manner is _Pass.TIGHTEST:
             for line in sorted(self._counting.measures, key=self._scarcity.__getitem__):
-                among &= room.free[line] == room.free[line, among].min()
+                among &= vacancy.free[line] == vacancy.free[line, among].min()
         return among
 
     @cached_property
@@ -242,12 +242,12 @@ class Arrangement:
             return _closing(level, kind, self._within, limited=True)
         if not self._members.has_twins:
             return _closing(level, kind, np.arange(len(self._within)) == row)
-        return _closing(level, kind, self._twins(row, self._rooms(level, budget)))
+        return _closing(level, kind, self._twins(row, self._vacancies(level, budget)))
 
-    def _twins(self, row: int, rooms: Rooms) -> Mask:
+    def _twins(self, row: int, vacancies: Vacancies) -> Mask:
         """The nodes that could change places with this one in any arrangement."""
-        features = [*self._counting.usable(rooms), *self._members.counts()]
-        features += (2 * room.most + room.later for room in rooms.values())
+        features = [*self._counting.usable(vacancies), *self._members.counts()]
+        features += (2 * vacancy.most + vacancy.later for vacancy in vacancies.values())
         for division in self._members.divisions:
             alone = (np.bincount(division.of_row) == 1)[division.of_row] & division.labelled
             features.append(np.where(alone, -1, division.of_row))

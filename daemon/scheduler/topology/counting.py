@@ -58,7 +58,7 @@ def free_for(session: Session, placer: Placer, task: Task, *, pipelined: bool) -
     return free if pipelined else np.minimum(session.capacity.idle, free)
 
 
-class Room(NamedTuple):
+class Vacancy(NamedTuple):
     most: Ints
     """For each node, no fewer than the pods of the kind that it can still take."""
     later: Mask
@@ -66,7 +66,7 @@ class Room(NamedTuple):
     free: Ints
 
 
-Rooms: TypeAlias = dict[Kind, Room]
+Vacancies: TypeAlias = dict[Kind, Vacancy]
 _Counts: TypeAlias = dict[Kind, int]
 
 
@@ -91,7 +91,7 @@ class Counting:
         """How many pods of each kind the gang cannot do without, on any nodes."""
         self._together = members.together([kind for kind, count in self.needed.items() if count])
 
-    def room(self, kind: Kind, among: Mask) -> Room:
+    def vacancy(self, kind: Kind, among: Mask) -> Vacancy:
         """For one kind, whatever the others need."""
         session, task = self._session, kind.next
         free = free_for(session, self._placer, task, pipelined=self._pipelined)
@@ -106,34 +106,34 @@ class Counting:
         if kind.group and (rule := self._members.confined.get(kind.group)):
             among = among & _still_open(rule)[rule.domains.of_row]
         most = np.minimum(pods_that_fit(session.capacity.needs(task.pod.shape), free), kind.left) * among
-        return Room(most, later, free)
+        return Vacancy(most, later, free)
 
-    def narrow(self, rooms: Rooms) -> bool:
+    def narrow(self, vacancies: Vacancies) -> bool:
         """Take out of the rooms the nodes that the kinds' rules put out of reach. False if the gang cannot fit."""
-        self._follow_leaders(rooms)
+        self._follow_leaders(vacancies)
         for rule in self._members.apart:
             taken = np.bincount(rule.domains.of_row[rule.rows], minlength=len(rule.domains.values))
-            for kind in _among(rule.kinds, rooms):
-                most, labelled = rooms[kind].most, rule.domains.labelled
+            for kind in _among(rule.kinds, vacancies):
+                most, labelled = vacancies[kind].most, rule.domains.labelled
                 most[labelled] = np.minimum(most, taken[rule.domains.of_row] == 0)[labelled]
-        must = self._musts(self._possible(rooms))
+        must = self._musts(self._possible(vacancies))
         if must is not None and self._together:
             for rule in self._together:
-                self._keep_together(rule, rooms, must)
-            must = self._musts(self._possible(rooms))
+                self._keep_together(rule, vacancies, must)
+            must = self._musts(self._possible(vacancies))
         if must is None:
             return False
         if any(
-            _most_apart(rule, rooms) < sum(must.get(kind, 0) for kind in rule.kinds) for rule in self._members.apart
+            _most_apart(rule, vacancies) < sum(must.get(kind, 0) for kind in rule.kinds) for rule in self._members.apart
         ):
             return False
         more = self._need.total - sum(len(kind.rows) for kind in self._members.kinds) - sum(must.values())
-        return bool(self._packs(rooms, must, max(more, 0), None).all())
+        return bool(self._packs(vacancies, must, max(more, 0), None).all())
 
-    def _follow_leaders(self, rooms: Rooms) -> None:
+    def _follow_leaders(self, vacancies: Vacancies) -> None:
         """A follower needs a domain that has a pod that it wants, or that could get one."""
         for kind, following in self._members.following.items():
-            if kind not in rooms:
+            if kind not in vacancies:
                 continue
             counts = Neighbours.of(self._session).counts(following.wanted)
             divisions = [domains(self._table, key) for key in following.keys]
@@ -141,20 +141,22 @@ class Counting:
             if first and kind in following.selected:
                 continue
             leaders = following.selected if first else following.leaders
-            counts = sum((rooms[leader].most for leader in _among(leaders, rooms)), counts)
+            counts = sum((vacancies[leader].most for leader in _among(leaders, vacancies)), counts)
             for division in divisions:
-                rooms[kind].most[division.around(counts) == 0] = 0
+                vacancies[kind].most[division.around(counts) == 0] = 0
 
-    def _possible(self, rooms: Rooms) -> _Counts:
-        possible = {kind: min(kind.left, int(room.most.sum())) for kind, room in rooms.items()}
+    def _possible(self, vacancies: Vacancies) -> _Counts:
+        possible = {kind: min(kind.left, int(vacancy.most.sum())) for kind, vacancy in vacancies.items()}
         for rule in self._members.apart:
-            for kind in _among(rule.kinds, rooms):
-                possible[kind] = min(possible[kind], _most_apart(rule._replace(kinds=[kind]), rooms))
+            for kind in _among(rule.kinds, vacancies):
+                possible[kind] = min(possible[kind], _most_apart(rule._replace(kinds=[kind]), vacancies))
         for kind, constraint, counted in () if self.clearing else self._members.spreading:
-            if kind in rooms:
-                coming = sum((rooms[each].most for each in _among(counted, rooms)), np.zeros_like(rooms[kind].most))
+            if kind in vacancies:
+                coming = sum(
+                    (vacancies[each].most for each in _among(counted, vacancies)), np.zeros_like(vacancies[kind].most)
+                )
                 neighbours = Neighbours.of(self._session)
-                most = spread.most_within(self._table, neighbours, kind.pod, constraint, rooms[kind].most, coming)
+                most = spread.most_within(self._table, neighbours, kind.pod, constraint, vacancies[kind].most, coming)
                 possible[kind] = min(possible[kind], most)
         return possible
 
@@ -186,30 +188,30 @@ class Counting:
                 must[kind] = max(must[kind], possible[kind] - slack)
         return must
 
-    def _keep_together(self, rule: Rule, rooms: Rooms, must: _Counts) -> None:
-        own = {kind: rooms[kind] for kind in _among(rule.kinds, rooms)}
+    def _keep_together(self, rule: Rule, vacancies: Vacancies, must: _Counts) -> None:
+        own = {kind: vacancies[kind] for kind in _among(rule.kinds, vacancies)}
         if not own:
             return
         holds = _still_open(rule) & self._packs(own, must, 0, rule.domains)
-        for kind, room in own.items():
-            holds &= rule.domains.totals(room.most) >= must[kind]
-        for room in own.values():
-            room.most[~holds[rule.domains.of_row]] = 0
+        for kind, vacancy in own.items():
+            holds &= rule.domains.totals(vacancy.most) >= must[kind]
+        for vacancy in own.values():
+            vacancy.most[~holds[rule.domains.of_row]] = 0
 
-    def _packs(self, rooms: Rooms, must: _Counts, more: int, division: Domains | None) -> Mask:
+    def _packs(self, vacancies: Vacancies, must: _Counts, more: int, division: Domains | None) -> Mask:
         """For each domain, or for all nodes as one, whether it has the slots for these pods and `more` of any kind.
 
         A slot is so much of one resource. A node has only whole slots, and a pod takes as many as its request holds.
         """
-        if len(rooms) < 2:
+        if len(vacancies) < 2:
             return np.ones(1, np.bool_)
         lines, sizes, weights = self._slots
-        taken = np.array([weights[kind] for kind in rooms]).T
-        wanted = taken @ np.array([must[kind] for kind in rooms])
+        taken = np.array([weights[kind] for kind in vacancies]).T
+        wanted = taken @ np.array([must[kind] for kind in vacancies])
         if more:
-            wanted += more * taken[:, [kind.left > must[kind] for kind in rooms]].min(axis=1, initial=_MOST_SLOTS)
-        free = reduce(np.maximum, {id(room.free): room.free for room in rooms.values()}.values())
-        usable = taken @ np.array([room.most for room in rooms.values()])
+            wanted += more * taken[:, [kind.left > must[kind] for kind in vacancies]].min(axis=1, initial=_MOST_SLOTS)
+        free = reduce(np.maximum, {id(vacancy.free): vacancy.free for vacancy in vacancies.values()}.values())
+        usable = taken @ np.array([vacancy.most for vacancy in vacancies.values()])
         slots = np.minimum(np.maximum(free[lines], 0) // sizes[:, None], np.minimum(usable, wanted[:, None]))
         totals = slots.sum(axis=1, keepdims=True) if division is None else np.array(list(map(division.totals, slots)))
         holds: Mask = (totals >= wanted[:, None]).all(axis=0)
@@ -240,12 +242,14 @@ class Counting:
                 found[line] = math.gcd(found.get(line, 0), amount)
         return found
 
-    def usable(self, rooms: Rooms) -> Iterable[Ints]:
+    def usable(self, vacancies: Vacancies) -> Iterable[Ints]:
         """Of each resource, how much on each node the gang could use. Nodes that agree in these are as roomy."""
         for line, measure in self.measures.items():
-            wants = (min(self._needs[kind].get(line, 0) // measure, _MOST_SLOTS) * r.most for kind, r in rooms.items())
+            wants = (
+                min(self._needs[kind].get(line, 0) // measure, _MOST_SLOTS) * r.most for kind, r in vacancies.items()
+            )
             most = reduce(np.add, wants)
-            for free in {id(room.free): room.free for room in rooms.values()}.values():
+            for free in {id(vacancy.free): vacancy.free for vacancy in vacancies.values()}.values():
                 yield np.clip(free[line] // measure, 0, most)
 
 
@@ -261,9 +265,9 @@ def _still_open(rule: Rule) -> Mask:
     return holds
 
 
-def _most_apart(rule: Rule, rooms: Rooms) -> int:
+def _most_apart(rule: Rule, vacancies: Vacancies) -> int:
     """How many more pods of kinds that keep apart can be placed. Nodes without the label take any number."""
-    own = [rooms[kind].most for kind in _among(rule.kinds, rooms)]
+    own = [vacancies[kind].most for kind in _among(rule.kinds, vacancies)]
     if not own:
         return 0
     most = reduce(np.add, own)

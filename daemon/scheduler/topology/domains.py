@@ -26,7 +26,7 @@ from .survey import Network, Spread, Survey
 from .tree import Floats
 
 _MOST_SUMMED = 8
-_MOST_REHEARSED = 256
+_MOST_IN_DRY_RUNS = 256
 """Summing scores takes a dry run in each domain, so it covers only so many domains, and so many pods in all."""
 
 _TOP_SCORE = 2**63
@@ -65,7 +65,7 @@ class Domains:
         self._kinds = by_shape(unit.tasks)
         self._commonest = max(self._kinds, key=len)[0]
         self._clearing = placer.most_free(self._commonest) is not None
-        affordable = min(_MOST_SUMMED, _MOST_REHEARSED // len(unit.tasks))
+        affordable = min(_MOST_SUMMED, _MOST_IN_DRY_RUNS // len(unit.tasks))
         self.sums_scores = (
             affordable > 1 and not (unit.group or self._clearing) and any(map(job.subgroup_of, unit.tasks))
         )
@@ -83,7 +83,7 @@ class Domains:
         """The domains that might work, each with its estimate: tier by tier, and the best of each first."""
         tree, planned = self._tree, self._planned
         possible = self._allowed & (self.fitting >= self._unit.need)
-        if planned is not None and possible[planned] and self._job.marks.nomination:
+        if planned is not None and possible[planned] and self._job.state.nomination:
             yield [(planned, ())]
             possible[planned] = False
         possible &= self._holds_minimum
@@ -152,8 +152,8 @@ class Domains:
     @cached_property
     def _planned(self) -> int | None:
         """The lowest domain around the room that is kept or reserved for these tasks."""
-        marks, rows = self._job.marks, self._session.capacity.table.rows
-        plan = marks.nomination or marks.reservation
+        job_state, rows = self._job.state, self._session.capacity.table.rows
+        plan = job_state.nomination or job_state.reservation
         if plan is None:
             return None
         uids = {task.pod.uid for task in self._unit.tasks}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ....events.pods import Pod, Spread
 from ....events.selectors import HOSTNAME, ZONE
-from ....events.storage import Claim
+from ....events.storage import PVC
 from ....projections.nodes import Ints
 from ....projections.storage import claim_keys, spans_nodes
 from ....projections.tasks import ALLOCATED, Task
@@ -187,15 +187,15 @@ class Members:
         return list({id(kinds): kinds for kinds in sets.values()}.values())
 
     @cached_property
-    def _unbound(self) -> list[tuple[Claim, list[Kind]]]:
-        known, users = self._session.cache.of(Claim), dict[str, list[Kind]]()
+    def _unbound(self) -> list[tuple[PVC, list[Kind]]]:
+        known, users = self._session.cache.of(PVC), dict[str, list[Kind]]()
         for kind in self.kinds:
             for key in claim_keys(kind.pod):
                 users.setdefault(key, []).append(kind)
         return [(known[key], kinds) for key, kinds in sorted(users.items()) if key in known and not known[key].bound]
 
     @property
-    def _new_volumes(self) -> Iterator[tuple[Claim, list[Kind]]]:
+    def _new_volumes(self) -> Iterator[tuple[PVC, list[Kind]]]:
         """The claims that only provisioning can serve."""
         index = self._session.cache.indexes.storage
         for claim, kinds in self._unbound if enforces(self._session, "VolumeBinding") else ():

@@ -63,7 +63,7 @@ class EvictingAction(Action):
         with session.looking_ahead():
             for job, line in turns:
                 if not self._wants_more(job):
-                    line.dismiss(job, noting=False, alone=not job.short_of_pods and bool(job.marks.nomination))
+                    line.dismiss(job, noting=False, alone=not job.short_of_pods and bool(job.state.nomination))
                 elif self._give_turn(job, line, turns):
                     turns.reopen()
             while self._saved:
@@ -71,27 +71,27 @@ class EvictingAction(Action):
 
     def _wants_more(self, job: Job) -> bool:
         """Preempt serves a job until it is no longer starving, and reclaim until it has all its pods."""
-        nomination, tiers = job.marks.nomination, self.session.tiers
+        nomination, tiers = job.state.nomination, self.session.tiers
         if job.resting or job.short_of_pods or job.placed or job.key in self._searched:
             return False
         goes_on = self.kind == "reclaim" and bool(tiers.entitlements) and len(job.placements) < len(job.record.pending)
         if nomination:
-            return goes_on and nomination.since == self.session.now and not job.record.marks.nomination
+            return goes_on and nomination.since == self.session.now and not job.record.state.nomination
         return tiers.is_starving(job) or (goes_on and job.started)
 
     def _give_turn(self, job: Job, line: Line, turns: Turns) -> bool:
         turn = Preemption(self.rules, job, self._others)
-        fits = not job.marks.nomination and self._save_free_nodes(job)
+        fits = not job.state.nomination and self._save_free_nodes(job)
         if not fits and turn.take():
             line.again(job)
             return True
-        if (tracer := self.session.tracer) and not job.marks.nomination:
+        if (tracer := self.session.tracer) and not job.state.nomination:
             tracer.evicted_nobody(job, self.name, "it fits without evicting" if fits else turn.why_not)
         if turn.searched or fits:
             self._searched.add(job.key)
-        if turn.reached and not job.marks.nomination:
+        if turn.reached and not job.state.nomination:
             turns.put_off(job, turn.reached.grown_at())
-        elif turn.searched and not job.marks.nomination:
+        elif turn.searched and not job.state.nomination:
             turns.back_off(job)
         line.dismiss(job, noting=False, alone=turn.pod_specific)
         return False

@@ -239,7 +239,7 @@ class Mover(Placer):
         session, job = self._session, self._session.job(task.job)
         record = job.record
         unsettled = record.counts[State.HELD] or record.counts[State.BINDING] or record.moving or record.recovering
-        if task.pod.uid in job.evicted or job is self._job or job.placements or job.marks.nomination or unsettled:
+        if task.pod.uid in job.evicted or job is self._job or job.placements or job.state.nomination or unsettled:
             return None
         whole = not job.has_minimum(without=[task])
         rest = sorted((each for each in running(job) if each is not task), key=lambda t: t.pod.name) if whole else ()

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from msgspec.structs import replace
 
 from ....events.commands import Evict
-from ....events.marks import Nomination, Placement
+from ....events.job_state import Nomination, Placement
 from ....events.reasons import Cause, HoldCause, Reason
 from ....events.resources import Resources, accumulate, excess
 from ....events.time import MINUTE, SECOND, Millis
@@ -45,7 +45,7 @@ def nominate(session: Session, job: Job, batches: Sequence[Batch]) -> None:
         for task in hold.pipelined:
             session.statement.take(Step.PIPELINE, task)
     placements = tuple(Placement(task.pod.uid, task.node) for task in job.awaiting.values())
-    earlier = job.marks.nomination.victims if job.marks.nomination else ()
+    earlier = job.state.nomination.victims if job.state.nomination else ()
     victims = (*earlier, *(command.uid for batch in batches for command in batch))
     session.statement.update(
         job, nomination=Nomination(since=session.now, placements=placements, victims=victims), reservation=None
@@ -56,7 +56,7 @@ def nominate(session: Session, job: Job, batches: Sequence[Batch]) -> None:
 def restore(session: Session) -> None:
     """Pipeline each job on its nominated nodes again before any other job is looked at, or end its nomination."""
     cache = session.cache
-    nominated = sorted((each.since, key, each) for key in cache.marked if (each := cache.jobs[key].marks.nomination))
+    nominated = sorted((each.since, key, each) for key in cache.marked if (each := cache.jobs[key].state.nomination))
     if not nominated:
         return
     limit = reserve_for(session)
@@ -86,7 +86,7 @@ def start_nominees(session: Session) -> None:
                 statement.discard()
             if started or _start_elsewhere(session, job):
                 statement.commit()
-        if job.marks.nomination:
+        if job.state.nomination:
             job.wait(nominee_reason(job))
 
 
@@ -108,7 +108,7 @@ def _start_as_planned(session: Session, job: Job) -> bool:
 
 def _start_elsewhere(session: Session, job: Job) -> bool:
     """A job keeps to the nodes that it has freed, unless nobody has been evicted yet or its victims are slow to go."""
-    nomination = job.marks.nomination
+    nomination = job.state.nomination
     if nomination is None or job.started:
         return False
     untouched = sum(map(len, nomination.deferred)) == len(nomination.victims)
@@ -153,14 +153,14 @@ def _evict_or_defer(session: Session, job: Job, batches: Sequence[Batch]) -> Non
     for command in chain(*deferred):
         session.statement.retract(Step.EVICT, session.cache.tasks[command.uid])
         session.statement.take(Step.EVICT_LATER, session.cache.tasks[command.uid])
-    if job.marks.nomination:
-        session.statement.update(job, nomination=replace(job.marks.nomination, deferred=deferred))
+    if job.state.nomination:
+        session.statement.update(job, nomination=replace(job.state.nomination, deferred=deferred))
     job.wait(nominee_reason(job))
     _hold(session, job)
 
 
 def nominee_reason(job: Job) -> Reason:
-    return _RATE_LIMITED if job.marks.nomination and job.marks.nomination.deferred else _WAITING
+    return _RATE_LIMITED if job.state.nomination and job.state.nomination.deferred else _WAITING
 
 
 def _pipeline_all(session: Session, job: Job, nomination: Nomination) -> bool:
@@ -178,12 +178,12 @@ def _hold(session: Session, job: Job) -> None:
     needs: dict[str, Resources] = {}
     for task in job.awaiting.values():
         accumulate(needs.setdefault(task.node, {}), task.pod.shape.footprint)
-    for uid in job.marks.nomination.victims if job.marks.nomination else ():
+    for uid in job.state.nomination.victims if job.state.nomination else ():
         victim = session.evicted.get(uid) or session.cache.nodes.releasing.get(uid)
         if victim and victim.node in needs:
             needs[victim.node] = excess(needs[victim.node], victim.pod.shape.footprint)
     idle = {session.capacity.table.rows[node]: amounts for node, amounts in needs.items()}
-    tasks, since = list(job.awaiting.values()), job.marks.nomination.since if job.marks.nomination else 0
+    tasks, since = list(job.awaiting.values()), job.state.nomination.since if job.state.nomination else 0
     session.holds.put(Hold(cause=HoldCause.NOMINATION, owner=job.key, since=since, pipelined=tasks, idle=idle))
 
 

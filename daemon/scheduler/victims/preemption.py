@@ -53,7 +53,7 @@ class Preemption:
             return True
         if self.reached:
             self.why_not = TOO_DEAR
-        if self._largest_bundle is not None and not job.marks.nomination:
+        if self._largest_bundle is not None and not job.state.nomination:
             self.why_not = f"the evictions that it needs would pass the limit of {self._largest_bundle} a minute"
             job.wait(Reason(Cause.PAUSED, detail=self.why_not), stuck=True)
         return False
@@ -92,7 +92,7 @@ class Preemption:
                 bundles = search.run(Gang(session, job, job.unplaced()))
                 self.pod_specific |= search.pod_specific
                 # A job that goes on past its minimum may find that its earlier victims have freed enough.
-                if bundles is None or not (bundles or job.marks.nomination):
+                if bundles is None or not (bundles or job.state.nomination):
                     self.why_not = f"evicting would not help: {search.shortage}"
                     return False
                 if not limits[0].allows(task for bundle in bundles for task in bundle.tasks):
@@ -107,7 +107,7 @@ class Preemption:
                 else:
                     batches = [self._evictions(bundle) for bundle in bundles]
                     # Its minimum must not wait for the evictions that its surplus needs.
-                    if job.marks.nomination and not lets_through(session, tuple(chain(*batches))):
+                    if job.state.nomination and not lets_through(session, tuple(chain(*batches))):
                         return False
                     nominate(session, job, batches)
                     statement.commit()

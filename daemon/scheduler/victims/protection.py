@@ -22,7 +22,7 @@ from .pool import candidates_for
 
 _MOST_TOLD = 8
 """Of jobs that differ only in age, the oldest are told. The room would not go to the others."""
-_LACK_OF_ROOM = (Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED, Cause.SHARE, Cause.CAPABILITY, Cause.OVERCOMMIT)
+_LACK_OF_RESOURCES = (Cause.NO_NODES, Cause.TOPOLOGY, Cause.RESERVED, Cause.SHARE, Cause.CAPABILITY, Cause.OVERCOMMIT)
 
 
 def note_protections(session: Session) -> None:
@@ -36,25 +36,25 @@ def note_protections(session: Session) -> None:
     chosen = backlog.due if in_force else backlog.due & (backlog.jobs.protected_until > 0)
     for entry in backlog.entries(chosen):
         job = session.job(entry.record.key)
-        until, reason = job.marks.protected_until, job.marks.reason
-        if not (in_force and reason and reason.cause in _LACK_OF_ROOM) or job.marks.nomination or job.started:
+        until, reason = job.state.protected_until, job.state.reason
+        if not (in_force and reason and reason.cause in _LACK_OF_RESOURCES) or job.state.nomination or job.started:
             until = None
         elif _is_worth_a_look(session, job):
             until = _room_comes_at(session, job, entry.least)
-        if until != job.marks.protected_until:
+        if until != job.state.protected_until:
             for _, key in entry.members.islice(0, _MOST_TOLD):
-                session.job(key).marks = replace(session.job(key).marks, protected_until=until)
-        if until is not None and not backlog.few and not session.now < (job.marks.retry_at or 0) <= until:
-            job.marks = replace(job.marks, retry_at=until)
+                session.job(key).state = replace(session.job(key).state, protected_until=until)
+        if until is not None and not backlog.few and not session.now < (job.state.retry_at or 0) <= until:
+            job.state = replace(job.state, retry_at=until)
 
 
 def _is_worth_a_look(session: Session, job: Job) -> bool:
     """A job that had no time to be told can come to have one only with news, of itself or of the cluster."""
     if job.key in session.watched:
         return True
-    if job.marks.protected_until is not None:
-        return job.marks.protected_until <= session.now
-    is_new = job.marks.reason is not job.record.marks.reason or not Backlog.of(session).few
+    if job.state.protected_until is not None:
+        return job.state.protected_until <= session.now
+    is_new = job.state.reason is not job.record.state.reason or not Backlog.of(session).few
     return is_new or session.changed_at == session.now
 
 
@@ -78,7 +78,7 @@ def _room_comes_at(session: Session, job: Job, least: Amounts) -> Millis | None:
 
 def _are_in_the_way(session: Session, job: Job, pods: RunningPods) -> Mask:
     """Whether each is on a node that the job may use, or counts against the limit that the job waits for."""
-    if job.short_of_pods or (job.marks.reason and job.marks.reason.cause in (Cause.SHARE, Cause.CAPABILITY)):
+    if job.short_of_pods or (job.state.reason and job.state.reason.cause in (Cause.SHARE, Cause.CAPABILITY)):
         return np.ones(len(pods.slot), np.bool_)
     shapes = {task.pod.shape.node_terms: task.pod.shape for task in job.record.pending.values()}.values()
     usable = np.logical_or.reduce([NodeChoice.of(session).eligible(shape) for shape in shapes])

@@ -197,7 +197,7 @@ class Rules:
     def _may_touch(self, preemptor: Preemptor, job: Job) -> bool:
         if job.record.group is None:
             return False
-        if job.marks.nomination and not (job.started and job is preemptor.job):
+        if job.state.nomination and not (job.started and job is preemptor.job):
             return False  # Others were evicted for it, and would have gone in vain.
         if job.awaiting and job.partially_bound:
             return False  # It is whole again in a moment, and a refused eviction would leave it broken.
@@ -239,7 +239,7 @@ class Rules:
 
 def is_available(session: Session, task: Task) -> bool:
     """Whether the pod is preemptable, and not backing off from an eviction that was refused."""
-    return is_preemptable(task) and (task.setback is None or session.has_come(task.setback.retry_at))
+    return is_preemptable(task) and (task.backoff is None or session.has_come(task.backoff.retry_at))
 
 
 def is_within_min_runtime(session: Session, victims: Sequence[Task]) -> bool:

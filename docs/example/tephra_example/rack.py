@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from msgspec.structs import replace
 
 from tephra.events.backend import BackendOptions, Exhausted, Listing, Observation
-from tephra.events.batch import Group, Queue
+from tephra.events.batch import PodGroup, Queue
 from tephra.events.cluster import Node
 from tephra.events.commands import Bind, Command
 from tephra.events.events import Answered, Changed
@@ -39,7 +39,8 @@ class Rack:
         ]
         # Where there is no such thing as a group, each pod is a job of its own.
         self._news: list[Observation] = [
-            Listing(kind, [each for each in objects if each.kind == kind], absent=kind == Group.kind) for kind in KINDS
+            Listing(kind, [each for each in objects if each.kind == kind], absent=kind == PodGroup.kind)
+            for kind in KINDS
         ]
         self._stirred = asyncio.Event()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tephra.adapters.fake import judge
+from tephra.adapters.fake import check_expectation
 from tephra.events.errors import BadInput
 from tests.adapters.fake.stage import scenario
 
@@ -21,7 +21,7 @@ REPORT = {
 
 def failures(check):
     (expectation,) = scenario(f"kind: Expect\nat: 60s\nchecks:\n- {{{check}}}").expectations
-    return judge(expectation, REPORT)
+    return check_expectation(expectation, REPORT)
 
 
 @pytest.mark.parametrize(

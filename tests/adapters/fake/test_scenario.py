@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tephra.adapters.fake import judge, standing_objects
+from tephra.adapters.fake import check_expectation, standing_objects
 from tephra.events.errors import BadInput
 from tests.adapters.fake.stage import Stage, claim, job, manifest, node, pod, read_policy, scenario, storage_class, task
 
@@ -162,4 +162,4 @@ async def test_the_manuals_example_holds_once_its_pods_are_bound():
     for index in range(2):
         await stage.bind(f"train-worker-{index}", on=f"gpu-{index}")
     await stage.wait(50)
-    assert (example.warnings, judge(example.expectations[0], stage.cluster.report({}))) == ((), [])
+    assert (example.warnings, check_expectation(example.expectations[0], stage.cluster.report({}))) == ((), [])

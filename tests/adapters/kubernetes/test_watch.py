@@ -9,7 +9,7 @@ import pytest
 from tephra.adapters.kubernetes import open_backend
 from tephra.events.backend import Listing
 from tephra.events.commands import Bind, Evict
-from tephra.events.events import Answered, Changed, SetAside
+from tephra.events.events import Answered, Changed, FoundUnreadable
 from tephra.events.objects import REQUIRED_KINDS
 from tests.support.control_plane import ControlPlane
 from tests.support.kube import Kube, group, node, pod
@@ -126,7 +126,7 @@ async def test_an_unreadable_object_is_set_aside_until_it_is_mended(kube, connec
     assert observer.find("group", "fine")
 
     kube.patch("PodGroup", "fine", {"spec": {"minResources": {"cpu": "lots"}}})
-    (aside,) = await observer.until(lambda: observer.of_type(SetAside))
+    (aside,) = await observer.until(lambda: observer.of_type(FoundUnreadable))
     assert (aside.key, "lots" in aside.cause) == (kube.key("fine"), True)
 
     kube.patch("PodGroup", "fine", {"spec": {"minResources": None}})

@@ -23,7 +23,7 @@ from tephra.daemon.scheduler.decide import decide
 from tephra.daemon.service.retention import Retention
 from tephra.events.annotations import CARD_REGISTER, COOLDOWN, PREEMPTABLE, ROLE
 from tephra.events.backend import Listing
-from tephra.events.batch import Group, Queue
+from tephra.events.batch import PodGroup, Queue
 from tephra.events.cluster import Budget, Node, PriorityClass
 from tephra.events.commands import Admit, Bind, BindVolumes, Evict
 from tephra.events.events import Changed
@@ -167,7 +167,7 @@ def large_cards(node):
 
 
 def believes_404(patch):
-    patch.setattr(Link, "_lose_route", lambda self: self._news.append(Listing(Group.kind, absent=True)))
+    patch.setattr(Link, "_lose_route", lambda self: self._news.append(Listing(PodGroup.kind, absent=True)))
 
 
 def follows_the_clock(patch):
@@ -198,8 +198,8 @@ IN_RANDOM_SCENARIOS = {
     "half a gang bound": (without_last(Bind), "is placed in part"),
     "refused bind not retried": (tamper(never_completes_a_gang), "is left with"),
     "wrong node": (binds_land_elsewhere, "lands on rack0-n0, but"),
-    "sub-groups": (misread(Group, subgroups=()), "sub-group", "partitionPolicy"),
-    "topology": (misread(Group, topology=None), "no HyperNode of tier 1", '"hard"'),
+    "sub-groups": (misread(PodGroup, subgroups=()), "sub-group", "partitionPolicy"),
+    "topology": (misread(PodGroup, topology=None), "no HyperNode of tier 1", '"hard"'),
     "never admitted": (without(Admit), "have room to admit it"),
     "never bound": (without(Bind), "waits, though it fits"),
     "phase": (misreport(GroupStatus, lambda s: None if s.phase == "Running" else s), "though its minimum runs"),
@@ -297,7 +297,7 @@ IN_SMALL_SCENARIOS = {
         "other queues are guaranteed",
         lending({}, {"guarantee": {"resource": cpu(2)}}),
     ),
-    "roles": (misread(Group, min_roles={}), "in the role boss", ROLES),
+    "roles": (misread(PodGroup, min_roles={}), "in the role boss", ROLES),
     "half a gang evicted": (without_last(Evict), "evicted in part", WHOLE_GANG),
     "not preemptable": (
         misread_annotation(PREEMPTABLE),

@@ -33,7 +33,7 @@ from tephra.events.events import (
     Answered,
     Entry,
     Event,
-    SetAside,
+    FoundUnreadable,
     UsageTotals,
 )
 from tephra.events.policy import Flags
@@ -165,7 +165,7 @@ async def test_nothing_secret_is_left_in_the_bytes():
     world.run("1m")
     now = world.cluster.now()
     messages = [
-        Entry("pod", now, [SetAside("pod", "secret-ns/secret-bad", "secret-uid", "secret cause")]),
+        Entry("pod", now, [FoundUnreadable("pod", "secret-ns/secret-bad", "secret-uid", "secret cause")]),
         Entry(OUTCOME, now, [Answered("bind", "secret-uid", "refused", "secret webhook says no")]),
         Entry(USAGE, now, [UsageTotals((UsageDay(since=0, until=1, charges=[Charge(queue="secret", namespace="")]),))]),
         Entry(WRITER, now, [Announced(writer="secret-host", epoch=2, cause="secret path")]),

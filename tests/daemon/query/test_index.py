@@ -9,7 +9,7 @@ from tephra.daemon.journal import Journal
 from tephra.daemon.query import index, local
 from tephra.events.encoding import latest_snapshot
 from tephra.events.errors import BadInput
-from tephra.events.events import Changed, Entry, Listed, SetAside
+from tephra.events.events import Changed, Entry, FoundUnreadable, Listed
 from tephra.events.log import DamagedLog
 from tests.support.world import World, config, job, node, plugin, priority_class, queue
 
@@ -127,7 +127,7 @@ async def test_a_new_epoch_ends_what_its_lists_lack_and_unreadable_objects_say_s
     journal, now = Journal(world.log), world.cache.now
     await journal.take_over("next", now + 60_000, simulated=True, lost="the disk was replaced")
     journal.record(Entry("node", now + 120_000, [Changed(world.cache.objects["node"]["n-0"]), Listed("node")]))
-    journal.record(Entry("pod", now + 120_000, [SetAside("pod", "default/odd", "u", "cpu: 'x' is no quantity")]))
+    journal.record(Entry("pod", now + 120_000, [FoundUnreadable("pod", "default/odd", "u", "cpu: 'x' is no quantity")]))
     await journal.commit()
 
     with local.open_query(world.log) as query:

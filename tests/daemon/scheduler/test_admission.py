@@ -16,7 +16,7 @@ def test_a_refused_job_has_the_numbers_and_its_place_in_line():
     assert world.why("j-2").cause == Cause.CAPABILITY
     assert world.why("j-2").queue == "team"
     assert world.why("j-2").shortfall == Shortfall("cpu", wanted=4000, free=2000, limit=6000)
-    assert [world.job(name).marks.place for name in ("j-1", "j-2")] == [1, 2]
+    assert [world.job(name).state.place for name in ("j-1", "j-2")] == [1, 2]
     assert "wants 4 cpu, 2 free of 6" in world.report["jobs"]["default/j-2"]["reason"]
 
 

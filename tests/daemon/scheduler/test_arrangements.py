@@ -221,6 +221,6 @@ def test_room_is_made_exactly_when_an_arrangement_exists(way):
         world.settle()
         world.add(*members(case, priorityClassName="high"))
         world.run("1m")
-        served = len(world.placed("g")) >= case.need if way == "eviction" else bool(world.job("g").marks.reservation)
+        served = len(world.placed("g")) >= case.need if way == "eviction" else bool(world.job("g").state.reservation)
         assert served == (fewest_racks(case) is not None), (seed, case, world.why("g"))
         assert served or not world.issued("evict"), seed

@@ -52,7 +52,7 @@ def test_an_eviction_records_its_action_its_rule_and_who_gained():
     world.take_snapshot()
     world.delete("pod", "claim-0")
     world.settle()
-    assert world.job("g").marks.evicted is None
+    assert world.job("g").state.evicted is None
     world.check_replay()
 
 
@@ -125,11 +125,11 @@ def test_kept_room_is_let_go_when_its_node_is():
     filler = job("filler", cpu=4, priority_class="low", stop_time="1h")
     world = World(preempting(), node("a", cpu=4), filler, job("urgent", cpu=4, priority_class="high", at="5s"))
     world.run("10s")
-    assert [seat.node for seat in world.job("urgent").marks.nomination.placements] == ["a"]
+    assert [placement.node for placement in world.job("urgent").state.nomination.placements] == ["a"]
 
     world.add(node("a", cpu=4, unschedulable=True))
     world.settle()
-    assert world.job("urgent").marks.nomination is None
+    assert world.job("urgent").state.nomination is None
 
 
 def test_a_nominated_job_starts_elsewhere_if_its_victims_are_slow_to_go():
@@ -323,7 +323,7 @@ def test_kept_room_is_let_go_when_its_queue_can_no_longer_hold_the_job():
     borrower, claim = job("g", cpu=4, queue="guest", stop_time="30s"), job("claim", cpu=4, queue="owner", at="5s")
     world = World(reclaiming(), node("a", cpu=4), borrower, claim)
     world.run("10s")
-    assert world.job("claim").marks.nomination
+    assert world.job("claim").state.nomination
 
     world.add(queue("owner", deserved={"cpu": 2}, capability={"cpu": 2}))
     world.run("1m")
@@ -338,7 +338,7 @@ def test_deferred_victims_in_a_full_queue_do_not_cost_a_job_its_kept_room():
     urgent = job("urgent", queue="team", cpu=4, priority_class="high", at="5s")
     world = World(braked, CLASSES, node("a", cpu=8), queue("team", capability={"cpu": 4}), fillers, urgent)
     world.run("150s")
-    assert world.job("urgent").marks.nomination.since == world.cluster.now() - 145_000
+    assert world.job("urgent").state.nomination.since == world.cluster.now() - 145_000
     world.run("1m")
     assert world.placed("urgent") == ["a"]
 
@@ -351,7 +351,7 @@ def test_a_deferred_eviction_is_dropped_if_its_budget_is_spent_meanwhile():
     world = World(braked, shares, node("a", cpu=2), borrowed, claim, budget("db", minAvailable=1, at="30s"))
     world.run("5m")
     assert len(evicted(world)) == 1
-    assert world.job("claim").marks.nomination is None
+    assert world.job("claim").state.nomination is None
     world.check_replay()
 
 

@@ -75,7 +75,7 @@ def test_a_job_at_its_queues_limit_holds_room_under_it_and_no_node():
     behind = [job("own", queue="capped", at="5m"), job("guest", queue="other", cpu=8, at="5m")]
     world = World(impatient(*CAPACITY), node("a"), node("b"), queues, capped, behind)
     world.run("4m")
-    assert world.job("big").marks.reservation.limits_only
+    assert world.job("big").state.reservation.limits_only
     world.run("2m")
     assert (world.placed("guest"), world.placed("own")) == (["b"], [])
 

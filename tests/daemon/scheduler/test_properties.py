@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from tephra.events.batch import Group, Queue
+from tephra.events.batch import PodGroup, Queue
 from tephra.events.cluster import Node
 from tephra.events.commands import Bind, Evict
 from tephra.events.events import Changed, Decided, Deleted
@@ -111,7 +111,7 @@ class Books:
         assert all(due >= entry.at for due in self.owed.values()), f"evicted in vain for {self.owed}"
         for event in entry.events:
             match event:
-                case Changed(object=Pod() | Node() | Group() | Queue() as new):
+                case Changed(object=Pod() | Node() | PodGroup() | Queue() as new):
                     self.objects[new.kind][new.key] = new
                 case Deleted() if event.kind in self.objects:
                     self.objects[event.kind].pop(event.key)

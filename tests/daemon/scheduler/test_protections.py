@@ -74,7 +74,7 @@ def test_a_gang_is_told_when_enough_protections_have_ended():
     claim = job("claim", queue="owner", pods=2, cpu=4, at="7m")
     world = World(cluster(), lender(min_runtime="30m"), node("a", cpu=12), running, claim)
     world.run_to("8m")
-    assert world.job("claim").marks.protected_until == EPOCH + 33 * MINUTE
+    assert world.job("claim").state.protected_until == EPOCH + 33 * MINUTE
     world.run_to("40m")
     assert eviction_minutes(world) == [33]
 

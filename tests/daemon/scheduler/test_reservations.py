@@ -66,7 +66,7 @@ def test_a_job_that_could_never_run_reserves_nothing():
     daemon = pod("daemon", cpu=1, nodeName="a", schedulerName="default-scheduler")
     world = World(impatient(), node("a"), daemon, gang("big", pods=1, cpu=8), gang("small", pods=1, at="5m"))
     world.run("6m")
-    assert world.job("big").marks.reservation is None
+    assert world.job("big").state.reservation is None
     assert world.placed("small") == ["a"]
 
 
@@ -104,7 +104,7 @@ def test_a_reservation_moves_to_a_node_that_comes_free():
     nodes = [node("a"), node("b"), node("c")]
     world = World(impatient(), nodes, olds, gang("big", pods=2, cpu=8, at="2s"), gang("small", pods=1, cpu=8, at="2m"))
     world.run("6m")
-    assert {seat.node for seat in world.job("big").marks.reservation.placements} == {"a", "c"}
+    assert {placement.node for placement in world.job("big").state.reservation.placements} == {"a", "c"}
     assert world.placed("small") == []
 
 
@@ -115,7 +115,7 @@ def test_each_lapse_doubles_the_wait():
     made = []
     for _ in range(20):
         world.run("1m")
-        if (reservation := world.job("big").marks.reservation) and reservation.since not in made:
+        if (reservation := world.job("big").state.reservation) and reservation.since not in made:
             made.append(reservation.since)
     assert [(since - EPOCH) // 60_000 for since in made] == [1, 4, 8, 14]
 

@@ -42,8 +42,10 @@ class Nosy(Plugin):
 
 def outcome(decided, cache):
     """All of a decision but why jobs wait, which a session without shortcuts says afresh for every job."""
-    marks = {key: cache.jobs[key].marks for key in cache.marked} | {marks.job: marks for marks in decided.marks}
-    held = {key: (each.nomination, each.reservation) for key, each in marks.items()}
+    job_state = {key: cache.jobs[key].state for key in cache.marked} | {
+        job_state.job: job_state for job_state in decided.job_states
+    }
+    held = {key: (each.nomination, each.reservation) for key, each in job_state.items()}
     return decided.commands, {key: holds for key, holds in held.items() if any(holds)}
 
 

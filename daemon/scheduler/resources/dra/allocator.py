@@ -179,7 +179,7 @@ class _Search:
             (claim, each) for claim, spec in zip(self._claims, specs, strict=True) for each in spec.requests
         ]
         self._candidates: dict[DeviceRequest, list[_Candidate]] = {}
-        self._likenesses: dict[DeviceId, Hashable] = {}
+        self._signatures: dict[DeviceId, Hashable] = {}
         self._chosen: Counter[DeviceId] = Counter()
         self._consumed: Counter[tuple[DeviceId, str]] = Counter()
         self._counters: dict[Pool, dict[tuple[str, str], int]] = {}
@@ -238,14 +238,14 @@ class _Search:
                 continue
             if error:
                 raise _Stop(error)
-            if len(candidates) - index < count or (tried and self._likeness(offer) in tried):
+            if len(candidates) - index < count or (tried and self._signature(offer) in tried):
                 continue
             pick = Pick(request, offer, consumed)
             if self._is_available(claim, pick) and _keeps(constraints, offer):
                 self._take(claim, pick, constraints)
                 yield from self._combinations(claim, request, candidates[index + 1 :], count - 1)
                 self._give_back(claim, pick, constraints)
-                tried.add(self._likeness(offer))
+                tried.add(self._signature(offer))
 
     def _candidates_for(self, request: DeviceRequest) -> list[_Candidate]:
         """For a request of all that match, they include the devices that are taken."""
@@ -273,19 +273,19 @@ class _Search:
         self._step(steps)
         return matches, error
 
-    def _likeness(self, offer: Offer) -> Hashable:
+    def _signature(self, offer: Offer) -> Hashable:
         """Devices that are alike can stand in for each other, so where one led nowhere the others are skipped."""
         if offer.device.shareable or offer.device.consumes or offer.id in self._chosen:
             return offer.id
-        if offer.id not in self._likenesses:
+        if offer.id not in self._signatures:
             requests = [request for _, alternatives in self._requests for request in alternatives]
             self._step(len(requests))
-            self._likenesses[offer.id] = (
+            self._signatures[offer.id] = (
                 self._usage.uses(offer.id),
                 *((self._select(each, offer), consumption(each, offer), tolerated(each, offer)) for each in requests),
                 *(offer.attribute(each.attribute) for spec in self._specs for each in spec.constraints),
             )
-        return self._likenesses[offer.id]
+        return self._signatures[offer.id]
 
     def _is_available(self, claim: _Claim, pick: Pick) -> bool:
         request, offer, consumed = pick

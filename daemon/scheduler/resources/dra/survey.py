@@ -104,7 +104,7 @@ class Survey:
             if self._is_beyond_budget(row):
                 break
             stock = self.stocks[row]
-            outcome, cause, steps = solved.get(stock) or solved.setdefault(stock, self._judge(row, usage))
+            outcome, cause, steps = solved.get(stock) or solved.setdefault(stock, self._evaluate(row, usage))
             self._outcomes[row], self.scores[row] = outcome, outcome.score
             self._amounts_of[row] = _UNKNOWN
             self._codes[row] = self._causes.setdefault(cause, len(self._causes))
@@ -112,7 +112,7 @@ class Survey:
             self._stale.remove(row)
             self._masks = None
 
-    def _judge(self, row: int, usage: Usage) -> tuple[Outcome, _Cause, int]:
+    def _evaluate(self, row: int, usage: Usage) -> tuple[Outcome, _Cause, int]:
         outcome, stock = self.solve(row, usage), self.stocks[row]
         if outcome.picks is not None:
             return outcome, _FITS, outcome.steps

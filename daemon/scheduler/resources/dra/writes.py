@@ -43,9 +43,9 @@ def releases(session: Session, claims: Claims, reserved: Iterable[str]) -> Itera
     inflight = session.cache.inflight
     for key in sorted(claims.unused - claims.writes.keys() - set(reserved)):
         claim = claims.assumed[key]
-        setback = inflight.setbacks.get(claim.uid)
+        backoff = inflight.backoffs.get(claim.uid)
         idle = sorted((task for task in claims.idle_consumers(key) if not _keeps_devices(session, task)), key=_name)
-        if idle and (setback is None or session.has_come(setback.retry_at)):
+        if idle and (backoff is None or session.has_come(backoff.retry_at)):
             consumers, allocation = tuple(_consumer(task.pod) for task in idle), claim.allocation or Allocation()
             yield ReleaseClaim(
                 uid=claim.uid, namespace=claim.namespace, claim=claim.name, consumers=consumers, allocation=allocation
@@ -65,10 +65,10 @@ def releases(session: Session, claims: Claims, reserved: Iterable[str]) -> Itera
 
 def _keeps_devices(session: Session, task: Task) -> bool:
     """A pod whose bind was refused keeps them until its next try, if others of its job were bound."""
-    setback = session.cache.tasks[task.pod.uid].setback
-    if setback is None or setback.detail in REVERT_CAUSES or not session.cache.jobs[task.job].ready_count:
+    backoff = session.cache.tasks[task.pod.uid].backoff
+    if backoff is None or backoff.detail in REVERT_CAUSES or not session.cache.jobs[task.job].ready_count:
         return False
-    return not session.has_come(setback.retry_at)
+    return not session.has_come(backoff.retry_at)
 
 
 def _name(task: Task) -> str:

@@ -40,8 +40,8 @@ class Stock(NamedTuple):
 
     def takes(self, request: CardRequest) -> Mask:
         """The cards that have room for one slice of a request."""
-        room: Mask = self.take_each(np.array([slice_size(request)]))[0]
-        return room
+        fitting: Mask = self.take_each(np.array([slice_size(request)]))[0]
+        return fitting
 
     def take_each(self, sizes: Ints) -> Mask:
         """`takes` for many slice sizes, a plane for each."""
@@ -52,8 +52,8 @@ class Stock(NamedTuple):
         # Only a card with no user gives all its cores.
         free_cores = np.minimum(ALL_CORES - used_cores, ALL_CORES - (users > 0)) * (users < self.slots)
         memory, percent, cores = sizes.T[..., None, None]
-        room: Mask = (memory <= free_memory) & (percent <= free_percent) & (np.maximum(cores, 1) <= free_cores)
-        return room
+        fitting: Mask = (memory <= free_memory) & (percent <= free_percent) & (np.maximum(cores, 1) <= free_cores)
+        return fitting
 
     def after(self, request: CardRequest, chosen: Mask) -> "Stock":
         used = self.used.copy()

@@ -9,7 +9,7 @@ import numpy as np
 from .....events.commands import VolumeChoice
 from .....events.quantity import format_amount
 from .....events.selectors import ZONE, NodeTerm
-from .....events.storage import Claim, ClaimRef, StorageClass, Volume
+from .....events.storage import PVC, ClaimRef, StorageClass, Volume
 from .....projections.nodes import LARGEST, Ints, Mask
 from .....projections.residents import Move
 from .....projections.storage import spans_nodes
@@ -25,7 +25,7 @@ _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 class _Plan(NamedTuple):
     """How one unbound claim would get its volume on each node."""
 
-    claim: Claim
+    claim: PVC
     matched: Mask
     """Where an existing volume serves."""
     volumes: list[Volume]
@@ -56,7 +56,7 @@ class VolumeBinding:
         self._table = session.capacity.table
         self._assumed = AssumedVolumes.of(session)
 
-    def refusals(self, claims: list[Claim]) -> Iterator[Refusal]:
+    def refusals(self, claims: list[PVC]) -> Iterator[Refusal]:
         for claim in claims:
             if claim.bound and (terms := self._cache.of(Volume)[claim.volume].nodes) is not None:
                 yield _out_of_reach(claim, reach(self._table, terms))
@@ -66,16 +66,16 @@ class VolumeBinding:
             else:
                 yield from self._cannot_provision(plan)
 
-    def choose(self, claims: list[Claim], row: int) -> tuple[VolumeChoice, ...]:
+    def choose(self, claims: list[PVC], row: int) -> tuple[VolumeChoice, ...]:
         return tuple(plan.choice(row) for plan in self._plans(claims) if not plan.shared)
 
-    def _plans(self, claims: list[Claim]) -> Iterator[_Plan]:
+    def _plans(self, claims: list[PVC]) -> Iterator[_Plan]:
         picked: dict[str, list[Ints]] = {}
         for claim in claims:
             if not claim.bound:
                 yield self._decided(claim) or self._from_shelf(claim, picked.setdefault(claim.storage_class, []))
 
-    def _decided(self, claim: Claim) -> _Plan | None:
+    def _decided(self, claim: PVC) -> _Plan | None:
         """The plan of a claim for which the choice has been made."""
         assumed = self._assumed.chosen_for(claim)
         if pinned := (assumed.node if assumed else claim.selected_node):
@@ -85,12 +85,12 @@ class VolumeBinding:
             return _Plan(claim, reach(self._table, volume.nodes), [volume], settled=chosen is not None)
         return None
 
-    def _is_shared(self, claim: Claim) -> bool:
+    def _is_shared(self, claim: PVC) -> bool:
         if claim.selected_node or not (spans_nodes(claim) and self._assumed.asking[self._job, claim.key]):
             return False
         return not self._session.tiers.is_ready(self._session.job(self._job), pipelined=True)
 
-    def _from_shelf(self, claim: Claim, earlier: list[Ints]) -> _Plan:
+    def _from_shelf(self, claim: PVC, earlier: list[Ints]) -> _Plan:
         shelf = Shelf.of(self._cache, claim.storage_class)
         picks = shelf.pick(claim, self._assumed.taken, earlier)
         earlier.append(picks)
@@ -127,7 +127,7 @@ class VolumeBinding:
             return bool(plan.volumes)
         return Shelf.of(self._cache, plan.claim.storage_class).has_one_for(plan.claim, self._assumed.taken)
 
-    def _too_little_storage(self, claim: Claim, unmatched: Mask) -> Refusal:
+    def _too_little_storage(self, claim: PVC, unmatched: Mask) -> Refusal:
         size = min(claim.size, LARGEST)
         asked = self._assumed.provisioning(claim.storage_class).copy()
         assumed = self._assumed.chosen_for(claim)
@@ -143,7 +143,7 @@ class VolumeBinding:
         return Refusal(unmatched & (largest < size), why, pod_specific=True, numbers=numbers)
 
 
-def _out_of_reach(claim: Claim, reached: Mask) -> Refusal:
+def _out_of_reach(claim: PVC, reached: Mask) -> Refusal:
     return Refusal(~reached, f"out of reach of the volume of claim {claim.name}", pod_specific=True)
 
 
@@ -162,7 +162,7 @@ class AssumedVolumes(View):
 
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self._claims = session.cache.of(Claim)
+        self._claims = session.cache.of(PVC)
         self._table = session.capacity.table
         self._by_claim: dict[str, Counter[Assumption]] = {}
         self._provisioning: dict[str, Ints] = {}
@@ -179,7 +179,7 @@ class AssumedVolumes(View):
             for choice in task.volumes if task.state is State.BINDING else ():
                 self.asking[task.job, choice.claim.key] += sign * (not choice.volume)
 
-    def chosen_for(self, claim: Claim) -> Assumption | None:
+    def chosen_for(self, claim: PVC) -> Assumption | None:
         return min(self._by_claim.get(claim.key, ()), default=None)
 
     def provisioning(self, storage_class: str) -> Ints:

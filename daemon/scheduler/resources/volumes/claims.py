@@ -7,7 +7,7 @@ import msgspec
 
 from .....events.pods import Pod, PodClaim
 from .....events.selectors import ZONE, Requirement
-from .....events.storage import Claim, StorageClass, Volume
+from .....events.storage import PVC, StorageClass, Volume
 from .....projections.cache import Cache
 from .....projections.nodes import Mask, NodeTable
 from .....projections.residents import Facet
@@ -18,9 +18,9 @@ from ...fit.neighbours import Neighbours
 from ...framework.verdicts import Refusal
 
 
-def claims_of(cache: Cache, pod: Pod) -> list[Claim]:
+def claims_of(cache: Cache, pod: Pod) -> list[PVC]:
     """Those that exist, each once, the smallest first."""
-    known = cache.of(Claim)
+    known = cache.of(PVC)
     return sorted((known[key] for key in claim_keys(pod) if key in known), key=lambda claim: (claim.size, claim.name))
 
 
@@ -39,7 +39,7 @@ def unusable(cache: Cache, pod: Pod) -> list[Refusal]:
 
 
 def _fault(cache: Cache, pod: Pod, wanted: PodClaim) -> str:
-    claim = cache.of(Claim).get(f"{pod.namespace}/{wanted.name}")
+    claim = cache.of(PVC).get(f"{pod.namespace}/{wanted.name}")
     if claim is None:
         return "does not exist"
     if claim.phase == "Lost":
@@ -66,7 +66,7 @@ class _Users(msgspec.Struct, frozen=True, gc=False):
         return self.claim in claim_keys(task.pod)
 
 
-def exclusive(table: NodeTable, neighbours: Neighbours, claims: list[Claim]) -> Iterator[Refusal]:
+def exclusive(table: NodeTable, neighbours: Neighbours, claims: list[PVC]) -> Iterator[Refusal]:
     for claim in claims:
         if "ReadWriteOncePod" in claim.access_modes and neighbours.counts(_Users(claim.key)).any():
             why = f"ruled out while another pod has the ReadWriteOncePod claim {claim.name}"
@@ -84,7 +84,7 @@ _PRESENT_NAMES = {
 }
 
 
-def outside_zones(cache: Cache, claims: list[Claim]) -> Iterator[Refusal]:
+def outside_zones(cache: Cache, claims: list[PVC]) -> Iterator[Refusal]:
     for claim in claims:
         volume = cache.of(Volume).get(claim.volume)
         for key in _PRESENT_NAMES:

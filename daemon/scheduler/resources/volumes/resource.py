@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from .....events.cluster import Node
 from .....events.commands import RevertCause, VolumeChoice
 from .....events.pods import Pod
-from .....events.storage import Claim, ClaimRef, Volume
+from .....events.storage import PVC, ClaimRef, Volume
 from .....projections.cache import Cache
 from .....projections.storage import claim_keys
 from .....projections.tasks import Task
@@ -70,7 +70,7 @@ class Volumes(Resource):
     def _is_lost(self, choice: VolumeChoice, row: int) -> bool:
         """Whether the PVC can no longer get a volume that this node can use."""
         cache = self.session.cache
-        claim = cache.of(Claim).get(choice.claim.key)
+        claim = cache.of(PVC).get(choice.claim.key)
         if claim is None or claim.uid != choice.claim.uid or claim.terminating:
             return True
         volume = cache.of(Volume).get(claim.volume or choice.volume)
@@ -82,14 +82,14 @@ class Volumes(Resource):
 
 
 def unbound_claims(cache: Cache, task: Task) -> list[ClaimRef]:
-    claims, volumes = cache.of(Claim), cache.of(Volume)
+    claims, volumes = cache.of(PVC), cache.of(Volume)
     refs = (choice.claim for choice in task.volumes)
     return [ref for ref in refs if not ((claim := claims.get(ref.key)) and claim.bound and claim.volume in volumes)]
 
 
 def stranded(cache: Cache, task: Task) -> Task | None:
     """A waiting task on the node that its PVCs are still pinned to, if that node went away after it had let go."""
-    claims, nodes = cache.of(Claim), cache.of(Node)
+    claims, nodes = cache.of(PVC), cache.of(Node)
     found = (claims.get(f"{task.pod.namespace}/{ref.name}") for ref in task.pod.claims)
     pinned = [c for c in found if c and not c.bound and c.selected_node and c.selected_node not in nodes]
     choices = tuple(VolumeChoice(ClaimRef(claim.key, claim.uid)) for claim in pinned)

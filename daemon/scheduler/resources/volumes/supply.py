@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .....events.selectors import NodeTerm, selects
-from .....events.storage import Claim, CSIDriver, StorageCapacity, StorageClass, Volume
+from .....events.storage import PVC, CSIDriver, StorageCapacity, StorageClass, Volume
 from .....projections.cache import Cache
 from .....projections.nodes import LARGEST, Ints, Mask, NodeTable
 from ...fit.labels import everywhere, matching, versioned
@@ -37,7 +37,7 @@ class Reach:
         self.rows: Ints = np.concatenate(rows) if rows else np.zeros(0, np.int64)
 
 
-def reserved_for(cache: Cache, claim: Claim) -> Volume | None:
+def reserved_for(cache: Cache, claim: PVC) -> Volume | None:
     """A volume that names the claim, which then may take no other."""
     for _, volume in sorted(cache.indexes.storage.reserved[claim.key].items()):
         if volume.claim and volume.claim.uid in ("", claim.uid) and _could_hold(volume, claim):
@@ -45,7 +45,7 @@ def reserved_for(cache: Cache, claim: Claim) -> Volume | None:
     return None
 
 
-def _could_hold(volume: Volume, claim: Claim) -> bool:
+def _could_hold(volume: Volume, claim: PVC) -> bool:
     return (
         volume.size >= claim.size
         and volume.storage_class == claim.storage_class
@@ -78,7 +78,7 @@ class Shelf:
             table, ("shelf", storage_class), version, lambda: cls(table, index.unclaimed[storage_class].values())
         )
 
-    def pick(self, claim: Claim, taken: Collection[str], earlier: Sequence[Ints]) -> Ints:
+    def pick(self, claim: PVC, taken: Collection[str], earlier: Sequence[Ints]) -> Ints:
         """For each node, the first that suits, is not taken, and was not picked there for an earlier claim."""
         picks = np.full(self._size, self.none, np.int64)
         if not self.volumes:
@@ -96,11 +96,11 @@ class Shelf:
             np.minimum.at(picks, self._reach.rows, offers)
         return picks
 
-    def has_one_for(self, claim: Claim, taken: Collection[str]) -> bool:
+    def has_one_for(self, claim: PVC, taken: Collection[str]) -> bool:
         """Whether any suits and is not taken, even if no node of today can reach it."""
         return any(self.volumes[place].name not in taken for place in np.flatnonzero(self._suiting(claim)))
 
-    def _suiting(self, claim: Claim) -> Mask:
+    def _suiting(self, claim: PVC) -> Mask:
         key = (claim.size, claim.access_modes, claim.volume_mode, claim.attributes_class, claim.selector)
         if key not in self._suitable:
             if len(self._suitable) >= 64:

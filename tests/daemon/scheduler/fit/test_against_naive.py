@@ -14,7 +14,7 @@ from tephra.events.events import Changed, Configured, Deleted
 from tephra.events.pods import HostPort, Pod, PodClaim, PodTerm, Shape, Spread, interned
 from tephra.events.policy import PluginConfig, Policy
 from tephra.events.selectors import HOSTNAME, ZONE, Requirement, selects
-from tephra.events.storage import Attachment, Claim, CSINode, Volume
+from tephra.events.storage import PVC, Attachment, CSINode, Volume
 from tephra.projections import residents
 from tephra.projections.cache import Cache
 from tephra.projections.snapshot import restore, take_snapshot
@@ -81,7 +81,7 @@ class Cluster:
     def claim(self, name, namespace):
         modes = ("ReadWriteOncePod",) if name == DISKS[0] else ()
         volume = self.random.choice(DISKS)
-        return Claim(name=name, namespace=namespace, uid=name, volume=volume, bind_completed=True, access_modes=modes)
+        return PVC(name=name, namespace=namespace, uid=name, volume=volume, bind_completed=True, access_modes=modes)
 
     def pod(self, node):
         pick, name = self.random.choice, f"p{self.random.randrange(40)}"
@@ -163,7 +163,7 @@ class Naive:
         return True
 
     def slots(self, pod, node):
-        volumes, claims = self.cache.of(Volume), self.cache.of(Claim)
+        volumes, claims = self.cache.of(Volume), self.cache.of(PVC)
 
         def disks(user):
             return {volumes[claims[f"{user.namespace}/{claim.name}"].volume].handle for claim in user.claims}

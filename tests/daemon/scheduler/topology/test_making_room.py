@@ -109,7 +109,7 @@ def test_kept_room_is_let_go_when_the_rack_is_split():
 
 
 def reserved(world, name):
-    return sorted(seat.node for seat in world.job(name).marks.reservation.placements)
+    return sorted(placement.node for placement in world.job(name).state.reservation.placements)
 
 
 def test_a_job_that_has_waited_reserves_the_rack_with_the_most_free_room():
@@ -140,7 +140,7 @@ def test_a_reservation_moves_when_its_rack_loses_a_node():
 def test_a_job_that_no_rack_could_ever_hold_reserves_nothing():
     world = World(RESERVING, racks(a=2, b=2), training("train", 3, within(1)))
     world.run("5m")
-    assert world.job("train").marks.reservation is None
+    assert world.job("train").state.reservation is None
 
 
 def test_a_job_without_pods_is_admitted_past_a_stuck_one_only_if_a_rack_holds_it():

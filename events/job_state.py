@@ -66,7 +66,7 @@ class Pause(Value, frozen=True):
     until: Millis
 
 
-class Marks(Value, frozen=True, kw_only=True):
+class JobState(Value, frozen=True, kw_only=True):
     """All that is remembered of one job. A later value replaces the whole of an earlier one."""
 
     job: str
