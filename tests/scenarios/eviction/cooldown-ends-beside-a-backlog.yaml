@@ -49,7 +49,7 @@ spec:
             requests: {nvidia.com/gpu: '2'}
             limits: {nvidia.com/gpu: '2'}
       metadata:
-        labels: {volcano.sh/cooldown-time: 3m}
+        annotations: {volcano.sh/cooldown-time: 3m}
         annotations: {}
 ---
 apiVersion: batch.volcano.sh/v1alpha1
