@@ -50,7 +50,6 @@ spec:
             limits: {nvidia.com/gpu: '2'}
       metadata:
         annotations: {volcano.sh/cooldown-time: 3m}
-        annotations: {}
 ---
 apiVersion: batch.volcano.sh/v1alpha1
 kind: Job
