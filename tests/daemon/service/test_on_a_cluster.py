@@ -6,6 +6,7 @@ import time
 
 from tephra.adapters.kubernetes import needed_permissions
 from tephra.adapters.logs import open_log
+from tephra.events.annotations import QUEUE_GATE
 from tests.support.control_plane import PROGRAMS, ControlPlane
 from tests.support.daemon import Daemon, replayed, run_tephra
 from tests.support.kube import Kube, condition, eventually, gang, group, node, pod, queue, role
@@ -169,8 +170,8 @@ def test_preflight_names_what_stands_in_the_way(control_plane, kube, start, tmp_
     allowed = [each for each in needed_permissions(lease_namespace=kube.namespace) if each.resource != "pods/binding"]
     volcano = pod("volcano-scheduler", schedulerName="default-scheduler")
     volcano["spec"]["containers"][0]["image"] = "volcanosh/vc-scheduler:v1.13.0"
-    claims = [{"name": "gpu", "resourceClaimName": "gpu"}]
-    kube.create(*role("limited", allowed), volcano, pod("dra", resourceClaims=claims))
+    gated = pod("gated", annotations={QUEUE_GATE: "true"}, schedulingGates=[{"name": QUEUE_GATE}])
+    kube.create(*role("limited", allowed), volcano, gated)
     (tmp_path / "conf").write_text("actions: allocate\ntiers:\n- plugins: [{name: numa-aware}]\n")
     election = ("--leader-elect", "--leader-elect-resource-namespace", kube.namespace)
     start(*election).wait_for("leading")
@@ -180,7 +181,7 @@ def test_preflight_names_what_stands_in_the_way(control_plane, kube, start, tmp_
     expected = [
         ("configuration", "numa-aware"),
         ("permissions", "create pods/binding"),
-        ("pods", kube.key("dra")),
+        ("pods", kube.key("gated")),
         ("other schedulers", "holds the lease"),
         ("other schedulers", kube.key("volcano-scheduler")),
     ]
