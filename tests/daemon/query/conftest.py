@@ -20,7 +20,6 @@ class Asker:
 @pytest.fixture(autouse=True)
 def cache_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TEPHRA_CACHE_DIR", str(tmp_path / "cache"))
-    monkeypatch.delenv("COLUMNS", raising=False)
     monkeypatch.delenv("TEPHRA_TOKEN", raising=False)
     return tmp_path / "cache" / "history"
 
