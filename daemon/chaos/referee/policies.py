@@ -34,7 +34,7 @@ def minimum_run_time(eviction: Eviction) -> Iterator[str]:
         return
     starts = sorted(pod.scheduled for pod in job.members if pod.scheduled is not None)
     length = _min_runtime(cluster, job.queue)
-    if starts and cluster.now < starts[: max(job.group.min_member, 1)][-1] + length:
+    if length and starts and cluster.now < starts[: max(job.group.min_member, 1)][-1] + length:
         yield f"its job is within its minimum run time of {length // SECOND} s"
 
 

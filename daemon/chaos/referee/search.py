@@ -94,6 +94,9 @@ class _Search:
         pod = min(possible, key=lambda each: (bool(each.shape.affinity) == self._followers_last, each.name))
         rest = [each for each in possible if each is not pod]
         for choice in self._choices(pod, placed) if self._allowed([*placed, pod]) else ():
+            # On its node a pod also counts under that node's model, and for the memory of its cards.
+            if not self._allowed([*placed, choice]):
+                continue
             self._steps += 1
             if self._steps > _MOST_STEPS:
                 raise TooHard
