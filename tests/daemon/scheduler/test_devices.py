@@ -242,3 +242,31 @@ def test_no_device_is_given_while_the_claims_are_not_known(news):
     cache.listed.discard("resourceclaim")
     cache.apply(Entry("resourceclaim", cache.now, news))
     assert {each.node for each in decide(cache, cache.now).commands if each.type != "admit"} == {"plugin"}
+
+
+ATTACHED = {"bindingConditions": ["Attached"], "bindingFailureConditions": ["Failed"]}
+WHOLE_CARD = {"consumesCounters": [{"counterSet": "card", "counters": {"memory": {"value": 1}}}]}
+CARD = {"sharedCounters": [{"name": "card", "counters": {"memory": {"value": 1}}}]}
+
+
+@pytest.mark.parametrize(
+    ("devices", "spec", "taken"),
+    [
+        ([device("a", **ATTACHED)], {}, {"device": "a"}),
+        ([device(name, **ATTACHED, **WHOLE_CARD) for name in "ab"], CARD, {"device": "b"}),
+        (
+            [device("a", capacity={"speed": 10}, allowMultipleAllocations=True, **ATTACHED)],
+            {},
+            {"device": "a", "shareID": "1", "consumedCapacity": {"speed": 1}},
+        ),
+    ],
+    ids=["device", "partition", "capacity"],
+)
+def test_a_pod_is_not_bound_with_what_another_scheduler_has_given_away_too(devices, spec, taken):
+    slow = resource_slice("n", devices, annotations={"sim.tephra/provision-time": "30s"}, **spec)
+    world = World(node("n"), slow, device_class(), template("one"), job("train", **from_template("one")))
+    world.settle()
+    results = [{"request": "gpu", "driver": DRIVER, "pool": "n", **taken}]
+    world.add(resource_claim("theirs") | {"status": {"allocation": {"devices": {"results": results}}}})
+    world.run("1m")
+    assert ([each.cause for each in world.issued("revert-volumes")], world.placed("train")) == (["devices-lost"], [])

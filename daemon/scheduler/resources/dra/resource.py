@@ -318,7 +318,7 @@ class Devices(Resource):
             keys.append(pod.uid + EXTENDED)
         if keys and not self._devices.listed:
             return "waiting"
-        answers = [writes.progress(self._claims, key, pod) for key in keys]
+        answers = [writes.progress(self._claims, self._devices.inventory.pools, key, pod) for key in keys]
         return min(answers, key=lambda answer: (answer == "ready", answer == "waiting"), default="ready")
 
     @classmethod

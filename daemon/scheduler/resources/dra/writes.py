@@ -1,16 +1,18 @@
 """The commands that write claims, and how a pod that holds its node stands with them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from .....events.commands import ReleaseClaim, ReserveClaim, RevertCause
-from .....events.devices import Allocation, Consumer, ResourceClaim
+from .....events.devices import AllocatedDevice, Allocation, Consumer, ResourceClaim
 from .....events.pods import Pod
 from .....events.time import MINUTE
 from .....events.wording import REVERT_CAUSES
 from .....projections.dra.claims import EXTENDED, Claims
+from .....projections.dra.pools import Pool, PoolId, Usage
 from .....projections.tasks import Grant, Task
 from ...framework.session import Session
+from .allocator import counters_left
 
 WATCH_PATIENCE = MINUTE
 """How long a write that was made may stay unseen, before it is taken to have been undone by someone else."""
@@ -79,17 +81,31 @@ def _consumer(pod: Pod) -> Consumer:
     return Consumer(pod.name, pod.uid)
 
 
-def progress(claims: Claims, key: str, pod: Pod) -> Literal["ready", "waiting"] | RevertCause:
+def progress(
+    claims: Claims, pools: Mapping[PoolId, Pool], key: str, pod: Pod
+) -> Literal["ready", "waiting"] | RevertCause:
     """How one claim of a pod that holds its node stands."""
     write, claim = claims.writes.get(key), claims.stored(key)
     if isinstance(write, ReserveClaim) and any(each.uid == pod.uid for each in write.consumers):
         return "waiting" if claim or key.endswith(EXTENDED) else "devices-lost"
     if not (claim and claim.allocation and claim.reserved_for(pod.uid)):
         return "devices-lost"
-    # The API server lets a second scheduler give a device away again.
-    if any(claims.usage.whole[each.id] > 1 for each in claim.allocation.devices if not each.admin):
+    # The API server lets a second scheduler, or a former leader's late write, give a device away again.
+    if any(_is_overbooked(each, pools, claims.usage) for each in claim.allocation.devices if not each.admin):
         return "devices-lost"
     return _attachment(claim, claim.allocation)
+
+
+def _is_overbooked(given: AllocatedDevice, pools: Mapping[PoolId, Pool], usage: Usage) -> bool:
+    if usage.whole[given.id] > 1:
+        return True
+    pool = pools.get((given.driver, given.pool))
+    if pool is None or pool.fault or not (offer := pool.by_name.get(given.device)):
+        return False
+    if any(usage.consumed[given.id, each.name] > each.value for each in offer.device.capacity):
+        return True
+    left = counters_left(pool, usage) if offer.device.consumes else {}
+    return any(left[each.counter_set, each.name] < 0 for each in offer.device.consumes)
 
 
 def _attachment(claim: ResourceClaim, allocation: Allocation) -> Literal["ready", "waiting", "devices-failed"]:
