@@ -8,6 +8,7 @@ from ...events.events import Decided
 from ...events.reasons import Cause, Reason
 from ...events.time import Millis
 from ...projections.cache import Cache
+from .actions.consolidate import Consolidate
 from .allocation import binding
 from .framework.backlog import Backlog
 from .framework.order import Line, is_full
@@ -17,6 +18,7 @@ from .registry import ACTIONS, PLUGINS
 from .reservations.moves import hold_for_moves
 from .resources import KINDS
 from .victims import nominations
+from .victims.action import EvictingAction
 from .victims.protection import note_protections
 from .victims.stale import evict_stale_gangs
 
@@ -58,8 +60,11 @@ def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
     for queue in backlog.queues_of(backlog.due):
         if queue.fault or session.switches.paused:
             _turn_away(Line(session, queue, backlog.heads_of(backlog.due, queue)))
+    reverts = False
     if not session.switches.paused:
-        binding.advance(session)
+        # Reverted pods count on their nodes and in their queues until the next session, so evictions wait for that.
+        if reverts := binding.advance(session):
+            session.wake_at(session.now)
         nominations.restore(session)
         if session.cache.moves.by_job or "consolidate" in session.policy.actions:
             hold_for_moves(session)
@@ -67,14 +72,14 @@ def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
         for action in actions:
             action.prepare()
         for action in actions:
-            if not is_full(session):
+            if not (is_full(session) or (reverts and isinstance(action, EvictingAction | Consolidate))):
                 with stopwatch("action", action.name):
                     action.run()
         evict_stale_gangs(session)
         binding.finish(session)
         note_protections(session)
     job_states = Reasons.of(session).changed_job_states()
-    reviewed, swept = ((), False) if is_full(session) else backlog.progress()
+    reviewed, swept = ((), False) if reverts or is_full(session) else backlog.progress()
     commands = tuple(session.commands)
     return Decided(
         engine=ENGINE, commands=commands, job_states=job_states, wake=session.wake, reviewed=reviewed, swept=swept

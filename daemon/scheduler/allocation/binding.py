@@ -40,12 +40,13 @@ def start(session: Session, job: Job, placed: list[Task]) -> None:
     job.holding += placed
 
 
-def advance(session: Session) -> None:
-    """Bind each unit whose volumes are ready, and revert each that has failed."""
-    cache = session.cache
+def advance(session: Session) -> bool:
+    """Bind each unit whose volumes are ready, and revert each that has failed. Returns whether any has failed."""
+    cache, before = session.cache, len(session.commands)
     for key in sorted(cache.marked):
         if cache.jobs[key].counts[State.HELD]:
             _advance_job(session, session.job(key))
+    return any(isinstance(command, RevertVolumes) for command in session.commands[before:])
 
 
 def _advance_job(session: Session, job: Job) -> None:

@@ -5,6 +5,7 @@ from tephra.events.cluster import Budget
 from tephra.events.reasons import Cause
 from tests.support.world import (
     World,
+    claim,
     config,
     gang,
     group,
@@ -15,6 +16,7 @@ from tests.support.world import (
     pod,
     priority_class,
     queue,
+    storage_class,
     task,
 )
 
@@ -403,4 +405,13 @@ def test_plugins_that_agree_on_no_victim_are_overruled_by_the_next_except_for_pr
     world.add(job("urgent", gpus=1, priority_class="high", at="5s"))
     world.run("5m")
     assert evicted(world) == victims
+    world.check_replay()
+
+
+def test_nobody_is_evicted_for_room_that_a_revert_gives_back():
+    stuck = [storage_class("stuck", provision_time="never"), claim("data", storage_class="stuck")]
+    guests = [gang("running", pods=1, queue="guest"), gang("held", pods=1, queue="guest", claims=["data"])]
+    world = World(reclaiming(), node("a", cpu=2), stuck, guests, gang("mine", pods=1, queue="owner", at="10m"))
+    world.run("601s")
+    assert (len(world.issued("revert-volumes")), evicted(world), world.placed("mine")) == (1, [], ["a"])
     world.check_replay()
