@@ -34,9 +34,14 @@ class PodAffinity(View):
     def applies(self, pod: Pod) -> bool:
         return bool(pod.shape.affinity or pod.shape.anti_affinity or self._neighbours.terms_selecting(pod))
 
-    def refusals(self, pod: Pod) -> Iterator[Refusal]:
+    def refusals(self, task: Task) -> Iterator[Refusal]:
+        pod = task.pod
         if wanted := self.wanted_by(pod):
-            yield from self._too_far(pod, wanted)
+            counts = self._neighbours.counts(wanted)
+            yield from self._too_far(pod, wanted, counts)
+            # Another job's pipelined pod may never arrive, so the terms must also hold without it.
+            if self.session.awaiting and counts.any() and (promised := self._pipelined_rows(wanted, task.job)):
+                yield from self._too_far(pod, wanted, counts - np.bincount(promised, minlength=len(counts)))
         for term in pod.shape.anti_affinity:
             if not term.weight and self._finds_any(term, pod.namespace):
                 why = f"in the same {term.topology_key} as a pod with {describe(term.selector)}"
@@ -70,10 +75,14 @@ class PodAffinity(View):
         """The required anti-affinity terms of other pods that select this one."""
         return [each for each in self._neighbours.terms_selecting(pod) if each.required]
 
-    def _too_far(self, pod: Pod, wanted: Selection) -> Iterator[Refusal]:
+    def _pipelined_rows(self, wanted: Selection, beside: str) -> list[int]:
+        """The row of each such pod that is pipelined, unless it is of this job."""
+        others = (job for key, job in self.session.awaiting.items() if key != beside)
+        return [self._table.rows[task.node] for job in others for task in job.awaiting.values() if wanted.counts(task)]
+
+    def _too_far(self, pod: Pod, wanted: Selection, counts: Ints) -> Iterator[Refusal]:
         """One pod must match all the terms. The first of pods that want each other may go anywhere."""
         terms = (term for term in pod.shape.affinity if not term.weight)
-        counts = self._neighbours.counts(wanted)
         keys = {term.topology_key: domains(self._table, term.topology_key) for term in terms}
         near = {key: values.around(counts) for key, values in keys.items()}
         first = wanted.includes(pod) and not any(found.any() for found in near.values())

@@ -28,6 +28,8 @@ class SessionState:
         self.ledger = Ledger(cache, self._spent_budgets())
         self.jobs: dict[str, Job] = {}
         """The jobs that the session has looked at."""
+        self.awaiting: dict[str, Job] = {}
+        """Those of them that have pipelined tasks."""
         self.admitted: dict[str, list[Job]] = {}
         """By queue."""
         self.commands: list[Command] = []

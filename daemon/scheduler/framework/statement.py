@@ -167,6 +167,10 @@ class Statement:
         else:
             job.pipelined += sign
             job.pipelined_roles[pod.role] += sign
+            if job.awaiting:
+                state.awaiting[job.key] = job
+            else:
+                state.awaiting.pop(job.key, None)
         if step is not Step.ASSUME:
             state.ledger.charge(job, task.charge, sign)
             accumulate(state.taken, task.charge, sign)

@@ -54,7 +54,7 @@ class Predicates(Plugin):
         if shape.ports and self._on("NodePorts"):
             found = (*found, *ports_in_use(Neighbours.of(session), shape))
         if PodAffinity.of(session).applies(pod) and self._on("PodAffinity"):
-            found = (*found, *PodAffinity.of(session).refusals(pod))
+            found = (*found, *PodAffinity.of(session).refusals(task))
         if shape.spread and self._on("PodTopologySpread"):
             found = (*found, *spread.refusals(table, Neighbours.of(session), pod))
         if session.cache.nominees:

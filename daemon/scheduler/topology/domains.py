@@ -215,7 +215,7 @@ class Domains:
     @cached_property
     def _minimum(self) -> Amounts:
         """A job's first pods go only where its minResources would fit: a driver leaves room for its executors."""
-        if self._unit.group or self._own.total or self._job.started:
+        if self._unit.group or self._own.total or self._job.ready:
             return {}
         return {name: amount for name, amount in self._job.unused_minimum.items() if name != PODS}
 

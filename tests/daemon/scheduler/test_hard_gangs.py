@@ -198,3 +198,27 @@ def test_pods_that_pair_up_on_nodes():
     ]
     world = settled(node("plain", cpu=64, replicas=20), node("gpu", gpus=8, replicas=6), job("g", tasks=pairs))
     assert homes(world) == {"gpu": 12}
+
+
+def test_a_gang_whose_other_pods_have_succeeded_needs_no_room_for_them():
+    hard = {"mode": "hard", "highestTierAllowed": 1}
+    whole = group("g", min_member=3, minResources={"nvidia.com/gpu": 6}, networkTopology=hard)
+    pods = [pod(f"g-{index}", group="g", gpus=2, runtime="10s" if index else "1h") for index in range(3)]
+    world = settled(racks(a=1, b=1), whole, pods)
+    world.run("10s")
+    world.delete("pod", "g-0")
+    world.add([pod(name, gpus=5, nodeName=f"{name}-0", schedulerName="default-scheduler") for name in "ab"])
+    world.add(pod("g-3", group="g", gpus=2, at="2s"))
+    world.settle()
+    assert homes(world) == {"a": 1}
+
+
+def test_a_pod_is_not_bound_beside_a_partner_that_still_waits_for_its_node():
+    world = settled(node("a", cpu=5, labels={ZONE: "a"}), pod("old", cpu=4, stop_time="30s"))
+    world.delete("pod", "old")
+    world.add(gang("leader", pods=1, cpu=3, labels={"app": "db"}))
+    world.add(gang("follower", pods=1, affinity=near({"app": "db"}), at="1s"))
+    world.settle()
+    assert world.placed("follower") == []
+    world.run("30s")
+    assert world.placed("leader") == world.placed("follower") == ["a"]
