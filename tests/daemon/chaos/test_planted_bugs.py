@@ -15,6 +15,7 @@ from tephra.adapters.fake.requests import Requests
 from tephra.adapters.logs import MemoryLog
 from tephra.daemon.chaos import play_seed, random_scenario, run_chaos
 from tephra.daemon.chaos.link import Link
+from tephra.daemon.chaos.replica import Replica
 from tephra.daemon.clock import SteadyClock
 from tephra.daemon.config import DEFAULT_POLICY, read_policy
 from tephra.daemon.journal import Journal
@@ -33,6 +34,7 @@ from tephra.events.quantity import UNIT
 from tephra.events.resources import GPU
 from tephra.events.status import GroupStatus, PodStatus, QueueStatus
 from tephra.events.storage import Volume
+from tephra.events.time import DAY
 from tephra.projections.cache import Cache
 from tests.support.world import as_yaml, config, gang, group, job, manifest, node, plugin, pod, priority_class, queue
 
@@ -210,7 +212,6 @@ IN_RANDOM_SCENARIOS = {
     "open commands forgotten": (open_commands_are_forgotten, "is placed on"),
     "404 believed": (believes_404, "was deleted, and it was not"),
     "clock followed": (follows_the_clock, "the log's time moves by"),
-    "leaps count as age": (leaps_count_as_age, "younger than its limit"),
     "history cut anywhere": (cuts_history_anywhere, "where there is no snapshot"),
     "not replayable": (tamper(lambda commands, known: commands[::-1]), "diverges"),
 }
@@ -360,6 +361,24 @@ async def test_a_small_scenario_passes_until_a_bug_is_planted(monkeypatch, bug):
         if symptom in str(found := await violations(manifests, seed)):
             return
     pytest.fail(f"no seed showed it; the last found {found}")
+
+
+async def test_a_leap_of_the_clock_that_counts_as_age_is_caught(monkeypatch):
+    """Only a replica that starts while the clock is far ahead makes the log's time leap, so here every one does."""
+    live = Replica._live
+
+    def live_a_year_later(self, *arguments):
+        self._stage.step_clock(365 * DAY)
+        return live(self, *arguments)
+
+    monkeypatch.setattr(Replica, "_live", live_a_year_later)
+    stream = [node("a"), [job(f"j{index}", pods=3, runtime="20s", at=f"{10 * index}s") for index in range(8)]]
+    assert await violations(stream, 0) == []
+    leaps_count_as_age(monkeypatch)
+    for seed in range(10):
+        if "younger than its limit" in str(await violations(stream, seed)):
+            return
+    pytest.fail("no seed showed it")
 
 
 @pytest.mark.parametrize("seed", range(15))
