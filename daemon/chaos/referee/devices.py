@@ -1,16 +1,18 @@
 """No device is given twice, and no pod is bound before its claims are written."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from ....adapters.fake.store import Store
 from ....events.devices import AllocatedDevice, ResourceClaim, ResourceSlice
 from ....events.pods import Pod
 
 
-def overbooked_devices(store: Store, claim: ResourceClaim) -> Iterator[str]:
-    """What is wrong with the devices that a claim has just been given."""
-    held = [each for other in store.table(ResourceClaim).values() for each in _held_by(other)]
+def overbooked_devices(store: Store, claim: ResourceClaim, ignored: Container[str]) -> Iterator[str]:
+    """What is wrong with a claim's devices, beside those of all claims but the ones with these keys."""
+    held = [
+        each for other in store.table(ResourceClaim).values() if other.key not in ignored for each in _held_by(other)
+    ]
     for given in _held_by(claim):
         users = [each for each in held if each.id == given.id]
         name = f"device {given.pool}/{given.device} of claim {claim.key}"

@@ -16,7 +16,7 @@ from .gangs import incomplete, shortfall
 from .history import History
 from .model import Cluster, Job, is_best_effort, job_key
 from .nodes import SUITABILITY, keeps_apart, objection
-from .queues import Queues, beyond, may_be_allowed, stated, surely_allowed
+from .queues import Queues, all_borrowers, beyond, may_be_allowed, stated, surely_allowed
 from .search import TooHard, arrangement, is_modelled
 
 _TRUE = ("1", "t", "T", "true", "TRUE", "True")
@@ -166,13 +166,16 @@ def right_to_claim(eviction: Eviction) -> Iterator[str]:
 
 
 def relevance(eviction: Eviction) -> Iterator[str]:
-    """A victim must stand in the way: on a node that the job can use, under its queue's limit, or by anti-affinity."""
+    """A victim must stand in the way: on a node that the job can use, under a limit on it, or by anti-affinity."""
     cluster, claimant = eviction.cluster, eviction.claimant
     if claimant is None or not eviction.reclaims or eviction.may_be_deferred:
         return
     queues = Queues(cluster)
     limited = (queue for queue in queues.lineage(claimant.queue) if queue.capability or queue.guarantee)
     if any(queue in queues.lineage(eviction.job.queue) for queue in limited):
+        return
+    # What the queues may borrow beside the unused guarantees is one amount for them all, wherever their pods run.
+    if any(all_borrowers(queues, claimant, queues.charges_of(claimant.waiting))):
         return
     for pod in claimant.waiting:
         for node in cluster.of(Node).values():
@@ -193,10 +196,6 @@ def sufficiency(eviction: Eviction) -> Iterator[str]:
         or eviction.may_be_deferred
     ):
         return
-    # A pod may follow one that is only nominated so far, and the model does not know where that one will go.
-    nominees = (job for job in cluster.jobs() if job.key in eviction.history.claimants - {claimant.key} and job.waiting)
-    if any(pod.shape.affinity for pod in claimant.waiting) and any(nominees):
-        return
     leaving = [pod for pod in cluster.placed() if pod.terminating or pod in eviction.victims]
     with suppress(TooHard), cluster.supposing(gone=leaving):
         queues = Queues(cluster)
@@ -211,8 +210,8 @@ def necessity(eviction: Eviction) -> Iterator[str]:
         return
     if not (cluster.configuration.modelled and all(is_modelled(cluster, pod) for pod in claimant.waiting)):
         return
-    rivals = [job for job in cluster.jobs() if job.key != claimant.key]
-    if any(eviction.history.may_hold_room(cluster, job) for job in rivals):
+    history, rivals = eviction.history, [job for job in cluster.jobs() if job.key != claimant.key]
+    if history.may_hold_for_restart(cluster) or any(history.may_hold_room(cluster, job) for job in rivals):
         return
     with suppress(TooHard), cluster.supposing(gone=[pod for pod in eviction.victims if pod not in eviction.pods]):
         queues = Queues(cluster)

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from ....events.cluster import Node
 from ....events.commands import Bind, Command, Evict, RevertVolumes
 from ....events.pods import Pod
 from ....events.time import MINUTE, SECOND, Millis
@@ -29,13 +30,22 @@ class History:
         self._retry_at: dict[str, Millis] = {}
         self._lost_a_node: dict[str, Millis] = {}
         """By a job's identity: when a node with one of its pods last went away or down."""
+        self._broken: dict[str, Millis] = {}
+        """The same, for those that ran on that node and on another just then, and have not been placed whole since."""
         self._placed_on: defaultdict[str, set[str]] = defaultdict(set)
 
     def note_lost_node(self, cluster: Cluster, name: str) -> None:
         """Its pods' deletion may have been heard of first, so every job that was ever placed there counts."""
         self._lost_a_node |= dict.fromkeys(self._placed_on[name], cluster.now)
+        for job in cluster.jobs():
+            nodes = [pod.node for pod in job.pods if pod.node and not pod.finished]
+            if name in nodes and 0 < len(nodes) - nodes.count(name) < job.group.min_member:
+                self._broken[job.identity] = cluster.now
 
-    def note_placement(self, job: Job, node: str) -> None:
+    def note_placement(self, cluster: Cluster, job: Job, node: str) -> None:
+        sound = {each.name for each in cluster.of(Node).values() if each.ready}
+        if not shortfall(job.group, [pod for pod in job.members if pod.node in sound]):
+            self._broken.pop(job.identity, None)
         self._placed_on[node].add(job.identity)
 
     def note_move(self, cluster: Cluster, command: Evict) -> None:
@@ -64,6 +74,12 @@ class History:
     def end_back_offs(self) -> None:
         """Call it if the scheduler will never wake again, since it then waits for none of them."""
         self._retry_at.clear()
+
+    def may_hold_for_restart(self, cluster: Cluster) -> bool:
+        """Whether room may be kept for a gang that has lost a node and then its group, which may be made anew."""
+        since = cluster.now - cluster.configuration.switches.recover_for
+        recovering = {identity for identity, at in self._broken.items() if at > since}
+        return bool(recovering and recovering - {job.identity for job in cluster.jobs()})
 
     def may_hold_room(self, cluster: Cluster, job: Job) -> bool:
         """Whether any rule lets the scheduler keep idle room for this job."""

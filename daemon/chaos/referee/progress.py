@@ -24,6 +24,8 @@ def needless_waits(knowledge: Knowledge, history: History) -> Iterator[tuple[str
     # Any job may be waiting on room that a terminating pod has yet to leave.
     if not waiting or any(pod.terminating for pod in cluster.placed()):
         return
+    if history.may_hold_for_restart(cluster):
+        return
     queues = Queues(cluster)
     waiting = [job for job in waiting if not queues.fault(job.queue)]
     holders = {job.key for job in waiting if history.may_hold_room(cluster, job)}

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ....adapters.fake import World
 from ....events.batch import PodGroup, Queue
 from ....events.cluster import Node
-from ....events.commands import Bind, Command
+from ....events.commands import Bind, Command, ReleaseClaim, ReserveClaim
 from ....events.devices import DeviceClass, ResourceClaim
 from ....events.encoding import Decoder
 from ....events.events import CLOCK, SNAPSHOT, Changed, Decided, Deleted, Entry, Event
@@ -28,7 +28,7 @@ from .gangs import incomplete
 from .history import History
 from .knowledge import Knowledge
 from .model import Cluster, Job, is_best_effort, is_member, job_key
-from .nodes import CAPACITY, objection
+from .nodes import CAPACITY, affinity, objection
 from .progress import needless_waits
 from .statuses import STATUS_RULES, Complaint, false_alarm
 
@@ -83,6 +83,8 @@ class Referee:
         """By name: when a node last changed, came or went."""
         self._crowded: dict[str, Millis] = {}
         """By name: when a node last gave room to a pod that no command had sent."""
+        self._strays: set[str] = set()
+        """By key: the claims that were allocated by a former leader's write, after a later decision had replaced it."""
         self._terms_changed: Millis = 0
         """When a queue last changed."""
         world.store.watch(Pod, self._see_pod)
@@ -182,7 +184,7 @@ class Referee:
             if pod and (job := cluster.job(job_key(pod))):
                 start = self._starts.setdefault(job.group.uid, _Start(job.group, decided_at))
                 start.pods[pod.uid] = pod
-                self._history.note_placement(job, pod.node)
+                self._history.note_placement(cluster, job, pod.node)
                 start.counted |= {each.uid: each for each in job.members}
 
     def _judge_starts(self) -> None:
@@ -193,7 +195,9 @@ class Referee:
             if job and job.group.uid == uid and (left := self._left_of(job, start)):
                 if self._history.is_backing_off(job, cluster.now) or any(map(self._knowledge.is_held, job.pods)):
                     continue
-                if not any(self._lost_its_place(pod, start) for pod in job.waiting):
+                if not (
+                    any(self._lost_its_place(pod, start) for pod in job.waiting) or self._is_past_retry(job, start)
+                ):
                     self.note(f"gang {job.key} is left with {left} bound")
             del self._starts[uid]
 
@@ -212,7 +216,16 @@ class Referee:
             return False
         upset = max(self._changed.get(bind.node, 0), self._crowded.get(bind.node, 0), self._terms_changed)
         denied = self._history.refusals[pod.uid] > _REFUSALS_THAT_HOLD_ROOM
-        return denied or upset > self._horizon(start.at)
+        cluster = self._knowledge.cluster
+        node = cluster.of(Node).get(bind.node)
+        deserted = node is not None and objection(cluster, pod, node, (affinity,)) is not None
+        return denied or deserted or upset > self._horizon(start.at)
+
+    def _is_past_retry(self, job: Job, start: _Start) -> bool:
+        """Whether the gang has lost a member since, and would not be whole even if its refused binds now landed."""
+        refused = [pod for pod in job.waiting if pod.uid in self._history.refused_binds]
+        lost = start.counted.keys() - {pod.uid for pod in (*job.members, *job.waiting)}
+        return bool(refused and lost and incomplete(start.group, [*job.members, *refused], refused))
 
     def _horizon(self, decided_at: Millis) -> Millis:
         """The scheduler had heard of all that happened up to this time."""
@@ -228,9 +241,27 @@ class Referee:
 
     def _see_resource_claim(self, old: ResourceClaim | None, new: ResourceClaim | None) -> None:
         self._complaints = None
+        if old and not (new and new.allocation):
+            self._strays.discard(old.key)
         if self.landing and new and new.allocation and not (old and old.allocation):
-            for violation in overbooked_devices(self._world.store, new):
-                self.note(violation)
+            if self._is_superseded(self.landing):
+                self._strays.add(new.key)
+            else:
+                self._judge_devices(new)
+
+    def _is_superseded(self, order: Order) -> bool:
+        """Whether a later decision has released the claim that this one reserves."""
+        releases = (each for (kind, _), orders in self._orders.items() if kind == ReleaseClaim.type for each in orders)
+        return isinstance(reserve := order.command, ReserveClaim) and any(
+            each.position > order.position
+            and isinstance(each.command, ReleaseClaim)
+            and each.command.key == reserve.key
+            for each in releases
+        )
+
+    def _judge_devices(self, claim: ResourceClaim) -> None:
+        for violation in overbooked_devices(self._world.store, claim, self._strays):
+            self.note(violation)
 
     def _see_pod(self, old: Pod | None, new: Pod | None) -> None:
         self._complaints = None
@@ -246,6 +277,11 @@ class Referee:
         store = self._world.store
         for violation in unwritten_claims(store, pod):
             self.note(violation)
+        # No scheduler can stop a stray write, but none may start a pod on devices that it has given twice.
+        for key in sorted(self._strays):
+            if (claim := store.table(ResourceClaim)[key]).reserved_for(pod.uid):
+                self._strays.remove(key)
+                self._judge_devices(claim)
         node = store.table(Node).get(pod.node)
         if node is None or self._changed[node.name] > horizon:
             return
