@@ -199,6 +199,7 @@ def sufficiency(eviction: Eviction) -> Iterator[str]:
     leaving = [pod for pod in cluster.placed() if pod.terminating or pod in eviction.victims]
     with suppress(TooHard), cluster.supposing(gone=leaving):
         queues = Queues(cluster)
+        queues.vacated = queues.charges_of(eviction.victims)
         if not arrangement(cluster, claimant, may_be_allowed(queues, claimant)):
             yield "it is in vain, since that job does not fit afterwards"
 
@@ -213,12 +214,16 @@ def necessity(eviction: Eviction) -> Iterator[str]:
     history, rivals = eviction.history, [job for job in cluster.jobs() if job.key != claimant.key]
     if history.may_hold_for_restart(cluster) or any(history.may_hold_room(cluster, job) for job in rivals):
         return
+    losers = (cluster.job(job_key(cluster.of(Pod)[c.pod])) for c in eviction.commands if c.for_job == claimant.key)
+    reclaims = eviction.action != "consolidate" and any(job and job.queue != claimant.queue for job in losers)
     with suppress(TooHard), cluster.supposing(gone=[pod for pod in eviction.victims if pod not in eviction.pods]):
         queues = Queues(cluster)
         # Reclaim may go on past the minimum, and so may preempt where the gang plugin does not say who is starving.
-        stops = cluster.configuration.has("gang", "enableJobStarving") and not eviction.reclaims
+        stops = cluster.configuration.has("gang", "enableJobStarving") and not reclaims
         every_pod = not (stops and shortfall(claimant.group, claimant.members))
-        if arrangement(cluster, claimant, surely_allowed(queues, claimant), every_pod):
+        # A plan that reclaims must stay within what the queue deserves, and may need its own pods gone for that.
+        allowed = surely_allowed(queues, claimant, within_deserved=reclaims and not eviction.reclaims)
+        if arrangement(cluster, claimant, allowed, every_pod):
             yield "it is needless, since that job fits without it"
 
 

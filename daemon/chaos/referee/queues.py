@@ -50,6 +50,8 @@ class Queues:
         """False if queues may be charged for something that the model does not count."""
         self.excused: Collection[str] = ()
         """Jobs that had pods evicted or were bound in part, and so may come back to room that others have left."""
+        self.vacated: Amounts = {}
+        """What victims have just left. Pods that take no more than that leave the guarantees as much as before."""
         self.running: Resources = {}
         self.allocated: defaultdict[str, Resources] = defaultdict(dict)
         """By queue, with those beneath it if the tree is in force."""
@@ -229,7 +231,7 @@ def all_borrowers(queues: Queues, job: Job, wanted: Amounts) -> Iterator[str]:
     leaves = (each for each in others if not queues.fault(each.name))
     unused = add_up(excess(_guarantee(each, queues.total), queues.allocated[each.name]) for each in leaves)
     own = add_up(excess(each.guarantee, queues.allocated[each.name]) for each in lineage)
-    borrowed = {name: wanted[name] for name in excess(wanted, own).keys() & unused.keys()}
+    borrowed = {name: wanted[name] for name in excess(wanted, highest(own, queues.vacated)).keys() & unused.keys()}
     if over := beyond(dict(sorted(borrowed.items())), plus(queues.running, unused), queues.total):
         yield f"the queues together take what others are guaranteed: {over}"
 
@@ -252,7 +254,7 @@ def may_be_allowed(queues: Queues, job: Job) -> Allowance:
     return lambda pods: not queue_objection(queues, job, queues.charges_of(pods))
 
 
-def surely_allowed(queues: Queues, job: Job) -> Allowance:
+def surely_allowed(queues: Queues, job: Job, *, within_deserved: bool = False) -> Allowance:
     """No rule forbids it, and neither a share nor an unused guarantee could be a reason to deny it."""
     configuration, lineage, permits = queues.configuration, queues.lineage(job.queue), may_be_allowed(queues, job)
     if not (configuration.queue_limits and lineage):
@@ -269,6 +271,8 @@ def surely_allowed(queues: Queues, job: Job) -> Allowance:
         )
     # Room beyond a share is lent, unless a job that was just admitted may yet want it.
     expected = any(each.group.phase == "Inqueue" and len(each.pods) < each.group.min_member for each in queues.jobs)
-    if configuration.has("proportion") and (expected or not configuration.switches.entitlement_share):
+    if within_deserved or (
+        configuration.has("proportion") and (expected or not configuration.switches.entitlement_share)
+    ):
         bounds.append((queues.allocated[job.queue], queues.least_deserved(lineage[0])))
     return lambda pods: permits(pods) and not any(beyond(queues.charges_of(pods), *bound) for bound in bounds)
