@@ -8,6 +8,7 @@ from ....projections.inflight import backoff_delay
 from ....projections.nodes import Ints
 from ....projections.tasks import State, Task
 from ....projections.waits import backing_off
+from ..framework.hooks import SUBGROUP_READINESS
 from ..framework.job import Job
 from ..framework.session import Session
 from ..resources import KINDS
@@ -70,9 +71,15 @@ def _advance_job(session: Session, job: Job) -> None:
 
 
 def _is_cut(session: Session, job: Job, unit: list[Task]) -> bool:
-    """Whether pods that may make up a sub-group have lost one of their number."""
+    """Whether pods that may make up a sub-group have lost one of their number, or a member that was there before."""
+    if not job.group.subgroups:
+        return False
     hold = session.cache.inflight.assumed(unit[0].pod.uid)
-    return bool(job.group.subgroups) and isinstance(hold, BindVolumes) and len(unit) < hold.unit_size
+    if isinstance(hold, BindVolumes) and len(unit) < hold.unit_size:
+        return True
+    coming = job.subgroup_change(pipelined=False, also=[task for task in job.unplaced() if task.best_effort])
+    groups = filter(None, map(job.subgroup_of, unit)) if session.tiers.having(SUBGROUP_READINESS) else ()
+    return any(group.lacks(coming) > 0 for group in groups)
 
 
 def _held(job: Job) -> list[Task]:

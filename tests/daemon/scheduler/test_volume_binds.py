@@ -71,3 +71,19 @@ def test_more_nodes_help_a_claim_without_a_provisioner_only_if_some_volume_suits
     world.add(volume("disk", storage_class="local", nodeAffinity={"required": {"nodeSelectorTerms": [in_pool]}}))
     world.settle()
     assert world.why("p").more_nodes_help
+
+
+def test_a_held_pod_is_not_bound_once_its_sub_group_has_lost_the_rest():
+    def member(name, part, **options):
+        return pod(name, group="g", labels={"part": part}, **options)
+
+    pairs = [{"name": "pair", "subGroupSize": 2, "minSubGroups": 1, "labelSelector": {}, "matchLabelKeys": ["part"]}]
+    members = [member(f"{part}-{index}", part) for part in "ab" for index in range(2)]
+    world = World(node("a"), SLOW, group("g", min_member=2, subGroupPolicy=pairs), members)
+    world.settle()
+    world.delete("pod", "b-0")
+    world.add(member("b-2", "b", claims=["data"], at="2s"))
+    world.settle()
+    world.delete("pod", "b-1")
+    world.run("1m")
+    assert (reverts(world), world.placed("g")) == ([("default/b-2", "gang")], ["a", "a"])
