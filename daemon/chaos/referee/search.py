@@ -1,6 +1,7 @@
 """Whether a job's waiting pods can be placed, found by trying every arrangement."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import permutations
 from typing import TypeAlias
 
 import msgspec
@@ -20,7 +21,11 @@ DeviceChoices: TypeAlias = Callable[[Cluster, Pod, Node], Iterator[Pod]]
 DEVICES: tuple[DeviceChoices, ...] = (card_choices,)
 """For each kind of device, the ways to give a pod some on a node. The node rules then judge each way."""
 
+_Rank: TypeAlias = tuple[str, ...]
+"""Pods of one rank are placed one after another."""
+
 _MOST_STEPS = 400
+_MOST_ORDERS = 6
 
 _MODELLED_POD = {
     *("kind", "name", "uid", "namespace", "created", "shape", "labels", "annotations", "group", "role", "owner"),
@@ -64,22 +69,27 @@ def is_modelled(cluster: Cluster, pod: Pod) -> bool:
 
 def arrangement(cluster: Cluster, job: Job, allowed: Allowance, every_pod: bool = False) -> list[Pod] | None:
     """At least one waiting pod of the job, placed so that the job is whole, or None. Raises `TooHard`."""
-    found = _Search(cluster, job, allowed, every_pod, followers_last=True).extend([], job.waiting)
-    # A pod that its own affinity selects may go anywhere, but only if it comes before all the others.
-    if found is None and len({bool(pod.shape.affinity) for pod in job.waiting}) > 1:
-        return _Search(cluster, job, allowed, every_pod, followers_last=False).extend([], job.waiting)
-    return found
+    # A follower needs its partner placed first, and one that its own affinity selects may go anywhere only if it leads.
+    ranks = sorted({_rank(pod) for pod in job.waiting})
+    for tried, order in enumerate(permutations(ranks)):
+        if tried == _MOST_ORDERS:
+            raise TooHard
+        if found := _Search(cluster, job, allowed, every_pod, order).extend([], job.waiting):
+            return found
+    return None
+
+
+def _rank(pod: Pod) -> _Rank:
+    return (pod.role, pod.shape.key) if pod.shape.affinity else ()
 
 
 class _Search:
-    def __init__(
-        self, cluster: Cluster, job: Job, allowed: Allowance, every_pod: bool, *, followers_last: bool
-    ) -> None:
+    def __init__(self, cluster: Cluster, job: Job, allowed: Allowance, every_pod: bool, order: Sequence[_Rank]) -> None:
         self._cluster = cluster
         self._job = job
         self._allowed = allowed
         self._every_pod = every_pod
-        self._followers_last = followers_last
+        self._order = order
         self._steps = 0
         self._candidates: dict[str, list[Node]] = {}
 
@@ -91,7 +101,7 @@ class _Search:
         possible = [pod for pod in left if self._nodes_for(pod)]
         if not possible or incomplete(job.group, members + possible, placed) or (self._every_pod and possible != left):
             return None
-        pod = min(possible, key=lambda each: (bool(each.shape.affinity) == self._followers_last, each.name))
+        pod = min(possible, key=lambda each: (self._order.index(_rank(each)), each.name))
         rest = [each for each in possible if each is not pod]
         for choice in self._choices(pod, placed) if self._allowed([*placed, pod]) else ():
             # On its node a pod also counts under that node's model, and for the memory of its cards.
