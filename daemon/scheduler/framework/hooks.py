@@ -90,6 +90,9 @@ class Overuse(Protocol):
 class Entitlement(Protocol):
     def standing(self, queue: QueueState) -> Standing: ...
 
+    def deserved(self, queue: QueueState) -> Amounts:
+        """That part of its standing, which is quicker to tell."""
+
     def deserves(self, queue: QueueState, more: Amounts) -> bool:
         """Whether the queue would be within its deserved amount with this much more."""
 

@@ -53,7 +53,7 @@ def harm_of(pool: Pool, bundles: Sequence[Bundle], lacking: Collection[str] = ()
 
 
 def _has_not_borrowed(pool: Pool, queue: QueueState, resources: Collection[str]) -> bool:
-    deserved = (plugin.standing(queue).deserved for plugin in pool.session.tiers.entitlements)
+    deserved = (plugin.deserved(queue) for plugin in pool.session.tiers.entitlements)
     within = (all(queue.allocated.get(name, 0) <= amounts.get(name, -1) for name in resources) for amounts in deserved)
     return queue is not pool.job.queue and any(within)
 

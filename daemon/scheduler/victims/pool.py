@@ -92,7 +92,7 @@ def would_borrow(session: Session, queue: QueueState, more: Amounts) -> bool:
     """Whether others could reclaim from the queue once it had this much more."""
     if not queue.spec.reclaimable or session.tiers.deserves(queue, more):
         return False
-    return any(plugin.standing(queue).deserved.keys() & more.keys() - {PODS} for plugin in session.tiers.entitlements)
+    return any(plugin.deserved(queue).keys() & more.keys() - {PODS} for plugin in session.tiers.entitlements)
 
 
 def _could_reclaim(session: Session, pods: RunningPods, *, whole: bool) -> Mask:
@@ -121,7 +121,7 @@ class Loans(View):
             if self._as_of.get(number) != (state := (queue.version, ledger.supposed)):
                 self._as_of[number], column = state, [LARGEST] * len(lines)
                 for plugin in self.session.tiers.entitlements:
-                    for name, amount in plugin.standing(queue).deserved.items():
+                    for name, amount in plugin.deserved(queue).items():
                         if name in lines:
                             column[lines[name]] = max(min(queue.allocated.get(name, 0) - amount, LARGEST - 1), 0)
                 self._beyond[:, number] = column
@@ -136,9 +136,7 @@ class Loans(View):
 
     def _on_models(self, queue: QueueState, resource: str, otherwise: int) -> Iterator[int]:
         """A pod's GPUs are judged by their model, where the queue deserves an amount of that."""
-        deserved = {
-            r: n for plugin in self.session.tiers.entitlements for r, n in plugin.standing(queue).deserved.items()
-        }
+        deserved = {r: n for plugin in self.session.tiers.entitlements for r, n in plugin.deserved(queue).items()}
         for value in self._models[resource].values:
             model = flavor_of(resource, value or "")
             yield (

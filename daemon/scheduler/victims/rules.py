@@ -48,6 +48,7 @@ class Rules:
         gang_guards = gang is not None and gang.is_on(OFFERS[kind].switch)
         self.keeps_gangs_whole = by_gang or (gang_guards and session.switches.whole_gang_eviction)
         self._lenders: tuple[object, list[QueueState]] = (None, [])
+        self._lends: dict[QueueState, tuple[object, bool]] = {}
 
     @cached_property
     def tiers(self) -> list[list[VictimFilter]]:
@@ -114,11 +115,17 @@ class Rules:
         session = self.session
         state = (len(session.commands), session.ledger.supposed)
         if self._lenders[0] != state:
-            plugins, queues = session.tiers.having(LENDING), session.ledger.queues
-            busy = (queues[name] for name, load in session.cache.queues.loads.items() if load.allocated)
-            able = (queue for queue in busy if queue.spec.reclaimable and queue.exists)
-            self._lenders = (state, [queue for queue in able if all(plugin.may_lend(queue) for plugin in plugins)])
+            busy = (session.ledger.queues[name] for name, load in session.cache.queues.loads.items() if load.allocated)
+            self._lenders = (state, list(filter(self._may_lend, busy)))
         return self._lenders[1]
+
+    def _may_lend(self, queue: QueueState) -> bool:
+        known, state = self._lends.get(queue), (queue.version, self.session.ledger.supposed)
+        if known is None or known[0] != state:
+            able = queue.spec.reclaimable and queue.exists
+            lends = able and all(plugin.may_lend(queue) for plugin in self.session.tiers.having(LENDING))
+            known = self._lends[queue] = (state, lends)
+        return known[1]
 
     def candidates(self, request: EvictionRequest, pods: RunningPods, tier: int | None) -> Mask:
         """All of these pods that a tier, or any tier, might offer for the request, and perhaps more."""

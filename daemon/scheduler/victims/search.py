@@ -101,7 +101,7 @@ class Search(Placer):
                 return None
             placed = statement.tasks(Step.PIPELINE)
             needed = self._spare(statement, self._bundles_since(statement), placed)
-            plan = spare_by_moving(session, self._job, Plan(needed, placed))
+            plan = spare_by_moving(session, self._job, Plan(needed, placed), self._works)
             plan = self._cheaper_with_one_gang(plan) or plan
             if not self._carry_out(*plan):
                 return None
@@ -121,9 +121,8 @@ class Search(Placer):
             with session.begin():
                 evict(session, [bundle])
                 placed = pipeline_on_free_nodes(session, self._job, tasks)
-            with session.begin():
-                if placed and self._carry_out([bundle], placed):
-                    return Plan([bundle], placed)
+            if placed and self._works(Plan([bundle], placed)):
+                return Plan([bundle], placed)
         return None
 
     def _gangs_cheaper_than(self, harm: Harm, pool: Pool, plan: Plan) -> list[Task]:
@@ -187,8 +186,8 @@ class Search(Placer):
         within = len(self._sources) == 1 or self._session.tiers.deserves(self._job.queue, task.charge)
         if within and self._reclaim.is_entitled(self._job, task):
             return False
-        standings = (plugin.standing(self._job.queue) for plugin in self._session.tiers.entitlements)
-        return any(standing.deserved.keys() & task.charge.keys() - {PODS} for standing in standings)
+        deserved = (plugin.deserved(self._job.queue) for plugin in self._session.tiers.entitlements)
+        return any(amounts.keys() & task.charge.keys() - {PODS} for amounts in deserved)
 
     def place(self, task: Task, within: Mask | None) -> bool:
         if self.is_barred(task):
@@ -353,9 +352,8 @@ class Search(Placer):
         statement.discard()
         for bundle in doubtful:
             others = [other for other in needed if other is not bundle]
-            with self._session.begin():
-                if self._carry_out(others, placed):
-                    needed = others
+            if self._works(Plan(others, placed)):
+                needed = others
         return needed
 
     def _plainly_needed(self, bundle: Bundle, placed: Mapping[str, list[Task]]) -> bool:
@@ -367,6 +365,10 @@ class Search(Placer):
             if any(capacity.future[table.line(name), table.rows[node]] < back.get(name, 0) for name in wanted):
                 return True
         return False
+
+    def _works(self, plan: Plan) -> bool:
+        with self._session.begin():
+            return self._carry_out(*plan)
 
     def _carry_out(self, bundles: list[Bundle], placed: list[Task]) -> bool:
         session, pending = self._session, self._job.record.pending

@@ -102,7 +102,7 @@ class Plan(NamedTuple):
     placements: list[Task]
 
 
-def spare_by_moving(session: Session, job: Job, plan: Plan) -> Plan:
+def spare_by_moving(session: Session, job: Job, plan: Plan, works: Callable[[Plan], bool]) -> Plan:
     """The plan, which must stand undone, less the victims that other placements make unneeded.
 
     All that the nodes have room for are spared at once. If a filter or a queue's limit objects, half as many are.
@@ -118,9 +118,9 @@ def spare_by_moving(session: Session, job: Job, plan: Plan) -> Plan:
             placements = pipeline_on_free_nodes(
                 session, job, (job.record.pending[placement.pod.uid] for placement in plan.placements)
             )
-        if placements:
+        if moved := bool(placements) and works(Plan(others, placements)):
             plan = Plan(others, placements)
-        if placements or len(spared) == 1:
+        if moved or len(spared) == 1:
             doubtful = _without(doubtful, spared)
         else:
             at_once = len(spared) // 2

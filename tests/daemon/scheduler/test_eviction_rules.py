@@ -124,3 +124,16 @@ def test_shuffle_keeps_within_a_disruption_budget():
 
 def test_shuffle_leaves_critical_pods():
     assert shuffled(gang("g", pods=3, min_member=1, namespace="kube-system", **GUEST)) == []
+
+
+def test_a_plan_keeps_the_victim_that_only_brings_its_queue_within_what_it_deserves():
+    conf = config("enqueue, allocate, preempt, reclaim", ["priority", "gang"], ["predicates", "capacity"])
+    cluster = [node("large", cpu=64, gpus=8), node("small", cpu=64, gpus=4)]
+    queues = [queue("ours", deserved={GPU: 8}), queue("theirs", deserved={GPU: 0})]
+    running = [job("borrower", queue="theirs", gpus=8), job("own", queue="ours", gpus=4, priority_class="low", at=1)]
+    world = World(
+        conf, CLASSES, cluster, queues, running, job("urgent", queue="ours", gpus=8, priority_class="high", at=9)
+    )
+    world.run("2m")
+    assert victims_by_job(world) == {"borrower": 1, "own": 1}
+    assert world.placed("urgent") == ["large"]
