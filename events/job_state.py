@@ -57,6 +57,8 @@ class Eviction(Value, frozen=True):
 
     action: str
     for_queue: str = ""
+    for_good: bool = False
+    """The pods had no owner, so nothing will make them again."""
 
 
 class Pause(Value, frozen=True):

@@ -162,6 +162,8 @@ class Memory(Value, frozen=True, kw_only=True):
     """Waiting jobs that have not changed since a session looked at them."""
     changed_at: Millis = 0
     swept_at: Millis = 0
+    upset_at: Millis = 0
+    upset_answered: bool = False
     shuffled_at: Millis | None = None
     unlisted: tuple[str, ...] = ()
     """Kinds that the writer had not listed yet."""

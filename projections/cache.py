@@ -66,6 +66,7 @@ from .queues import Queues
 from .run_times import RunTimes
 from .tables import Tables
 from .tasks import ALLOCATED, ON_NODE, State, Task, task_of
+from .upsets import Upsets
 from .waiting import WaitingTable
 
 POLICY = "policy"
@@ -90,6 +91,7 @@ class Cache:
         """When it last rose."""
         self.swept_at: Millis = 0
         """How far sessions have come in their sweep of a large backlog."""
+        self.upsets = Upsets()
         self._forget_cluster()
 
     def _forget_cluster(self) -> None:
@@ -222,13 +224,8 @@ class Cache:
     def _is_echo(self, event: Event) -> bool:
         if isinstance(event, Changed):
             new = event.object
-            old = self.objects[PodGroup.kind].get(new.key) if isinstance(new, PodGroup) else None
-            return (
-                isinstance(old, PodGroup)
-                and isinstance(new, PodGroup)
-                and replace(old, phase=new.phase) == new
-                and not self.jobs[new.key].skipped
-            )
+            old = self.of(PodGroup).get(new.key) if isinstance(new, PodGroup) else None
+            return old is not None and _differ_in_phase_alone(old, new) and not self.jobs[new.key].skipped
         if isinstance(event, Answered):
             return event.result == "done" and event.type not in _AWAITED
         return isinstance(event, Decided) and not event.commands
@@ -267,8 +264,9 @@ class Cache:
                 or job_state.passed_at is not None
             ):
                 self.marked.add(job.key)
-            else:
-                self.marked.discard(job.key)
+            elif job.key in self.marked:
+                self.marked.remove(job.key)
+                self.upsets.note(self.now)
             self.queues.update(job)
             self._tables.touch(job.key)
         self.endings.see(touched)
@@ -331,6 +329,7 @@ class Cache:
             job.admitted_at = self.now
 
     def _decide(self, decided: Decided) -> None:
+        self.upsets.answered = decided.wake is None or decided.wake > self.now
         for job_state in decided.job_states:
             self._job(job_state.job).state = job_state
         for key in decided.reviewed:
@@ -345,7 +344,8 @@ class Cache:
             if arrives and isinstance(command, Bind | BindVolumes):
                 self.moves.arrive(self.tasks[command.uid])
             if job and isinstance(command, Evict):
-                job.state = replace(job.state, evicted=Eviction(command.action, command.for_queue))
+                for_good = self.tasks[command.uid].pod.owner is None
+                job.state = replace(job.state, evicted=Eviction(command.action, command.for_queue, for_good))
             elif job and job.state.evicted and isinstance(command, Bind):
                 job.state = replace(job.state, evicted=None)
 
@@ -387,6 +387,8 @@ class Cache:
             self._track(new, changed=True)
         elif kind == PodGroup.kind:
             job = self._job(key)
+            if isinstance(old, PodGroup) and job.waits and not _differ_in_phase_alone(old, new):
+                self.upsets.note(self.now)
             job.set_group(cast(PodGroup | None, new), self.policy.flags.default_queue)
             job.skipped = False
         elif kind != Pod.kind:
@@ -394,6 +396,8 @@ class Cache:
 
     def _put_other(self, kind: str, key: str, old: AnyObject | None, new: AnyObject | None) -> None:
         self.versions[kind] += 1
+        if kind not in (PVC.kind, Volume.kind):
+            self.upsets.note(self.now)
         if kind in (Queue.kind, PriorityClass.kind):
             self.protections.see_queues()
             self._doubt_reasons()
@@ -449,6 +453,7 @@ class Cache:
 
     def _swap(self, old: Task | None, new: Task | None) -> None:
         self.plugin_projections.note_task(old, new)
+        self.upsets.see_task(old, new, self.now)
         for task, sign in ((old, -1), (new, +1)):
             if task is None:
                 continue
@@ -530,6 +535,7 @@ class Cache:
 
     def _list(self, event: Listed) -> None:
         self.listed.add(event.kind)
+        self.upsets.note(self.now)
         self.had_groups |= event.kind == PodGroup.kind and not event.absent
         if event.absent != (event.kind in self.absent):
             self.absent ^= {event.kind}
@@ -540,6 +546,7 @@ class Cache:
     def _configure(self, policy: Policy) -> None:
         earlier, self.policy = self.policy, policy
         self.versions[POLICY] += 1
+        self.upsets.note(self.now)
         self.past_use.stale = True
         self.charges = Charges(self.nodes, self.cards, policy)
         self.nodes.count_flavors(self.charges.flavors)
@@ -571,6 +578,10 @@ class Cache:
             self._track(pod)
         for job in self.jobs.values():
             self._job(job.key).skipped = False
+
+
+def _differ_in_phase_alone(old: PodGroup, new: AnyObject | None) -> bool:
+    return isinstance(new, PodGroup) and replace(old, phase=new.phase) == new
 
 
 def _sample_span(policy: Policy) -> Millis | None:

@@ -90,6 +90,12 @@ class JobRecord:
         unstarted = self.group is not None and self.phase in ("Pending", "Inqueue")
         return unstarted and self.ready_count < self.quorum
 
+    @property
+    def expects_pods(self) -> bool:
+        """Whether it has too few pods for its minimum, and a controller may be about to make them."""
+        evicted = self.state.evicted
+        return self.ready_count + len(self.pending) < self.quorum and not (evicted and evicted.for_good)
+
     def set_group(self, group: PodGroup | None, default_queue: str) -> None:
         if self.group and (group is None or group.uid != self.group.uid):
             self.state, self.admitted_at = JobState(job=self.key), None

@@ -203,6 +203,7 @@ def _waiting_signature(job: JobRecord) -> Hashable:
         frozenset(job.pending_kinds.items()),
         job_state.reason and job_state.reason.kind,
         job_state.stuck,
+        job.expects_pods,
         job_state.lapsed_at is not None,
     )
 

@@ -1,13 +1,14 @@
 """A table of integers whose entries come and go, for asking one question of thousands of jobs or pods at once."""
 
 from collections.abc import Hashable, Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
 from .nodes import Ints
 
 _Item = TypeVar("_Item")
+_Fields = TypeVar("_Fields", bound=NamedTuple)
 
 
 class Sheet(Generic[_Item]):
@@ -21,11 +22,19 @@ class Sheet(Generic[_Item]):
         """A line for each field."""
         self.items: dict[int, _Item] = {}
         self._free: list[int] = []
+        self._lines: Any = None
+
+    def lines(self, fields: type[_Fields]) -> _Fields:
+        """The first lines, under the names of a named tuple. They are views, and good until an entry is added."""
+        if self._lines is None:
+            self._lines = fields(*self.cells[: len(fields._fields)])
+        return cast(_Fields, self._lines)
 
     def add(self, item: _Item, values: Sequence[int]) -> int:
         if not self._free:
             size = self.cells.shape[1]
             self.cells = np.pad(self.cells, ((0, 0), (0, size // 4 + 16)))
+            self._lines = None
             self._free = list(range(self.cells.shape[1] - 1, size - 1, -1))
         slot = self._free.pop()
         self.cells[:, slot] = values

@@ -6,6 +6,7 @@ from ..events.job_state import JobState
 from ..events.memory import Memory
 from ..events.objects import REQUIRED_KINDS
 from .cache import Cache
+from .upsets import Upsets
 
 
 def take_snapshot(cache: Cache) -> Entry:
@@ -22,6 +23,8 @@ def take_snapshot(cache: Cache) -> Entry:
         reviewed=tuple(job.key for job in jobs if job.reviewed),
         changed_at=cache.changed_at,
         swept_at=cache.swept_at,
+        upset_at=cache.upsets.last,
+        upset_answered=cache.upsets.answered,
         evictions=tuple(inflight.evictions),
         shuffled_at=inflight.shuffled_at,
         demand=cache.demand.save(),
@@ -78,6 +81,7 @@ def restore(entry: Entry) -> Cache:
     cache.protections.load(memory.past_evictions)
     cache.plugin_projections.load(memory.projections)
     cache.changed_at, cache.swept_at = memory.changed_at, memory.swept_at
+    cache.upsets = Upsets(memory.upset_at, memory.upset_answered)
     cache.past_use.load(memory.past_use)
     if memory.run_times is not None:
         cache.run_times.load(memory.run_times)

@@ -4,6 +4,7 @@ There is an entry for each scheduling signature of each queue, which describes t
 """
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,9 @@ from .tasks import EVICTABLE, Task
 
 _MOST_CELLS = 1 << 21
 """Pods are matched against nodes in blocks of this many pairs, which bounds the memory that it takes."""
+
+_FEW_KINDS = 8
+"""Up to so many are quicker counted one by one than as a matrix."""
 
 _BLAMES_LIMIT = (Cause.CAPABILITY, Cause.SHARE)
 
@@ -44,6 +48,10 @@ class WaitingJobs(NamedTuple):
     """A waiting pod has a higher priority than a running one of the same job."""
     stuck: Ints
     expects_pods: Ints
+    pod_specific: Ints
+    """How many of its pods have claims, gates or back-offs of their own."""
+    owed: Ints
+    """It runs, was nominated or moved, or has lost a node, so that holds for other jobs may not keep it out."""
     unreviewed: Ints
     """No session has looked at it since it changed."""
     unsettled: Ints
@@ -108,7 +116,7 @@ class WaitingTable:
 
     @property
     def jobs(self) -> WaitingJobs:
-        return WaitingJobs(*self.sheet.cells[: len(WaitingJobs._fields)])
+        return self.sheet.lines(WaitingJobs)
 
     @property
     def least(self) -> Ints:
@@ -160,7 +168,9 @@ class WaitingTable:
             len(_at_gate(record)),
             lowest is not None and any(task.priority > lowest for task in pending),
             job_state.stuck,
-            record.phase == "Inqueue" and not job_state.stuck and record.ready_count + len(pending) < record.quorum,
+            record.phase == "Inqueue" and not job_state.stuck and record.expects_pods,
+            record.pod_specific,
+            bool(record.ready_count or record.moving or record.recovering or job_state.nomination),
             not record.reviewed,
             cause is Cause.RELEASING or any(task.backoff for task in pending),
             job_state.retry_at or 0,
@@ -180,8 +190,14 @@ class WaitingTable:
         kinds, free = self._kind_fields, np.maximum(free, 0)
         changed = np.flatnonzero((free != self._free).any(axis=0))
         if len(changed):
-            known = np.flatnonzero(kinds.counted * kinds.pods)
-            if 2 * len(changed) > len(self._nodes):
+            most = np.maximum(free[:, changed], self._free[:, changed]).max(axis=1, keepdims=True)
+            concerned = (self._kinds.cells[-self._lines :] <= most).all(axis=0) & self._pools[changed].any(axis=0)[
+                kinds.pool
+            ]
+            known = (concerned & (kinds.counted * kinds.pods > 0)).nonzero()[0]
+            if len(known) <= _FEW_KINDS:
+                kinds.fitting[known] = self._count_each(known, free)
+            elif 2 * len(changed) > len(self._nodes):
                 kinds.fitting[known] = self._count(known, free, np.arange(len(self._nodes)))
             else:
                 kinds.fitting[known] += self._count(known, free, changed) - self._count(known, self._free, changed)
@@ -191,15 +207,25 @@ class WaitingTable:
                 shape, repel = self._kinds.items[slot]
                 kinds.pool[slot], kinds.alone[slot] = self._pool(shape, eligible), repel and eligible.keeps_apart
                 kinds.pods[slot] *= kinds.pool[slot] > 0
-            kinds.fitting[new], kinds.counted[new] = self._count(new, free, np.arange(len(self._nodes))), 1
+            few, kinds.counted[new] = len(new) <= _FEW_KINDS, 1
+            kinds.fitting[new] = (
+                self._count_each(new, free) if few else self._count(new, free, np.arange(len(self._nodes)))
+            )
         return self._by_job(kinds.job, np.minimum(kinds.fitting, kinds.pods))
 
-    def fitting_with(self, slots: Sequence[int], more: Ints) -> Ints:
+    def fitting_with(self, slots: Sequence[int] | Ints, more: Ints) -> Ints:
         """The same for some jobs, if the nodes had this much more than in the last call of `fitting`."""
-        fields, rows = self._kind_fields, np.flatnonzero(more.any(axis=0))
-        kinds = np.array([kind for slot in slots for kind in self.sheet.items[slot].kinds], np.int64)
-        gained = self._count(kinds, self._free + more, rows) - self._count(kinds, self._free, rows)
-        return self._by_job(fields.job[kinds], np.minimum(fields.fitting[kinds] + gained, fields.pods[kinds]))[slots]
+        fields, chosen = self._kind_fields, np.zeros(self.sheet.cells.shape[1], np.bool_)
+        chosen[slots] = True
+        kinds = (chosen[fields.job] & (fields.pods > 0)).nonzero()[0]
+        free = self._free + more
+        if len(kinds) <= _FEW_KINDS:
+            fitting = self._count_each(kinds, free)
+        else:
+            rows = more.any(axis=0).nonzero()[0]
+            gained = self._count(kinds, free, rows) - self._count(kinds, self._free, rows)
+            fitting = fields.fitting[kinds] + gained
+        return self._by_job(fields.job[kinds], np.minimum(fitting, fields.pods[kinds]))[slots]
 
     def with_nodes(self) -> Ints:
         """For each job, how many of its waiting pods may use some node, as of the last call of `fitting`."""
@@ -207,7 +233,7 @@ class WaitingTable:
 
     @property
     def _kind_fields(self) -> _Kinds:
-        return _Kinds(*self._kinds.cells[: len(_Kinds._fields)])
+        return self._kinds.lines(_Kinds)
 
     def _by_job(self, jobs: Ints, counts: Ints) -> Ints:
         return np.bincount(jobs, counts, self.sheet.cells.shape[1]).astype(np.int64)
@@ -223,6 +249,17 @@ class WaitingTable:
                     self._pools = np.hstack([self._pools, self._pools])
                 self._pools[:, number] = nodes
         return self._pool_numbers[key]
+
+    def _count_each(self, kinds: Ints, free: Ints) -> Ints:
+        """How many pods of each kind fit all nodes."""
+        counts = []
+        for cells in self._kinds.cells.take(kinds, axis=1).T.tolist():
+            kind, needs = _Kinds(*cells[: len(_Kinds._fields)]), cells[-self._lines :]
+            most = self._pools[:, kind.pool] * (1 if kind.alone else kind.pods)
+            counts.append(
+                reduce(np.minimum, (free[line] // need for line, need in enumerate(needs) if need), most).sum()
+            )
+        return np.array(counts, np.int64)
 
     def _count(self, kinds: Ints, free: Ints, rows: Ints) -> Ints:
         """How many pods of each kind fit these nodes."""

@@ -52,7 +52,7 @@ class Allocate(Action):
         first = self._hold_for_partially_bound()
         if first.any():
             self._serve(first, beyond_share=False)
-        self._serve(backlog.live & ~first, beyond_share=False)
+        self._serve(backlog.hopeful & ~first, beyond_share=False)
         if session.switches.entitlement_share and session.tiers.having(OVERUSE):
             self._lend()
 
@@ -60,7 +60,9 @@ class Allocate(Action):
         """Room that no queue could use within its share is anybody's."""
         session, backlog = self.session, Backlog.of(self.session)
         fresh = backlog.mask(job.key for jobs in session.admitted.values() for job in jobs)
-        fitting = backlog.fit() & ((backlog.jobs.admitted > 0) | fresh)
+        fitting = backlog.hopeful & ((backlog.jobs.admitted > 0) | fresh)
+        if not (fitting.any() and (fitting := fitting & backlog.fit()).any()):
+            return
         over = fitting & ~backlog.within_limits(fitting, lambda limit: limit.soft)
         if self._over_share:
             over |= fitting & np.isin(backlog.jobs.queue, [backlog.table.queues[q.name] for q in self._over_share])
@@ -95,17 +97,22 @@ class Allocate(Action):
                 if job.phase == "Pending":
                     session.statement.admit(job, "unchecked")
 
-    def _screen(self, chosen: Mask, *, beyond_share: bool) -> Mask:
-        """What a running group was admitted for may pass limits that hold for its queue's other jobs."""
+    def _screen_nodes(self, chosen: Mask) -> Mask:
+        """A pod at the queue gate needs no node yet."""
         backlog = Backlog.of(self.session)
-        fitting = fit_beside_admitted(self.session, chosen & backlog.fit())
-        within = backlog.within_limits(fitting, lambda limit: not (limit.soft and beyond_share))
-        passing = within | (fitting & backlog.mask(self.session.cache.queues.promised_to))
-        return passing | QueueGate.of(self.session).screen(chosen) if self.session.cache.gates.tasks else passing
+        return fit_beside_admitted(self.session, chosen & backlog.fit()) | (chosen & (backlog.jobs.at_gate > 0))
+
+    def _screen_limits(self, chosen: Mask, *, beyond_share: bool) -> Mask:
+        """What a running group was admitted for may pass limits that hold for its queue's other jobs."""
+        session, backlog = self.session, Backlog.of(self.session)
+        passing = backlog.within_limits(chosen, lambda limit: not (limit.soft and beyond_share))
+        if (chosen & ~passing).any():
+            passing = passing | (chosen & backlog.mask(session.cache.queues.promised_to))
+        return passing | QueueGate.of(session).screen(chosen) if session.cache.gates.tasks else passing
 
     def _serve(self, among: Mask, *, beyond_share: bool) -> None:
-        session = self.session
-        turns = admitted_turns(session, self.name, among, partial(self._screen, beyond_share=beyond_share))
+        session, limits = self.session, partial(self._screen_limits, beyond_share=beyond_share)
+        turns = admitted_turns(session, self.name, among, self._screen_nodes, queue_screen=limits)
         for job, line in turns:
             if job.record.pod_specific and not beyond_share:
                 binding.unpin(session, job)

@@ -29,7 +29,7 @@ class Enqueue(Action):
 
     def run(self) -> None:
         session, backlog = self.session, Backlog.of(self.session)
-        pending = backlog.live & (backlog.jobs.admitted == 0)
+        pending = backlog.hopeful & (backlog.jobs.admitted == 0)
         if not pending.any():
             return
         statement = session.begin()

@@ -56,26 +56,26 @@ class Backlog(View):
         self.live: Mask = self.jobs.queue > 0
         self.few = len(self.table.slots) <= FEW_SIGNATURES and self.jobs.pods.sum() <= FEW_PODS
         self.queue_names = ["", *map(str, self.table.queues)]
-        self._fitting: tuple[int, Ints] | None = None
+        self._fitting: tuple[int, Mask] | None = None
 
     def heads_of(self, chosen: Mask, queue: QueueState) -> list[Head]:
         return [(entry.record, entry.members) for entry in self.entries(chosen & self.in_queue(queue))]
 
     def entries(self, chosen: Mask | Ints) -> list[Entry]:
         """In no order."""
-        return [self.table.sheet.items[slot] for slot in np.flatnonzero(chosen).tolist()]
+        return [self.table.sheet.items[slot] for slot in chosen.nonzero()[0].tolist()]
 
     def in_queue(self, queue: QueueState) -> Mask:
         members: Mask = self.jobs.queue == self.table.queues.get(queue.name, -1)
         return members
 
     def slots_of(self, chosen: Mask, queue: QueueState) -> list[int]:
-        slots: list[int] = np.flatnonzero(chosen & self.in_queue(queue)).tolist()
+        slots: list[int] = (chosen & self.in_queue(queue)).nonzero()[0].tolist()
         return slots
 
     def queues_of(self, chosen: Mask) -> list[QueueState]:
         """The queues of these jobs, in order of name."""
-        numbers = np.flatnonzero(np.bincount(self.jobs.queue[chosen])).tolist()
+        numbers = np.bincount(self.jobs.queue[chosen]).nonzero()[0].tolist()
         return [self.session.ledger.queues[name] for name in sorted(self.queue_names[n] for n in numbers)]
 
     def slot(self, key: str) -> int:
@@ -105,6 +105,18 @@ class Backlog(View):
             session.wake_at(session.now + _BREATHER)
         due = self._oldest(owed) | self._oldest(self._in_doubt()) | (jobs.unsettled > 0)
         return due | self.mask(session.watched) if session.watched else due
+
+    @cached_property
+    def hopeful(self) -> Mask:
+        """The jobs for which something may have changed. An arrival, or a pod that starts, frees nothing for others.
+
+        Where it helps them in another way, as a partner for their affinity does, the sweep finds that out.
+        """
+        session = self.session
+        if self.few or not session.cache.upsets.answered or session.cache.changed_at < session.now:
+            return self.live
+        hopeful: Mask = self.due | self.swept | (self.jobs.pod_specific > 0) | (self.jobs.unreviewed > 0)
+        return hopeful
 
     @cached_property
     def _most_due(self) -> int:
@@ -145,9 +157,17 @@ class Backlog(View):
         news = np.maximum(ends * (ends <= session.now), session.changed_at)
         if news.max() > session.now - self._period:
             session.wake_at(session.now + self._period)
+        if self._begins_round:
+            return np.zeros_like(self.live)
         before = self._last_sweeps(cache.swept_at)
         swept: Mask = self.live & (before + self._period <= session.now) & (before <= news)
         return swept
+
+    @property
+    def _begins_round(self) -> bool:
+        """After a quiet spell, one change is usually the first of several. The sweep waits for them."""
+        session = self.session
+        return session.changed_at == session.now and session.cache.swept_at < session.now - 2 * self._period
 
     @cached_property
     def _period(self) -> Millis:
@@ -178,7 +198,7 @@ class Backlog(View):
         if self.few:
             return (), False
         reviewed = (entry.record.key for entry in self.entries(self.due * self.jobs.unreviewed))
-        return tuple(sorted(reviewed)), bool(self.swept.any())
+        return tuple(sorted(reviewed)), bool(self.swept.any()) or self._begins_round
 
     @cached_property
     def need(self) -> Ints:
@@ -190,8 +210,15 @@ class Backlog(View):
         """The screen of nodes: enough of the job's pods fit what will be free on the nodes that they may use."""
         capacity = self.session.capacity
         if self._fitting is None or self._fitting[0] != len(capacity.touched):
-            self._fitting = (len(capacity.touched), self.table.fitting(capacity.future, self._eligibility))
-        return self.live & (self._fitting[1] >= self.need)
+            fitting = self.table.fitting(capacity.future, self._eligibility)
+            self._fitting = (len(capacity.touched), self.live & (fitting >= self.need))
+        return self._fitting[1]
+
+    @cached_property
+    def has_nodes(self) -> Mask:
+        """The jobs that have enough pods which may use some node, whatever runs there."""
+        self.fit()
+        return self.table.with_nodes() >= self.need
 
     @cached_property
     def _eligibility(self) -> Eligibility:

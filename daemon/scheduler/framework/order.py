@@ -21,6 +21,8 @@ from .session import Session
 
 Rank: TypeAlias = tuple[Any, ...]
 Ranker: TypeAlias = Callable[[Session, Job], Rank]
+Screen: TypeAlias = Callable[[Mask], Mask]
+"""Given some jobs, it returns those whose turn might change something."""
 _Place: TypeAlias = tuple[Job, "Members | None", int]
 """A job, and where it stands among those of its signature if they follow it."""
 
@@ -117,12 +119,12 @@ class Line:
 class Turns:
     """One action's turns: the best job of the best queue, again and again. Queues are ranked anew after each decision.
 
-    Of the jobs `among`, those get a turn that the screen passes and, if the action `explains` why jobs wait, those
-    that are due. The screen is given the jobs that it must judge, and is asked again after each decision. The `also`
-    jobs get a turn on the same terms, but without the rest of their signatures.
+    Of the jobs `among`, those get a turn that the screens pass and, if the action `explains` why jobs wait, those
+    that are due. The `also` jobs get a turn on the same terms, but without the rest of their signatures.
 
-    A screen that is too dear for that is asked `by_queue`, when a queue's turn has come. In a large backlog a queue
-    whose jobs have all failed is then finished, until it is swept again.
+    The `screen` judges all jobs at once, and the `queue_screen` one queue's when its turn has come. Placing pods only
+    takes room, so a job that either has ruled out is not judged again until the turns are reopened. In a large
+    backlog, an action that `finishes_queues` leaves one whose jobs have all failed until it is swept again.
     """
 
     def __init__(
@@ -130,13 +132,14 @@ class Turns:
         session: Session,
         action: str,
         among: Mask,
-        screen: Callable[[Mask], Mask],
+        screen: Screen | None,
         *,
+        queue_screen: Screen | None = None,
         also: Iterable[Job] = (),
         rank: Ranker = Session.rank,
         ranks_queues_once: bool = False,
         explains: bool = True,
-        by_queue: bool = False,
+        finishes_queues: bool = False,
     ) -> None:
         self._session = session
         self._ranks_queues_once = ranks_queues_once
@@ -144,7 +147,8 @@ class Turns:
         self._action = action
         self._unscreened = self._backlog.due if explains else self._backlog.mask(session.watched)
         self._among = among = among.copy()
-        self._screen = screen
+        screens = session.shortcuts and not self._backlog.few
+        self._screen, self._queue_screen = (screen, queue_screen) if screens else (None, None)
         self._rank = rank
         self._entered = np.zeros_like(among)
         self._lines: dict[QueueState, Line] = {}
@@ -158,9 +162,10 @@ class Turns:
             self._considered[self._backlog.slot(job.key)] = True
         self._passing = self._considered
         self._to_screen = np.zeros_like(among)
+        """The jobs that the queue screen has not judged since pods were last placed."""
         self._pipelined = False
         """Whether pods have been placed since the screen was last asked."""
-        self._by_queue = by_queue and not self._backlog.few
+        self._finishes_queues = finishes_queues and not self._backlog.few
         self._finished: set[QueueState] = set()
 
     def __iter__(self) -> Iterator[tuple[Job, Line]]:
@@ -177,7 +182,7 @@ class Turns:
             if len(session.commands) == commands and len(job.placements) <= placed:
                 line.failures += 1
                 self._note_failure(job, len(session.moves) - moves)
-                self._narrow()
+                self._narrow_after_pipelining()
             else:
                 self._pipelined = True
             if wake is not None:
@@ -186,7 +191,7 @@ class Turns:
     def reopen(self) -> None:
         for line in self._lines.values():
             line.reopen()
-        self._decided = -1
+        self._passing, self._decided = self._considered, -1
 
     def back_off(self, job: Job) -> None:
         """The job has passed the screen and then failed a search, as it may well do again. Each pause is longer."""
@@ -211,34 +216,33 @@ class Turns:
         session, backlog = self._session, self._backlog
         if self._decided < 0 or not (self._ranks_queues_once or self._decided == len(session.commands)):
             self._decided = len(session.commands)
-            if session.shortcuts and not backlog.few:
-                self._passing, self._to_screen = self._considered, self._considered & ~self._unscreened
-                if not self._by_queue:
-                    self._run_screen(self._to_screen)
-            queues = backlog.queues_of(self._new)
-            queues += self._also
-            queues += (queue for queue, line in self._lines.items() if line)
+            self._narrow()
+            queues = [*backlog.queues_of(self._new), *self._also, *(q for q, line in self._lines.items() if line)]
             self._queues = [queue for queue in dict.fromkeys(queues) if not (queue.fault or queue in self._finished)]
             if len(self._queues) > 1:
                 self._queues.sort(key=session.tiers.queue_rank, reverse=True)
             self._fill()
         while self._queues and not self._lines[self._queues[-1]]:
             queue = self._queues.pop()
-            if self._by_queue:
+            if self._finishes_queues:
                 self._finished.add(queue)
             self._fill()
         return self._lines[self._queues[-1]] if self._queues else None
 
     def _narrow(self) -> None:
-        """Pipelining is no decision, but it takes what the jobs behind were counting on."""
-        if self._pipelined and self._session.shortcuts and not (self._backlog.few or self._by_queue):
-            self._run_screen(self._considered & self._passing & ~self._unscreened)
+        self._pipelined, self._to_screen = False, self._passing & ~self._unscreened
+        self._rule_out(self._screen, self._to_screen)
 
-    def _run_screen(self, chosen: Mask) -> None:
-        self._pipelined = False
-        if chosen.any():
-            self._passing = (self._passing & ~chosen) | self._screen(chosen)
-            self._to_screen = self._to_screen & ~chosen
+    def _narrow_after_pipelining(self) -> None:
+        """Pipelining is no decision, but it takes what the jobs behind were counting on."""
+        if self._pipelined and self._screen:
+            self._narrow()
+            left = {*self._backlog.queues_of(self._new), *self._also}
+            self._queues = [queue for queue in self._queues if queue in left or queue in self._lines]
+
+    def _rule_out(self, screen: Screen | None, chosen: Mask) -> None:
+        if screen and chosen.any():
+            self._passing = (self._passing & ~chosen) | screen(chosen)
 
     @property
     def _new(self) -> Mask:
@@ -248,14 +252,15 @@ class Turns:
         """Jobs are ranked only once their queue is the best, by when most have been ruled out."""
         if self._queues:
             backlog, queue = self._backlog, self._queues[-1]
-            for slot in backlog.slots_of(self._new & (backlog.jobs.paused_until > 0), queue):
+            own = backlog.in_queue(queue)
+            for slot in (own & self._new & (backlog.jobs.paused_until > 0)).nonzero()[0].tolist():
                 self._among[slot] = not self._is_paused(backlog.table.sheet.items[slot].record)
                 self._to_screen[slot] &= self._among[slot]
-            if self._by_queue:
-                self._run_screen(self._to_screen & backlog.in_queue(queue))
-            new = self._new
-            self._line(queue).add(backlog.heads_of(new, queue))
-            self._entered[backlog.slots_of(new, queue)] = True
+            self._rule_out(self._queue_screen, own & self._to_screen & self._passing)
+            self._to_screen = self._to_screen & ~own
+            new = own & self._new
+            self._line(queue).add((entry.record, entry.members) for entry in backlog.entries(new))
+            self._entered |= new
             for job in self._also.pop(queue, ()):
                 if self._passing[backlog.slot(job.key)] or job.placements:
                     self._lines[queue].again(job)
@@ -295,7 +300,7 @@ class Turns:
             )
 
 
-def admitted_turns(session: Session, action: str, among: Mask, screen: Callable[[Mask], Mask], **options: Any) -> Turns:
+def admitted_turns(session: Session, action: str, among: Mask, screen: Screen | None, **options: Any) -> Turns:
     """The turns of those of these jobs that are past admission, in this session too."""
     backlog = Backlog.of(session)
     fresh = (job for jobs in session.admitted.values() for job in jobs if among[backlog.slot(job.key)])

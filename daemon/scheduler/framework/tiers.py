@@ -35,8 +35,10 @@ class Tiers:
     def by_tier(self, hook: Hook[_P]) -> list[list[_P]]:
         """The same, for each tier that has any."""
         if hook not in self._by_tier:
-            tiers = ([p for p in tier if hasattr(p, hook.method) and p.is_on(hook.switch)] for tier in self.tiers)
-            self._by_tier[hook] = [tier for tier in tiers if tier]
+            tiers = self._by_tier[hook] = []
+            for tier in self.tiers:
+                if having := [p for p in tier if hasattr(p, hook.method) and p.is_on(hook.switch)]:
+                    tiers.append(having)
         return self._by_tier[hook]
 
     def named(self, name: str) -> Plugin | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from ..framework.queues import QueueState
 from ..framework.session import Session
 from ..framework.verdicts import Application
 from .plan import usable_nodes
+
+_Number = TypeVar("_Number", int, Ints)
 
 MOST_ADMITTED = 16
 """Of a queue's jobs that were just admitted, only the best are held for."""
@@ -140,27 +143,32 @@ def fit_beside_admitted(session: Session, chosen: Mask) -> Mask:
     holds = [hold for hold in session.holds if hold.cause is HoldCause.ADMISSION]
     if not (holds and chosen.any()):
         return passing
-    owners = [(hold, (hold.queue.spec.priority, hold.priority)) for hold in holds if hold.queue]
-    queues = {hold.queue for hold in holds}
-    by_priority: dict[tuple[int, int], list[int]] = {}
-    for slot in np.flatnonzero(chosen).tolist():
-        record = backlog.table.sheet.items[slot].record
-        queue = session.ledger.queues[record.queue]
-        if not (queue in queues or record.ready_count or record.moving or record.recovering or record.state.nomination):
-            by_priority.setdefault((queue.spec.priority, int(backlog.jobs.priority[slot])), []).append(slot)
-    free = session.capacity.future.clip(min=0)
-    for priority, slots in by_priority.items():
+    jobs, free = backlog.jobs, session.capacity.future.clip(min=0)
+    queue_priority = np.zeros(len(backlog.queue_names), np.int64)
+    for queue in backlog.queues_of(chosen):
+        queue_priority[backlog.table.queues[queue.name]] = queue.spec.priority
+    priorities = _joint(queue_priority[jobs.queue], jobs.priority)
+    owners = [(hold, _joint(hold.queue.spec.priority, hold.priority)) for hold in holds if hold.queue]
+    beside = np.isin(jobs.queue, [backlog.table.queues[hold.queue.name] for hold in holds if hold.queue])
+    behind = chosen & ~beside & (jobs.owed == 0) & (priorities < max(theirs for _, theirs in owners))
+    for priority in np.unique(priorities[behind]).tolist():
         held = np.zeros_like(free)
         for hold, theirs in owners:
             if theirs > priority:
                 held[:, hold.nodes.rows] += hold.nodes.matrix
+        slots = np.flatnonzero(behind & (priorities == priority))
         passing[slots] = backlog.table.fitting_with(slots, -np.minimum(held, free)) >= backlog.need[slots]
     return passing
 
 
+def _joint(queue_priority: _Number, job_priority: _Number) -> _Number:
+    """One number that orders as the pair does."""
+    return (queue_priority << 32) + job_priority
+
+
 def _making_pods(session: Session, queue: QueueState) -> Iterator[Job]:
     def lacks_pods(record: JobRecord) -> bool:
-        return bool(record.min_resources) and record.ready_count + len(record.pending) < record.quorum
+        return bool(record.min_resources) and record.expects_pods
 
     backlog = Backlog.of(session)
     heads = backlog.heads_of(backlog.jobs.expects_pods > 0, queue)

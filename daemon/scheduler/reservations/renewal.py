@@ -115,21 +115,39 @@ class Reservations:
 
     def _renew(self, queue: QueueState, holders: list[Job], pause: Millis) -> None:
         session = self._session
-        if not pause:
-            self._review(queue)
-            return
         # The time of the last review is kept on a reserved job or, failing that, on the oldest that waits.
         keeper = holders[0] if holders else session.job(min(members[0] for members in queue.load.waiting.values())[1])
-        reviewed = keeper.state.reviewed_at
-        if reviewed is not None and reviewed >= _period_start(session.now, pause) and all(map(self._stands, holders)):
-            if session.now > reviewed:
-                session.wake_at(_period_start(session.now, pause) + pause)
+        if all(map(self._stands, holders)) and self._can_wait(queue, keeper.state.reviewed_at, bool(holders), pause):
             for job in holders:
                 assert job.state.reservation is not None
                 self._put(job, job.state.reservation, Reserved(session, job, job.state.reservation))
-        elif (chosen := self._review(queue)) is not None:
+        elif (chosen := self._review(queue)) is not None and pause:
             for job in chosen or [keeper]:
                 job.state = replace(job.state, reviewed_at=session.now)
+
+    def _can_wait(self, queue: QueueState, reviewed: Millis | None, holds: bool, pause: Millis) -> bool:
+        """Whether a queue's review would find nothing new, or has had its turn in this period."""
+        session, upsets = self._session, self._session.cache.upsets
+        if not pause:
+            return holds and upsets.answered and not self._fell_due(queue, since=upsets.last)
+        if reviewed is None:
+            return False
+        if holds and reviewed > upsets.last and not self._fell_due(queue, since=reviewed):
+            return True
+        period = _period_start(session.now, pause)
+        if period <= reviewed < session.now:
+            session.wake_at(period + pause)
+        return reviewed >= period
+
+    def _fell_due(self, queue: QueueState, since: Millis) -> bool:
+        """Whether a job without a reservation has come to be allowed one since then."""
+        jobs, times = self._session.cache.jobs, []
+        for members in queue.load.waiting.values():
+            lapsed = jobs[members[0][1]].state.lapsed_at is not None
+            records = (jobs[key] for _, key in (members if lapsed else [members[0]]))
+            times += (self._due_at(record) for record in records if not record.state.reservation)
+        first = min((due for due in times if due is not None and due >= since), default=None)
+        return first is not None and self._session.has_come(first)
 
     def _stands(self, job: Job) -> bool:
         """Whether a recorded reservation can still be used as it is."""
@@ -221,19 +239,21 @@ class Reservations:
         return line
 
     def _is_due(self, record: JobRecord) -> bool:
+        return (due := self._due_at(record)) is not None and self._session.has_come(due)
+
+    def _due_at(self, record: JobRecord) -> Millis | None:
+        """When the job may reserve, if ever."""
         if record.ready_count >= record.quorum or record.recovering:
-            return False
-        session, job_state, after = self._session, record.state, self._after
+            return None
+        job_state, after = record.state, self._after
         if job_state.lapsed_at is not None:
-            pause = max(PODS_DUE_AFTER if after is None else after, SECOND) << min(
-                job_state.lapses - 1, _MOST_DOUBLINGS
-            )
-            return session.has_come(job_state.lapsed_at + pause)
+            pause = max(PODS_DUE_AFTER if after is None else after, SECOND)
+            return job_state.lapsed_at + (pause << min(job_state.lapses - 1, _MOST_DOUBLINGS))
         due = None if after is None else record.created + after
         for plugin in self._deadlines:
-            if (deadline := plugin.start_deadline(session.job(record.key))) is not None:
+            if (deadline := plugin.start_deadline(self._session.job(record.key))) is not None:
                 due = deadline if due is None else min(due, deadline)
-        return due is not None and session.has_come(due)
+        return due
 
     def _candidates(self, line: Line) -> Iterator[Job]:
         """The due jobs that have no reservation in this session, and could use one."""
@@ -277,13 +297,9 @@ class Reservations:
         return self._limit is not None and self._session.has_come(reservation.gained + max(self._limit, SECOND))
 
     def _reserve(self, job: Job, within: Mask | None) -> bool:
-        session, reservation, needs = self._session, job.state.reservation, None
-        # A plan lasts until the cluster changes. A review that was put off cannot tell when that last happened.
-        untouched = session.cache.changed_at < session.now and not session.taken and job.state.reviewed_at is None
-        if not (reservation and within is None and untouched and self._stands(job)):
-            if (planned := self._plan(job, within)) is None:
-                return False
-            reservation, needs = planned
+        if (planned := self._plan(job, within)) is None:
+            return False
+        session, (reservation, needs) = self._session, planned
         if self._has_lapsed(reservation):
             job.state = replace(job.state, reservation=None, lapses=job.state.lapses + 1, lapsed_at=session.now)
             session.wake_at(session.now)

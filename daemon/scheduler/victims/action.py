@@ -57,9 +57,8 @@ class EvictingAction(Action):
         # A tracer wants to hear of each job, even if there is nobody to evict for any.
         if not (session.tracer or (self.rules.tiers and among.any())):
             return
-        turns = admitted_turns(
-            session, self.name, among, self._screen, rank=_minimums_first, explains=False, by_queue=True
-        )
+        options = {"rank": _minimums_first, "explains": False, "finishes_queues": True}
+        turns = admitted_turns(session, self.name, among, None, queue_screen=self._screen, **options)
         with session.looking_ahead():
             for job, line in turns:
                 if not self._wants_more(job):
@@ -110,7 +109,7 @@ class EvictingAction(Action):
         backlog = Backlog.of(self.session)
         jobs, entries = backlog.jobs, backlog.table.sheet.items
         passing = chosen & (backlog.fit() | (jobs.outranks_own > 0))
-        chosen = chosen & (backlog.table.with_nodes() >= backlog.need)
+        chosen = chosen & backlog.has_nodes
         if self.kind == "preempt" and self.session.tiers.starves_below_minimum:
             chosen, passing = chosen & (jobs.started == 0), passing & (jobs.started == 0)
         for queue in backlog.queues_of(chosen & ~passing):
