@@ -191,10 +191,9 @@ class WaitingTable:
         changed = np.flatnonzero((free != self._free).any(axis=0))
         if len(changed):
             most = np.maximum(free[:, changed], self._free[:, changed]).max(axis=1, keepdims=True)
-            concerned = (self._kinds.cells[-self._lines :] <= most).all(axis=0) & self._pools[changed].any(axis=0)[
-                kinds.pool
-            ]
-            known = (concerned & (kinds.counted * kinds.pods > 0)).nonzero()[0]
+            small: Mask = np.logical_and.reduce(self._kinds.cells[-self._lines :] <= most)
+            near: Mask = np.logical_or.reduce(self._pools[changed])[kinds.pool]
+            known = (small & near & (kinds.counted * kinds.pods > 0)).nonzero()[0]
             if len(known) <= _FEW_KINDS:
                 kinds.fitting[known] = self._count_each(known, free)
             elif 2 * len(changed) > len(self._nodes):

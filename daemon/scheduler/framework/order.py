@@ -147,7 +147,7 @@ class Turns:
         self._action = action
         self._unscreened = self._backlog.due if explains else self._backlog.mask(session.watched)
         self._among = among = among.copy()
-        screens = session.shortcuts and not self._backlog.few
+        screens = session.shortcuts and not (self._backlog.few and (explains or session.tracer))
         self._screen, self._queue_screen = (screen, queue_screen) if screens else (None, None)
         self._rank = rank
         self._entered = np.zeros_like(among)

@@ -141,7 +141,8 @@ class Reservations:
 
     def _fell_due(self, queue: QueueState, since: Millis) -> bool:
         """Whether a job without a reservation has come to be allowed one since then."""
-        jobs, times = self._session.cache.jobs, []
+        jobs = self._session.cache.jobs
+        times: list[Millis | None] = []
         for members in queue.load.waiting.values():
             lapsed = jobs[members[0][1]].state.lapsed_at is not None
             records = (jobs[key] for _, key in (members if lapsed else [members[0]]))

@@ -49,13 +49,13 @@ def note_protections(session: Session) -> None:
 
 
 def _is_worth_a_look(session: Session, job: Job) -> bool:
-    """A job that had no time to be told can come to have one only with news, of itself or of the cluster."""
+    """A job that had no time to be told can come to have one only with news of itself, or an upset."""
     if job.key in session.watched:
         return True
     if job.state.protected_until is not None:
         return job.state.protected_until <= session.now
     is_new = job.state.reason is not job.record.state.reason or not Backlog.of(session).few
-    return is_new or session.changed_at == session.now
+    return is_new or not session.cache.upsets.answered
 
 
 def _room_comes_at(session: Session, job: Job, least: Amounts) -> Millis | None:
