@@ -193,7 +193,7 @@ class WaitingTable:
             most = np.maximum(free[:, changed], self._free[:, changed]).max(axis=1, keepdims=True)
             small: Mask = np.logical_and.reduce(self._kinds.cells[-self._lines :] <= most)
             near: Mask = np.logical_or.reduce(self._pools[changed])[kinds.pool]
-            known = (small & near & (kinds.counted * kinds.pods > 0)).nonzero()[0]
+            known = np.flatnonzero(small & near & (kinds.counted * kinds.pods > 0))
             if len(known) <= _FEW_KINDS:
                 kinds.fitting[known] = self._count_each(known, free)
             elif 2 * len(changed) > len(self._nodes):

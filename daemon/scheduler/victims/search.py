@@ -245,6 +245,9 @@ class Search(Placer):
         usable = capacity.fits(task.pod.shape, most if reserved is None else most - reserved)
         if within is not None:
             usable &= within
+        if self._needs_own_victims(task):
+            pool = self.pool(task)
+            usable &= np.isin(np.arange(len(usable)), pool.pods.row[pool.beneath(self._job.queue)])
         for refusal in self._nodes.filters(task):
             self.pod_specific |= refusal.pod_specific
             if not refusal.eviction_helps:
@@ -277,6 +280,8 @@ class Search(Placer):
                 if (more := clear(task)) is None:
                     return None
                 bundles += more
+            if self._needs_own_victims(task):
+                return None
             statement.pipeline(task, row)
             bundles = self._spare(statement, bundles, statement.tasks(Step.PIPELINE))
         return Clearing(harm_of(pool, bundles, lacking), row, bundles)
@@ -314,7 +319,7 @@ class Search(Placer):
         return taken
 
     def _clear_queues(self, task: Task) -> list[Bundle] | None:
-        """Evict, on any node, until the task is within its queues' limits, and within deserved if it reclaims."""
+        """Evict, on any node, until the task is within its queues' limits."""
         pool, taken = self.pool(task), []
         while over := self._over(task):
             queue, lack = over
@@ -338,9 +343,14 @@ class Search(Placer):
         if found := None if task.best_effort else breach(self._session, task, beyond_share=self._beyond_share):
             short = found.shortfall
             return found.limit.counted_under, {} if found.hold else {short.resource: short.wanted - short.free}
-        if len(self._sources) > 1 and self._is_beyond_deserved(task):
-            return self._job.queue, task.pod.shape.requests
         return None
+
+    def _needs_own_victims(self, task: Task) -> bool:
+        """Whether a plan that also preempts has yet to bring the queue within what it deserves.
+
+        Only victims whose room the job takes can do that. Others would start again at once, and the queue would borrow.
+        """
+        return len(self._sources) > 1 and self._is_beyond_deserved(task)
 
     def _spare(self, statement: Statement, bundles: list[Bundle], placed: list[Task]) -> list[Bundle]:
         """Discard a plan, and return the victims that it cannot do without. The last taken are spared first."""
@@ -377,6 +387,6 @@ class Search(Placer):
             task = pending.get(each.pod.uid, each)
             if self._lacking(task, session.capacity.table.rows[each.node]) or self._over(task):
                 return False
-            if not pipeline_on(session, task, each.node):
+            if self._needs_own_victims(task) or not pipeline_on(session, task, each.node):
                 return False
         return True

@@ -126,7 +126,7 @@ def test_shuffle_leaves_critical_pods():
     assert shuffled(gang("g", pods=3, min_member=1, namespace="kube-system", **GUEST)) == []
 
 
-def test_a_plan_keeps_the_victim_that_only_brings_its_queue_within_what_it_deserves():
+def test_a_queue_does_not_earn_the_right_to_reclaim_by_evicting_its_own_job_from_a_node_that_it_leaves_idle():
     conf = config("enqueue, allocate, preempt, reclaim", ["priority", "gang"], ["predicates", "capacity"])
     cluster = [node("large", cpu=64, gpus=8), node("small", cpu=64, gpus=4)]
     queues = [queue("ours", deserved={GPU: 8}), queue("theirs", deserved={GPU: 0})]
@@ -135,5 +135,4 @@ def test_a_plan_keeps_the_victim_that_only_brings_its_queue_within_what_it_deser
         conf, CLASSES, cluster, queues, running, job("urgent", queue="ours", gpus=8, priority_class="high", at=9)
     )
     world.run("2m")
-    assert victims_by_job(world) == {"borrower": 1, "own": 1}
-    assert world.placed("urgent") == ["large"]
+    assert not world.issued("evict")
