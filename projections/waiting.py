@@ -221,7 +221,7 @@ class WaitingTable:
         if len(kinds) <= _FEW_KINDS:
             fitting = self._count_each(kinds, free)
         else:
-            rows = more.any(axis=0).nonzero()[0]
+            rows = np.flatnonzero(more.any(axis=0))
             gained = self._count(kinds, free, rows) - self._count(kinds, self._free, rows)
             fitting = fields.fitting[kinds] + gained
         return self._by_job(fields.job[kinds], np.minimum(fitting, fields.pods[kinds]))[slots]

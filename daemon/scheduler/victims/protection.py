@@ -44,8 +44,15 @@ def note_protections(session: Session) -> None:
         if until != job.state.protected_until:
             for _, key in entry.members.islice(0, _MOST_TOLD):
                 session.job(key).state = replace(session.job(key).state, protected_until=until)
-        if until is not None and not backlog.few and not session.now < (job.state.retry_at or 0) <= until:
-            job.state = replace(job.state, retry_at=until)
+        if until is not None and not backlog.few:
+            _retry_at(session, job, until)
+
+
+def _retry_at(session: Session, job: Job, until: Millis) -> None:
+    """In a busy cluster protections end all the time. One that ends within a job's pause does not cut it short."""
+    paused = any(until < pause.until for pause in job.state.pauses.values())
+    if not (paused or session.now < (job.state.retry_at or 0) <= until):
+        job.state = replace(job.state, retry_at=until)
 
 
 def _is_worth_a_look(session: Session, job: Job) -> bool:
