@@ -1,6 +1,7 @@
 """Holds that last minutes at most: for a gang that has lost a node, and for a job whose pods are being made."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import TypeVar
 
@@ -39,8 +40,9 @@ def hold_for_recovery(session: Session) -> None:
     recoveries = [each for each in cache.recoveries.by_job.values() if not session.has_come(each.since + length)]
     recoveries.sort(key=lambda each: (each.since, each.job))
     vacant = [(recovery, *_vacant(session, recovery)) for recovery in recoveries]
+    ceded = _ceded(session, {recovery.job: sound for recovery, sound, _ in vacant})
     for recovery, sound, lost in vacant:
-        _hold_for_gang(session, recovery, sound, lost)
+        _hold_for_gang(session, recovery, sound, lost, ceded.get(recovery.job))
     for recovery, sound, lost in vacant:
         record = cache.jobs.get(recovery.job)
         if record is None or record.group is None or not record.waits or record.skipped:
@@ -51,7 +53,31 @@ def hold_for_recovery(session: Session) -> None:
         spare = _replacements(session, job, sound, lost) if lost and not job.state.nomination else []
         if spare:
             session.holds.release(job.key, HoldCause.RECOVERY)
-            _hold_for_gang(session, recovery, [*sound, *spare], [])
+            _hold_for_gang(session, recovery, [*sound, *spare], [], ceded.get(recovery.job))
+
+
+def _ceded(session: Session, held: Mapping[str, Sequence[Placement]]) -> dict[str, NodeAmounts]:
+    """By job, what it leaves to the gangs before it on nodes that are too full for both. Else neither could start."""
+    if len(held) < 2:
+        return {}
+    free, ceded = session.capacity.future, {}
+    earlier = np.zeros_like(free)
+    for key, placements in held.items():
+        own = NodeAmounts.of(session.capacity.table, placements)
+        theirs = earlier[:, own.rows]
+        lacking = (own.matrix + theirs - free[:, own.rows]).clip(0, own.matrix) * (theirs > 0)
+        if lacking.any():
+            ceded[key] = own.holding(lacking)
+        earlier[:, own.rows] += own.matrix
+    return ceded
+
+
+@dataclass(frozen=True)
+class _KeptInPart:
+    needs: NodeAmounts
+    nodes: NodeAmounts
+    queues: Mapping[QueueState, Resources]
+    contested: tuple[()] = ()
 
 
 def _vacant(session: Session, recovery: Recovery) -> tuple[list[Placement], list[Placement]]:
@@ -69,7 +95,9 @@ def _vacant(session: Session, recovery: Recovery) -> tuple[list[Placement], list
     return sound, lost
 
 
-def _hold_for_gang(session: Session, recovery: Recovery, held: list[Placement], lost: list[Placement]) -> None:
+def _hold_for_gang(
+    session: Session, recovery: Recovery, held: list[Placement], lost: list[Placement], ceded: NodeAmounts | None
+) -> None:
     record, until = session.cache.jobs.get(recovery.job), recovery.since + session.switches.recover_for
     if not (held or lost) or (record and record.state.nomination):
         return
@@ -77,6 +105,10 @@ def _hold_for_gang(session: Session, recovery: Recovery, held: list[Placement], 
     need, whole = (add_up(each.requests for each in part) for part in (held, [*held, *lost]))
     # A share shrinks with the lost node, and a capability does not.
     queues = {level: whole if level.spec.capability else need for level in (queue.lineage if queue else ())}
+    nodes = needs = NodeAmounts.of(session.capacity.table, held)
+    if ceded is not None:
+        nodes = needs.holding(needs.matrix.copy())
+        nodes.matrix[:, np.searchsorted(needs.rows, ceded.rows)] -= ceded.matrix
     about_to_start = not lost and record is not None and record.waits
     hold = Hold(
         cause=HoldCause.RECOVERY,
@@ -87,7 +119,7 @@ def _hold_for_gang(session: Session, recovery: Recovery, held: list[Placement], 
         until=until,
         scope=Scope.PEER_JOBS,
         priority=session.cache.class_priority(recovery.priority_class),
-        kept=KeptWhole(NodeAmounts.of(session.capacity.table, held), queues),
+        kept=_KeptInPart(needs, nodes, queues),
     )
     session.holds.put(hold)
 

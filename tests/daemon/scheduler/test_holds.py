@@ -9,7 +9,7 @@ from tephra.events.reasons import Cause
 from tephra.events.time import HOUR, MINUTE
 from tephra.events.workload import EPOCH
 from tests.support.cli import tephra
-from tests.support.world import World, as_yaml, config, gang, job, node, priority_class, queue
+from tests.support.world import World, as_yaml, config, gang, group, job, node, pod, priority_class, queue
 
 CAPACITY = (["priority", "gang"], ["predicates", "capacity", "nodeorder"])
 SHORTEST_FIRST = (["priority", "gang", "shortest-first"], ["predicates", "nodeorder"])
@@ -211,4 +211,26 @@ def test_a_varied_workload_replays_from_every_snapshot_and_every_job_runs(seed):
     world.finish()
     assert {each["phase"] for each in world.report["jobs"].values()} == {"Completed"}
     assert world.cluster.now() > EPOCH + 5 * HOUR
+    world.check_replay()
+
+
+def test_two_recovering_gangs_do_not_keep_each_other_from_a_node_that_has_room_for_one():
+    def members(at):
+        return [
+            pod(f"{name}-{place}", group=name, cpu=2, nodeSelector={"place": place}, at=at)
+            for name in ("first", "second")
+            for place in "ab"
+        ]
+
+    nodes = [node(place, cpu=4, labels={"place": place}) for place in "ab"]
+    world = World(nodes, group("first", min_member=2), group("second", min_member=2), members(0))
+    world.settle()
+    world.delete("node", "b")
+    world.settle()
+    for each in members(0):
+        world.delete("pod", each["metadata"]["name"])
+    world.settle()
+    world.add(pod("intruder", cpu=2, nodeName="a", schedulerName="default-scheduler"), nodes[1], members("1s"))
+    world.settle()
+    assert (world.placed("first"), world.placed("second")) == (["a", "b"], [])
     world.check_replay()
