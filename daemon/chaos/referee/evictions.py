@@ -120,6 +120,14 @@ def _is_due_to_start(eviction: Eviction, job: Job) -> bool:
     return False
 
 
+def _held_for(eviction: Eviction, job: Job) -> list[Pod]:
+    """The waiting pods that may have nodes held for them. In a gang that is bound in part, the refused ones have."""
+    if _is_due_to_start(eviction, job):
+        return job.waiting
+    refused = [pod for pod in job.waiting if pod.uid in eviction.history.refused_binds]
+    return refused if job.members and incomplete(job.group, job.members, refused) else []
+
+
 def right_to_reclaim(eviction: Eviction) -> Iterator[str]:
     cluster, job, claimant = eviction.cluster, eviction.job, eviction.claimant
     if not (claimant and eviction.reclaims and eviction.action.endswith(("preempt", "reclaim"))):
@@ -134,8 +142,8 @@ def right_to_reclaim(eviction: Eviction) -> Iterator[str]:
     if not queues.knows_shares:
         return
     # Room that is held for the queue's own waiting pods counts as the queue's.
-    peers = (each for each in queues.jobs if each.queue == job.queue and _is_due_to_start(eviction, each))
-    queues.charge(job, queues.charges_of(pod for each in peers for pod in each.waiting))
+    peers = (each for each in queues.jobs if each.queue == job.queue)
+    queues.charge(job, queues.charges_of(pod for each in peers for pod in _held_for(eviction, each)))
     held, taken = queues.allocated[queue.name], queues.charges_of(eviction.pods)
     if configuration.has("capacity", eviction.switch):
         deserved = queues.least_deserved(queue)
