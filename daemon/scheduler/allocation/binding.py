@@ -8,11 +8,11 @@ from ....projections.inflight import backoff_delay
 from ....projections.nodes import Ints
 from ....projections.tasks import State, Task
 from ....projections.waits import backing_off
-from ..framework.hooks import SUBGROUP_READINESS
 from ..framework.job import Job
 from ..framework.session import Session
 from ..resources import KINDS
 from ..resources.volumes.resource import BIND_TIMEOUT, stranded, unbound_claims
+from .gang import lack_mates
 
 FIRST_BACKOFF = 10 * SECOND
 
@@ -75,11 +75,7 @@ def _is_cut(session: Session, job: Job, unit: list[Task]) -> bool:
     if not job.group.subgroups:
         return False
     hold = session.cache.inflight.assumed(unit[0].pod.uid)
-    if isinstance(hold, BindVolumes) and len(unit) < hold.unit_size:
-        return True
-    coming = job.subgroup_change(pipelined=False, also=[task for task in job.unplaced() if task.best_effort])
-    groups = filter(None, map(job.subgroup_of, unit)) if session.tiers.having(SUBGROUP_READINESS) else ()
-    return any(group.lacks(coming) > 0 for group in groups)
+    return (isinstance(hold, BindVolumes) and len(unit) < hold.unit_size) or lack_mates(session, job, unit)
 
 
 def _held(job: Job) -> list[Task]:

@@ -14,6 +14,7 @@ from ....events.reasons import Cause, Reason
 from ....projections.nodes import Ints
 from ....projections.tasks import Task
 from ....projections.waits import hindrance
+from ..framework.hooks import SUBGROUP_READINESS
 from ..framework.job import Job
 from ..framework.nodes import NodeChoice
 from ..framework.placer import Placer
@@ -182,6 +183,14 @@ class Gang:
         job = self.job
         reachable = job.ready + job.pipelined + len(self.tasks) + job.record.best_effort
         return reachable >= job.min_member or not self._session.tiers.readiness
+
+
+def lack_mates(session: Session, job: Job, placed: Iterable[Task]) -> bool:
+    """Whether the sub-group of one of these tasks is not whole. Members that are left to backfill count as coming."""
+    if not (job.group.subgroups and session.tiers.having(SUBGROUP_READINESS)):
+        return False
+    change = job.subgroup_change(pipelined=True, also=[task for task in job.unplaced() if task.best_effort])
+    return any(group.lacks(change) > 0 for group in filter(None, map(job.subgroup_of, placed)))
 
 
 def missing_pods(job: Job) -> Reason:

@@ -14,7 +14,7 @@ from ....events.time import MINUTE, SECOND, Millis
 from ....projections.tasks import EVICTABLE
 from ....projections.waits import hindrance
 from ..allocation.allocator import Allocator, pipeline_on, start
-from ..allocation.gang import Gang
+from ..allocation.gang import Gang, lack_mates
 from ..framework.action import reserve_for
 from ..framework.holds import Hold
 from ..framework.job import Job
@@ -171,7 +171,8 @@ def _pipeline_all(session: Session, job: Job, nomination: Nomination) -> bool:
             return False
         if not pipeline_on(session, task, placement.node):
             return False
-    return session.tiers.is_ready(job, pipelined=True) and keeps_together(session, job)
+    whole = session.tiers.is_ready(job, pipelined=True) and not lack_mates(session, job, job.awaiting.values())
+    return whole and keeps_together(session, job)
 
 
 def _hold(session: Session, job: Job) -> None:

@@ -415,3 +415,21 @@ def test_nobody_is_evicted_for_room_that_a_revert_gives_back():
     world.run("601s")
     assert (len(world.issued("revert-volumes")), evicted(world), world.placed("mine")) == (1, [], ["a"])
     world.check_replay()
+
+
+def test_a_nomination_ends_when_the_rest_of_its_sub_group_is_lost():
+    pairs = [{"name": "pair", "subGroupSize": 2, "minSubGroups": 1, "labelSelector": {}, "matchLabelKeys": ["part"]}]
+    members = [pod(f"{part}-{index}", group="g", labels={"part": part}) for part in "ab" for index in range(2)]
+    world = World(
+        reclaiming(), node("n", cpu=4), group("g", min_member=2, queue="owner", subGroupPolicy=pairs), members
+    )
+    world.settle()
+    world.delete("pod", "b-0")
+    world.add(gang("guest", pods=1, cpu=1, queue="guest", stop_time="30s"), queue("guest", deserved={"cpu": "1m"}))
+    world.settle()
+    world.add(pod("b-2", group="g", labels={"part": "b"}))
+    world.settle()
+    assert evicted(world) == ["guest-0"]
+    world.delete("pod", "b-1")
+    world.run("1m")
+    assert world.placed("g") == ["n", "n"]
