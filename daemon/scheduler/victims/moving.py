@@ -20,6 +20,7 @@ from ..framework.nodes import NodeChoice
 from ..framework.placer import Placer
 from ..framework.session import Session, View
 from ..framework.statement import Step
+from . import taking
 from .harm import Clearing, Frontier, Harm, sums_before
 from .rules import Bundle, is_available, is_shielded, running
 from .taking import evict, join_gangs
@@ -120,12 +121,17 @@ class Mover(Placer):
             placed = statement.tasks(Step.PIPELINE)
             taken = (self._bundles[task.pod.uid] for task in statement.tasks(Step.EVICT))
             bundles = join_gangs(list({id(bundle): bundle for bundle in taken}.values()))
-        # A gang that was taken for one node may have left enough room on an earlier one.
+        # A gang that was taken for one node may have left enough room on an earlier one, or on others.
         if any(len(bundle.tasks) > 1 for bundle in bundles):
-            bundles = self._needed(bundles, placed)
+            needed = taking.Plan(self._needed(bundles, placed), placed)
+            bundles, placed = taking.spare_by_moving(session, job, needed, self._works)
         with session.begin():
             places = self._find_places(bundles) if self.carry_out(bundles, placed) else None
         return None if places is None else Plan(placed, bundles, places)
+
+    def _works(self, plan: taking.Plan) -> bool:
+        with self._session.begin():
+            return self.carry_out(*plan)
 
     def carry_out(self, bundles: Sequence[Bundle], placed: Iterable[Task]) -> bool:
         """Evict the victims on trial, and pipeline the tasks on the nodes that they have. False if one does not fit."""

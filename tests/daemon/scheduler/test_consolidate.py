@@ -110,3 +110,12 @@ def test_a_job_that_its_queue_holds_back_moves_nobody():
     world.add(gang("whole", pods=1, queue="capped", cpu=8, at="1m"))
     world.run_to("1h")
     assert moves(world) == []
+
+
+def test_a_job_stays_if_a_gang_that_must_move_anyway_leaves_room_enough():
+    running = [job("pair", pods=2, cpu=2), job("single", cpu=2, at="55m")]
+    small = [node(name, cpu=2, at="59m") for name in "xyz"]
+    world = World(cluster("abc"), running, small, job("whole", pods=2, cpu=8, at="1h"))
+    world.run_to("61m")
+    assert [name for name, _ in moves(world)] == ["pair-main-0", "pair-main-1"]
+    assert (world.placed("whole"), world.placed("single")) == (["a", "b"], ["c"])
