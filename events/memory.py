@@ -31,6 +31,8 @@ class Backoff(Value, frozen=True, kw_only=True):
     detail: str = ""
     nodes: tuple[str, ...] = ()
     claims: tuple[ClaimRef, ...] = ()
+    bind_refused: bool = False
+    """Whether a bind was among the commands, so that the rest of its gang may have been bound without it."""
 
 
 class Demand(Value, frozen=True, kw_only=True):

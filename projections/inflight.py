@@ -91,7 +91,8 @@ class InFlight:
         )
         node = "" if isinstance(command, Admit) else command.node
         backoff = self._back_off(answer.uid, at + pause, answer.detail or "refused", node)
-        self.backoffs[answer.uid] = replace(backoff, claims=())
+        bind_refused = backoff.bind_refused or isinstance(command, Bind)
+        self.backoffs[answer.uid] = replace(backoff, claims=(), bind_refused=bind_refused)
         return command
 
     def see_pod(self, pod: Pod) -> None:

@@ -83,7 +83,8 @@ class Job:
         record = self.record
         if not (record.pod_specific and record.ready_count):
             return False
-        refused = any(task.backoff and not task.backoff.claims for task in record.pending.values())
+        backoffs = filter(None, (task.backoff for task in record.pending.values()))
+        refused = any(each.bind_refused and not each.claims for each in backoffs)
         return refused and (not self.has_minimum() or bool(record.group and record.group.subgroups))
 
     def has_minimum(self, *, pipelined: bool = False, without: Sequence[Task] = (), also: Sequence[Task] = ()) -> bool:

@@ -27,7 +27,7 @@ from tests.support.devices import (
     resource_slice,
     template,
 )
-from tests.support.world import World, as_yaml, config, gang, job, node, pod, priority_class, queue
+from tests.support.world import World, as_yaml, config, gang, group, job, node, pod, priority_class, queue
 
 KEY = f"deviceclass/{GPU}"
 CAPACITY = config("enqueue, allocate, backfill", ["priority", "gang"], ["predicates", "capacity"])
@@ -270,3 +270,19 @@ def test_a_pod_is_not_bound_with_what_another_scheduler_has_given_away_too(devic
     world.add(resource_claim("theirs") | {"status": {"allocation": {"devices": {"results": results}}}})
     world.run("1m")
     assert ([each.cause for each in world.issued("revert-volumes")], world.placed("train")) == (["devices-lost"], [])
+
+
+def test_a_pod_whose_devices_failed_is_not_owed_what_another_queue_is_guaranteed():
+    queues = [queue(name) for name in ("ours", "x", "y")]
+    pairs = [{"name": "one", "subGroupSize": 1, "minSubGroups": 1, "labelSelector": {}, "matchLabelKeys": ["part"]}]
+    pods = [
+        pod("g-0", group="g", labels={"part": "0"}),
+        pod("g-1", group="g", labels={"part": "1"}, **from_template("one")),
+    ]
+    world = World(CAPACITY, node("a", cpu=4), attachable("a", provision_fails_on="a"), device_class(), template("one"))
+    world.add(queues, group("g", queue="ours", subGroupPolicy=pairs), pods)
+    world.settle()
+    assert [each.cause for each in world.issued("revert-volumes")] == ["devices-failed"]
+    world.add(queue("x", guarantee={"resource": {"cpu": 2}}), gang("other", pods=1, queue="y"))
+    world.run("1m")
+    assert len(world.issued("bind-volumes")) == 1
