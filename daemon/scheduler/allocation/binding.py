@@ -58,7 +58,7 @@ def _advance_job(session: Session, job: Job) -> None:
     causes = {task.pod.uid: _failure(session, task) for unit in units.values() for task in unit}
     broken = (unit for unit in units.values() if any(causes[t.pod.uid] for t in unit) or _is_cut(session, job, unit))
     failed = [task for unit in broken for task in unit]
-    if _needs(session, job, failed):
+    if job.record.group is None or _needs(session, job, failed):
         failed = _held(job)
     if failed:
         _revert(session, job, [(task, causes[task.pod.uid] or "gang") for task in failed])

@@ -87,3 +87,11 @@ def test_a_held_pod_is_not_bound_once_its_sub_group_has_lost_the_rest():
     world.delete("pod", "b-1")
     world.run("1m")
     assert (reverts(world), world.placed("g")) == ([("default/b-2", "gang")], ["a", "a"])
+
+
+def test_held_pods_are_not_bound_once_their_group_is_gone():
+    world = World(node("a"), SLOW, gang("g", pods=2, claims=["data"]), pod("g-2", group="g"))
+    world.settle()
+    world.delete("group", "g")
+    world.run("1m")
+    assert (reverts(world), world.issued("bind")) == ([(f"default/g-{index}", "gang") for index in range(3)], [])
