@@ -5,11 +5,12 @@ import sys
 
 import pytest
 
+from tephra.adapters.fake.requests import Requests
 from tephra.daemon.intake import entries_for
 from tephra.daemon.scheduler.decide import decide
 from tephra.daemon.scheduler.resources.dra.allocator import MOST_STEPS, allocate
 from tephra.events.devices import ClaimSpec, DeviceClass, DeviceRequest, ResourceClaim
-from tephra.events.events import Entry, Listed
+from tephra.events.events import Answered, Entry, Listed
 from tephra.events.policy import Flags
 from tephra.events.wording import describe
 from tephra.projections.dra.pools import Usage
@@ -286,3 +287,22 @@ def test_a_pod_whose_devices_failed_is_not_owed_what_another_queue_is_guaranteed
     world.add(queue("x", guarantee={"resource": {"cpu": 2}}), gang("other", pods=1, queue="y"))
     world.run("1m")
     assert len(world.issued("bind-volumes")) == 1
+
+
+def test_the_node_of_a_refused_bind_stays_held_while_the_claims_are_not_known(monkeypatch):
+    execute = Requests.execute
+
+    def refusing(self, command):
+        if command.type == "bind" and command.pod == "default/g-1":
+            return Answered(command.type, command.uid, "refused", "denied")
+        return execute(self, command)
+
+    monkeypatch.setattr(Requests, "execute", refusing)
+    world = World(node("a", cpu=2), resource_slice("a"), device_class(), template("one"))
+    world.add(gang("g", pods=2, **from_template("one")), gang("rival", pods=1, at="1s"))
+    world.settle()
+    assert (world.placed("g"), world.placed("rival")) == (["a"], [])
+    cache = world.cache
+    cache.listed.discard("resourceclaim")
+    cache.apply(Entry("resourceclaim", cache.now, []))
+    assert [each for each in decide(cache, cache.now + 10_000).commands if each.type == "bind"] == []
