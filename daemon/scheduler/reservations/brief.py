@@ -9,7 +9,7 @@ import numpy as np
 
 from ....events.job_state import Placement
 from ....events.memory import Recovery
-from ....events.reasons import HoldCause
+from ....events.reasons import Cause, HoldCause
 from ....events.resources import Resources, add_up
 from ....projections.disruptions import is_sound
 from ....projections.jobs import JobRecord
@@ -125,8 +125,11 @@ def _hold_for_gang(
 
 
 def may_return(session: Session, job: Job) -> bool:
-    """A gang that was admitted before its loss needs no room to be admitted again."""
+    """A gang that was admitted before its loss needs no room to be admitted again, only a capability that holds it."""
     if job.queue.fault or backing_off(session.cache, job.record.backoff, session.now):
+        return False
+    capabilities = (limit for limit in session.tiers.limits(job.queue) if limit.cause is Cause.CAPABILITY)
+    if any(shortfall(job.unused_minimum, limit.amounts) for limit in capabilities):
         return False
     return job.record.min_resources is None or session.tiers.objection(Application(job, reserving=True)) is None
 

@@ -234,3 +234,15 @@ def test_two_recovering_gangs_do_not_keep_each_other_from_a_node_that_has_room_f
     world.settle()
     assert (world.placed("first"), world.placed("second")) == (["a", "b"], [])
     world.check_replay()
+
+
+def test_a_recovering_gang_is_not_admitted_past_a_capability_that_was_lowered():
+    train = job("train", pods=2, cpu=8, queue="team", spec=RESTARTS)
+    world = World(impatient(*CAPACITY), node("a"), node("b"), queue("team"), train)
+    world.settle()
+    world.add(queue("team", capability={"cpu": 8}))
+    world.settle()
+    world.delete("node", "b")
+    world.run("5m")
+    assert world.cache.recoveries.by_job
+    assert (world.phase("train"), world.why("train").cause) == ("Pending", Cause.CAPABILITY)
