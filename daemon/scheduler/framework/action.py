@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ....events.time import HOUR, MINUTE, Millis
+from ....events.time import HOUR, LONGEST, MINUTE, Millis
 from .plugin import Duration
 from .session import Session
 
@@ -32,7 +32,11 @@ class Action:
 PODS_DUE_AFTER = MINUTE
 """An admitted job that is still short of pods after this long is stuck."""
 
-DEFAULTS = {"reserve-after": Duration(15 * MINUTE), "reserve-for": Duration(HOUR)}
+DEFAULTS = {
+    "reserve-after": Duration(15 * MINUTE),
+    "reserve-for": Duration(HOUR),
+    "reserve-across-queues-after": Duration(LONGEST),
+}
 
 
 def reserve_after(session: Session) -> Millis | None:

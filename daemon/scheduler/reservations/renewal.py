@@ -48,6 +48,7 @@ class Reservations:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._after = reserve_after(session)
+        self._across_after: Millis | None = session.argument("allocate", "reserve-across-queues-after", None)
         self._deadlines = session.tiers.having(DEADLINE)
         self._is_limit_set = "reserve-for" in session.policy.action_arguments.get("allocate", ())
         self._limit = reserve_for(session) if self._is_limit_set else OFF_COURSE_FOR
@@ -334,7 +335,7 @@ class Reservations:
         gained = earlier.gained if earlier and outlook.free <= earlier.free else now
         if not self._is_limit_set and outlook.on_course and outlook.start is not None:
             gained = outlook.start
-        since = earlier.since if earlier else now
+        since = min(earlier.since if earlier else now, self._starved_since(job) or now)
         reservation = Reservation(
             since=since,
             placements=plan.placements,
@@ -349,8 +350,13 @@ class Reservations:
         )
         return reservation, plan.needs
 
+    def _starved_since(self, job: Job) -> Millis | None:
+        """Its reservation counts as made then, so that starved jobs of all queues go in order of age."""
+        since = None if self._across_after is None else job.record.created + self._across_after
+        return since if since is not None and since <= self._session.now else None
+
     def _put(self, job: Job, reservation: Reservation, kept: Kept) -> None:
-        jobs = self._session.cache.jobs
+        jobs, starved = self._session.cache.jobs, self._starved_since(job) is not None
         hold = Hold(
             cause=HoldCause.RESERVATION,
             owner=job.key,
@@ -360,7 +366,7 @@ class Reservations:
             start=reservation.start,
             caution=sum(range(min(reservation.slips, _MOST_DOUBLINGS) + 1)),
             distrusted={traits_of(jobs[key]) for key in reservation.overran if key in jobs},
-            scope=Scope.PEER_QUEUES if reservation.deserved else Scope.QUEUE,
+            scope=Scope.PEER_QUEUES if reservation.deserved or starved else Scope.QUEUE,
             placements=reservation.placements,
             kept=kept,
         )

@@ -246,3 +246,14 @@ def test_a_recovering_gang_is_not_admitted_past_a_capability_that_was_lowered():
     world.run("5m")
     assert world.cache.recoveries.by_job
     assert (world.phase("train"), world.why("train").cause) == ("Pending", Cause.CAPABILITY)
+
+
+@pytest.mark.parametrize(("after", "starts"), [("never", False), ("5m", True)])
+def test_a_starved_job_beyond_its_share_holds_other_queues_back_if_that_is_configured(after, starts):
+    arguments = {"allocate": {"reserve-after": "1m", "reserve-across-queues-after": after}}
+    queues = [queue("over", deserved={"cpu": 1}), queue("within", deserved={"cpu": 7})]
+    stream = [job(f"small{at}", queue="within", cpu=2, at=f"{at}m", runtime="150s") for at in range(30)]
+    conf = config("enqueue, allocate", *CAPACITY, arguments=arguments, tephra={"learned-run-times": False})
+    world = World(conf, node("a"), queues, stream, job("large", queue="over", cpu=8, at="10s"))
+    world.run("20m")
+    assert bool(world.placed("large")) == starts
