@@ -18,10 +18,11 @@ from .simulated import CPU, PEAK, STEADY
 OURS, RELEASE = "this code", "release"
 WARM_UP = 30
 """The backlog arrives at 10 s, and by this second it has had its evictions."""
-_POLICIES_FROM, _POLICIES_UNTIL = 120, 400
+_SETTLED, _POLICIES_UNTIL = 120, 400
+"""With ten times the backlog, or with protections, those evictions take until the first of these."""
 HOUR = 3600
 _HERE = Path(__file__).parent
-_BUDGET, _RELEASE_BUDGET, _LEAST_BUDGET = 90, 150, 15
+_BUDGET, _RELEASE_BUDGET, _LEAST_BUDGET = 90, 90, 15
 """CPU seconds for one run, after its warm-up. They shrink with the scale."""
 
 
@@ -77,8 +78,8 @@ def busy_policies(setting: Setting) -> Result:
     result = Result(str(size))
     for name, change in (("without", lambda each: each), ("with", _with_policies)):
         scenario = _write(setting, [change(each) for each in Workload(size).manifests()])
-        run = _play(setting, Path(sys.executable), scenario, _POLICIES_UNTIL, 3 * _BUDGET, warm_up=_POLICIES_FROM)
-        result.runs[name] = run.window(_POLICIES_FROM, run.reached)
+        run = _play(setting, Path(sys.executable), scenario, _POLICIES_UNTIL, 3 * _BUDGET, warm_up=_SETTLED)
+        result.runs[name] = run.window(_SETTLED, run.reached)
     result.compare(STEADY, "with", "without")
     return result
 
@@ -98,11 +99,14 @@ def _with_policies(item: Manifest) -> Manifest:
 def busy_large(setting: Setting) -> Result:
     """Ten times the nodes, queues and backlog of `busy`: the CPU for each job that ends, and memory."""
     # Ten times as many jobs end in a second, so a shorter run sees as many.
-    sizes = {"busy": busy_size(setting), "ten times": busy_size(setting, 10)._replace(seconds=150)}
+    sizes = {"busy": busy_size(setting), "ten times": busy_size(setting, 10)._replace(seconds=300)}
     result = Result(f"{sizes['ten times']}, and a tenth of each")
     for name, size in sizes.items():
-        run = _play(setting, Path(sys.executable), _write(setting, list(Workload(size).manifests())), size.seconds)
-        result.runs[name] = run.window(WARM_UP, run.reached) | {PEAK: run.peak_mib}
+        scenario = _write(setting, list(Workload(size).manifests()))
+        run = _play(setting, Path(sys.executable), scenario, size.seconds, warm_up=_SETTLED)
+        result.runs[f"{name}, settling"] = run.window(WARM_UP, _SETTLED)
+        result.runs[name] = run.window(_SETTLED, run.reached) | {PEAK: run.peak_mib}
+    result.compare(STEADY, "ten times, settling", "busy, settling")
     result.compare(STEADY, "ten times", "busy")
     return result
 

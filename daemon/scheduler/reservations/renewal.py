@@ -1,45 +1,24 @@
-"""Which jobs hold reservations, when those are looked at again, and when they lapse."""
+"""When the reservations of a queue are reviewed, and when they stand as recorded."""
 
-from collections.abc import Collection, Iterator
-from contextlib import nullcontext
-from functools import reduce
-from operator import attrgetter, or_
+from collections.abc import Collection
 
 import numpy as np
 from msgspec.structs import replace
 
-from ....events.job_state import Reservation
 from ....events.reasons import HoldCause
-from ....events.time import DAY, SECOND, Millis
-from ....projections.jobs import JobRecord
-from ....projections.nodes import Mask
-from ....projections.run_times import traits_of
-from ....projections.waits import backing_off
-from ..admission.past_stuck import has_pass, take_pass
-from ..framework.action import PODS_DUE_AFTER, reserve_after, reserve_for
+from ....events.time import SECOND, Millis
 from ..framework.backlog import Backlog
-from ..framework.holds import Hold, Kept, NodeAmounts, Scope
-from ..framework.hooks import DEADLINE
 from ..framework.job import Job
-from ..framework.limits import shortfall
-from ..framework.order import Line
 from ..framework.queues import QueueState
 from ..framework.session import Session
-from ..framework.verdicts import Application
 from .brief import hold_for_admitted, hold_for_recovery
-from .outlook import TRUSTED_SLIPS, Reserved, look_ahead, need_of
-from .plan import Planner, usable_nodes
+from .outlook import Reserved
+from .review import Reviewer
 
-MOST_IN_A_QUEUE = 4
 MOST_RESERVING = 24
 """At most this many queues have reservations at a time. More would idle the cluster, and slow every session."""
-OFF_COURSE_FOR = DAY
-"""Unless `reserve-for` is set, a reservation lapses after this long without a gain and without being on course."""
 _FEW_QUEUES = 4
 """With more waiting queues than this, each is reviewed at most once in as many seconds as there are queues."""
-_NAME = attrgetter("pod.name")
-_MOST_DOUBLINGS = 20
-"""Of the pause before a job whose reservation has lapsed may reserve again."""
 
 
 class Reservations:
@@ -47,13 +26,7 @@ class Reservations:
 
     def __init__(self, session: Session) -> None:
         self._session = session
-        self._after = reserve_after(session)
-        self._across_after: Millis | None = session.argument("allocate", "reserve-across-queues-after", None)
-        self._deadlines = session.tiers.having(DEADLINE)
-        self._is_limit_set = "reserve-for" in session.policy.action_arguments.get("allocate", ())
-        self._limit = reserve_for(session) if self._is_limit_set else OFF_COURSE_FOR
-        self._lines: dict[str, Line] = {}
-        """The due jobs that a review did not come to, by the job that it chose first."""
+        self._reviewer = Reviewer(session)
 
     def renew(self) -> None:
         """Put the holds in the session: those for recovery, and then the reservations, the older ones first."""
@@ -63,7 +36,7 @@ class Reservations:
         holders: dict[QueueState, list[Job]] = {}
         for _, key in recorded:
             holders.setdefault(session.job(key).queue, []).append(session.job(key))
-        if self._after is not None or self._deadlines:
+        if self._reviewer.after is not None or self._reviewer.deadlines:
             backlog = Backlog.of(session)
             waiting = int(np.count_nonzero(np.bincount(backlog.jobs.queue)[1:]))
             pause = waiting * SECOND if waiting > _FEW_QUEUES else 0
@@ -80,10 +53,10 @@ class Reservations:
         """The queues to review among those that have no reservation: the ones whose jobs have waited longest."""
         session, backlog = self._session, Backlog.of(self._session)
         jobs, due = backlog.jobs, backlog.live & (backlog.jobs.started == 0)
-        if self._after is not None and not self._deadlines:
-            early = due & (jobs.created + self._after > session.now)
+        if self._reviewer.after is not None and not self._reviewer.deadlines:
+            early = due & (jobs.created + self._reviewer.after > session.now)
             if early.any():
-                session.wake_at(int(jobs.created[early].min()) + self._after)
+                session.wake_at(int(jobs.created[early].min()) + self._reviewer.after)
             due &= ~early
         if len(holders) >= MOST_RESERVING or not due.any():
             return []
@@ -106,12 +79,12 @@ class Reservations:
         """A job has its room, so the next may reserve. Returns that one if it had to be admitted for it."""
         session = self._session
         session.holds.release(job.key, HoldCause.RECOVERY)
-        if not session.holds.release(job.key, HoldCause.RESERVATION) or job.key not in self._lines:
+        if not session.holds.release(job.key, HoldCause.RESERVATION):
             return None
         if len({hold.queue for hold in session.holds if hold.cause is HoldCause.RESERVATION}) >= MOST_RESERVING - 1:
             return None
         admitted = len(session.admitted.get(job.queue.name, ()))
-        self._reserve_first(self._lines.pop(job.key))
+        self._reviewer.hand_on(job)
         return next(iter(session.admitted.get(job.queue.name, [])[admitted:]), None)
 
     def _renew(self, queue: QueueState, holders: list[Job], pause: Millis) -> None:
@@ -121,8 +94,8 @@ class Reservations:
         if all(map(self._stands, holders)) and self._can_wait(queue, keeper.state.reviewed_at, bool(holders), pause):
             for job in holders:
                 assert job.state.reservation is not None
-                self._put(job, job.state.reservation, Reserved(session, job, job.state.reservation))
-        elif (chosen := self._review(queue)) is not None and pause:
+                self._reviewer.put(job, job.state.reservation, Reserved(session, job, job.state.reservation))
+        elif (chosen := self._reviewer.review(queue)) is not None and pause:
             for job in chosen or [keeper]:
                 job.state = replace(job.state, reviewed_at=session.now)
 
@@ -147,7 +120,7 @@ class Reservations:
         for members in queue.load.waiting.values():
             lapsed = jobs[members[0][1]].state.lapsed_at is not None
             records = (jobs[key] for _, key in (members if lapsed else [members[0]]))
-            times += (self._due_at(record) for record in records if not record.state.reservation)
+            times += (self._reviewer.due_at(record) for record in records if not record.state.reservation)
         first = min((due for due in times if due is not None and due >= since), default=None)
         return first is not None and self._session.has_come(first)
 
@@ -160,7 +133,7 @@ class Reservations:
             or job.placements
             or job.resting
             or job.record.recovering
-            or self._has_lapsed(reservation)
+            or self._reviewer.has_lapsed(reservation)
         ):
             return False
         if reservation.start is not None and session.has_come(reservation.start):
@@ -170,213 +143,7 @@ class Reservations:
             for each in reservation.placements
         )
 
-    def _review(self, queue: QueueState) -> list[Job] | None:
-        """Reserve for the best due job, and for the best that want other nodes. None if no job is due."""
-        line = self._due_in(queue)
-        if line is None:
-            return None
-        first = self._reserve_first(line)
-        return [] if first is None else [first, *self._reserve_elsewhere(first)]
-
-    def _reserve_first(self, line: Line) -> Job | None:
-        for job in self._candidates(line):
-            if self._reserve(job, None):
-                self._lines[job.key] = line
-                return job
-            self._dismiss(line, job)
-        return None
-
-    def _reserve_elsewhere(self, first: Job) -> Iterator[Job]:
-        """A further job reserves only where it cannot get in the way of those before it."""
-        session, queue = self._session, first.queue
-        if len(queue.load.waiting) < 2:
-            return
-        wanted = self._wanted_by(first)
-        everywhere = bool((wanted | ~session.capacity.table.open).all())
-        devices = _devices(first.record)
-        heads = (session.cache.jobs[members[0][1]] for members in queue.load.waiting.values())
-        if everywhere and all(_devices(record) == devices for record in heads):
-            return
-        line, planned, count = self._due_in(queue), self._planned_for(first), 1
-        seen = {traits_of(first.record)}
-        for job in self._candidates(line) if line else ():
-            # Until it has pods, a job is taken to want the same nodes as an earlier one that looks the same.
-            if not (job.short_of_pods and traits_of(job.record) in seen):
-                own = self._wanted_by(job)
-                within = own & ~wanted if (own & planned).any() else own
-                if within.any() and self._reserve(job, within):
-                    yield job
-                    wanted, planned, count = wanted | own, planned | self._planned_for(job), count + 1
-            seen.add(traits_of(job.record))
-            if count == MOST_IN_A_QUEUE:
-                return
-            if line and not job.state.reservation:
-                self._dismiss(line, job)
-
-    def _wanted_by(self, job: Job) -> Mask:
-        session = self._session
-        tasks = [job.stand_in()] if job.short_of_pods else sorted(job.record.pending.values(), key=_NAME)
-        kinds = {task.pod.shape.key: task for task in tasks} if len(job.record.pending_kinds) > 1 else {"": tasks[0]}
-        wanted: Mask = reduce(or_, (usable_nodes(session, task) for task in kinds.values()))
-        return wanted
-
-    def _planned_for(self, job: Job) -> Mask:
-        assert job.state.reservation is not None
-        planned, rows = ~self._session.capacity.everywhere(), self._session.capacity.table.rows
-        planned[[rows[placement.node] for placement in job.state.reservation.placements]] = True
-        return planned
-
-    def _due_in(self, queue: QueueState) -> Line | None:
-        """A signature's oldest job falls due first, unless its jobs have lapsed: each then has a pause of its own."""
-        session, jobs = self._session, self._session.cache.jobs
-        heads = [(jobs[members[0][1]], members) for members in queue.load.waiting.values()]
-        by_age = [head for head in heads if head[0].state.lapsed_at is None and self._is_due(head[0])]
-        lapsed = (key for first, members in heads if first.state.lapsed_at is not None for _, key in members)
-        rested = [key for key in lapsed if self._is_due(jobs[key])]
-        if not (by_age or rested):
-            return None
-        line = Line(session, queue, by_age)
-        for key in rested:
-            line.again(session.job(key))
-        return line
-
-    def _is_due(self, record: JobRecord) -> bool:
-        return (due := self._due_at(record)) is not None and self._session.has_come(due)
-
-    def _due_at(self, record: JobRecord) -> Millis | None:
-        """When the job may reserve, if ever."""
-        if record.ready_count >= record.quorum or record.recovering:
-            return None
-        job_state, after = record.state, self._after
-        if job_state.lapsed_at is not None:
-            pause = max(PODS_DUE_AFTER if after is None else after, SECOND)
-            return job_state.lapsed_at + (pause << min(job_state.lapses - 1, _MOST_DOUBLINGS))
-        due = None if after is None else record.created + after
-        for plugin in self._deadlines:
-            if (deadline := plugin.start_deadline(self._session.job(record.key))) is not None:
-                due = deadline if due is None else min(due, deadline)
-        return due
-
-    def _candidates(self, line: Line) -> Iterator[Job]:
-        """The due jobs that have no reservation in this session, and could use one."""
-        while job := line.pop():
-            if job.placements or job.resting or self._session.holds.of(job.key, HoldCause.RESERVATION):
-                continue
-            if self._is_due(job.record) and self._could_use_room(job):
-                yield job
-            else:
-                self._dismiss(line, job)
-
-    @staticmethod
-    def _dismiss(line: Line, job: Job) -> None:
-        """Like jobs would fare no better, unless they differ in when they were admitted or when they lapsed."""
-        making_pods = job.record.admitted_at is not None and job.short_of_pods and not job.state.stuck
-        if not making_pods and job.state.lapsed_at == job.record.state.lapsed_at:
-            line.dismiss(job, noting=False)
-
-    def _could_use_room(self, job: Job) -> bool:
-        session, record = self._session, job.record
-        if job.phase == "Pending":
-            if backing_off(session.cache, record.backoff, session.now):
-                return False
-            votes = "enqueue" in session.policy.actions and record.min_resources is not None
-            if votes and session.tiers.objection(Application(job, reserving=True)):
-                return False
-            if self._needs_pass(job) and not has_pass(session, job.queue):
-                return False
-        if not job.short_of_pods:
-            return record.best_effort < len(record.pending) or "backfill" in session.policy.actions
-        overdue = record.phase != "Pending" and (record.admitted_at or 0) + PODS_DUE_AFTER <= session.now
-        return bool(record.min_resources) and not overdue
-
-    def _needs_pass(self, job: Job) -> bool:
-        """Of a job without pods only the size is known, and it may prove as stuck as those before it."""
-        if not job.short_of_pods or "enqueue" not in self._session.policy.actions:
-            return False
-        return self._session.tiers.objection(Application(job)) is not None
-
-    def _has_lapsed(self, reservation: Reservation) -> bool:
-        return self._limit is not None and self._session.has_come(reservation.gained + max(self._limit, SECOND))
-
-    def _reserve(self, job: Job, within: Mask | None) -> bool:
-        if (planned := self._plan(job, within)) is None:
-            return False
-        session, (reservation, needs) = self._session, planned
-        if self._has_lapsed(reservation):
-            job.state = replace(job.state, reservation=None, lapses=job.state.lapses + 1, lapsed_at=session.now)
-            session.wake_at(session.now)
-            return False
-        if reservation.start is not None:
-            session.wake_at(reservation.start)
-        kept, need = Reserved(session, job, reservation, needs), need_of(reservation.placements)
-        with session.ledger.supposing(job) if job.short_of_pods else nullcontext():
-            # What comes back to the queue matters, and is worked out, only if the whole need is too much.
-            deserved = session.tiers.deserves(job.queue, need) or session.tiers.deserves(
-                job.queue, dict.fromkeys(need, 0) | kept.queues.get(job.queue, need)
-            )
-        job.state = replace(job.state, reservation=(reservation := replace(reservation, deserved=deserved)))
-        self._put(job, reservation, kept)
-        if job.phase == "Pending":
-            if self._needs_pass(job):
-                take_pass(session, job)
-            session.statement.admit(job, "reservation")
-        return True
-
-    def _plan(self, job: Job, within: Mask | None) -> tuple[Reservation, NodeAmounts] | None:
-        """The job's reservation as it would be now, or None if it could not run even once other jobs have ended."""
-        session, earlier, now = self._session, job.state.reservation, self._session.now
-        planner = Planner(session, job, within, trusting=earlier is None or earlier.slips < TRUSTED_SLIPS)
-        if (plan := planner.plan()) is None:
-            return None
-        need, limits = need_of(plan.placements), session.tiers.limits(job.queue)
-        if any(not limit.soft and shortfall(need, limit.amounts, job.allocated) for limit in limits):
-            return None
-        outlook = look_ahead(session, job, planner, plan, need)
-        gained = earlier.gained if earlier and outlook.free <= earlier.free else now
-        if not self._is_limit_set and outlook.on_course and outlook.start is not None:
-            gained = outlook.start
-        since = min(earlier.since if earlier else now, self._starved_since(job) or now)
-        reservation = Reservation(
-            since=since,
-            placements=plan.placements,
-            free=outlook.free,
-            gained=gained,
-            start=outlook.start,
-            limits_only=outlook.limits_only,
-            obstructed=plan.obstructed,
-            slips=outlook.slips,
-            slipped=None if outlook.slipped == since else outlook.slipped,
-            overran=outlook.overran,
-        )
-        return reservation, plan.needs
-
-    def _starved_since(self, job: Job) -> Millis | None:
-        """Its reservation counts as made then, so that starved jobs of all queues go in order of age."""
-        since = None if self._across_after is None else job.record.created + self._across_after
-        return since if since is not None and since <= self._session.now else None
-
-    def _put(self, job: Job, reservation: Reservation, kept: Kept) -> None:
-        jobs, starved = self._session.cache.jobs, self._starved_since(job) is not None
-        hold = Hold(
-            cause=HoldCause.RESERVATION,
-            owner=job.key,
-            queue=job.queue,
-            rank=self._session.rank(job),
-            since=reservation.since,
-            start=reservation.start,
-            caution=sum(range(min(reservation.slips, _MOST_DOUBLINGS) + 1)),
-            distrusted={traits_of(jobs[key]) for key in reservation.overran if key in jobs},
-            scope=Scope.PEER_QUEUES if reservation.deserved or starved else Scope.QUEUE,
-            placements=reservation.placements,
-            kept=kept,
-        )
-        self._session.holds.put(hold)
-
 
 def _period_start(now: Millis, pause: Millis) -> Millis:
     """A queue is reviewed once in a period. All share the periods, or they would wake each other for ever."""
     return now - now % pause if pause else now + 1
-
-
-def _devices(record: JobRecord) -> set[str]:
-    return {name for name in record.requested or record.min_resources or () if "/" in name}
