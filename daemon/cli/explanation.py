@@ -7,7 +7,6 @@ import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ...events.wording import describe_refusal
 from ..query.answers.explanation import Explanation, Holder, Placement
 from ..query.answers.log import LogInfo
 from ..query.answers.queues import QueueRow
@@ -36,7 +35,7 @@ def print_explanation(answer: Explanation, info: LogInfo, everything: bool = Fal
         ("Queue", _queues(answer)),
         ("Waiting", _line(answer, rows)),
         ("Nodes", _nodes(answer, rows)),
-        ("Refuses", [f"{each.why}: {', '.join(each.jobs)}" for each in answer.refuses if everything]),
+        ("Refuses", [f"It {each.phrase}: {', '.join(each.jobs)}" for each in answer.refuses if everything]),
         ("Idle", _idle(answer)),
         ("Held by", _capped([_holder(h, answer) for h in answer.holders], rows, answer.more_holders)),
         ("No victim", [f"{each.action}: {each.why}".removeprefix(": ") for each in answer.no_eviction]),
@@ -132,7 +131,7 @@ def _nodes(answer: Explanation, most: int) -> list[str]:
         which = f"{group.nearest}: " if group.nearest else ""
         figures = f" ({which}{group.numbers})" if group.numbers else ""
         names = some_of(group.examples, group.count, 3 if most == _ROWS else most)
-        lines.append(f"{group.count:,} {describe_refusal(group.why, group.count)}: {names}{figures}")
+        lines.append(f"{group.count:,} {group.phrase}: {names}{figures}")
     return _capped(lines, most + 1)
 
 

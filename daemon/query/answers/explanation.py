@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from ....events.wording import describe_refusal
 from . import Answer, Numbers
 from .jobs import Attempt, JobRow, RunTime
 from .queues import IdleResource, QueueRow
@@ -45,11 +46,23 @@ class NodeGroup(Answer, kw_only=True):
     numbers: str = ""
     nearest: str = ""
     """The node that `numbers` is about. It is empty when `numbers` describes the whole group."""
+    phrase: str = ""
+    """`why` in words that follow the count: `have too little free cpu`."""
+
+    def __post_init__(self) -> None:
+        self.phrase = describe_refusal(self.why, self.count)
 
 
 class Objection(Answer, kw_only=True):
+    """One node's."""
+
     why: str
     numbers: str = ""
+    phrase: str = ""
+    """`why` in words that follow the node's name: `has too little free cpu`."""
+
+    def __post_init__(self) -> None:
+        self.phrase = describe_refusal(self.why)
 
 
 class NodeFit(Answer, kw_only=True):
@@ -61,11 +74,9 @@ class NodeFit(Answer, kw_only=True):
     text: str
 
 
-class RefusedJobs(Answer, kw_only=True):
+class RefusedJobs(Objection, kw_only=True):
     """Waiting jobs that a node refuses for one cause. `numbers` is about the first."""
 
-    why: str
-    numbers: str = ""
     count: int
     jobs: list[str]
 

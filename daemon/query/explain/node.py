@@ -7,7 +7,6 @@ from ....events.cluster import Node
 from ....events.history import Life
 from ....events.resources import PODS
 from ....events.time import Millis, format_instant
-from ....events.wording import describe_refusal
 from ....projections.endings import UNKNOWN, expected_end
 from ....projections.history.words import node_state
 from ....projections.tasks import ALLOCATED, Task
@@ -60,9 +59,7 @@ async def explain_node(inquiry: Inquiry, life: Life, answer: Explanation) -> Non
     answer.refuses = _refused_jobs(scene, row)
     for each in answer.refuses[: past.most(_MOST_CAUSES)]:
         figures = f" ({'for the first: ' * (each.count > 1)}{each.numbers})" if each.numbers else ""
-        answer.notes.append(
-            f"It refuses {some_of(each.jobs, each.count, most=1)}: it {describe_refusal(each.why)}{figures}."
-        )
+        answer.notes.append(f"It refuses {some_of(each.jobs, each.count, most=1)}: it {each.phrase}{figures}.")
 
 
 def _maintenance(scene: Scene, node: str, tasks: Iterable[Task]) -> Iterator[str]:

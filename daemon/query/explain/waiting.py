@@ -8,7 +8,7 @@ from ....events.history import Life
 from ....events.quantity import format_amount, to_number
 from ....events.reasons import Cause, Reason, Shortfall
 from ....events.time import Millis, format_duration, format_instant
-from ....events.wording import describe_command, describe_refusal
+from ....events.wording import describe_command
 from ....projections.jobs import JobRecord
 from ....projections.tasks import State, Task
 from ....projections.waits import hindrance, task_reason
@@ -202,9 +202,7 @@ def fit_on(scene: Scene, life: Life, node: str) -> NodeFit:
     refusals = (refusal for refusal in NodeChoice.of(scene.session).refusals(task) if refusal.nodes[row])
     objections = [Objection(why=each.why, numbers=each.numbers(row) if each.numbers else "") for each in refusals]
     pod = "A pod of the job's size" if task.stand_in else f"pod/{task.pod.key}"
-    causes = "; ".join(
-        f"it {describe_refusal(each.why)}" + f" ({each.numbers})" * bool(each.numbers) for each in objections
-    )
+    causes = "; ".join(f"it {each.phrase}" + f" ({each.numbers})" * bool(each.numbers) for each in objections)
     text = f"{pod} does not fit node {node}: {causes}." if objections else f"{pod} fits node {node} by itself."
     return NodeFit(node=node, fits=not objections, refusals=objections, text=text)
 

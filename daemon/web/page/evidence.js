@@ -55,8 +55,8 @@ function setAside({ text, since, nodes }, now) {
 }
 
 function nodeGroups(groups) {
-  const cause = ({ refuses, why, numbers, nearest }) => [
-    refuses ? why : h("span.fits", why),
+  const cause = ({ refuses, phrase, numbers, nearest }) => [
+    refuses ? phrase : h("span.fits", phrase),
     numbers && h("p.quiet", nearest && `${nearest}: `, numbers),
   ];
   return table(groups, [
@@ -68,7 +68,7 @@ function nodeGroups(groups) {
 
 function oneNode({ fit, nodes }) {
   const suggestions = nodes.flatMap((group) => group.examples.slice(0, MOST_SUGGESTIONS));
-  const refusal = ({ why, numbers }) => h("li", why, numbers && h("span.quiet", ` (${numbers})`));
+  const refusal = ({ phrase, numbers }) => h("li", `It ${phrase}`, numbers && h("span.quiet", ` (${numbers})`));
   const refused = fit?.refusals.length && [
     h("p", link(`node/${fit.node}`), " refuses it:"),
     h("ul", fit.refusals.map(refusal)),
@@ -88,7 +88,7 @@ function refusedJobs(groups) {
   ];
   return table(groups, [
     ["Jobs", (group) => number(group.count), "number.used"],
-    ["Cause", ({ why, numbers }) => [why, numbers && h("p.quiet", numbers)]],
+    ["Cause", ({ phrase, numbers }) => [`The node ${phrase}`, numbers && h("p.quiet", numbers)]],
     ["Which", named],
   ]);
 }
