@@ -38,6 +38,7 @@ def hold_for_recovery(session: Session) -> None:
     """Keep each gang's sound nodes for it, and a node in place of the lost one as soon as there is one."""
     cache, length = session.cache, session.switches.recover_for
     recoveries = [each for each in cache.recoveries.by_job.values() if not session.has_come(each.since + length)]
+    recoveries = [each for each in recoveries if not _is_over_capability(session, each.job)]
     recoveries.sort(key=lambda each: (each.since, each.job))
     vacant = [(recovery, *_vacant(session, recovery)) for recovery in recoveries]
     ceded = _ceded(session, {recovery.job: sound for recovery, sound, _ in vacant})
@@ -124,12 +125,21 @@ def _hold_for_gang(
     session.holds.put(hold)
 
 
+def _is_over_capability(session: Session, key: str) -> bool:
+    """Whether a capability was lowered so far that the job could not run in its empty queue."""
+    record = session.cache.jobs.get(key)
+    if record is None or record.group is None or (job := session.job(key)).queue.fault:
+        return False
+    # One with a detail is what guarantees leave, which may have shrunk with the lost node.
+    limits = (each for each in session.tiers.limits(job.queue) if each.cause is Cause.CAPABILITY and not each.detail)
+    return any(shortfall(job.unused_minimum, limit.amounts) for limit in limits)
+
+
 def may_return(session: Session, job: Job) -> bool:
     """A gang that was admitted before its loss needs no room to be admitted again, only a capability that holds it."""
     if job.queue.fault or backing_off(session.cache, job.record.backoff, session.now):
         return False
-    capabilities = (limit for limit in session.tiers.limits(job.queue) if limit.cause is Cause.CAPABILITY)
-    if any(shortfall(job.unused_minimum, limit.amounts) for limit in capabilities):
+    if _is_over_capability(session, job.key):
         return False
     return job.record.min_resources is None or session.tiers.objection(Application(job, reserving=True)) is None
 

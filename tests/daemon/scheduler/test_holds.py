@@ -236,7 +236,7 @@ def test_two_recovering_gangs_do_not_keep_each_other_from_a_node_that_has_room_f
     world.check_replay()
 
 
-def test_a_recovering_gang_is_not_admitted_past_a_capability_that_was_lowered():
+def test_a_recovering_gang_is_not_admitted_and_keeps_nothing_once_its_capability_is_too_low():
     train = job("train", pods=2, cpu=8, queue="team", spec=RESTARTS)
     world = World(impatient(*CAPACITY), node("a"), node("b"), queue("team"), train)
     world.settle()
@@ -246,6 +246,9 @@ def test_a_recovering_gang_is_not_admitted_past_a_capability_that_was_lowered():
     world.run("5m")
     assert world.cache.recoveries.by_job
     assert (world.phase("train"), world.why("train").cause) == ("Pending", Cause.CAPABILITY)
+    world.add(job("small", queue="team"))
+    world.settle()
+    assert world.placed("small") == ["a"]
 
 
 @pytest.mark.parametrize(("after", "starts"), [("never", False), ("5m", True)])
