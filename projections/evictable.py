@@ -84,6 +84,8 @@ class RunningPods:
     size_by_start = _Field(12)
     gang_size = _Field(13)
     gang_size_by_start = _Field(14)
+    waited = _Field(15)
+    """The seconds from its creation to its start."""
 
     def __init__(self, cells: Ints, slot: Ints) -> None:
         self.cells = cells
@@ -116,6 +118,11 @@ class RunningPods:
         size = np.where(whole, self.gang_size, self.size)
         work: Ints = size * (now // SECOND + 1) - np.where(whole, self.gang_size_by_start, self.size_by_start)
         return np.maximum(work, size)
+
+    def loss(self, now: Millis, *, whole: Mask) -> Ints:
+        """Its work, and as much again for the time that it waited and may have to wait again."""
+        loss: Ints = self.work(now, whole=whole) + np.where(whole, self.gang_size, self.size) * self.waited
+        return loss
 
     def by_node(self, nodes: int) -> Ints:
         """Their footprints, summed and laid out as the node table is."""
@@ -188,6 +195,9 @@ class EvictableTable:
     def work_of(self, task: Task, now: Millis) -> int:
         return self.size_of(task) * max(now // SECOND + 1 - _start(task), 1)
 
+    def loss_of(self, task: Task, now: Millis) -> int:
+        return self.work_of(task, now) + self.size_of(task) * _waited(task)
+
     def put(self, key: str, record: JobRecord | None) -> None:
         """Replace the entries of a job's pods, or with no record remove them."""
         for uid in self._by_job.pop(key, ()):
@@ -216,7 +226,7 @@ class EvictableTable:
                 movable = anywhere and _may_move(task, moved) and not (surplus and ties[0])
                 guards = (until, self._number_of(task.pod.shape) if movable else 0)
                 needs = sizes[task.pod.shape.key][1]
-                slot = self.sheet.add(task, (*place, *ties, *guards, *work, *gang, *needs, *allocated))
+                slot = self.sheet.add(task, (*place, *ties, *guards, *work, *gang, _waited(task), *needs, *allocated))
                 self.sheet.cells[0, slot] = self.slots[task.pod.uid] = slot
                 uids.append(task.pod.uid)
         if uids:
@@ -232,6 +242,10 @@ def _may_move(task: Task, moved: Millis | None) -> bool:
 
 def _start(task: Task) -> int:
     return started_at(task) // SECOND
+
+
+def _waited(task: Task) -> int:
+    return max(_start(task) - task.pod.created // SECOND, 0)
 
 
 def _int32(number: int) -> int:

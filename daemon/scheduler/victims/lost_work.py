@@ -44,13 +44,13 @@ class LostWorkLimit:
         """Those that would not pass the limit on their own."""
         if self._most is None:
             return pods
-        cheap = pods.work(self._session.now, whole=(pods.surplus == 0) & gangs_go_whole) <= self._most
+        cheap = pods.loss(self._session.now, whole=(pods.surplus == 0) & gangs_go_whole) <= self._most
         self.reached |= not cheap.all()
         return pods.only(cheap)
 
     def allows(self, victims: Iterable[Task]) -> bool:
         table, now = self._session.cache.evictable, self._session.now
-        allowed = self._most is None or sum(table.work_of(task, now) for task in victims) <= self._most
+        allowed = self._most is None or sum(table.loss_of(task, now) for task in victims) <= self._most
         self.reached |= not allowed
         return allowed
 

@@ -121,6 +121,15 @@ def test_a_job_may_lose_others_only_a_part_of_what_it_has_lost_by_waiting(argume
     world.check_replay()
 
 
+def test_a_victims_loss_counts_the_time_that_it_waited():
+    limited = cluster("reclaim", arguments={"reclaim": {"max-lost-work-percent": 100}})
+    victim, claim = gang("run", pods=1, queue="guest", cpu=2), job("claim", queue="owner", cpu=8, at="1h")
+    world = World(limited, lender(), node("a", at="59m"), victim, claim)
+    world.run_to("2h")
+    [minute] = eviction_minutes(world)
+    assert minute >= 80
+
+
 def broken_gang(*more, pods=3, **switches):
     nodes = [node("lost", cpu=4, delete_at="1m"), node("kept", cpu=4 * (pods - 1))]
     return World(cluster("backfill", tephra={"stale-gang-after": "5m", **switches}), nodes, *more)
