@@ -74,8 +74,10 @@ def arrangement(cluster: Cluster, job: Job, allowed: Allowance, every_pod: bool 
     for tried, order in enumerate(permutations(ranks)):
         if tried == _MOST_ORDERS:
             raise TooHard
-        if found := _Search(cluster, job, allowed, every_pod, order).extend([], job.waiting):
-            return found
+        # The rest of the leader's rank may need to follow the other ranks into another domain.
+        for later in (order, (*order[1:], order[0])) if order[1:] and order[0] else (order,):
+            if found := _Search(cluster, job, allowed, every_pod, order, later).extend([], job.waiting):
+                return found
     return None
 
 
@@ -84,12 +86,22 @@ def _rank(pod: Pod) -> _Rank:
 
 
 class _Search:
-    def __init__(self, cluster: Cluster, job: Job, allowed: Allowance, every_pod: bool, order: Sequence[_Rank]) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        job: Job,
+        allowed: Allowance,
+        every_pod: bool,
+        order: Sequence[_Rank],
+        later: Sequence[_Rank],
+    ) -> None:
         self._cluster = cluster
         self._job = job
         self._allowed = allowed
         self._every_pod = every_pod
         self._order = order
+        self._later = later
+        """The order once the first pod is placed."""
         self._steps = 0
         self._candidates: dict[str, list[Node]] = {}
 
@@ -101,7 +113,8 @@ class _Search:
         possible = [pod for pod in left if self._nodes_for(pod)]
         if not possible or incomplete(job.group, members + possible, placed) or (self._every_pod and possible != left):
             return None
-        pod = min(possible, key=lambda each: (self._order.index(_rank(each)), each.name))
+        order = self._later if placed else self._order
+        pod = min(possible, key=lambda each: (order.index(_rank(each)), each.name))
         rest = [each for each in possible if each is not pod]
         for choice in self._choices(pod, placed) if self._allowed([*placed, pod]) else ():
             # On its node a pod also counts under that node's model, and for the memory of its cards.
@@ -119,7 +132,8 @@ class _Search:
 
     def _choices(self, pod: Pod, placed: list[Pod]) -> Iterator[Pod]:
         # Like pods take nodes in order of name, so that no arrangement is tried twice.
-        first = max((each.node for each in placed if self._alike(each, pod)), default="")
+        ordered = placed if self._later == self._order else placed[1:]
+        first = max((each.node for each in ordered if self._alike(each, pod)), default="")
         for node in self._nodes_for(pod):
             if node.name >= first:
                 equipped = [pod]
