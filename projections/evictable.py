@@ -121,7 +121,8 @@ class RunningPods:
 
     def loss(self, now: Millis, *, whole: Mask) -> Ints:
         """Its work, and as much again for the time that it waited and may have to wait again."""
-        loss: Ints = self.work(now, whole=whole) + np.where(whole, self.gang_size, self.size) * self.waited
+        size: Ints = np.where(whole, self.gang_size, self.size)
+        loss: Ints = self.work(now, whole=whole) + size * self.waited
         return loss
 
     def by_node(self, nodes: int) -> Ints:
