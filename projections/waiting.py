@@ -48,8 +48,8 @@ class WaitingJobs(NamedTuple):
     """A waiting pod has a higher priority than a running one of the same job."""
     stuck: Ints
     expects_pods: Ints
-    pod_specific: Ints
-    """How many of its pods have claims, gates or back-offs of their own."""
+    follows: Ints
+    """One of its pods has a required affinity to other pods, which no screen can judge."""
     owed: Ints
     """It runs, was nominated or moved, or has lost a node, so that holds for other jobs may not keep it out."""
     unreviewed: Ints
@@ -169,7 +169,7 @@ class WaitingTable:
             lowest is not None and any(task.priority > lowest for task in pending),
             job_state.stuck,
             record.phase == "Inqueue" and not job_state.stuck and record.expects_pods,
-            record.pod_specific,
+            any(not term.weight for task in pending for term in task.pod.shape.affinity),
             bool(record.ready_count or record.moving or record.recovering or job_state.nomination),
             not record.reviewed,
             cause is Cause.RELEASING or any(task.backoff for task in pending),

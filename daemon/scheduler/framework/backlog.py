@@ -108,14 +108,11 @@ class Backlog(View):
 
     @cached_property
     def hopeful(self) -> Mask:
-        """The jobs for which something may have changed. An arrival, or a pod that starts, frees nothing for others.
-
-        Where it helps them in another way, as a partner for their affinity does, the sweep finds that out.
-        """
+        """All jobs but those that wait for other pods, in a session that follows no upset. The sweep tries those."""
         session = self.session
         if self.few or not session.cache.upsets.answered or session.cache.changed_at < session.now:
             return self.live
-        hopeful: Mask = self.due | self.swept | (self.jobs.pod_specific > 0) | (self.jobs.unreviewed > 0)
+        hopeful: Mask = self.live & ((self.jobs.follows == 0) | (self.jobs.unreviewed > 0) | self.due | self.swept)
         return hopeful
 
     @cached_property
