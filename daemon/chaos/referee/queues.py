@@ -218,7 +218,9 @@ def capabilities(queues: Queues, job: Job, wanted: Amounts) -> Iterator[str]:
 def guarantees(queues: Queues, job: Job, wanted: Amounts) -> Iterator[str]:
     if queues.configuration.queue_limits and any(queue.guarantee for queue in queues.specs.values()):
         for queue in queues.lineage(job.queue):
-            if over := beyond(wanted, queues.allocated[queue.name], queues.ceiling(queue, queues.total)):
+            # Through DRA devices a queue can hold more than the nodes list, and still take nobody's guarantee.
+            left = {r: n for r, n in queues.ceiling(queue, queues.total).items() if n != queues.total.get(r)}
+            if over := beyond(wanted, queues.allocated[queue.name], left):
                 yield f"queue {queue.name} takes what other queues are guaranteed: {over}"
 
 
