@@ -194,10 +194,8 @@ class WaitingTable:
             small: Mask = np.logical_and.reduce(self._kinds.cells[-self._lines :] <= most)
             near: Mask = np.logical_or.reduce(self._pools[changed])[kinds.pool]
             known = np.flatnonzero(small & near & (kinds.counted * kinds.pods > 0))
-            if len(known) <= _FEW_KINDS:
-                kinds.fitting[known] = self._count_each(known, free)
-            elif 2 * len(changed) > len(self._nodes):
-                kinds.fitting[known] = self._count(known, free, np.arange(len(self._nodes)))
+            if len(known) <= _FEW_KINDS or 2 * len(changed) > len(self._nodes):
+                kinds.fitting[known] = self._count_on_all(known, free)
             else:
                 kinds.fitting[known] += self._count(known, free, changed) - self._count(known, self._free, changed)
             self._free = free
@@ -206,10 +204,7 @@ class WaitingTable:
                 shape, repel = self._kinds.items[slot]
                 kinds.pool[slot], kinds.alone[slot] = self._pool(shape, eligible), repel and eligible.keeps_apart
                 kinds.pods[slot] *= kinds.pool[slot] > 0
-            few, kinds.counted[new] = len(new) <= _FEW_KINDS, 1
-            kinds.fitting[new] = (
-                self._count_each(new, free) if few else self._count(new, free, np.arange(len(self._nodes)))
-            )
+            kinds.fitting[new], kinds.counted[new] = self._count_on_all(new, free), 1
         return self._by_job(kinds.job, np.minimum(kinds.fitting, kinds.pods))
 
     def fitting_with(self, slots: Sequence[int] | Ints, more: Ints) -> Ints:
@@ -219,7 +214,7 @@ class WaitingTable:
         kinds = (chosen[fields.job] & (fields.pods > 0)).nonzero()[0]
         free = self._free + more
         if len(kinds) <= _FEW_KINDS:
-            fitting = self._count_each(kinds, free)
+            fitting = self._count_on_all(kinds, free)
         else:
             rows = np.flatnonzero(more.any(axis=0))
             gained = self._count(kinds, free, rows) - self._count(kinds, self._free, rows)
@@ -249,8 +244,10 @@ class WaitingTable:
                 self._pools[:, number] = nodes
         return self._pool_numbers[key]
 
-    def _count_each(self, kinds: Ints, free: Ints) -> Ints:
+    def _count_on_all(self, kinds: Ints, free: Ints) -> Ints:
         """How many pods of each kind fit all nodes."""
+        if len(kinds) > _FEW_KINDS:
+            return self._count(kinds, free, np.arange(len(self._nodes)))
         counts = []
         for cells in self._kinds.cells.take(kinds, axis=1).T.tolist():
             kind, needs = _Kinds(*cells[: len(_Kinds._fields)]), cells[-self._lines :]

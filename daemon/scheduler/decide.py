@@ -8,7 +8,6 @@ from ...events.events import Decided
 from ...events.reasons import Cause, Reason
 from ...events.time import Millis
 from ...projections.cache import Cache
-from .actions.consolidate import Consolidate
 from .allocation import binding
 from .framework.backlog import Backlog
 from .framework.order import Line, is_full
@@ -18,7 +17,6 @@ from .registry import ACTIONS, PLUGINS
 from .reservations.moves import hold_for_moves
 from .resources import KINDS
 from .victims import nominations
-from .victims.action import EvictingAction
 from .victims.protection import note_protections
 from .victims.stale import evict_stale_gangs
 
@@ -72,7 +70,7 @@ def run(session: Session, stopwatch: Stopwatch = _untimed) -> Decided:
         for action in actions:
             action.prepare()
         for action in actions:
-            if not (is_full(session) or (reverts and isinstance(action, EvictingAction | Consolidate))):
+            if not (is_full(session) or (reverts and action.evicts_for_jobs)):
                 with stopwatch("action", action.name):
                     action.run()
         evict_stale_gangs(session)

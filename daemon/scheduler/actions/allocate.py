@@ -71,9 +71,7 @@ class Allocate(Action):
         """Room that no queue could use within its share is anybody's."""
         session, backlog = self.session, Backlog.of(self.session)
         fresh = backlog.mask(job.key for jobs in session.admitted.values() for job in jobs)
-        fitting = backlog.hopeful & ((backlog.jobs.admitted > 0) | fresh)
-        if not (fitting.any() and (fitting := fitting & backlog.fit()).any()):
-            return
+        fitting = backlog.hopeful & backlog.fit() & ((backlog.jobs.admitted > 0) | fresh)
         over = fitting & ~backlog.within_limits(fitting, lambda limit: limit.soft)
         if self._over_share:
             over |= fitting & np.isin(backlog.jobs.queue, [backlog.table.queues[q.name] for q in self._over_share])

@@ -24,6 +24,7 @@ _MOST_ATTEMPTS = 6
 class Consolidate(Action):
     name = ACTION
     defaults = LOST_WORK
+    evicts_for_jobs = True
 
     def run(self) -> None:
         session, backlog = self.session, Backlog.of(self.session)

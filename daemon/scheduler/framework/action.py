@@ -15,6 +15,8 @@ class Action:
     name: ClassVar[str]
     defaults: ClassVar[Mapping[str, Any]] = {}
     """Its arguments under `configurations`, read as a plugin's are."""
+    evicts_for_jobs: ClassVar[bool] = False
+    """Whether it takes running pods off their nodes to make room for waiting ones."""
 
     def __init__(self, session: Session) -> None:
         self.session = session

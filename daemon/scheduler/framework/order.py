@@ -253,13 +253,13 @@ class Turns:
         if self._queues:
             backlog, queue = self._backlog, self._queues[-1]
             own = backlog.in_queue(queue)
-            for slot in (own & self._new & (backlog.jobs.paused_until > 0)).nonzero()[0].tolist():
+            for slot in backlog.slots_of(self._new & (backlog.jobs.paused_until > 0), queue):
                 self._among[slot] = not self._is_paused(backlog.table.sheet.items[slot].record)
                 self._to_screen[slot] &= self._among[slot]
             self._rule_out(self._queue_screen, own & self._to_screen & self._passing)
             self._to_screen = self._to_screen & ~own
             new = own & self._new
-            self._line(queue).add((entry.record, entry.members) for entry in backlog.entries(new))
+            self._line(queue).add(backlog.heads_of(new, queue))
             self._entered |= new
             for job in self._also.pop(queue, ()):
                 if self._passing[backlog.slot(job.key)] or job.placements:

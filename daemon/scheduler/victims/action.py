@@ -41,6 +41,8 @@ class EvictionRules(View):
 
 
 class EvictingAction(Action):
+    evicts_for_jobs = True
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         configured = EvictionRules.of(session).by_action
