@@ -33,6 +33,8 @@ def _live_pods(store: Store, namespace: str) -> Iterator[Pod]:
 
 
 class Quotas:
+    """Plays the quota controller: each quota's `used` is the sum over the unfinished pods of its namespace."""
+
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._store = store
         self._agenda = agenda
@@ -83,6 +85,8 @@ class _Tally:
 
 
 class Budgets:
+    """Plays the disruption controller: each budget's `allowed` follows the health of the pods that it selects."""
+
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._store = store
         self._agenda = agenda

@@ -8,10 +8,10 @@ from ...events.batch import ROOT_QUEUE, Queue
 from ...events.cluster import Namespace, PriorityClass
 from ...events.objects import AnyObject
 from ...events.pods import Pod, Shape, interned
+from ..manifests.cluster import NAMESPACE_NAME
 from .store import Store
 
 SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
-NAMESPACE_NAME = "kubernetes.io/metadata.name"
 
 
 def built_in_objects(default_queue: str) -> Iterator[AnyObject]:

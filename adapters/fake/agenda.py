@@ -25,6 +25,10 @@ class Agenda:
         self._chores: dict[Callable[[], None], None] = {}
 
     def after(self, delay: Millis, action: Callable[[T], None], subject: T, promising: bool = True) -> Ticket:
+        """Call `action(subject)` after the delay, and return a ticket with which to cancel that.
+
+        A timer that is not `promising` does not count as progress, so it cannot keep a scenario going by itself.
+        """
         at = self.now + delay
         if at not in self._timers:
             self._timers[at] = {}

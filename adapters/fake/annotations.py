@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ...events.errors import BadInput, suggest
 from ...events.time import Millis, parse_duration
 from ...events.workload import Behaviour
-from ..manifests import Document, as_int, as_text
+from ..manifests import Document, as_int, as_text, find
 from ..manifests.lenient import FieldPath
 
 T = TypeVar("T")
@@ -24,16 +24,6 @@ OF_BATCH_JOBS = ("runtime", "exit-code", *OF_SERVICES)
 OF_PODS = (*OF_BATCH_JOBS, "controller-delay")
 OF_VOLUMES = ("provision-time", "provision-fails-on")
 _ALL = (*TIMING, *OF_PODS, *OF_VOLUMES)
-
-
-def find(value: Any, *path: str | int) -> Any:
-    """Return what a manifest has at a path, or None."""
-    try:
-        for step in path:
-            value = value[step]
-    except (LookupError, TypeError):
-        return None
-    return value
 
 
 def mentions(value: object, text: str) -> bool:

@@ -26,6 +26,8 @@ from .store import Store
 
 
 class Devices:
+    """Keeps resource claims true to their pods, and carries out the scheduler's commands on them."""
+
     def __init__(self, store: Store, agenda: Agenda, pods: Pods) -> None:
         self._store = store
         self._agenda = agenda
@@ -54,7 +56,7 @@ class Devices:
             self._store.put(replace(claim, terminating=True))
 
     def reserve(self, command: ReserveClaim) -> str:
-        """Returns why the command is refused, if it is."""
+        """Reserve the claim for the command's consumers. Return the cause of a refusal, or "" on success."""
         claim = self._extended_claim(command) if command.extended else self._claims.get(command.key)
         if claim is None or not (command.extended or claim.uid == command.uid):
             return "the pod is gone" if command.extended else "the claim is gone"

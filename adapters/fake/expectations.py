@@ -64,7 +64,7 @@ def check_expectation(expectation: Expectation, report: Mapping[str, Any]) -> li
 
 
 def read_expectation(document: Document) -> Expectation:
-    """Raises BadInput."""
+    """Read one `Expect` document. Raises BadInput with the line of the key that is wrong."""
     body = document.body
     if body.get("at") is None:
         raise document.error("an Expect needs `at`, the time at which it is checked")

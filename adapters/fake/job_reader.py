@@ -14,10 +14,10 @@ from ...events.resources import Resources
 from ...events.storage import PVC
 from ...events.time import SECOND, Millis, parse_duration
 from ...events.workload import USUAL, Job, Rule, Task
-from ..manifests import Document, lenient, parts
+from ..manifests import Document, find, lenient, parts
 from ..manifests.wire.batch import NetworkTopology
 from ..manifests.wire.common import ApiObject, Count, Int32, Wire
-from .annotations import OF_PODS, Annotations, find
+from .annotations import OF_PODS, Annotations
 from .objects import ObjectReader, read_wire
 from .tasks import JOB_NAME, PARTITION
 

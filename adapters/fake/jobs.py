@@ -38,6 +38,8 @@ def template_of(job: Job, task: Task, owner: Owner, group: str) -> Pod:
 
 
 class Jobs:
+    """Runs the Volcano Jobs that exist. Submitting a Job whose name is taken updates that Job."""
+
     def __init__(
         self, store: Store, agenda: Agenda, pods: Pods, volumes: Volumes, priorities: Priorities, ledger: Ledger
     ) -> None:

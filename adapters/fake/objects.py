@@ -16,12 +16,12 @@ from ...events.selectors import HOSTNAME, Taint, Toleration
 from ...events.storage import PVC, StorageClass
 from ...events.time import Millis
 from ...events.workload import USUAL, Behaviour
-from ..manifests import Document, Unreadable, as_int, as_text, lenient, misspelt, parts, slim
+from ..manifests import Document, Unreadable, as_int, as_text, find, lenient, misspelt, parts, slim
 from ..manifests.lenient import FieldPath
 from ..manifests.wire import pods as pods_wire
 from ..manifests.wire.common import ApiObject, Quantities, Wire
 from .admission import SYSTEM_PRIORITIES
-from .annotations import Annotations, find, mentions
+from .annotations import Annotations, mentions
 from .volumes import as_bound
 
 W = TypeVar("W", bound=Wire)
@@ -74,6 +74,8 @@ def looks_elsewhere(kind: str, body: dict[str, Any]) -> bool:
 
 
 class ObjectReader:
+    """Reads objects one by one, collects warnings, and remembers what later objects depend on, such as classes."""
+
     def __init__(self) -> None:
         self.warnings: dict[str, None] = {}
         self._runtime_classes: dict[str, _RuntimeClass] = {}
@@ -127,7 +129,7 @@ class ObjectReader:
         return read, behaviour
 
     def slim(self, kind: str, document: Document, manifest: dict[str, Any], *path: str | int) -> Any:
-        """Slim the manifest that stands, or stands for what is, at a path in the document."""
+        """Return the slim object for a manifest. Errors and warnings are placed under `path` in the document."""
         try:
             slimmed = slim(kind, manifest)
         except Unreadable as error:

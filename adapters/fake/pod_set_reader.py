@@ -10,9 +10,9 @@ from ...events.batch import PodGroup, Topology
 from ...events.storage import PVC
 from ...events.time import SECOND, Millis
 from ...events.workload import USUAL, Completion, PodSet, PodSetKind
-from ..manifests import Document, as_int, as_text, parts
+from ..manifests import Document, as_int, as_text, find, parts
 from ..manifests.wire.common import ApiObject, Count, Int64, Wire
-from .annotations import OF_BATCH_JOBS, OF_SERVICES, Annotations, find
+from .annotations import OF_BATCH_JOBS, OF_SERVICES, Annotations
 from .job_reader import MOST_PODS_OF_A_JOB, overlaid
 from .objects import MIN_MEMBER, QUEUE_NAME, ObjectReader, read_wire
 from .pod_sets import job_labels

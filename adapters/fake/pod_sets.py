@@ -65,6 +65,8 @@ def pod_of(spec: PodSet, owner: Owner, number: int, index: int) -> tuple[Pod, li
 
 
 class PodSets:
+    """Runs the controllers that exist, one for each batch Job, Deployment, ReplicaSet and StatefulSet."""
+
     def __init__(
         self,
         store: Store,

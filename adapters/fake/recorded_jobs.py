@@ -1,4 +1,8 @@
-"""Plays recorded jobs again. What followed from a job's progress follows from it here too, however it goes."""
+"""Plays recorded jobs again.
+
+Each step is timed from a milestone of its job, such as its admission. So if a job starts later than it did in the
+record, its later steps move with it.
+"""
 
 from collections import deque
 from collections.abc import Callable
@@ -18,7 +22,10 @@ from .store import Store
 
 
 class RecordedJobs:
-    """A pod or group whose name is still taken by an earlier one waits for it."""
+    """Starts recorded jobs.
+
+    A pod or group whose name is still taken by an earlier one waits for it.
+    """
 
     def __init__(
         self, store: Store, agenda: Agenda, pods: Pods, priorities: Priorities, play: Callable[[Step], None]
@@ -72,6 +79,8 @@ class _Member:
 
 
 class RecordedJobRun:
+    """One recorded job. It creates and deletes its group and pods as it reaches the milestones that they wait for."""
+
     def __init__(self, recorded: RecordedJob, jobs: RecordedJobs, arrived: Millis) -> None:
         self._recorded = recorded
         self._jobs = jobs

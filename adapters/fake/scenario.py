@@ -16,7 +16,7 @@ from ...events.policy import Policy
 from ...events.storage import PVC, StorageClass
 from ...events.time import LONGEST, Millis
 from ...events.workload import EPOCH, JOB, Apply, Configure, Delete, Job, PodSet, PodSetKind, Step, Submit, Workload
-from ..manifests import API_KINDS, Document, kind_of, parse_documents, read_documents
+from ..manifests import API_KINDS, Document, find, kind_of, parse_documents, read_documents
 from ..manifests.cards import holds_card_config
 from ..manifests.scheduler_conf import configuration_key
 from .annotations import (
@@ -27,7 +27,6 @@ from .annotations import (
     OF_VOLUMES,
     TIMING,
     Annotations,
-    find,
     mentions,
     numbered,
 )

@@ -15,6 +15,8 @@ T = TypeVar("T", bound=Object)
 
 
 class Store:
+    """Holds objects by kind and key. Controllers hear of each change at once, and the scheduler when it next polls."""
+
     def __init__(self, agenda: Agenda, given_uids: Iterable[str] = ()) -> None:
         self.tables: dict[str, dict[str, Any]] = {kind: {} for kind in KINDS}
         self._agenda = agenda

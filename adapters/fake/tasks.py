@@ -38,6 +38,8 @@ class Supervisor(Protocol):
 
 
 class TaskRun:
+    """Keeps the numbered pods of one task, and tells its Job when one starts, fails, completes or is evicted."""
+
     def __init__(self, job: Supervisor, spec: Task, store: Store, pods: Pods) -> None:
         self.spec = spec
         self.runs: dict[int, PodRun] = {}

@@ -22,6 +22,8 @@ def as_bound(claim: PVC) -> PVC:
 
 
 class Volumes:
+    """Binds each claim to a matching volume, or provisions one after the delay that its annotations give."""
+
     def __init__(self, store: Store, agenda: Agenda) -> None:
         self._store = store
         self._agenda = agenda

@@ -46,7 +46,10 @@ _RANKS = {kind: rank for rank, kind in enumerate(KINDS)}
 
 
 class World:
-    """`play`, `apply`, `delete` and `submit` act at once; the controllers answer at the next `take_news`."""
+    """The store and all the controllers, playing one workload.
+
+    `play`, `apply`, `delete` and `submit` act at once; the controllers answer at the next `take_news`.
+    """
 
     def __init__(self, workload: Workload, flags: Flags, history: bool = True) -> None:
         self.start = workload.start

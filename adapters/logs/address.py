@@ -72,7 +72,7 @@ def _place(text: str) -> str:
 
 
 def parse_address(address: str) -> NatsAddress:
-    """Raises `BadInput` with the cause, and never with the login."""
+    """Split a NATS address into its parts. Raises `BadInput`, whose text never holds the login."""
     shown = redact(address)
     scheme, _, rest = address.strip().partition("://")
     if scheme not in ("nats", "tls"):

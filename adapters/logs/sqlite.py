@@ -34,10 +34,12 @@ async def open_sqlite(path: Path, mode: Mode, durable: bool) -> AsyncIterator[St
 
 
 class SqliteLog(StoredLog):
-    """Every change is one statement, because a busy event loop makes each hop to SQLite's thread slow.
+    """A log in an open SQLite file.
 
-    Messages move from `messages` to `blocks` and never back, so a reader that looks in that order misses none.
-    A daemon's log compresses in the background, and one that is being created does so as it goes.
+    Every change is one statement, because a busy event loop makes each hop to SQLite's thread slow.
+
+    Messages move from `messages` to `blocks` and never back, so a reader that looks in that order misses none. A
+    daemon's log compresses in the background, and one that is being created does so as it goes.
     """
 
     def __init__(self, db: aiosqlite.Connection, path: Path, mode: Mode) -> None:

@@ -3,7 +3,7 @@
 from .documents import Document, parse_documents, read_documents
 from .files import read_text
 from .kinds import API_KINDS, WATCHED_KINDS, ApiKind, kind_of
-from .lenient import Unreadable, as_bool, as_int, as_text
+from .lenient import Unreadable, as_bool, as_int, as_text, find
 from .slimming import decode, misspelt, slim, to_manifest
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "as_int",
     "as_text",
     "decode",
+    "find",
     "kind_of",
     "misspelt",
     "parse_documents",

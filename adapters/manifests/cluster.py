@@ -9,7 +9,7 @@ from . import parts
 from .wire import cluster as wire
 from .wire.common import ApiObject
 
-_NAMESPACE_NAME = "kubernetes.io/metadata.name"
+NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _OVERSUBSCRIPTION = {CPU: "volcano.sh/oversubscription-cpu", MEMORY: "volcano.sh/oversubscription-memory"}
 
 
@@ -46,7 +46,7 @@ def slim_node_usage(usage: wire.NodeUsage) -> NodeUsage:
 
 def slim_namespace(namespace: ApiObject) -> Namespace:
     metadata = namespace.metadata
-    labels = metadata.labels | {_NAMESPACE_NAME: metadata.name}
+    labels = metadata.labels | {NAMESPACE_NAME: metadata.name}
     return Namespace(**parts.identity(metadata), labels=parts.shared_mapping(labels))
 
 

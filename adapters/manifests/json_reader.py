@@ -23,7 +23,11 @@ _DECODE = msgspec.json.Decoder(float_hook=plain_scalar).decode
 
 
 def is_json(data: bytes) -> bool:
-    """YAML's flow style opens alike, so a file that is small enough to try must also start with a whole value."""
+    """Return whether the text is to be read as JSON and not as YAML.
+
+    YAML's flow style opens in the same way, so a file that is small enough to try must also start with a whole JSON
+    value.
+    """
     if not _OPENING.match(data) or b"\n---" in data:
         return False
     try:
@@ -33,6 +37,7 @@ def is_json(data: bytes) -> bool:
 
 
 def read_json(data: bytes, file: str, first_line: int = 1) -> Iterator[Parsed]:
+    """Yield what `read_yaml` would yield for the same text, but faster. Raises BadInput."""
     reader = _Reader(data, file, first_line)
     for value in _values(data, file, first_line):
         yield from reader.documents(value)

@@ -337,7 +337,10 @@ _BY_API_KIND = {api.api_kind: api for api in _DESCRIPTIONS}
 
 
 def kind_of(api_version: str | None, api_kind: str) -> ApiKind | None:
-    """Ours, in any version of its API group or with none given; None for another project's namesake."""
+    """Return the description of a kind, or None if it is unknown or belongs to another API group.
+
+    Any version of the right group will do, and so will no `api_version` at all.
+    """
     api = _BY_API_KIND.get(api_kind)
     if api is None or (api_version and _group(api_version) != api.group):
         return None

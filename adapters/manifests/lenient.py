@@ -40,6 +40,16 @@ class Unreadable(Exception):
         return f"{field.removeprefix('.')}: {self.cause}" if field else self.cause
 
 
+def find(value: Any, *path: str | int) -> Any:
+    """Return what a manifest has at a path, or None."""
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value
+
+
 def as_text(value: object) -> str:
     """Return a scalar as it was written. Raises ValueError, like its two siblings."""
     if isinstance(value, str):

@@ -11,7 +11,7 @@ from msgspec.structs import FieldInfo
 from ...events.objects import AnyObject
 from . import lenient
 from .kinds import API_KINDS
-from .lenient import FieldPath, Unreadable
+from .lenient import FieldPath, Unreadable, find
 from .parts import DEFAULT_NAMESPACE
 from .wire.common import ApiObject
 
@@ -75,26 +75,17 @@ def _drop(manifest: Any, path: FieldPath) -> bool:
     """Blank the field at fault, or what lacks it, if the pod's identity and requests do not depend on it."""
     if _RESOURCE_FIELDS.intersection(path):
         return False
-    if _find(manifest, path) is None:
+    if find(manifest, *path) is None:
         path = path[:-1]
     names = {step for step in path if isinstance(step, str)}
     if names <= _CONTAINERS or names <= {"metadata", "name", "namespace", "uid"}:
         return False
-    _find(manifest, path[:-1])[path[-1]] = None
+    find(manifest, *path[:-1])[path[-1]] = None
     return True
 
 
-def _find(value: Any, path: FieldPath) -> Any:
-    try:
-        for step in path:
-            value = value[step]
-    except (LookupError, TypeError):
-        return None
-    return value
-
-
 def _text(manifest: object, *path: str) -> str:
-    value = _find(manifest, path)
+    value = find(manifest, *path)
     return value if isinstance(value, str) else ""
 
 

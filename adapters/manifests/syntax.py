@@ -24,7 +24,10 @@ class Parsed(NamedTuple):
 
 
 def plain_scalar(text: str) -> Any:
-    """Null, a boolean or a number only where that loses nothing: `no`, `010`, `1.10` and dates stay text."""
+    """Return an unquoted scalar as None, a boolean or a number if that loses nothing, and otherwise as text.
+
+    So `no`, `010`, `1.10` and dates stay text.
+    """
     if text in _WORDS:
         return _WORDS[text]
     if match := _NUMBER.fullmatch(text):

@@ -1,7 +1,7 @@
 """Builds values from libyaml's events, one list item at a time and within the limits.
 
-PyYAML's own composer is no faster, and holds a whole document at some fifty times its size. A dump of a cluster is
-one document.
+PyYAML's C composer is not used because it holds a whole document at some fifty times its size, and a dump of a cluster
+is one document.
 """
 
 import io
@@ -44,6 +44,7 @@ class _Anchor(NamedTuple):
 
 
 def read_yaml(data: bytes, file: str, first_line: int = 1) -> Iterator[Parsed]:
+    """Yield each document, with the items of a top-level list one by one before it. Raises BadInput."""
     data = _join_surrogate_pairs(data)
     try:
         yield from _with_aliases_checked(data, file, first_line)
@@ -115,7 +116,7 @@ def _explain(error: yaml.MarkedYAMLError, data: bytes, first_line: int) -> tuple
 
 
 class _Reader:
-    """Each `_value` gives the value and the inside of its outline."""
+    """Reads one file's events. `_value` and its helpers return a value together with the lines of its parts."""
 
     def __init__(self, data: bytes, file: str, first_line: int) -> None:
         self._next: Callable[[], Any] = _Parser(data).get_event

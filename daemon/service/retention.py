@@ -33,10 +33,12 @@ async def _always(position: int) -> bool:
 
 
 class Retention:
-    """A limit of 0 is none. The latest snapshot and all after it are kept, unless the store is full.
+    """Keeps a log within a limit of age and a limit of size.
 
-    It reads no clock. History is as old as the log has run since, which leaves out the gap before each new writer
-    and each jump of the log's time, because a wrong clock can make those any length.
+    A limit of 0 is none. The latest snapshot and all after it are kept, unless the store is full.
+
+    It reads no clock. History is as old as the log has run since, which leaves out the gap before each new writer and
+    each jump of the log's time, because a wrong clock can make those any length.
 
     `may_drop` is asked before each drop, with the position at which the log would then begin.
     """
