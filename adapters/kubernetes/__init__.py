@@ -3,9 +3,9 @@
 `backend` puts the parts together:
 
 - `kubeconfig`, `auth_plugins` and `credentials` log in, and `api` speaks HTTP.
-- `listing` and `watch` follow each kind, into `news` for the loop and into a `mirror` for later writes.
+- `listing` and `watch` follow each kind, into an `inbox` for the loop and into a `mirror` for later writes.
 - `dispatch` carries out commands. `publisher` and `outbox` write statuses and Events behind them.
-- `pods`, `groups`, `queues` and `volumes` hold the writes to each kind.
+- `pods`, `groups`, `queues`, `volumes` and `devices` hold the writes to each kind.
 """
 
 from .backend import KubernetesBackend, Stats, open_backend

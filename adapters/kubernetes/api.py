@@ -173,7 +173,7 @@ class Api:
         return await self._exchange("POST", path, msgspec.json.encode(question), self._timeout)
 
     async def write(self, method: str, path: str, body: Json | bytes) -> Reply:
-        """Waits for as long as `may_write` says no. A body of bytes is protobuf."""
+        """Send a write, after waiting for as long as `may_write` says no. A body of bytes is sent as protobuf."""
         if self._read_only:
             raise RuntimeError(f"{method} {path} was attempted in shadow mode")
         await self._throttle.wait_turn()

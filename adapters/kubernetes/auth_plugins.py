@@ -1,4 +1,8 @@
-"""Credentials that a kubeconfig does not hold but names a source for: an exec plugin, or an auth provider."""
+"""Credentials that a kubeconfig does not hold but names a source for: an exec plugin, or an auth provider.
+
+Auth providers go through kubernetes-asyncio. Exec plugins do not, because the library hides a plugin's login prompt,
+does not tell it of the cluster, and drops its certificate if it also gives a token.
+"""
 
 import math
 import os

@@ -79,7 +79,10 @@ async def open_backend(options: BackendOptions, tuning: Tuning | None = None) ->
 
 
 class KubernetesBackend:
-    """Nothing is watched or written before the first `poll` or `submit`, so a standby costs the cluster nothing."""
+    """The `Backend` for a real cluster.
+
+    Nothing is watched or written before the first `poll` or `submit`, so a standby costs the cluster nothing.
+    """
 
     def __init__(self, credentials: Credentials, options: BackendOptions, tuning: Tuning) -> None:
         self._credentials = credentials
@@ -110,7 +113,11 @@ class KubernetesBackend:
         return clock.now()
 
     async def poll(self, until: Millis | None) -> Sequence[Observation]:
-        """Raises any bug that ended the background work, since carrying on half-blind would be worse."""
+        """Return what was observed since the last call, waiting for the first of it until `until`.
+
+        If a bug has ended the background work, that error is raised here, as the scheduler would otherwise go on
+        without seeing the cluster.
+        """
         self._started.set()
         if not self._background.done():
             news = await self._inbox.take(None if until is None else (until - clock.now()) / 1000)

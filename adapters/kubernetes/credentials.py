@@ -1,4 +1,8 @@
-"""Turning a profile into TLS settings and headers, and keeping them fresh."""
+"""Turning a profile into TLS settings and headers, and keeping them fresh.
+
+kubernetes-asyncio's loader is not used for this because it ignores a kubeconfig's impersonation, and keeps a credential
+plugin's token until it expires even if the API server has refused it.
+"""
 
 import asyncio
 import base64
@@ -43,7 +47,10 @@ class Access:
 
 
 class Credentials:
-    """They stay with the context and server first found, whatever kubectl is switched to later."""
+    """Holds the current `Access`, and renews it when it is due or the API server refuses it.
+
+    Renewals stay with the context and server that were first found, whatever kubectl is switched to later.
+    """
 
     def __init__(self, kubeconfig: str | None, context: str, master: str | None, access: Access) -> None:
         self.access = access

@@ -19,6 +19,8 @@ FINALIZER = "resource.kubernetes.io/delete-protection"
 
 
 class Claims:
+    """Carries out the commands that reserve and release resource claims. Methods raise `Retry` or `Refused`."""
+
     def __init__(self, api: Api, unallocated: UnallocatedClaims, configs: ClassConfigs) -> None:
         self._api = api
         self._unallocated = unallocated

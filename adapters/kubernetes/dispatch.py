@@ -38,7 +38,10 @@ class OpenCommand:
 
 
 class Dispatcher:
-    """A command that must wait gives up its worker, so that it holds up no other."""
+    """Attempts each command until it is done or certainly refused, and then answers it once.
+
+    A command that must wait gives up its worker, so that it holds up no other.
+    """
 
     def __init__(
         self,

@@ -27,7 +27,10 @@ class Permission(NamedTuple):
 
 
 def needed_permissions(*, shadow: bool = False, lease_namespace: str = "", node_lock: bool = False) -> list[Permission]:
-    """`lease_namespace` is given with leader election, and `node_lock` with deviceshare's NodeLockEnable."""
+    """Return the permissions that a daemon with these settings asks for.
+
+    `lease_namespace` is given with leader election, and `node_lock` with deviceshare's NodeLockEnable.
+    """
     needed = [each for kind in WATCHED_KINDS for each in _permissions_for(API_KINDS[kind], shadow)]
     if shadow:
         return needed

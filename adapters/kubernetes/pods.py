@@ -15,6 +15,7 @@ _LOCK_LIFETIME = 5 * MINUTE
 
 
 async def bind(api: Api, command: Bind, pending: OpenCommand) -> None:
+    """Bind the pod, or return if it is on that node already. Raises `Retry` or `Refused`."""
     try:
         if (pending.in_doubt_until or command.lock_node) and await _is_bound(api, command):
             return
@@ -83,14 +84,14 @@ async def _unlock_node(api: Api, name: str, pending: OpenCommand) -> None:
 
 
 async def ungate(api: Api, command: Ungate) -> None:
-    """A UID cannot be changed, so naming it keeps the patch off a namesake."""
+    """Remove the queue gate. The patch names the pod's UID, which cannot be changed, so it fails on a namesake."""
     gone = {"name": QUEUE_GATE, "$patch": "delete"}
     patch = {"metadata": {"uid": command.uid}, "spec": {"schedulingGates": [gone]}}
     (await api.write("PATCH", object_path("pod", command.pod), patch)).accepted()
 
 
 async def evict(api: Api, command: Evict) -> None:
-    """A pod that is gone or already going counts as evicted."""
+    """Mark the pod as disrupted, and delete it. A pod that is gone or already terminating counts as evicted."""
     pod = await api.read("pod", command.pod, command.uid)
     if pod is None or pod["metadata"].get("deletionTimestamp"):
         return

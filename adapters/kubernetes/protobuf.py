@@ -13,9 +13,9 @@ _LENGTH_DELIMITED = 2
 
 
 def with_finalizer(encoded: bytes, finalizer: str) -> bytes:
-    """A field that is given again is merged with the first, so the finalizer need only be appended.
+    """Return the encoded object with one more finalizer. Raises ValueError unless it is in Kubernetes' envelope.
 
-    Raises ValueError for anything but an envelope.
+    A field that is given again is merged with the first, so the finalizer need only be appended.
     """
     if not encoded.startswith(_MAGIC):
         raise ValueError("the reply is not in Kubernetes' protobuf")

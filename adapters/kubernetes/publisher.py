@@ -29,6 +29,8 @@ class _Occurrence(NamedTuple):
 
 
 class Publisher:
+    """Queues each status in the outbox, and records an Event when a write changes what a pod or group shows."""
+
     def __init__(self, api: Api, outbox: Outbox, mirrors: Mirrors, groups: Groups, flags: Flags) -> None:
         self._api = api
         self._mirrors = mirrors

@@ -1,9 +1,9 @@
 """Asking for a pod's volumes, as kube-scheduler does. The volume controller and provisioners do the rest."""
 
 from ...events.commands import BindVolumes, RevertVolumes, VolumeChoice
+from ..manifests.storage import SELECTED_NODE
 from .api import Api, Json, Refused, object_path
 
-_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
 
@@ -23,7 +23,7 @@ async def revert_volumes(api: Api, command: RevertVolumes) -> None:
         claim = await api.read("claim", reference.key, reference.uid)
         if claim is None or claim["spec"].get("volumeName"):
             continue
-        if _annotations(claim).pop(_SELECTED_NODE, None) == command.node:
+        if _annotations(claim).pop(SELECTED_NODE, None) == command.node:
             reply = await api.write("PUT", object_path("claim", reference.key), claim)
             if reply.status != 404:
                 reply.accepted()
@@ -40,12 +40,12 @@ async def _plan(api: Api, choice: VolumeChoice, node: str) -> tuple[str, Json] |
         if bound_to and bound_to != choice.volume:
             raise Refused(f"claim {key} is already bound to volume {bound_to}")
         return await _reserve(api, choice, claim)
-    selected = _annotations(claim).get(_SELECTED_NODE)
+    selected = _annotations(claim).get(SELECTED_NODE)
     if selected and selected != node:
         raise Refused(f"claim {key} is already being provisioned for node {selected}")
     if selected or bound_to:
         return None
-    _annotations(claim)[_SELECTED_NODE] = node
+    _annotations(claim)[SELECTED_NODE] = node
     return object_path("claim", key), claim
 
 

@@ -56,10 +56,6 @@ class WatchHealth:
     absent: bool = False
     problem: str = ""
     """Why the kind is not being followed just now."""
-    lists: int = 0
-    events: int = 0
-    unchanged: int = 0
-    """Events that altered no kept field, and went no further."""
     failures: int = 0
 
 
@@ -86,6 +82,8 @@ class Needs:
 
 
 class Watcher:
+    """Keeps one kind's mirror up to date, and puts each change to a kept field in the inbox."""
+
     def __init__(
         self,
         kind: str,
@@ -110,7 +108,7 @@ class Watcher:
         """By UID, of what was last passed on. A second copy of each object would double the memory."""
 
     async def run(self) -> None:
-        """Starts with a listing each time that it is run."""
+        """List the kind and then watch it, until cancelled. Failures are retried, and shown in `health`."""
         self._version, self.health.listed = "", False
         await self._needs.wait_for(self._kind)
         failures = 0
@@ -149,7 +147,6 @@ class Watcher:
         self._digests = digests
         health = self.health
         if not (listing.absent and health.absent and health.listed):
-            health.lists += 1
             if listing.absent and may_go_without(self._kind):
                 log.info("going on without a kind that is not served, or that the role may not read", kind=self._kind)
             self._inbox.add(listing)
@@ -197,18 +194,15 @@ class Watcher:
                 self._deleted(metadata)
 
     def _changed(self, observed: Observed, item: AnyObject | FoundUnreadable) -> None:
-        self.health.events += 1
         self._version = observed.version or self._version
         self._saw(observed)
         digest = _digest(item)
         if self._digests.get(observed.uid) == digest:
-            self.health.unchanged += 1
             return
         self._digests[observed.uid] = digest
         self._inbox.add(item if isinstance(item, FoundUnreadable) else Changed(item))
 
     def _deleted(self, metadata: _Metadata) -> None:
-        self.health.events += 1
         self._digests.pop(metadata.uid, None)
         self._mirror.forget(metadata.uid)
         key = f"{metadata.namespace}/{metadata.name}" if metadata.namespace else metadata.name

@@ -14,7 +14,7 @@ _PIPE_CLOSED = 141
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """The exit status: 0, 1 when a check fails, 2 for bad input."""
+    """Run one command, and return its exit status: 0, 1 when a check fails, or 2 for bad input."""
     try:
         status = _run(list(sys.argv[1:] if arguments is None else arguments))
         flush()

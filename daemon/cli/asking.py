@@ -13,7 +13,7 @@ from ..query.answers.log import LogInfo
 from ..query.figures import span
 from ..query.questions import Questions
 from ..query.times import TIME_HELP
-from .options import LogAccess, is_daemon_url
+from .options import LogAccess, is_daemon_url, read_token
 from .terminal import progress_bar, warn
 
 _T = TypeVar("_T")
@@ -36,6 +36,8 @@ _FLAGS = ("at", "since", "until", "limit", "offset", "line", "by", "node")
 def ask(
     source: str, token_file: str | None, access: LogAccess, question: Callable[[Questions], Awaitable[_T]]
 ) -> tuple[_T, LogInfo]:
+    """Put a question to a log or to a daemon's URL, and return the answer with the log's description."""
+
     async def run() -> tuple[_T, LogInfo]:
         async with _opened(source, token_file, access) as questions:
             info = await questions.info()
@@ -53,7 +55,6 @@ async def _opened(source: str, token_file: str | None, access: LogAccess) -> Asy
     """Each way is imported only if it is taken: both are slow to load."""
     if is_daemon_url(source):
         from ..query.remote import open_remote
-        from .run_settings import read_token
 
         async with open_remote(source, read_token(token_file)) as remote:
             yield remote

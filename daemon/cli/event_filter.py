@@ -25,7 +25,10 @@ _SPELLINGS = {
 
 
 class ObjectFilter:
-    """Must see every event from the log's start, to learn which pods, groups and answers belong."""
+    """Keeps the events that concern one object, or the objects that match a glob.
+
+    It must see every event from the log's start, to learn which pods, groups and answers belong.
+    """
 
     def __init__(self, written: str) -> None:
         spelling, _, name = written.partition("/")
@@ -49,7 +52,7 @@ class ObjectFilter:
             raise BadInput(f"the log has no {self._kind} {self._glob}{hint}", "--object")
 
     def keep(self, event: Event) -> Event | None:
-        """The event if it concerns the object; of a session, the part that does."""
+        """Return the event if it concerns the object, or else None. Of a session, return the part that does."""
         match event:
             case Changed(object=changed) if self._concerns(changed):
                 self._uids.add(changed.uid)

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
@@ -60,6 +61,18 @@ def is_daemon_url(source: str) -> bool:
     return source.startswith(("http://", "https://"))
 
 
+def read_token(path: str | None) -> str:
+    """Return the token in the file, or else $TEPHRA_TOKEN. As a flag's value it would show in the process list."""
+    if not path:
+        return os.environ.get("TEPHRA_TOKEN", "").strip()
+    # Imported late, so that commands on a log do not pay for loading the manifest readers.
+    from ...adapters.manifests import read_text
+
+    if not (token := read_text(path).strip()):
+        raise BadInput("the token file is empty", path)
+    return token
+
+
 class DamageFound(Failed):
     def __init__(self, address: str, damage: DamagedLog) -> None:
         super().__init__(f"{redact(address)}: the log is damaged at {damage}")
@@ -102,7 +115,6 @@ class LogAccess:
 async def _remote_log(url: str, token_file: str | None) -> AsyncIterator[EventLog]:
     # Imported late, so that commands on a file do not pay for loading the HTTP client.
     from ..query.remote import RemoteLog, open_remote
-    from .run_settings import read_token
 
     async with open_remote(url, read_token(token_file)) as remote:
         yield RemoteLog(remote)

@@ -6,9 +6,9 @@ from typing import Any
 
 from ...events.quantity import UNIT, counts_bytes
 from ...events.resources import PODS, format_resources
-from ...events.time import SECOND, format_duration
 from ..simulate import Report
 from .terminal import print_table, say
+from .times import elapsed
 
 _MOST_ROWS = 20
 _MOST_REASONS = 8
@@ -17,7 +17,7 @@ _NOTHING = "-"
 
 
 def print_report(report: Report) -> None:
-    say(f"After {_time(report['time'])} of virtual time:")
+    say(f"After {elapsed(report['time'])} of virtual time:")
     print_queues(report)
     _print_jobs(report["jobs"])
     _print_pods(report["pods"])
@@ -60,7 +60,7 @@ def _print_pods(pods: Mapping[str, Any]) -> None:
         return
     say("", f"Pods: {_tally(pod['phase'] for pod in pods.values())}")
     rows = [
-        (name, pod["phase"], pod["node"] or _NOTHING, _time(pod["createdAt"]), _time(pod["boundAt"]))
+        (name, pod["phase"], pod["node"] or _NOTHING, elapsed(pod["createdAt"]), elapsed(pod["boundAt"]))
         for name, pod in _by_trouble(pods)
     ]
     print_table(("pod", "phase", "node", "created", "bound"), rows, _MOST_ROWS)
@@ -77,10 +77,6 @@ def _by_trouble(entries: Mapping[str, Any]) -> Sequence[tuple[str, Any]]:
 
 def _tally(words: Iterable[str]) -> str:
     return ", ".join(f"{count:,} {word}" for word, count in Counter(words).most_common())
-
-
-def _time(seconds: float | None) -> str:
-    return _NOTHING if seconds is None else format_duration(round(seconds * SECOND))
 
 
 def _amounts(numbers: Mapping[str, float]) -> str:

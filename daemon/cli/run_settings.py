@@ -5,11 +5,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 from ...adapters.logs import redact
-from ...adapters.manifests import read_text
 from ...adapters.manifests.scheduler_conf import configuration_file, skipped_configurations
 from ...events.errors import BadInput
 from ...events.policy import Flags
 from ..service.settings import Election, LogSettings, Ports, Settings, unsupported_in_environment
+from .options import read_token
 from .run_flags import IGNORED, IGNORED_SWITCHES
 
 _UNSUPPORTED_GATES = ("NamespaceQueue", "QueueScopedOvercommit")
@@ -49,15 +49,6 @@ def election_of(given: SimpleNamespace) -> Election:
         renew_deadline=given.leader_elect_renew_deadline,
         retry_period=given.leader_elect_retry_period,
     )
-
-
-def read_token(path: str | None) -> str:
-    """From the file, else from the environment: a flag's value would show in the list of processes."""
-    if not path:
-        return os.environ.get("TEPHRA_TOKEN", "").strip()
-    if not (token := read_text(path).strip()):
-        raise BadInput("the token file is empty", path)
-    return token
 
 
 def flags_of(given: SimpleNamespace) -> Flags:

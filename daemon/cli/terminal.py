@@ -35,7 +35,7 @@ class LostOutput(Exception):
 
 
 def harmless(text: str) -> str:
-    """One line that a terminal shows and does not obey."""
+    """Return the text as one line, with each character that a terminal would obey written as an escape."""
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -44,7 +44,7 @@ def say(*lines: str) -> None:
 
 
 def complain(line: str) -> None:
-    """An error may repeat an argument that was given in the wrong place, so any address loses its login."""
+    """Print a line to stderr. Addresses in it lose their logins, as an error may repeat a misplaced argument."""
     print(harmless(_LOGIN_WITHOUT_SCHEME.sub("", _LOGIN.sub("", line))), file=sys.stderr)
 
 
@@ -78,7 +78,7 @@ def print_table(headers: Sequence[str], rows: Sequence[Sequence[str]], most: int
 
 
 def write(text: str) -> None:
-    """Text that is known to be harmless, always as UTF-8."""
+    """Write to stdout as UTF-8. Nothing is escaped, so the text must be known to be harmless."""
     with _writing():
         sys.stdout.buffer.write(text.encode())
     if sys.stdout.line_buffering:

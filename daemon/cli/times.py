@@ -27,7 +27,7 @@ async def window_of(log: EventLog, address: str, start: str | None, end: str | N
 
 
 def elapsed(seconds: float | None) -> str:
-    """A time or a duration of a report."""
+    """Write a time or a duration of a report, which is in seconds, or `-` if there is none."""
     return "-" if seconds is None else format_duration(round(seconds * SECOND))
 
 
@@ -50,7 +50,10 @@ async def _extent(log: EventLog) -> tuple[Millis, Millis]:
 
 
 async def _time_at(log: EventLog, position: int) -> Millis:
-    """Of the first intact message from there on: whether the damage matters is for the reading to find."""
+    """Return the time of the first intact message from this position on.
+
+    Damage is raised only if no intact message follows. Whether it matters is left to whoever reads the log.
+    """
     damage = None
     async for message in log.read(position):
         try:

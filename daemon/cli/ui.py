@@ -16,8 +16,7 @@ from ..web.api import Status
 from ..web.queries import QueryProcess
 from ..web.site import mount
 from ..web.wire import Source, nats_files
-from .options import Format, LogAccess, LogAddress, Output, with_log_access
-from .run_settings import read_token
+from .options import Format, LogAccess, LogAddress, Output, read_token, with_log_access
 from .terminal import flush, print_json, say
 
 

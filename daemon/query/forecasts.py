@@ -11,12 +11,12 @@ from ...events.workload import Step
 from ...projections.cache import Cache
 from ...projections.history.words import reason_in_words
 from ...projections.jobs import JobRecord
-from ..config import load_plugins
 from ..forecast import Forecast, forecast_starts, name_of
 from ..window import Window
 from .answers.jobs import ForecastEntry, Forecasts, JobForecast, JobRow, RunTime
 from .figures import instant, lasting, seconds, some_of
 from .questions import NotFound
+from .rewind import with_plugins
 from .subjects import split_subject
 from .times import resolve_time
 
@@ -61,9 +61,7 @@ async def _state_at(log: EventLog, at: Millis) -> Cache:
         pass
     if not cache.complete:
         raise BadInput(f"at {format_instant(at)} the scheduler had not yet read the whole cluster")
-    if missing := load_plugins(cache.policy):
-        raise BadInput(f"the log was recorded with plugins that are not installed: {', '.join(missing)}")
-    return cache
+    return with_plugins(cache)
 
 
 def _job_called(cache: Cache, subject: str, jobs: dict[str, JobRecord], at: Millis) -> str:

@@ -78,25 +78,25 @@ def _holder(scene: Scene, holding: _Holding, amounts: Amounts, tasks: list[Task]
 
 
 def held_resources_of(scene: Scene, record: JobRecord) -> HeldResources | None:
-    kept, reservation = record.state.nomination, record.state.reservation
-    held = kept or reservation
+    nomination, reservation = record.state.nomination, record.state.reservation
+    held = nomination or reservation
     if held is None:
         return _held_for_recovery(scene, record) or _held_for_move(scene, record)
-    limits_only = reservation is not None and reservation.limits_only and not kept
+    limits_only = reservation is not None and reservation.limits_only and not nomination
     nodes = [] if limits_only else sorted({placement.node for placement in held.placements})
     amounts = numbers(add_up(requests_of(record, placement) for placement in held.placements))
-    start, subject = reservation.start if reservation and not kept else None, scene.subject(record.key)
+    start, subject = reservation.start if reservation and not nomination else None, scene.subject(record.key)
     text = f"{subject} has had {format_numbers(amounts)} "
     text += "of its queue's limit, on no particular node, " if limits_only else f"on {some_of(nodes)} "
-    text += f"{'kept' if kept else 'reserved'} for {lasting(scene.at - held.since)}"
-    if kept:
+    text += f"{'kept' if nomination else 'reserved'} for {lasting(scene.at - held.since)}"
+    if nomination:
         text += "; it starts when the evicted pods have left"
     elif start is not None:
         text += f"; expected start {format_instant(start)}, in {lasting(start - scene.at)}"
     else:
         text += "; its start is unknown, as a job that it waits for has no expected end"
     return HeldResources(
-        kind="kept" if kept else "reserved",
+        kind="kept" if nomination else "reserved",
         subject=subject,
         since=instant(held.since),
         nodes=nodes,

@@ -180,7 +180,7 @@ class _Divider:
         marked = [scene.cache.jobs[key] for key in scene.cache.marked]
         held = [(t.node, t.pod.shape.footprint) for r in marked for t in r.tasks.values() if t.state is State.HELD]
         plans = ((r, r.state.nomination) for r in marked if r.state.nomination)
-        kept = [(each.node, requests_of(r, each)) for r, plan in plans for each in plan.placements]
+        nominated = [(each.node, requests_of(r, each)) for r, plan in plans for each in plan.placements]
         holds = scene.dry_run.session.holds
         reserved = [(table.names[row], amounts) for hold in holds for row, amounts in hold.nodes.items()]
         releasing = np.pad(table.releasing, ((0, 1), (0, 0)))
@@ -189,18 +189,18 @@ class _Divider:
         self._parts["held-for-volumes"] = np.maximum(self._total - self._used, 0) - self._left
         self._take("not-ready", self._left * np.array([not node.ready for node in table.nodes], np.bool_))
         self._take("cordoned", self._left * ~table.open)
-        self._take("kept", self._matrix(kept) - releasing)
+        self._take("kept", self._matrix(nominated) - releasing)
         self._take("reserved", self._matrix(reserved) - releasing)
 
     def _take_fitting(self, kind: WaitingPods, free: Ints) -> _Demand:
-        """Explain the room that these pods would take if nothing held them back. Return the rest of their demand."""
+        """Explain the capacity that these pods would take if nothing held them back. Return their remaining demand."""
         pod, usable, allowed = self._needs(kind.sample), self._table.open.copy(), self._table.open.copy()
         for refusal in NodeChoice.of(self._scene.session).filters(kind.sample):
             allowed &= ~refusal.nodes
             usable &= ~refusal.nodes | refusal.eviction_helps
         lines = pod.nonzero()[0]
-        fitting, room = ((each[lines] // pod[lines, None]).min(axis=0) * allowed for each in (free, self._left))
-        placed = _first(room, kind.count)
+        fitting, left = ((each[lines] // pod[lines, None]).min(axis=0) * allowed for each in (free, self._left))
+        placed = _first(left, kind.count)
         if placed.any():
             self._take(_why_not_placed(kind, int(fitting.sum())), pod[:, None] * placed)
         return _Demand(pod, _times(pod, kind.count - int(placed.sum())), usable, allowed)
@@ -239,7 +239,7 @@ class _Divider:
 
 
 def _why_not_placed(kind: WaitingPods, fitting: int) -> str:
-    """Return the cause for pods of which `fitting` would fit the free room."""
+    """Return the cause for pods of which `fitting` would fit the free resources."""
     if kind.cause in _FOLLOW_CLUSTER_SIZE and fitting < min(kind.missing, kind.count):
         return "gang"
     cause = _BY_REASON.get(kind.cause, "blocked") if kind.cause else "blocked"

@@ -38,7 +38,7 @@ class MappedNode(Answer, kw_only=True):
     draining: float
     """Used by pods that are stopping, or that run on a cordoned node."""
     reserved: float
-    """Set aside for a job, or held for a pod whose volumes are not ready."""
+    """Reserved or nominated for a job, or held for a pod whose volumes are not ready."""
     offline: float
     """Free, on a node that is cordoned or not ready."""
     idle: float
@@ -61,7 +61,7 @@ class NodeMap(Answer, kw_only=True):
 
 
 def node_map(scene: Scene, resource: str = "", pool: str = "", rack: str = "") -> NodeMap:
-    """`pool` and `rack` are label keys."""
+    """Return the map for one resource. `pool` and `rack` are label keys, and empty arguments get usual values."""
     table, division = scene.cache.nodes.table, divide_idle(scene)
     resources = worth_showing(
         name for name, totals in zip(division.resources, division.total, strict=True) if totals.any()

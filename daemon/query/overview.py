@@ -17,7 +17,7 @@ from .scene import Scene, is_job, state_of
 
 LONG_WAIT = HOUR
 RECLAIM_TIME = 10 * MINUTE
-"""A queue that is owed room should have it back by then."""
+"""A queue that has less than it deserves should have reclaimed the rest by then."""
 NOTABLE_IDLE = 0.05
 _MOST_ALIKE = 3
 _UNWANTED_OR_CLOSED = ("no-demand", "not-ready", "cordoned")

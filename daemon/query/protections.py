@@ -41,7 +41,7 @@ def min_runtime_warnings(cache: Cache, name: str) -> Iterator[str]:
 
 
 def queue_notes(cache: Cache, name: str, protected: int) -> Iterator[str]:
-    """`protected` is how many of the queue's jobs are within their minimum run time."""
+    """Yield a sentence on the queue's minimum run time, if it has one, which protects `protected` jobs now."""
     length, queue = cache.protections.min_runtime(name)
     if length:
         inherited = f", from queue {queue}" if queue != name else ""

@@ -27,6 +27,8 @@ from .shares import Entitlements, capacity, standing_of
 
 
 class QueueRows:
+    """Makes the rows of one scene's queues. Jobs are counted once, however many rows are asked for."""
+
     def __init__(self, scene: Scene) -> None:
         self._scene = scene
         self._session = scene.session

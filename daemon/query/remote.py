@@ -45,6 +45,8 @@ async def open_remote(url: str, token: str = "") -> AsyncIterator["Remote"]:
 
 
 class Remote(Questions):
+    """Answers each question through the JSON API at a URL."""
+
     def __init__(self, session: aiohttp.ClientSession, url: str) -> None:
         self._session = session
         self._url = url.partition("#")[0].partition("?")[0].rstrip("/")

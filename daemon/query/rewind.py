@@ -58,7 +58,7 @@ class Rewind:
             cursor.advance(read)
         furthest = sorted(self._cursors, key=lambda each: each.head.position)[-1:]
         self._cursors = [*furthest, cursor]
-        return _with_plugins(cursor.cache)
+        return with_plugins(cursor.cache)
 
     async def each_second(self, mark: Bookmark, since: Millis) -> AsyncIterator[tuple[Cache, Millis]]:
         """Yield the cache as it stood at `since`, and at the end of each later second that has an entry.
@@ -75,7 +75,7 @@ class Rewind:
                     second = read.entry.at - read.entry.at % SECOND
                 cursor.advance(read)
                 if read.entry.kind == CONFIG:
-                    _with_plugins(cursor.cache)
+                    with_plugins(cursor.cache)
             yield cursor.cache, second
             self._cursors.append(cursor)
 
@@ -94,7 +94,8 @@ class Rewind:
         return _Cursor(Cache(), Head())
 
 
-def _with_plugins(cache: Cache) -> Cache:
+def with_plugins(cache: Cache) -> Cache:
+    """Load the plugins that the cache's policy names, and return the cache. Raises `MissingPlugins`."""
     if missing := load_plugins(cache.policy):
         raise MissingPlugins(f"the log was recorded with plugins that are not installed: {', '.join(missing)}")
     return cache

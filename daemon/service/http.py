@@ -123,7 +123,7 @@ def _host_name(request: web.Request) -> str:
 def _offered_token(request: web.Request) -> bytes:
     scheme, _, value = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() == "bearer":
-        return value.strip().encode(errors="replace")
+        return value.strip().encode(errors="replace")  # A header that is not UTF-8 is a wrong token, not an error.
     try:
         return base64.b64decode(value).partition(b":")[2] if scheme.lower() == "basic" else b""
     except ValueError:

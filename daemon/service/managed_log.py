@@ -47,7 +47,7 @@ class ManagedLog:
         return self._log is not None
 
     async def open(self) -> EventLog:
-        """Raises `BadInput`, which is an `OutOfReach` if a later try may succeed."""
+        """Return the log, opening it if need be. Raises `BadInput`, or `OutOfReach` if a later try may succeed."""
         async with self._one_opener:
             if self._log is None:
                 # A file that is left half open would keep the process from exiting.

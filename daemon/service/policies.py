@@ -20,7 +20,10 @@ _LOOK_EVERY = 0.5
 
 
 class Policies:
-    """Raises `BadInput` if the first configuration is bad. A later bad one leaves the last good in force."""
+    """Holds the policy in force as `current`, and reloads it when its file changes.
+
+    A bad first configuration raises `BadInput`. A later bad one leaves the last good one in force.
+    """
 
     def __init__(self, settings: Settings, vitals: Vitals) -> None:
         self._settings = settings

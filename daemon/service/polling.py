@@ -84,6 +84,8 @@ def _has_moved(logged: int, measured: int, threshold: int) -> bool:
 
 
 class Polling:
+    """Reads what cannot be watched, and keeps the latest listing of each kind until the loop takes it."""
+
     def __init__(self, backend: Backend, journal: Journal, policies: Policies) -> None:
         self._backend = backend
         self._journal = journal

@@ -52,7 +52,10 @@ class Finding(msgspec.Struct, frozen=True):
 
 
 async def run_checks(settings: Settings, election: Election, read_flags: FlagReader) -> list[Finding]:
-    """`election` names the lease to look at, even for a daemon that would not take it."""
+    """Return what each check finds, without writing to the cluster.
+
+    `election` names the lease to look at, even for a daemon that would not take it.
+    """
     path = settings.scheduler_conf
     configuration = load_policy(path) if path else Configuration(DEFAULT_POLICY)
     async with open_backend(settings, lambda *_: configuration.policy) as backend:

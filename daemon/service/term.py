@@ -58,7 +58,10 @@ class Replica:
 
 
 class Term:
-    """Without a lease it leads at once. A lease is renewed in `renewals`, a task group that outlasts the term."""
+    """Follows the log until this replica is elected, and then schedules.
+
+    Without a lease it leads at once. A lease is renewed in `renewals`, a task group that outlasts the term.
+    """
 
     def __init__(self, replica: Replica, backend: Backend, lease: Lease | None, renewals: TaskGroup) -> None:
         self._replica = replica

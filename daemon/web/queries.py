@@ -37,7 +37,10 @@ class _Request:
 
 
 class QueryProcess:
-    """Started at the first question, and again whenever it has died or the log is another."""
+    """Passes questions to a child process, one at a time, for as long as `run` runs.
+
+    The process starts at the first question, and again whenever it has died or the source names another log.
+    """
 
     def __init__(self, source: Callable[[], Source], limits: Limits = Limits()) -> None:
         self._source = source

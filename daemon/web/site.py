@@ -32,7 +32,7 @@ _HEADERS = {
 
 
 def mount(app: web.Application, queries: QueryProcess, status: Callable[[], Status]) -> None:
-    """The application must have a guard of its own."""
+    """Add the page and its API to the application, which must check tokens itself."""
 
     async def answering(_: web.Application) -> AsyncIterator[None]:
         task = asyncio.create_task(queries.run())

@@ -28,7 +28,7 @@ class Source(msgspec.Struct, frozen=True):
 
 class Question(msgspec.Struct, frozen=True):
     method: str
-    """Of `Questions`."""
+    """The name of a method of `Query`."""
     arguments: dict[str, str | int | bool] = {}
 
 

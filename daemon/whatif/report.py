@@ -14,7 +14,7 @@ from .timeline import Timeline
 
 
 def report_of(timeline: Timeline, cache: Cache, origin: Millis) -> Report:
-    """`cache` is as it stands at the timeline's end. Times count from `origin`."""
+    """Return the report of a timeline, given the cache at its end. Times count from `origin`."""
 
     def seconds(instant: Millis) -> float:
         return max(0, instant - origin) / SECOND

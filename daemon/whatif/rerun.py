@@ -44,7 +44,7 @@ def _unanswered(opening: Entry) -> Entry:
 
 
 class Rerun:
-    """The scheduler starts with what it remembered: reservations, held nodes, back-offs."""
+    """One simulation. Its scheduler starts with the recorded one's reservations, held nodes and back-offs."""
 
     def __init__(
         self, workload: Workload, policy: Policy, opening: Entry, progress: Progress | None, decide: Decide = decide

@@ -36,6 +36,8 @@ class _Attempts:
 
 
 class Provisioning:
+    """Works out how long each claim and each storage class took to provision, and on which nodes that failed."""
+
     def __init__(self, timeline: Timeline, estimates: Estimates) -> None:
         self.volumes: set[str] = set()
         """The names of those that were made during the record. The fake makes its own."""
@@ -111,9 +113,9 @@ class Provisioning:
         own = self._by_claim.setdefault(claim.uid, _Attempts())
         usual = self._by_class.setdefault(claim.storage_class, _Attempts())
         # Of a request that was made before the record began, only the rest of the wait is known.
-        cut_short = claim.uid in self._under_way
+        began_earlier = claim.uid in self._under_way
         self._under_way.discard(claim.uid)
-        for attempts in (own,) if cut_short and answer else (own, usual):
+        for attempts in (own,) if began_earlier and answer else (own, usual):
             if answer == "made":
                 attempts.succeeded.append(waited)
                 attempts.good_nodes.add(node)

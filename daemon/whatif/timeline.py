@@ -25,7 +25,10 @@ class Done(NamedTuple):
 
 
 class Timeline:
-    """It begins with a cache that holds every kind, and follows the entries after it."""
+    """The lives of all objects, and the commands that were carried out.
+
+    It begins with a cache that holds every kind, and follows the entries after it.
+    """
 
     def __init__(self, cache: Cache, start: Millis) -> None:
         self.start = self.end = start

@@ -28,13 +28,13 @@ def _chosen_again(pod: Life, before: Cache, at: Millis) -> Placement:
     shadow = before.policy.flags.shadow
     placement = Placement(subject=f"pod/{pod.key}", at=instant(at), node=node or pod.node, fitting=0, text="")
     task = before.tasks.get(pod.uid)
-    kept = before.jobs[task.job].state.nomination if task and task.job else None
+    nomination = before.jobs[task.job].state.nomination if task and task.job else None
     if not node or (pod.node and node != pod.node and not shadow):
         placement.node, placement.text = (
             pod.node,
             "this version of Tephra would decide differently, so it cannot show the scores",
         )
-    elif kept and any(each.pod_uid == pod.uid and each.node == node for each in kept.placements):
+    elif nomination and any(each.pod_uid == pod.uid and each.node == node for each in nomination.placements):
         placement.text = f"pods were evicted from {node} for it, so no nodes were scored"
     elif scored := trace.scored.get(node):
         _compare(placement, scored, before.nodes.table.names)
