@@ -27,7 +27,7 @@ from ..framework.order import Line, Turns, admitted_turns
 from ..framework.queues import QueueState
 from ..framework.session import Session
 from ..framework.statement import Step
-from ..reservations.brief import fit_beside_admitted
+from ..reservations.admitted import fit_beside_admitted
 from ..reservations.renewal import Reservations
 from ..victims.nominations import start_nominees
 

@@ -10,7 +10,7 @@ from ....events.resources import add_up
 from ....projections.moves import held_until
 from ..framework.holds import Hold, KeptWhole, NodeAmounts
 from ..framework.session import Session
-from .brief import may_return
+from .recovery import may_return
 
 
 def hold_for_moves(session: Session) -> None:

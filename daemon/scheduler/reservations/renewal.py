@@ -11,8 +11,9 @@ from ..framework.backlog import Backlog
 from ..framework.job import Job
 from ..framework.queues import QueueState
 from ..framework.session import Session
-from .brief import hold_for_admitted, hold_for_recovery
+from .admitted import hold_for_admitted
 from .outlook import Reserved
+from .recovery import hold_for_recovery
 from .review import Reviewer
 
 MOST_RESERVING = 24
