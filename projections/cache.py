@@ -54,7 +54,8 @@ from .evictable import EvictableTable
 from .gates import QueueGates
 from .indexes import Indexes
 from .inflight import InFlight
-from .jobs import LONE, JobRecord
+from .jobs import JobRecord
+from .membership import Membership
 from .moves import Moves
 from .newcomers import Newcomers
 from .nodes import Nodes, NodeTerms
@@ -101,14 +102,13 @@ class Cache:
         self.unreadable: dict[tuple[str, str], FoundUnreadable] = {}
         self.listed: set[str] = set()
         self.absent: set[str] = set()
-        self.had_groups = False
-        """Whether the cluster has ever served PodGroups. If so, a pod that names one waits for it."""
         self.inflight = InFlight()
         self.tasks: dict[str, Task] = {}
         """By pod UID."""
         self.nominees: dict[str, Pod] = {}
         """Other schedulers' waiting pods that have a nominated node, by UID."""
-        self.jobs: dict[str, JobRecord] = {}
+        self.membership = Membership(self.policy.flags)
+        self.jobs = self.membership.jobs
         self.marked: set[str] = set()
         """Jobs that hold nodes for volumes, or have resources reserved, or were admitted past stuck ones."""
         self.nodes = Nodes()
@@ -133,7 +133,6 @@ class Cache:
         self.moves = Moves()
         self.broken_gangs = BrokenGangs()
         self.plugin_projections = PluginProjections(self.objects, self.tasks)
-        self._touched: dict[str, JobRecord] = {}
 
     @property
     def complete(self) -> bool:
@@ -192,7 +191,7 @@ class Cache:
         self.recoveries, self.broken_gangs = Recoveries(), BrokenGangs()
         self.protections.load(())
         for key in self.jobs:
-            self._job(key)
+            self.membership.touch(key)
 
     def fold(self, event: Event) -> None:
         """Fold one event of an entry; `settle` must follow the last."""
@@ -236,20 +235,16 @@ class Cache:
         self.newcomers.expire(self.now)
         if self.recoveries.by_job:
             self._follow_recoveries()
-        for job in self._touched.values():
-            if job.key.endswith(LONE):
-                job.set_group(self._lone_group(job), self.policy.flags.default_queue)
+        self.membership.group_lone_pods()
         self._follow_evicted()
-        touched = list(self._touched.values())
-        self._touched.clear()
+        touched = self.membership.take_touched()
         for job in touched:
             self._tables.touch(job.key)
             self.broken_gangs.see(job, self.now)
             job.moving = job.key in self.moves.by_job
             job.recovering = job.key in self.recoveries.by_job
             self.run_times.see(job, self.now, reliable=self.complete)
-            if job.group is None and not job.tasks:
-                del self.jobs[job.key]
+            if job.key not in self.jobs:
                 self.queues.remove(job.key)
                 self.marked.discard(job.key)
                 continue
@@ -284,18 +279,18 @@ class Cache:
 
     def _follow_recoveries(self) -> None:
         earlier = set(self.recoveries.by_job)
-        self.recoveries.see(self._touched.values(), self.nodes.loads)
+        self.recoveries.see(self.membership.touched.values(), self.nodes.loads)
         self.recoveries.expire(self.now - self.policy.switches.recover_for)
         for key in sorted((earlier - self.recoveries.by_job.keys()) & self.jobs.keys()):
-            self._job(key)
+            self.membership.touch(key)
 
     def _follow_evicted(self) -> None:
-        renamed = self.protections.follow_restarts(self._touched.values(), self.jobs)
+        renamed = self.protections.follow_restarts(self.membership.touched.values(), self.jobs)
         for earlier, key in renamed:
             self.moves.rename(earlier, key)
         for key in (*(earlier for earlier, _ in renamed), *self.moves.advance(self.tasks, self.now)):
             if key in self.jobs:
-                self._job(key)
+                self.membership.touch(key)
 
     def _settle_devices(self) -> None:
         for uid in sorted(self.devices.settle(self.tasks, self.listed, self.absent)):
@@ -331,16 +326,16 @@ class Cache:
     def _decide(self, decided: Decided) -> None:
         self.upsets.answered = decided.wake is None or decided.wake > self.now
         for job_state in decided.job_states:
-            self._job(job_state.job).state = job_state
+            self.membership.touch(job_state.job).state = job_state
         for key in decided.reviewed:
-            self._job(key).reviewed = True
+            self.membership.touch(key).reviewed = True
         if decided.swept:
             self.swept_at = self.now
         self._note_evictions([each for each in decided.commands if isinstance(each, Evict) and each.uid in self.tasks])
         for command in decided.commands:
             self.inflight.issue(command, self.now)
             arrives = self.moves.by_job and (task := self.tasks.get(command.uid)) and task.state is State.PENDING
-            job = self._touched.get(self._reassess(command))
+            job = self.membership.touched.get(self._reassess(command))
             if arrives and isinstance(command, Bind | BindVolumes):
                 self.moves.arrive(self.tasks[command.uid])
             if job and isinstance(command, Evict):
@@ -386,10 +381,10 @@ class Cache:
             self.inflight.see_pod(new)
             self._track(new, changed=True)
         elif kind == PodGroup.kind:
-            job = self._job(key)
+            job = self.membership.touch(key)
             if isinstance(old, PodGroup) and job.waits and not _differ_in_phase_alone(old, new):
                 self.upsets.note(self.now)
-            job.set_group(cast(PodGroup | None, new), self.policy.flags.default_queue)
+            self.membership.set_group(key, cast(PodGroup | None, new))
             job.skipped = False
         elif kind != Pod.kind:
             self._put_other(kind, key, old, new)
@@ -426,11 +421,11 @@ class Cache:
         if load and is_sound(load.node) and not is_sound(node):
             keys = {task.job for task in load.tasks.values() if task.job}
             self.run_times.lose_node(keys)
-            self.recoveries.lose_node(name, map(self._job, sorted(keys)), self.now)
+            self.recoveries.lose_node(name, map(self.membership.touch, sorted(keys)), self.now)
         elif load and is_sound(node) and not is_sound(load.node):
             # A gang that lost this node may be whole again, though none of its pods has changed.
             for key in sorted(self.recoveries.by_job.keys() & {task.job for task in load.tasks.values()}):
-                self._job(key)
+                self.membership.touch(key)
         self.nodes.put(name, node and self.devices.offering(node))
         self.maintenance.observe(name, node)
         smallest = self.cards.smallest
@@ -441,8 +436,8 @@ class Cache:
             self._charge_again(load.tasks.values())
 
     def _track(self, pod: Pod, changed: bool = False) -> None:
-        inflight, uid = self.inflight, pod.uid
-        task = task_of(self.cards.read(pod), self._job_key(pod), inflight.assumed(uid), inflight.backoffs.get(uid))
+        inflight, uid, job = self.inflight, pod.uid, self.membership.job_of(pod)
+        task = task_of(self.cards.read(pod), job, inflight.assumed(uid), inflight.backoffs.get(uid))
         old, task = self.tasks.get(uid), self.charges.charged(self.devices.see_task(task))
         if old is None and task.job:
             self.demand.see(self.cards.read(pod))
@@ -463,7 +458,7 @@ class Cache:
                 self.cards.charge(task, sign)
                 self.newcomers.charge(task, sign)
             if task.job:
-                self._job(task.job).count(task, sign)
+                self.membership.touch(task.job).count(task, sign)
                 self.gates.count(task, sign)
                 if task.state in ALLOCATED or task.state is State.PENDING:
                     self.node_terms.count(task.pod.shape, sign)
@@ -473,46 +468,10 @@ class Cache:
                 else:
                     del self.nominees[task.pod.uid]
 
-    def _job_key(self, pod: Pod) -> str:
-        ours = pod.shape.scheduler in self.policy.flags.scheduler_names
-        if ours and self._never_grouped(pod):
-            return pod.key + LONE
-        if pod.group and not self._never_grouped(pod) and (ours or pod.node):
-            return f"{pod.namespace}/{pod.group}"
-        # A running pod that has no group yet belongs to no queue, and no session may move it.
-        return pod.key + LONE if ours and not pod.node else ""
-
-    def _never_grouped(self, pod: Pod) -> bool:
-        """The cluster has no PodGroups, or this shadows kube-scheduler, for whose pods nobody makes any."""
-        if self.policy.flags.shadow and not pod.group and pod.shape.scheduler == "default-scheduler":
-            return True
-        return PodGroup.kind in self.absent and not (pod.group and self.had_groups)
-
-    def _lone_group(self, job: JobRecord) -> PodGroup | None:
-        """A pod that will never have a group is a job of its own, and needs no admission."""
-        pod = next((task.pod for task in job.tasks.values()), None)
-        if pod is None or not self._never_grouped(pod):
-            return None
-        return PodGroup(
-            name=pod.name,
-            namespace=pod.namespace,
-            uid=f"{pod.uid}{LONE}",
-            created=pod.created,
-            priority_class=pod.shape.priority_class,
-            phase="Inqueue",
-            family=pod.family,
-        )
-
-    def _job(self, key: str) -> JobRecord:
-        job = self._touched.get(key)
-        if job is None:
-            job = self._touched[key] = self.jobs.get(key) or self.jobs.setdefault(key, JobRecord(key))
-        return job
-
     def _reassess(self, command: Command) -> str:
         """Follow a change in what is assumed of a command's object, and return the object's job."""
         if isinstance(command, Admit):
-            return self._job(command.job).key
+            return self.membership.touch(command.job).key
         if isinstance(command, ClaimCommand):
             return ""
         if task := self.tasks.get(command.uid):
@@ -530,13 +489,14 @@ class Cache:
         if answer.result == "skipped":
             for skipped in (key, command.for_job if isinstance(command, Evict) else ""):
                 if skipped in self.jobs:
-                    job = self._job(skipped)
+                    job = self.membership.touch(skipped)
                     job.skipped, job.state = True, replace(job.state, nomination=None, reservation=None)
 
     def _list(self, event: Listed) -> None:
         self.listed.add(event.kind)
         self.upsets.note(self.now)
-        self.had_groups |= event.kind == PodGroup.kind and not event.absent
+        if event.kind == PodGroup.kind:
+            self.membership.see_groups_listed(absent=event.absent)
         if event.absent != (event.kind in self.absent):
             self.absent ^= {event.kind}
             self.versions[event.kind] += 1
@@ -545,6 +505,7 @@ class Cache:
 
     def _configure(self, policy: Policy) -> None:
         earlier, self.policy = self.policy, policy
+        self.membership.flags = policy.flags
         self.versions[POLICY] += 1
         self.upsets.note(self.now)
         self.past_use.stale = True
@@ -573,11 +534,11 @@ class Cache:
         for name, node in self.of(Node).items():
             self._place_node(name, node)
         for key, group in self.of(PodGroup).items():
-            self._job(key).set_group(group, self.policy.flags.default_queue)
+            self.membership.set_group(key, group)
         for pod in self.of(Pod).values():
             self._track(pod)
         for job in self.jobs.values():
-            self._job(job.key).skipped = False
+            self.membership.touch(job.key).skipped = False
 
 
 def _differ_in_phase_alone(old: PodGroup, new: AnyObject | None) -> bool:

@@ -37,7 +37,7 @@ def take_snapshot(cache: Cache) -> Entry:
         moves=tuple(moved for _, moved in sorted(cache.moves.by_job.items())),
         broken_since=dict(sorted(cache.broken_gangs.since.items())),
         finishing=tuple(sorted(cache.broken_gangs.finishing)),
-        had_groups=cache.had_groups and not _serves_groups(cache),
+        had_groups=cache.membership.had_groups and not _serves_groups(cache),
     )
     events: list[Event] = [Snapshot(epoch=cache.epoch, memory=memory, simulated=cache.simulated)]
     events.append(Configured(cache.policy))
@@ -60,12 +60,12 @@ def restore(entry: Entry) -> Cache:
     cache.inflight.backoffs.update((backoff.uid, backoff) for backoff in memory.backoffs)
     cache.inflight.evictions.extend(memory.evictions)
     cache.inflight.shuffled_at = memory.shuffled_at
-    cache.had_groups = memory.had_groups
+    cache.membership.had_groups = memory.had_groups
     for event in events:
         cache.fold(event)
     cache.demand.load(memory.demand)
     cache.listed.difference_update(memory.unlisted)
-    cache.had_groups = memory.had_groups or _serves_groups(cache)
+    cache.membership.had_groups = memory.had_groups or _serves_groups(cache)
     for job_state in memory.job_states:
         cache.jobs[job_state.job].state = job_state
     for key, admitted_at in memory.admitted.items():
