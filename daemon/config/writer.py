@@ -11,6 +11,9 @@ from ..scheduler.framework.plugin import Duration
 from ..scheduler.registry import ACTIONS, PLUGINS
 from .arguments import declaration
 
+SWITCH_DURATIONS = dict.fromkeys(("recover-for", "stale-gang-after", "usage-half-life"), Duration(0))
+"""The keys of the `tephra:` section that are durations, declared as a plugin's arguments are."""
+
 
 def write_policy(policy: Policy) -> str:
     """`read_policy` gives the same policy back, less its flags."""
@@ -22,10 +25,7 @@ def write_policy(policy: Policy) -> str:
             for name, arguments in policy.action_arguments.items()
         ],
         "metrics": policy.sample_interval != SAMPLE_INTERVAL and {"interval": f"{policy.sample_interval}ms"},
-        "tephra": _arguments(
-            msgspec.to_builtins(policy.switches),
-            {"recover-for": Duration(0), "stale-gang-after": Duration(0), "usage-half-life": Duration(0)},
-        ),
+        "tephra": _arguments(msgspec.to_builtins(policy.switches), SWITCH_DURATIONS),
     }
     return yaml.safe_dump({key: value for key, value in sections.items() if value}, sort_keys=False)
 

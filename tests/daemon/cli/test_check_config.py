@@ -17,6 +17,20 @@ def test_a_valid_file_is_shown_as_it_is_understood():
     assert "tier 1: overcommit (overcommit-factor=2.0)" in result.out
 
 
+def test_durations_are_shown_with_their_units():
+    text = """
+    actions: allocate
+    configurations: [{name: allocate, arguments: {reserve-after: never, reserve-for: 120m}}]
+    tiers: [{plugins: [{name: cdp, arguments: {max-cooldown-time: 1h}}]}]
+    tephra: {stale-gang-after: 20m, max-evictions-per-minute: 5}
+    """
+    assert tephra("check-config", "-", stdin=text).out.splitlines()[:3] == [
+        "actions: allocate (reserve-after=never reserve-for=2h)",
+        "tier 1: cdp (max-cooldown-time=1h)",
+        "tephra: max-evictions-per-minute=5 stale-gang-after=20m",
+    ]
+
+
 def test_a_warning_fails_only_a_strict_check(write):
     result = tephra("check-config", write("conf", MISSPELT), "--output", "json")
     assert result.status == 0
