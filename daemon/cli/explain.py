@@ -27,9 +27,9 @@ def explain(
     token_file: TokenFile = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Say why a pod, job, claim, queue or node is as it is, now or at any recorded time.
+    """Explain the state of a pod, job, claim, queue or node, now or at any recorded time.
 
-    A job goes by its pod group's name or its owner's. Deleted objects are found too.
+    Name a job by its PodGroup or by its owner. Deleted objects are found too.
 
     Examples:
       tephra explain tephra.db pod/default/train-worker-0

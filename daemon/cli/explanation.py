@@ -75,11 +75,11 @@ def _job(answer: Explanation) -> Iterator[str]:
         parts = [job.subject] if job.subject != answer.subject else [f"created by {job.owner}"] if job.owner else []
         parts += [job.phase, *([f"queue {job.queue}"] if job.queue else [])]
         if (wait := answer.wait) and wait.place:
-            parts.append(f"number {wait.place:,} of {wait.line_length:,} waiting there")
+            parts.append(f"number {wait.place:,} of {wait.line_length:,} in line")
         if job.ended:
             parts.append(f"{counted(job.pods, 'pod')}, {format_numbers(job.size) or 'no resources'}")
         elif job.min_member > 1:
-            parts.append(f"{job.placed} pods placed of the {job.min_member} that it needs")
+            parts.append(f"{counted(job.placed, 'pod')} placed of the {job.min_member} that it needs")
         yield ", ".join(parts) + (f"; wants {format_numbers(job.wanted)}" if job.wanted else "")
 
 

@@ -42,8 +42,8 @@ def forecast(
 ) -> None:
     """Say when each waiting job will start, or why it never will.
 
-    The real scheduler is played forward from the log's state, with predicted run times and no new jobs. Nine in ten
-    jobs start by their latest time. See docs/reservations.md.
+    It simulates the cluster forward from the log's state, with predicted run times and no new jobs. Each job gets an
+    expected start, and a later time by which nine in ten such jobs have started. See docs/reservations.md.
 
     Examples:
       tephra forecast tephra.db
@@ -117,9 +117,9 @@ def _print_score(score: Score) -> None:
         return
     say(
         f"{counted(score.forecasts, 'forecast')} for waiting jobs, at {counted(score.moments, 'moment')}:",
-        f"  started by the latest time   {score.latest_held:.1%}",
+        f"  started by the 9-in-10 time  {score.latest_held:.1%}",
         f"  median error                 {span(score.median_error)}",
-        f"  within ten minutes           {score.within_ten_minutes:.1%}",
+        f"  error within ten minutes     {score.within_ten_minutes:.1%}",
         f'Guessing "as long again as it has waited" has a median error of {span(score.baseline_median_error)}.',
     )
     if score.unanswered:

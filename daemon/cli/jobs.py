@@ -70,7 +70,7 @@ def _print_page(page: JobPage, info: LogInfo) -> None:
 def _starts_in(forecast: JobForecast | None, at: datetime) -> str:
     if forecast is None or forecast.start is None:
         return forecast.outlook if forecast else ""
-    return span((forecast.start - at).total_seconds()) + ("?" if forecast.outlook == "guessed" else "")
+    return span((forecast.start - at).total_seconds()) + (" (a guess)" if forecast.outlook == "guessed" else "")
 
 
 def _cells(job: JobRow, at: datetime) -> dict[str, str]:
@@ -85,7 +85,7 @@ def _cells(job: JobRow, at: datetime) -> dict[str, str]:
         "outcome": job.outcome,
         "evicted": counted(job.evictions, "pod") if job.evictions else "",
         "not ready": some_of(job.not_ready),
-        "place": str(job.place or ""),
+        "in line": str(job.place or ""),
         "starts in": _starts_in(job.forecast, at),
         "wants or holds": format_numbers(amounts),
         "waits because": job.reason,

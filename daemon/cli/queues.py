@@ -27,7 +27,11 @@ def queues(
     token_file: TokenFile = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Show the queue tree: each queue's share, what it is guaranteed, deserves, uses and may use, and who waits.
+    """Show the queue tree, with each queue's share, its resources and its waiting jobs.
+
+    SHARE is what a queue uses divided by what it is entitled to; the lowest is served first. BORROWED is its use
+    beyond what it deserves, LIMIT the most that it may use, and WANTED what its waiting jobs ask for. See
+    docs/queues.md.
 
     Examples:
       tephra queues tephra.db
@@ -64,7 +68,7 @@ def _print_tree(tree: QueueTree) -> None:
     ]
     if waiting:
         say("")
-        print_table(("queue", "place", "job", "waited", "waits because"), waiting)
+        print_table(("queue", "in line", "job", "waited", "waits because"), waiting)
 
 
 def _print_past_use(tree: QueueTree) -> None:

@@ -21,9 +21,8 @@ _LINES_SHOWN = 20
 def replay(log: LogAddress, output: Output = Format.TEXT, *, access: LogAccess) -> None:
     """Decide every recorded session again, from the events before it, and compare.
 
-    Exits 1 if a session comes out otherwise, and shows what was recorded against what is recomputed. Sessions
-    that another version of Tephra decided otherwise are shown too, but counted apart, and are no failure.
-    A damaged log is never replayed past the damage.
+    Exits 1 if a session comes out differently, and shows both decisions. A difference from another version of Tephra
+    is shown too, but is counted apart and does not make it fail. Replay stops at any damage in the log.
 
     Example:
       tephra demo --log demo.db && tephra replay demo.db

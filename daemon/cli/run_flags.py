@@ -74,7 +74,7 @@ class DaemonCommand(TyperCommand):
         super().__init__(
             action.__name__,
             help=verbatim_examples(description),
-            epilog="vc-scheduler's other flags are accepted, and have no effect. See docs/daemon.md.",
+            epilog="vc-scheduler's tuning flags are accepted, and have no effect. See docs/daemon.md.",
             options_metavar="[OPTIONS] [FILE...]",
             add_help_option=False,
             rich_markup_mode=None,
@@ -173,9 +173,11 @@ class DaemonCommand(TyperCommand):
         self.section("the cluster")
         self.flag("kubeconfig", "FILE", "The cluster. By default $KUBECONFIG, the pod's account, or ~/.kube/config.")
         self.flag("master", "URL", "The API server, in place of the kubeconfig's.")
-        self.flag("kube-api-qps", "N", "API requests a second (2000).", _rate, default=Settings.qps)
-        self.flag("kube-api-burst", "N", "API requests in a burst (2000).", _count, default=Settings.burst)
-        backends = "The kind of cluster (kubernetes). `fake` plays FILE... in real time, and a package can add others."
+        self.flag("kube-api-qps", "N", "API requests a second. [default: 2000]", _rate, default=Settings.qps)
+        self.flag("kube-api-burst", "N", "API requests in a burst. [default: 2000]", _count, default=Settings.burst)
+        backends = (
+            "The kind of cluster. `fake` plays FILE... in real time. A package can add others. [default: kubernetes]"
+        )
         self.flag("backend", "NAME", backends, default=Settings.backend)
         self.switch("shadow", "Record and decide, but write nothing to the cluster.")
         self.section("scheduling")
@@ -183,11 +185,19 @@ class DaemonCommand(TyperCommand):
             "scheduler-conf", "FILE", "The configuration, its ConfigMap, or a folder with either. It is reloaded."
         )
         self.switch("allow-unsupported", "Start even if a Volcano feature is asked for that Tephra lacks.")
-        self.flag("scheduler-name", "NAME", "Whose pods to schedule (volcano). Repeatable.", _name, action="append")
-        self.flag("default-queue", "NAME", "The queue of jobs that name none (default).", _name, default="default")
+        self.flag(
+            "scheduler-name",
+            "NAME",
+            "The schedulerName of the pods to schedule. Repeatable. [default: volcano]",
+            _name,
+            action="append",
+        )
+        self.flag(
+            "default-queue", "NAME", "The queue of jobs that name none. [default: default]", _name, default="default"
+        )
         self.flag("node-selector", "KEY:VALUE", "Use only nodes with one of these labels.", _labels, action="extend")
         self.flag("ignored-provisioners", "", HIDDEN, _names, action="extend")
-        self.switch("priority-class", "Heed priority classes (true).", default=True)
+        self.switch("priority-class", "Use priority classes. [default: true]", default=True)
         self.switch("csi-storage", HIDDEN, default=True)
         self.flag("feature-gates", "", HIDDEN, _gates, action="extend")
         self.flag("plugins-dir", "", HIDDEN)
@@ -197,39 +207,49 @@ class DaemonCommand(TyperCommand):
         self.section("the log")
         address = os.environ.get("TEPHRA_LOG") or LogSettings.address
         self.flag(
-            "log", "LOG", "A file, or nats://host:port/CLUSTER ($TEPHRA_LOG, else tephra.db).", _name, default=address
+            "log",
+            "LOG",
+            "A file, or nats://host:port/CLUSTER. [default: $TEPHRA_LOG, else tephra.db]",
+            _name,
+            default=address,
         )
         self.flag("log-fallback", "FILE", "Go on in this file during a long outage of the log.", _file)
         after, age, size = LogSettings.fallback_after, LogSettings.retain_for, LogSettings.retain_bytes
-        self.flag("log-fallback-after", "DURATION", "Fall back after this long (30s).", parse_duration, default=after)
-        self.flag("retain-for", "DURATION", "History to keep (30d); 0 for all.", parse_duration, default=age)
-        self.flag("retain-bytes", "SIZE", "The most history to keep (4Gi); 0 for no limit.", _size, default=size)
+        self.flag(
+            "log-fallback-after", "DURATION", "Fall back after this long. [default: 30s]", parse_duration, default=after
+        )
+        self.flag("retain-for", "DURATION", "History to keep; 0 for all. [default: 30d]", parse_duration, default=age)
+        self.flag(
+            "retain-bytes", "SIZE", "The most history to keep; 0 for no limit. [default: 4Gi]", _size, default=size
+        )
         labels = LogSettings.usage_labels
         self.flag(
             "usage-labels",
             "KEYS",
-            f"Pod labels to bill by once history is dropped ({','.join(labels)}).",
+            f"Pod labels to bill by once history is dropped. [default: {','.join(labels)}]",
             _names,
             default=labels,
         )
         for name, text in NATS_OPTIONS.items():
             self.flag(f"nats-{name}", "FILE", text, Path, default=os.environ.get(f"TEPHRA_NATS_{name.upper()}") or None)
-        self.flag("nats-replicas", "N", "Replicas of a new stream (3, or 1 on a lone server).", _count)
+        self.flag("nats-replicas", "N", "Replicas of a new stream. [default: 3, or 1 on a lone server]", _count)
 
     def _declare_ports(self) -> None:
         self.section("ports")
         self.flag(
             "listen",
             "HOST:PORT",
-            "Where to serve the page, API, health and metrics (127.0.0.1:0, a free port).",
+            "Where to serve the page, API, health and metrics. [default: 127.0.0.1:0, a free port]",
             Address.parse,
             default=Ports.listen,
         )
         self.flag("token-file", "FILE", "The token that --listen asks for; or set $TEPHRA_TOKEN.")
         self.switch("enable-metrics", "Also serve metrics on --listen-address, with no token.")
-        self.flag("listen-address", "HOST:PORT", "The port for that (:8080).", Address.parse, default=":8080")
+        self.flag("listen-address", "HOST:PORT", "The port for that. [default: :8080]", Address.parse, default=":8080")
         self.switch("enable-healthz", "Also serve health checks on --healthz-address.")
-        self.flag("healthz-address", "HOST:PORT", "The port for that (:11251).", Address.parse, default=":11251")
+        self.flag(
+            "healthz-address", "HOST:PORT", "The port for that. [default: :11251]", Address.parse, default=":11251"
+        )
         self.flag("tls-cert-file", "FILE", "Serve --healthz-address over TLS.", _optional_path)
         self.flag("tls-private-key-file", "FILE", "The key of that certificate.", _optional_path)
 
@@ -239,12 +259,12 @@ class DaemonCommand(TyperCommand):
         self.flag(
             "leader-elect-resource-namespace",
             "NAME",
-            "The Lease's namespace (volcano-system).",
+            "The Lease's namespace. [default: volcano-system]",
             _name,
             default=Election.namespace,
         )
         self.flag("lock-object-namespace", "", HIDDEN)
-        self.flag("leader-elect-resource-name", "NAME", "Its name (volcano).", _name, default=Election.name)
+        self.flag("leader-elect-resource-name", "NAME", "Its name. [default: volcano]", _name, default=Election.name)
         times = {
             "lease-duration": (Election.duration, "How long the Lease lasts"),
             "renew-deadline": (Election.renew_deadline, "How long a leader goes on without renewing it"),
@@ -254,7 +274,7 @@ class DaemonCommand(TyperCommand):
             self.flag(
                 f"leader-elect-{name}",
                 "DURATION",
-                f"{text} ({format_duration(default)}).",
+                f"{text}. [default: {format_duration(default)}]",
                 parse_duration,
                 default=default,
             )

@@ -38,10 +38,10 @@ def shadow_report(
     *,
     access: LogAccess,
 ) -> None:
-    """Show where Tephra would have admitted, waited or evicted otherwise than the scheduler beside it.
+    """Show where Tephra would have admitted, waited or evicted differently from the scheduler beside it.
 
     LOG is what `tephra run --shadow` recorded. Each decision is compared on the cluster as the other scheduler
-    left it; `tephra whatif LOG` shows where Tephra's own would have led. See docs/whatif.md.
+    left it; `tephra whatif LOG` shows where Tephra's own would have led. See docs/shadow.md.
 
     Example:
       tephra shadow-report tephra.db --from -24h

@@ -41,7 +41,7 @@ def whatif(
         list[str] | None,
         typer.Option(
             metavar="CHANGE",
-            help="One of several changes to compare: a configuration, manifests, or the four flags above in quotes.",
+            help="One of several changes to compare: a configuration, manifests, or flags such as '--clone-node a=2'.",
         ),
     ] = None,
     fewest: Annotated[
@@ -69,7 +69,7 @@ def whatif(
         str | None,
         typer.Option(
             metavar="DURATION",
-            help="How long to play past the record's end. By default until the pods that it saw start have.",
+            help="How long to go on after the log's end. By default, until every pod that really started has started.",
         ),
     ] = None,
     token_file: TokenFile = None,
@@ -80,8 +80,8 @@ def whatif(
     """Play a log's workload again under another configuration, other queues or other nodes.
 
     Jobs arrive when they did and run as long as they did. The result has the waits, evictions and utilisation
-    beside the recorded ones: for the cluster, and by queue, pool and job size. It also says which jobs moved most,
-    what had to be estimated, and how far a rerun with nothing changed is from the record. The log is only read.
+    beside the recorded ones: for the cluster, and by queue, pool and job size. It also says whose waits changed
+    most, what had to be estimated, and how far a rerun with nothing changed is from the record. The log is only read.
     See docs/whatif.md.
 
     Examples:

@@ -109,8 +109,8 @@ def _print_sizing(result: Mapping[str, Any], changed: bool) -> None:
     say("", f"For {jobs} to start within {elapsed(asked['targetWait'])}:")
     for name, answer in _answers(result, changed):
         sizing, label = answer["sizing"], f"{name}: " if result["variants"] else ""
-        tried = ", ".join(f"{each['copies']:,}: {elapsed(each['wait'])}" for each in sizing["tried"])
-        say(f"  {label}{_verdict(sizing)}", f"    The p{asked['percentile']} wait by nodes added is {tried}.")
+        tried = ", ".join(f"{elapsed(each['wait'])} with {each['copies']:,} more" for each in sizing["tried"])
+        say(f"  {label}{_verdict(sizing)}", f"    The p{asked['percentile']} wait is {tried}.")
 
 
 def _verdict(sizing: Mapping[str, Any]) -> str:
@@ -123,9 +123,9 @@ def _verdict(sizing: Mapping[str, Any]) -> str:
 
 def _print_jobs(jobs: Sequence[Mapping[str, Any]]) -> None:
     if not jobs:
-        say("", "No job moves by a second or more.")
+        say("", "No job's start changes by a second or more.")
         return
-    say("", f"{counted(len(jobs), 'job')} moved:")
+    say("", f"{counted(len(jobs), 'job')} would start at another time:")
     rows = [(job["job"], job["queue"], _waited(job["recorded"]), _waited(job["whatif"])) for job in jobs]
     print_table(("job", "queue", "recorded wait", "what-if wait"), rows, _MOST_JOBS)
 
@@ -139,7 +139,7 @@ def _fidelity(fidelity: Mapping[str, Any]) -> str:
         f"{counted(fidelity['jobs'], 'job')} within 1s of the record (off by {elapsed(fidelity['medianWaitError'])} "
         f"in the median, {elapsed(fidelity['largestWaitError'])} at most), makes {fidelity['bindsOnSameNode']:,} of "
         f"{counted(fidelity['binds'], 'bind')} on the same node, and evicts {evictions['rerun']:,} against "
-        f"{evictions['recorded']:,}. Smaller differences than these mean nothing."
+        f"{evictions['recorded']:,}. Ignore any difference that is smaller."
     )
 
 
