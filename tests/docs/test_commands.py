@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from ops.benchmarks.__main__ import SCRIPTS, WORKS
 from tephra.daemon.cli.commands import COMMANDS
 from tests.support.cli import tephra
 from tests.support.control_plane import PROGRAMS, ControlPlane
@@ -30,12 +31,10 @@ SHOWN_ADDRESS = "127.0.0.1:8080"
 
 NOT_RUN = {
     r"docker build ": "needs a container engine",
-    r"kubectl .* exec ": "needs a kubelet; whatif.md runs the same command of Tephra's",
-    r"ops/test": "is what runs this test",
-    r"\. \.venv/bin/activate$": "changes only its own shell",
+    r"kubectl .* exec ": "needs a kubelet; shadow.md runs the same command of Tephra's",
+    r"ops/(test|check)$": "is a step of .ci/run",
     r"pip install \./docs/example$|tephra .*(docs/example|rack\.db)": "is run by tests/ops/test_example.py",
-    r"python ops/benchmarks/packing\.py ": "needs a trace from elsewhere; tests/ops/test_packing.py runs it on its own",
-    r"ops/benchmark (?!.*--scale)|ops/check": "takes minutes",
+    r"ops/benchmark packing ": "needs a trace from elsewhere; tests/ops/test_packing.py runs it on its own",
     r"\.venv/bin/python ops/reference\.py$": "writes to the checkout; test_reference.py compares what it would write",
 }
 """The commands that are not run here, each with the reason."""
@@ -57,6 +56,13 @@ def test_the_commands_and_flags_that_are_mentioned_exist(page):
     for command, arguments in invocations(page):
         assert command in COMMANDS
         assert set(FLAG.findall(arguments)) <= flags_of(command), command
+
+
+def test_the_benchmarks_that_are_mentioned_exist():
+    texts = (text for page in PAGES for text in (*page.blocks("sh"), *page.spans))
+    named = {name for text in texts for name in re.findall(r"ops/benchmark ([a-z][\w-]*)", text)}
+    assert named
+    assert named <= {*WORKS, *SCRIPTS}
 
 
 def is_run(command):
@@ -111,8 +117,10 @@ class Terminal:
     def run(self, command):
         """Return what the command prints. It must succeed."""
         match shlex.split(command, comments=True):
-            case ["tephra", "ui", log, *_]:
-                self._address = self._servers.enter_context(serving(log)).removeprefix("http://").rstrip("/")
+            case ["tephra", "ui", log, *flags]:
+                on_a_free_port = (flag.replace(SHOWN_ADDRESS, "127.0.0.1:0") for flag in flags)
+                url = self._servers.enter_context(serving(log, *on_a_free_port))
+                self._address = url.removeprefix("http://").rstrip("/")
                 return ""
             case ["tephra", "run", *flags]:
                 with Daemon(Path.cwd(), *flags, "--kubeconfig", os.environ["KUBECONFIG"]) as daemon:
@@ -121,13 +129,34 @@ class Terminal:
                 return ""
             case ["tephra", *arguments] if not {">", "|", "&&"} & set(arguments):
                 status, out, err = tephra(*arguments)
+            case ["ops/test", *arguments]:
+                # The script would first try to install programs on this machine, and then do this.
+                return self.run(f"cd {shlex.quote(str(ROOT))} && python -m pytest {shlex.join(arguments)}")
             case _:
                 line = command.replace("curl ", "curl --fail --noproxy '*' ").replace(SHOWN_ADDRESS, self._address)
-                folder = ROOT if command.startswith("ops/") else None
+                folder = ROOT if command.startswith(("ops/", ". .venv/")) else None
                 done = subprocess.run(["sh", "-c", line], cwd=folder, capture_output=True, text=True, timeout=300)
                 status, out, err = done.returncode, done.stdout, done.stderr
         assert status == 0, f"{command}\n{out}{err}"
         return out
+
+
+IN_SENTENCES = sorted({span for page in PAGES for span in page.spans if re.match(r"tephra \S+ LOG\b", span)})
+STAND_INS = {
+    "LOG": "incident.db",
+    "NEW_LOG": "copy.db",
+    "NAME": "job/default/backlog-1",
+    "NODE": "worker",
+    "node/gpu-7": "node/worker",
+}
+
+
+@pytest.mark.parametrize("command", IN_SENTENCES)
+def test_a_command_in_a_sentence_runs_on_the_incidents_log(command, readers_files, tmp_path, monkeypatch):
+    shutil.copy(readers_files / "incident.db", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    result = tephra(*(STAND_INS.get(word, word) for word in command.split()[1:]))
+    assert result.status == 0, result.err
 
 
 def matches(shown, printed):
