@@ -33,7 +33,7 @@ def export(
     A whole copy is the same byte for byte. A window begins with a snapshot, and replays by itself. With
     --anonymize the copy is fit for a public bug report: amounts, times and the order of names remain, and it
     still replays. Nothing is ever overwritten. A time such as -2h counts back from the log's last entry, even
-    while a daemon writes it. See docs/whatif.md.
+    while a daemon writes it. See docs/export.md.
 
     Examples:
       tephra export nats://nats:4222/prod prod.db

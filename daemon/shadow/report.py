@@ -12,7 +12,7 @@ from .referee import WOULD, WOULD_NOT, Difference, Referee
 
 
 async def shadow_report(log: EventLog, window: Window, tolerance: Millis) -> dict[str, Any]:
-    """As `docs/whatif.md` describes it. Raises `BadInput` for a log that no shadow wrote."""
+    """As `docs/shadow.md` describes it. Raises `BadInput` for a log that no shadow wrote."""
     referee = Referee(tolerance)
     record = await read_record(log, window, referee.look)
     if not record.timeline.shadow:
