@@ -66,7 +66,7 @@ from .queue_tree import QueueTree
 from .queues import Queues
 from .run_times import RunTimes
 from .tables import Tables
-from .tasks import ALLOCATED, ON_NODE, State, Task, task_of
+from .tasks import CHARGED, ON_NODE, State, Task, task_of
 from .upsets import Upsets
 from .waiting import WaitingTable
 
@@ -169,7 +169,7 @@ class Cache:
 
     def of(self, kind: type[_O]) -> dict[str, _O]:
         """The objects of one kind, by key."""
-        return cast(dict[str, _O], self.objects[kind.kind])
+        return cast("dict[str, _O]", self.objects[kind.kind])
 
     def apply(self, entry: Entry) -> Sequence[JobRecord]:
         """Fold one entry in, and return the jobs that it touched. A snapshot says nothing new."""
@@ -384,7 +384,7 @@ class Cache:
             job = self.membership.touch(key)
             if isinstance(old, PodGroup) and job.waits and not _differ_in_phase_alone(old, new):
                 self.upsets.note(self.now)
-            self.membership.set_group(key, cast(PodGroup | None, new))
+            self.membership.set_group(key, cast("PodGroup | None", new))
             job.skipped = False
         elif kind != Pod.kind:
             self._put_other(kind, key, old, new)
@@ -400,7 +400,7 @@ class Cache:
         self.indexes.observe(old, new)
         self.devices.see_object(old, new)
         if kind == Node.kind:
-            self._place_node(key, cast(Node | None, new))
+            self._place_node(key, cast("Node | None", new))
         elif isinstance(old, PVC) and isinstance(new, PVC):
             self.inflight.see_claim(old, new)
         elif isinstance(old, Volume) and isinstance(new, Volume):
@@ -436,11 +436,11 @@ class Cache:
             self._charge_again(load.tasks.values())
 
     def _track(self, pod: Pod, changed: bool = False) -> None:
-        inflight, uid, job = self.inflight, pod.uid, self.membership.job_of(pod)
-        task = task_of(self.cards.read(pod), job, inflight.assumed(uid), inflight.backoffs.get(uid))
+        inflight, uid, pod = self.inflight, pod.uid, self.cards.read(pod)
+        task = task_of(pod, self.membership.job_of(pod), inflight.assumed(uid), inflight.backoffs.get(uid))
         old, task = self.tasks.get(uid), self.charges.charged(self.devices.see_task(task))
         if old is None and task.job:
-            self.demand.see(self.cards.read(pod))
+            self.demand.see(pod)
         self._swap(old, task)
         self.tasks[uid] = task
         if changed and task.job:
@@ -460,7 +460,7 @@ class Cache:
             if task.job:
                 self.membership.touch(task.job).count(task, sign)
                 self.gates.count(task, sign)
-                if task.state in ALLOCATED or task.state is State.PENDING:
+                if task.state in CHARGED:
                     self.node_terms.count(task.pod.shape, sign)
             elif task.pod.nominated_node and task.state is State.PENDING:
                 if sign > 0:

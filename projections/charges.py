@@ -10,7 +10,7 @@ from ..events.quantity import UNIT
 from ..events.resources import Amounts, with_flavors
 from .cards import Cards, slices_of
 from .nodes import Nodes
-from .tasks import ALLOCATED, State, Task
+from .tasks import CHARGED, Task
 
 
 class Charges:
@@ -29,7 +29,7 @@ class Charges:
         if not (self.flavors or task.pod.shape.cards or task.counted):
             return task
         counted: Amounts | None = None
-        if task.job and (task.state is State.PENDING or task.state in ALLOCATED):
+        if task.job and task.state in CHARGED:
             charge = self._given(task) if task.node else self._asked(task.pod.shape)
             counted = None if charge == task.pod.shape.footprint else charge
         return task if counted == task.counted else replace(task, counted=counted)

@@ -14,7 +14,7 @@ from ..events.batch import PodGroup
 from ..events.memory import JobProfile, OpenRun, PastRuns, RunTimeMemory
 from ..events.time import MINUTE, SECOND, Millis
 from .jobs import JobRecord
-from .tasks import ALLOCATED, State, declared_runtime
+from .tasks import ALLOCATED, CHARGED, State, declared_runtime
 
 RUNS_KEPT = 64
 """For each profile. A job that has run long is predicted from the longer ones among them."""
@@ -67,7 +67,7 @@ def profile_of(job: JobRecord) -> JobProfile:
     """All that is known of a job to compare it by. Before it has pods, that is only what its group says."""
     group = job.group
     assert group is not None
-    pods = [task.pod for task in job.tasks.values() if task.state is State.PENDING or task.state in ALLOCATED]
+    pods = [task.pod for task in job.tasks.values() if task.state in CHARGED]
     shapes = {pod.shape.key: pod.shape for pod in pods}.values()
     declared = {declared_runtime(pod, group) for pod in pods} or {declared_runtime(None, group)}
     amounts = job.min_resources.items() if job.min_resources else (i for s in shapes for i in s.requests.items())

@@ -34,17 +34,17 @@ def disks_of(pod: Pod, objects: Objects) -> set[Disk]:
     inline = enumerate(pod.shape.inline_volumes)
     disks = {Disk(volume.driver, volume.handle or f"inline {pod.uid} {at}") for at, volume in inline}
     for key in claim_keys(pod):
-        if claim := cast(PVC | None, objects[PVC.kind].get(key)):
+        if claim := cast("PVC | None", objects[PVC.kind].get(key)):
             disks.update(_disk_behind(claim, objects))
     return disks
 
 
 def _disk_behind(claim: PVC, objects: Objects) -> Iterator[Disk]:
     """Until its volume is seen, a claim stands for a disk of its class's driver."""
-    if volume := cast(Volume | None, objects[Volume.kind].get(claim.volume)):
+    if volume := cast("Volume | None", objects[Volume.kind].get(claim.volume)):
         if volume.driver:
             yield Disk(volume.driver, volume.handle)
-    elif storage_class := cast(StorageClass | None, objects[StorageClass.kind].get(claim.storage_class)):
+    elif storage_class := cast("StorageClass | None", objects[StorageClass.kind].get(claim.storage_class)):
         yield Disk(storage_class.driver or storage_class.provisioner, f"claim {claim.key}")
 
 
@@ -119,7 +119,7 @@ class StorageIndex:
         """What the node has attached with these tasks on it. A disk that is yet to be detached keeps its slot."""
         disks = {disk for task in tasks for disk in disks_of(task.pod, objects)}
         for attachment in self._attachments_by_node[node].values():
-            volume = cast(Volume | None, objects[Volume.kind].get(attachment.volume))
+            volume = cast("Volume | None", objects[Volume.kind].get(attachment.volume))
             if volume and volume.driver and not volume.in_tree_plugin:
                 disks.add(Disk(attachment.driver, volume.handle))
         return disks

@@ -35,6 +35,9 @@ class State(IntEnum):
 ALLOCATED = frozenset({State.HELD, State.BINDING, State.BOUND, State.RUNNING})
 ON_NODE = ALLOCATED | {State.RELEASING}
 EVICTABLE = frozenset({State.BOUND, State.RUNNING})
+CHARGED = ALLOCATED | {State.PENDING}
+"""In these a task counts in its queue, as allocated or as requested."""
+FINISHED = frozenset({State.SUCCEEDED, State.FAILED})
 
 
 class Grant(NamedTuple):

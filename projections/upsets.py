@@ -7,7 +7,7 @@ and so does any change of nodes, queues or settings.
 import msgspec
 
 from ..events.time import Millis
-from .tasks import ALLOCATED, ON_NODE, State, Task
+from .tasks import ALLOCATED, FINISHED, ON_NODE, State, Task
 
 
 class Upsets(msgspec.Struct):
@@ -26,7 +26,7 @@ class Upsets(msgspec.Struct):
 def _is_on_course(old: Task | None, new: Task | None) -> bool:
     if old is None:
         return new is None or new.state not in ON_NODE
-    if old.state in (State.SUCCEEDED, State.FAILED):
+    if old.state in FINISHED:
         return True
     if new is None or (new.pod.shape.key, new.pod.labels, new.job) != (old.pod.shape.key, old.pod.labels, old.job):
         return False

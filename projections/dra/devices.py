@@ -147,10 +147,9 @@ class Devices:
         return self._pods[pod.key] if pod.shape.devices else pod
 
     def _concerns(self, pod: Pod) -> bool:
-        served = self.served
         if pod.resource_claims or (self.claims.assumed and pod.uid + EXTENDED in self.claims.assumed):
             return True
-        return bool(served) and not pod.node and not served.keys().isdisjoint(pod.shape.requests)
+        return not pod.node and bool(served := self.served) and not served.keys().isdisjoint(pod.shape.requests)
 
     def _obstacle(self, pod: Pod, keys: Iterable[str]) -> str:
         if pod.resource_claims and not self.listed:
