@@ -116,18 +116,19 @@ class Counting:
             for kind in _among(rule.kinds, vacancies):
                 most, labelled = vacancies[kind].most, rule.domains.labelled
                 most[labelled] = np.minimum(most, taken[rule.domains.of_row] == 0)[labelled]
-        must = self._musts(self._possible(vacancies))
+        must = self._musts(possible := self._possible(vacancies))
         if must is not None and self._together:
             for rule in self._together:
                 self._keep_together(rule, vacancies, must)
-            must = self._musts(self._possible(vacancies))
+            must = self._musts(possible := self._possible(vacancies))
         if must is None:
             return False
-        if any(
-            _most_apart(rule, vacancies) < sum(must.get(kind, 0) for kind in rule.kinds) for rule in self._members.apart
-        ):
-            return False
-        more = self._need.total - sum(len(kind.rows) for kind in self._members.kinds) - sum(must.values())
+        lacking = self._need.total - sum(len(kind.rows) for kind in self._members.kinds)
+        for rule in self._members.apart:
+            others = sum(count for kind, count in possible.items() if kind not in rule.kinds)
+            if _most_apart(rule, vacancies) < max(sum(must.get(kind, 0) for kind in rule.kinds), lacking - others):
+                return False
+        more = lacking - sum(must.values())
         return bool(self._packs(vacancies, must, max(more, 0), None).all())
 
     def _follow_leaders(self, vacancies: Vacancies) -> None:

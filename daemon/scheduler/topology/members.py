@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 from ....events.pods import Pod, Spread
@@ -137,6 +138,10 @@ class Members:
                     repelling.setdefault((selection, term.topology_key), {})[kind] = None
             for port in pod.shape.ports if enforces(self._session, "NodePorts") else ():
                 clashing.setdefault(port, {})[kind] = None
+        for (selection, _), kinds in repelling.items():
+            # The others repel one more pod, such as their launcher, though it has no such term of its own.
+            alone = (kind for kind in self._selected(selection) if kind not in kinds and len(kind.tasks) == 1)
+            kinds.update(dict.fromkeys(list(islice(alone, 1))))
         rules = [Rule(list(kinds), domains(self._table, key)) for (_, key), kinds in repelling.items()]
         return rules + [Rule(list(kinds), named(self._table)) for kinds in clashing.values()]
 

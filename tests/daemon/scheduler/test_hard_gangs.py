@@ -106,6 +106,22 @@ def test_a_launcher_leaves_its_workers_their_nodes():
     assert homes(settled(*zones(a=40), node("small-0", cpu=2), job("g", tasks=tasks))) == {"a": 40, "small": 1}
 
 
+@pytest.mark.parametrize(("nodes", "placed"), [(12, 0), (13, 13)])
+def test_a_launcher_that_its_workers_repel_is_counted_as_needing_a_node_of_its_own(steps, nodes, placed):
+    own = {"app": "g"}
+    tasks = [task("launcher", labels=own), task("worker", pods=12, gpus=8, labels=own, affinity=repelling(own))]
+    assert len(settled(*zones(a=nodes), job("g", tasks=tasks)).placed("g")) == placed
+    assert max(steps.values(), default=0) <= len(tasks)
+
+
+def test_pods_of_two_roles_that_lack_zones_between_them_are_ruled_out_by_counting(steps):
+    own = {"app": "g"}
+    apart = {"pods": 3, "labels": own, "affinity": repelling(own, ZONE)}
+    tasks = [task("small", cpu=1, **apart), task("large", cpu=2, **apart)]
+    assert not settled(*zones(a=9, b=9, c=9), job("g", tasks=tasks, min_available=4)).placed("g")
+    assert max(steps.values()) == len(tasks)
+
+
 def test_a_spread_that_one_zone_cannot_keep_up_with_is_ruled_out_by_counting(steps):
     rule = {"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
     spread = [rule | {"labelSelector": {"matchLabels": {"app": "g"}}}]
