@@ -1,6 +1,7 @@
 """Reasons and commands in words. Every place that shows one to a person uses these."""
 
 import re
+from functools import lru_cache
 
 from .annotations import QUEUE_GATE
 from .batch import NAMESPACE_QUEUE
@@ -105,7 +106,7 @@ def _describe_limit(reason: Reason) -> str:
     opening = {
         Cause.CAPABILITY: f"queue resource quota insufficient: queue {reason.queue} is at its capability",
         Cause.SHARE: f"queue resource quota insufficient: queue {reason.queue} has used up its share of the cluster",
-        Cause.OVERCOMMIT: "resource in cluster is overused: no more may be admitted",
+        Cause.OVERCOMMIT: "resource in cluster is overused, so the job is not admitted yet",
         Cause.QUOTA: f"resource quota insufficient: quota {reason.subject} is used up",
     }[reason.cause]
     detail = f" ({reason.detail})" if reason.detail else ""
@@ -178,6 +179,7 @@ def describe_nodes(counts: tuple[NodeCount, ...], most: int = 6) -> str:
     return ", ".join(parts)
 
 
+@lru_cache(maxsize=1024)
 def describe_refusal(why: str, count: int = 1) -> str:
     """Return what to say of so many nodes that refuse a pod: `too few cpu` becomes `has too little free cpu`.
 
@@ -246,5 +248,5 @@ def reverted(cause: str) -> str:
 def describe_revert(command: RevertVolumes) -> str:
     return (
         f"on node {command.node} after {format_duration(command.waited)} of the {format_duration(command.limit)} "
-        f"limit: {REVERT_CAUSES[command.cause]}; next retry at {format_instant(command.retry_at)}"
+        f"limit: {REVERT_CAUSES[command.cause]}; next try at {format_instant(command.retry_at)}"
     )

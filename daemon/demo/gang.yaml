@@ -4,7 +4,7 @@ kind: ConfigMap
 metadata: {name: volcano-scheduler-configmap, namespace: volcano-system}
 data:
   volcano-scheduler.conf: |
-    actions: "allocate, backfill"
+    actions: "enqueue, allocate, backfill"
     tiers:
     - plugins: [{name: priority}, {name: gang}, {name: conformance}]
     - plugins: [{name: drf}, {name: predicates}, {name: nodeorder}]

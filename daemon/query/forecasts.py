@@ -114,8 +114,12 @@ def _told(cache: Cache, forecast: Forecast, at: Millis) -> JobForecast:
             f"It waits for {some_of([f'job/{name}' for name in after])} to end" if after else f"It waits because {why}"
         )
         text = f"It is expected to start in {lasting(start - at)}, at {format_instant(start)}, "
-        text += f"and by {format_instant(latest)} with 90% confidence. {cause}"
-        text += ", and that is a guess: no run time is declared or learned." if forecast.outlook == "guessed" else "."
+        if forecast.outlook == "guessed":
+            text += (
+                f"and by {format_instant(latest)}. {cause}, and that is a guess: no run time is declared or learned."
+            )
+        else:
+            text += f"and by {format_instant(latest)} with 90% confidence. {cause}."
     return JobForecast(
         start=None if start is None else instant(start),
         latest=None if latest is None else instant(latest),

@@ -75,7 +75,7 @@ def test_a_bind_that_times_out_is_reverted_and_completed_when_the_volume_comes(s
     with site.daemon(limit=1):
         [told] = eventually(lambda: site.reverts("db-0"))
         assert eventually(lambda: site.reverts("data")) == [told]
-        for part in ("on node a", "of the 1s limit", "not ready in time", "next retry at"):
+        for part in ("on node a", "of the 1s limit", "not ready in time", "next try at"):
             assert part in told
         assert site.selected_node() == "a"
         assert site.kube.placements() == {}
