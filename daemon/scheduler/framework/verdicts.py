@@ -36,6 +36,8 @@ class Sharing(NamedTuple):
     """Those of this queue's subtree, or with None of the whole cluster."""
     guaranteed: Amounts
     """So much more the limited queue may take whatever the others do."""
+    utmost: Amounts = {}
+    """The limit would be no higher than this even if all their pods ended."""
 
 
 class Limit(NamedTuple):

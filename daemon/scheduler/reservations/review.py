@@ -209,8 +209,10 @@ class Reviewer:
         planner = Planner(session, job, within, trusting=earlier is None or earlier.slips < TRUSTED_SLIPS)
         if (plan := planner.plan()) is None:
             return None
-        need, limits = need_of(plan.placements), session.tiers.limits(job.queue)
-        if any(not limit.soft and shortfall(need, limit.amounts, job.allocated) for limit in limits):
+        need = need_of(plan.placements)
+        lasting = [limit.amounts for limit in session.tiers.limits(job.queue) if not limit.soft]
+        lasting += (limit.shared.utmost for limit in session.tiers.shared_limits(job.queue) if limit.shared)
+        if any(shortfall(need, most, job.allocated) for most in lasting):
             return None
         outlook = look_ahead(session, job, planner, plan, need)
         gained = earlier.gained if earlier and outlook.free <= earlier.free else now

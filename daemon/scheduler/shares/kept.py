@@ -6,6 +6,7 @@ placement.
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -33,8 +34,8 @@ _ByQueue: TypeAlias = Callable[[QueueState], Amounts]
 class _Unused:
     """What is kept for each queue and those beneath it, beyond what they have allocated."""
 
-    def __init__(self, guarantee: _ByQueue, promised: Mapping[QueueState, Amounts], queues: Iterable[QueueState]):
-        self._guarantee = guarantee
+    def __init__(self, unused: _ByQueue, promised: Mapping[QueueState, Amounts], queues: Iterable[QueueState]):
+        self._unused_guarantee = unused
         self._promised = promised
         self._own: dict[QueueState, Resources] = {}
         self._beneath: dict[QueueState | None, Resources] = {}
@@ -44,7 +45,7 @@ class _Unused:
     def update(self, queue: QueueState) -> None:
         for level in queue.lineage:
             within = self._beneath.get(level) or self._promised.get(level, {})
-            unused = highest(excess(self._guarantee(level), level.allocated), within)
+            unused = highest(self._unused_guarantee(level), within)
             if unused != (before := self._own.get(level, {})):
                 self._own[level], total = unused, self._beneath.setdefault(level.parent, {})
                 accumulate(total, unused)
@@ -69,13 +70,17 @@ class KeptCapacity:
         self._followed = 0
         self._likely: Ints | None = None
         self._starts: dict[str, tuple[Millis, Millis, str]] = {}
+        self._utmosts: dict[QueueState, Resources] = {}
         self._books = self._open_books(self._promised)
+
+    def _unused_guarantee(self, queue: QueueState) -> Amounts:
+        return excess(self._guarantee(queue), queue.allocated)
 
     def _open_books(self, promised: Mapping[QueueState, Amounts]) -> list[_Unused]:
         """One of promises alone and then, if any queue has a guarantee, one of both."""
         books = [_Unused(lambda _: {}, promised, promised)]
         if self._guaranteed:
-            books.append(_Unused(self._guarantee, promised, [*self._guaranteed, *promised]))
+            books.append(_Unused(self._unused_guarantee, promised, [*self._guaranteed, *promised]))
         return books
 
     def limits(self, queue: QueueState) -> list[Limit]:
@@ -151,7 +156,7 @@ class KeptCapacity:
         others: Resources = {}
         for level in queue.lineage:
             if level.spec.guarantee:
-                own = highest(own, excess(excess(self._guarantee(level), level.allocated), others))
+                own = highest(own, excess(self._unused_guarantee(level), others))
             accumulate(others, book.beside(level))
             if not others:
                 continue
@@ -168,7 +173,27 @@ class KeptCapacity:
                 if name in whole and name != PODS
             }
             if most:
-                yield Limit(queue, most, Cause.SHARE, why, grows_with_cluster=not above, shared=Sharing(above, own))
+                shared = Sharing(above, own, self._utmost(queue))
+                yield Limit(queue, most, Cause.SHARE, why, grows_with_cluster=not above, shared=shared)
+
+    @cached_property
+    def _while_empty(self) -> _Unused:
+        return _Unused(self._guarantee, {}, self._guaranteed)
+
+    def _utmost(self, queue: QueueState) -> Resources:
+        """What the guarantees of other queues leave to this one while nothing runs."""
+        if queue not in self._utmosts:
+            utmost = self._utmosts[queue] = {}
+            own: Resources = {}
+            others: Resources = {}
+            for level in queue.lineage:
+                own = highest(own, excess(self._guarantee(level), others))
+                accumulate(others, self._while_empty.beside(level))
+                whole = self._ceiling(level.parent) if level.parent else UsableCapacity.of(self._session).ours
+                for name in others.keys() & whole.keys() - {PODS}:
+                    left = max(whole[name] - others[name], own.get(name, 0))
+                    utmost[name] = min(left, utmost.get(name, left))
+        return self._utmosts[queue]
 
 
 def _lay_out(amounts: Ints, free: Ints, eligible: Mask, taken: Ints) -> None:

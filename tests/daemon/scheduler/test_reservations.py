@@ -70,6 +70,18 @@ def test_a_job_that_could_never_run_reserves_nothing():
     assert world.placed("small") == ["a"]
 
 
+@pytest.mark.parametrize(("cpu", "reserves"), [(5, True), (6, False)])
+def test_a_job_reserves_only_what_the_guarantees_of_other_branches_could_leave_it(cpu, reserves):
+    tree = impatient(["priority", "gang"], ["predicates", plugin("capacity", enableHierarchy=True)])
+    queues = [queue("ours", parent="root"), queue("division", parent="root")]
+    queues.append(queue("theirs", parent="division", guarantee={"resource": {"cpu": "3"}}))
+    jobs = [gang("old", pods=1, cpu=1, queue="ours"), gang("big", pods=1, cpu=cpu, queue="ours", at="1s")]
+    world = World(tree, node("a"), *queues, *jobs, gang("small", pods=1, queue="ours", at="5m"))
+    world.run("6m")
+    assert (world.job("big").state.reservation is not None) == reserves
+    assert world.placed("small") == ([] if reserves else ["a"])
+
+
 def test_nobody_passes_by_duration_once_a_running_job_has_overrun():
     late = gang("late", pods=1, cpu=4, annotations={"tephra.sh/expected-runtime": "2m"})
     world = World(impatient(), node("a"), late, gang("big", pods=1, cpu=8, at="1s"), declared("short", "1s", at="3m"))
