@@ -1,41 +1,30 @@
 """Place pods that ask for resources: the best job of the best queue, its minimum first and then a pod a turn."""
 
 from collections import deque
-from collections.abc import Iterator
 from functools import partial
 from itertools import chain
 
 import numpy as np
-from msgspec.structs import replace
 
-from ....events.memory import Backoff
 from ....events.reasons import Cause, HoldCause, Reason
-from ....events.time import MINUTE
 from ....projections.nodes import Mask
-from ....projections.tasks import State, Task
 from ..allocation import binding
-from ..allocation.allocator import Allocator, pipeline_on, waits_for_pods
+from ..allocation.allocator import Allocator, waits_for_pods
 from ..allocation.gang import Gang
 from ..allocation.gate import QueueGate
 from ..framework.action import ACCEPTED, DEFAULTS, Action
 from ..framework.backlog import Backlog
-from ..framework.holds import Hold
 from ..framework.hooks import OVERUSE
 from ..framework.job import Job
-from ..framework.nodes import NodeChoice
 from ..framework.order import Line, Turns, admitted_turns
 from ..framework.queues import QueueState
 from ..framework.session import Session
-from ..framework.statement import Step
 from ..reservations.admitted import fit_beside_admitted
+from ..reservations.refused_binds import hold_refused_nodes, hold_while_untriable
 from ..reservations.renewal import Reservations
 from ..victims.nominations import start_nominees
 
 _NO_BACKFILL = Reason(Cause.NO_ACTION, detail="only the backfill action places pods that request nothing")
-_REFUSALS_THAT_HOLD_A_NODE = 5
-"""Half a minute of back-offs. A pod that is denied for good must not keep a node idle."""
-_UNTRIABLE_FOR = MINUTE
-"""Nor must one whose claim is gone for good."""
 
 
 class Allocate(Action):
@@ -62,7 +51,7 @@ class Allocate(Action):
         if first.any():
             self._serve(first, beyond_share=False)
             for entry in backlog.entries(first):
-                _hold_while_untriable(session, session.job(entry.record.key))
+                hold_while_untriable(session, session.job(entry.record.key))
         self._serve(backlog.hopeful & ~first, beyond_share=False)
         if session.switches.entitlement_share and session.tiers.having(OVERUSE):
             self._lend()
@@ -167,39 +156,3 @@ class Allocate(Action):
         """Pods that request nothing are left to backfill, unless the gang cannot start without them."""
         needed = self._backfills and not job.started
         return Gang(self.session, job, (task for task in job.unplaced() if needed or not task.best_effort))
-
-
-def hold_refused_nodes(session: Session, job: Job) -> None:
-    """Hold the previous nodes of the pods whose bind failed, so that no other gang takes them first.
-
-    A pod that may try again has its node until the job's turn, and one that is backing off for the whole session.
-    """
-    due = []
-    for task, backoff in _refused(job):
-        may_retry = session.has_come(backoff.retry_at)
-        if pipeline_on(session, task, backoff.nodes[-1]) and may_retry:
-            due.append(job.placements[task.pod.name])
-    if due:
-        session.holds.put(Hold(cause=HoldCause.PARTIAL_BIND, owner=job.key, queue=job.queue, pipelined=due))
-
-
-def _hold_while_untriable(session: Session, job: Job) -> None:
-    """Go on holding the node of a pod that no node can take just now, as while a new leader lists the devices."""
-    capacity = session.capacity
-    for task, backoff in _refused(job) if job.partially_bound else ():
-        row = capacity.table.rows.get(backoff.nodes[-1])
-        if row is None or not capacity.fits_on(task.pod.shape, capacity.future, row):
-            continue
-        refusals = [each for each in NodeChoice.of(session).filters(task) if each.nodes[row]]
-        untriable = refusals and all(each.whatever_the_node for each in refusals)
-        if untriable and not session.has_come(backoff.retry_at + _UNTRIABLE_FOR):
-            # It takes only its amounts, since its devices cannot be chosen.
-            session.statement.take(Step.PIPELINE, replace(task, state=State.BINDING, node=backoff.nodes[-1]))
-
-
-def _refused(job: Job) -> Iterator[tuple[Task, Backoff]]:
-    """The waiting pods that have a claim to the node where they last failed."""
-    for task in sorted(job.unplaced(), key=lambda task: task.pod.name):
-        backoff = task.backoff
-        if backoff and backoff.nodes and not backoff.claims and backoff.attempts <= _REFUSALS_THAT_HOLD_A_NODE:
-            yield task, backoff

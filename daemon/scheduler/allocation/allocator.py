@@ -8,7 +8,7 @@ from ....projections.nodes import Mask
 from ....projections.tasks import Task
 from ..fit.pod_affinity import closed_to
 from ..framework.action import PODS_DUE_AFTER
-from ..framework.holds import Hold
+from ..framework.hold import Hold
 from ..framework.job import Job
 from ..framework.limits import Breach, breach, breach_by_minimum, over_node_limit, shortfall
 from ..framework.nodes import RESERVED, NodeChoice

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ....events.reasons import Cause, Reason, Shortfall
+from ....events.reasons import Cause, HoldCause, Reason, Shortfall
 from ....events.resources import Amounts, add_up, excess
 from ....projections.tasks import Task
-from .holds import Hold, HoldCause
+from .hold import Hold
 from .hooks import ENQUEUE_VOTE, NODE_LIMITS
 from .job import Job
 from .session import Session

@@ -50,7 +50,8 @@ class NodeChoice(View):
 
     def filters(self, task: Task) -> list[Refusal]:
         """All refusals but those for a lack of room. Of a stand-in nothing is known but its size."""
-        closed = self.session.holds.refusals(task) if self.session.holds.maintenance else []
+        maintenance = self.session.holds.maintenance
+        closed = maintenance.refusals(task) if maintenance else []
         if task.stand_in:
             return [Refusal(~self.session.capacity.table.open, "cordoned or not ready"), *closed]
         found = self._unready.copy() if self._unready and not tolerates_unready(task.pod.shape) else []
@@ -132,7 +133,7 @@ class NodeChoice(View):
         if task.backoff:
             among = self._untried(task.backoff.nodes, among)
         if session.holds.maintenance:
-            among = session.holds.preferred(task, among)
+            among = session.holds.maintenance.preferred(task, among)
         rows = among.nonzero()[0]
         row = int(rows[0])
         if len(rows) > 1:

@@ -15,9 +15,10 @@ from ....projections.tasks import Task
 from ..framework.action import PODS_DUE_AFTER
 from ..framework.backlog import Backlog
 from ..framework.capacity import pods_that_fit
-from ..framework.holds import Hold, KeptWhole, NodeAmounts, Scope
+from ..framework.hold import Hold, KeptWhole, Scope
 from ..framework.job import Job
 from ..framework.limits import shortfall
+from ..framework.node_amounts import NodeAmounts
 from ..framework.order import Line
 from ..framework.queues import QueueState
 from ..framework.session import Session

@@ -8,7 +8,8 @@ from ....events.job_state import Placement
 from ....events.reasons import HoldCause
 from ....events.resources import add_up
 from ....projections.moves import held_until
-from ..framework.holds import Hold, KeptWhole, NodeAmounts
+from ..framework.hold import Hold, KeptWhole
+from ..framework.node_amounts import NodeAmounts
 from ..framework.session import Session
 from .recovery import may_return
 

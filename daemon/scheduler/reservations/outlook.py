@@ -14,8 +14,8 @@ from ....events.resources import PODS, Resources, accumulate, excess
 from ....events.time import Millis
 from ....projections.endings import UNKNOWN, Timeline
 from ....projections.nodes import Ints, Mask
-from ..framework.holds import NOWHERE, NodeAmounts, as_lines
 from ..framework.job import Job
+from ..framework.node_amounts import NOWHERE, NodeAmounts, as_lines
 from ..framework.queues import QueueState
 from ..framework.session import Session
 from .plan import Plan, Planner

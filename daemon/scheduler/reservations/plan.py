@@ -21,9 +21,9 @@ from ....projections.tasks import ALLOCATED, Task
 from ..allocation.gang import Gang
 from ..fit.labels import surroundings
 from ..framework.capacity import pods_that_fit
-from ..framework.holds import NodeAmounts, as_lines
 from ..framework.hooks import CROWDING
 from ..framework.job import Job
+from ..framework.node_amounts import NodeAmounts, as_lines
 from ..framework.nodes import NodeChoice
 from ..framework.placer import Cost, Placer
 from ..framework.plugin import Reads

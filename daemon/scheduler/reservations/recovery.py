@@ -12,9 +12,10 @@ from ....events.resources import Resources, add_up
 from ....projections.disruptions import is_sound
 from ....projections.tasks import ALLOCATED
 from ....projections.waits import backing_off
-from ..framework.holds import Hold, NodeAmounts, Scope
+from ..framework.hold import Hold, Scope
 from ..framework.job import Job
 from ..framework.limits import shortfall
+from ..framework.node_amounts import NodeAmounts
 from ..framework.queues import QueueState
 from ..framework.session import Session
 from ..framework.verdicts import Application

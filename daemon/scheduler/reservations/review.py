@@ -16,10 +16,11 @@ from ....projections.run_times import traits_of
 from ....projections.waits import backing_off
 from ..admission.past_stuck import has_pass, take_pass
 from ..framework.action import PODS_DUE_AFTER, reserve_after, reserve_for
-from ..framework.holds import Hold, Kept, NodeAmounts, Scope
+from ..framework.hold import Hold, Kept, Scope
 from ..framework.hooks import DEADLINE
 from ..framework.job import Job
 from ..framework.limits import shortfall
+from ..framework.node_amounts import NodeAmounts
 from ..framework.order import Line
 from ..framework.queues import QueueState
 from ..framework.session import Session

@@ -16,7 +16,7 @@ from ....projections.waits import hindrance
 from ..allocation.allocator import Allocator, pipeline_on, start
 from ..allocation.gang import Gang, lack_mates
 from ..framework.action import reserve_for
-from ..framework.holds import Hold
+from ..framework.hold import Hold
 from ..framework.job import Job
 from ..framework.limits import breach
 from ..framework.nodes import NodeChoice

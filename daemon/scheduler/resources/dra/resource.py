@@ -24,7 +24,7 @@ from .....projections.nodes import Ints, Mask
 from .....projections.residents import Move
 from .....projections.tasks import Grant, Task
 from ...fit.labels import matching
-from ...framework.holds import Hold
+from ...framework.hold import Hold
 from ...framework.nodes import NodeChoice
 from ...framework.session import Resource, Session
 from ...framework.verdicts import POINT, Refusal

@@ -8,7 +8,7 @@ from .....events.pods import CardRequest
 from .....projections.cards import CARD_MEMORY, CORES, USERS
 from .....projections.nodes import Ints, Mask
 from .....projections.tasks import Task
-from ...framework.holds import Hold
+from ...framework.hold import Hold
 from ...framework.session import Session, View
 from .stock import Stock, allot
 from .view import CardView, keeps_apart
