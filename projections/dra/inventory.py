@@ -66,6 +66,11 @@ class Inventory:
         self._stale.clear()
         return nodes
 
+    @property
+    def is_local(self) -> bool:
+        """Whether each pool belongs to one node, so that what a node's pods take is lost to no other node."""
+        return "" not in self._pools_of and sum(map(len, self._pools_of.values())) <= len(self.pools)
+
     def stock(self, node: Node) -> Stock:
         near = {*self._pools_of.get(node.name, ()), *self._pools_of.get("", ())}
         offers: list[Offer] = []

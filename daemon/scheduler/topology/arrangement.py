@@ -6,7 +6,7 @@ node that led nowhere takes with it every node that the gang cannot tell from it
 
 from collections.abc import Hashable, Sequence
 from enum import Enum, auto
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from ....projections.nodes import Mask
 from ....projections.tasks import Task
 from ..fit.labels import everywhere
 from ..framework.job import Job
+from ..framework.nodes import NodeChoice
 from ..framework.placer import Placer
 from ..framework.session import Session, View
 from ..framework.statement import Statement
@@ -101,6 +102,7 @@ class Arrangement:
         self._pipelined = pipelined
         self._members = Members(session, job, tasks)
         self._counting = Counting(session, self._members, need, placer, pipelined=pipelined)
+        self._placing_steps = _CLEARING_STEPS if self._counting.clearing else 1
         self._within = everywhere(session.capacity.table)
         self._order: list[Kind] = []
         self._manner = _Pass.BY_SCORE
@@ -116,6 +118,8 @@ class Arrangement:
         if not self._counting.narrow(vacancies):
             return False
         self._order = sorted(vacancies, key=lambda kind: self._difficulty(kind, vacancies[kind]))
+        if any(self._falls_short_alone(kind, budget) for kind in self._order[:_FEW_KINDS]):
+            return False
         found = self._search(_Pass.BY_SCORE, budget, keep=budget.left // 2)
         if found is None:
             found = self._search(_Pass.TIGHTEST, budget, keep=0)
@@ -135,6 +139,33 @@ class Arrangement:
             (-devices, -requests.get(CPU, 0), -requests.get(MEMORY, 0)),
         )
 
+    def _falls_short_alone(self, kind: Kind, budget: Budget) -> bool:
+        """Whether the gang cannot get enough of one kind, even if that has the nodes to itself.
+
+        A count knows nothing of particular cards and devices, nor of which pods may be made to leave.
+        """
+        with self._session.begin():
+            for task in kind.tasks[: self._worth_trying_alone(kind)]:
+                budget.spend(self._placing_steps)
+                if not self._placer.place(task, self._within):
+                    # What counts under a queue's limit differs from node to node, so other nodes may do.
+                    limits = (each.is_limit for each in NodeChoice.of(self._session).filters(task))
+                    return not (self._placer.is_barred(task) or any(limits))
+        return False
+
+    def _worth_trying_alone(self, kind: Kind) -> int:
+        """How many of the kind's pods must fit on their own, where the count may have overrated it."""
+        needed, shape, members = self._counting.needed.get(kind, 0), kind.pod.shape, self._members
+        if not (needed and members.stands_alone(kind)):
+            return 0
+        if not self._counting.clearing:
+            return needed if needed > 1 and (shape.cards or shape.devices) and members.fills_nodes_singly(kind) else 0
+        # A pod that lacks only resources may get them from its mates' victims. The search itself tries the first kind.
+        if kind is self._order[0]:
+            return 0
+        refusals = NodeChoice.of(self._session).filters(kind.next)
+        return int(not reduce(np.logical_and, (~each.nodes for each in refusals), self._within).any())
+
     def _search(self, manner: _Pass, budget: Budget, keep: int) -> bool | None:
         """None if the steps ran out, but for those to `keep`."""
         self._manner = manner
@@ -145,7 +176,7 @@ class Arrangement:
                 kind, vacancy = option
                 among = self._preferred(vacancy, level)
                 statement = self._session.begin()
-                budget.spend(_CLEARING_STEPS if self._counting.clearing else 1)
+                budget.spend(self._placing_steps)
                 if not self._place(kind, among, statement):
                     barred = self._placer.is_barred(kind.next)
                     level = _closing(level, kind, self._within if barred else among, limited=barred)

@@ -116,18 +116,16 @@ class Counting:
             for kind in _among(rule.kinds, vacancies):
                 most, labelled = vacancies[kind].most, rule.domains.labelled
                 most[labelled] = np.minimum(most, taken[rule.domains.of_row] == 0)[labelled]
+        lacking = self._need.total - sum(len(kind.rows) for kind in self._members.kinds)
         must = self._musts(possible := self._possible(vacancies))
         if must is not None and self._together:
             for rule in self._together:
-                self._keep_together(rule, vacancies, must)
+                self._keep_together(rule, vacancies, must, _needed_under(rule, must, possible, lacking))
             must = self._musts(possible := self._possible(vacancies))
         if must is None:
             return False
-        lacking = self._need.total - sum(len(kind.rows) for kind in self._members.kinds)
-        for rule in self._members.apart:
-            others = sum(count for kind, count in possible.items() if kind not in rule.kinds)
-            if _most_apart(rule, vacancies) < max(sum(must.get(kind, 0) for kind in rule.kinds), lacking - others):
-                return False
+        if any(_most_apart(r, vacancies) < _needed_under(r, must, possible, lacking) for r in self._members.apart):
+            return False
         more = lacking - sum(must.values())
         return bool(self._packs(vacancies, must, max(more, 0), None).all())
 
@@ -189,11 +187,11 @@ class Counting:
                 must[kind] = max(must[kind], possible[kind] - slack)
         return must
 
-    def _keep_together(self, rule: Rule, vacancies: Vacancies, must: _Counts) -> None:
+    def _keep_together(self, rule: Rule, vacancies: Vacancies, must: _Counts, needed: int) -> None:
         own = {kind: vacancies[kind] for kind in _among(rule.kinds, vacancies)}
         if not own:
             return
-        holds = _still_open(rule) & self._packs(own, must, 0, rule.domains)
+        holds = _still_open(rule) & self._packs(own, must, needed - sum(must[kind] for kind in own), rule.domains)
         for kind, vacancy in own.items():
             holds &= rule.domains.totals(vacancy.most) >= must[kind]
         for vacancy in own.values():
@@ -256,6 +254,12 @@ class Counting:
 
 def _among(kinds: Iterable[Kind], known: Mapping[Kind, object]) -> list[Kind]:
     return [kind for kind in kinds if kind in known]
+
+
+def _needed_under(rule: Rule, must: _Counts, possible: _Counts, lacking: int) -> int:
+    """How many more pods of the rule's kinds the gang needs, however many of its other pods are placed."""
+    others = sum(possible.values()) - sum(possible.get(kind, 0) for kind in rule.kinds)
+    return max(sum(must.get(kind, 0) for kind in rule.kinds), lacking - others)
 
 
 def _still_open(rule: Rule) -> Mask:

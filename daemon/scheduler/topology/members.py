@@ -1,5 +1,6 @@
 """A gang's waiting tasks as kinds of interchangeable ones, and the rules that tie those kinds to each other."""
 
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -171,7 +172,43 @@ class Members:
             label = ZONE if spans_nodes(claim) else HOSTNAME
             if sum(len(kind.tasks) for kind in kinds) > 1 and domains(self._table, label).labelled.all():
                 rules.append(Rule(kinds, domains(self._table, label)))
-        return rules
+        return rules + [Rule(kinds, named(self._table)) for kinds in self._sharing_devices()]
+
+    def _sharing_devices(self) -> Iterator[list[Kind]]:
+        """The kinds that share a resource claim which will get the devices of one node."""
+        devices = self._session.cache.devices
+        for key, users in self._device_users.items():
+            claim = devices.claims.assumed.get(key)
+            if users.total() > 1 and claim and claim.spec.requests and not claim.allocation and self._devices_are_local:
+                yield [kind for kind, count in users.items() if count == len(kind.tasks)]
+
+    @cached_property
+    def _device_users(self) -> dict[str, Counter[Kind]]:
+        """By resource claim, how many pods of each kind use it."""
+        claims, users = self._session.cache.devices.claims, defaultdict[str, Counter[Kind]](Counter)
+        for kind in self.kinds:
+            for task in kind.tasks if kind.pod.shape.devices else ():
+                for key in claims.keys_of(task.pod):
+                    users[key][kind] += 1
+        return users
+
+    @cached_property
+    def _devices_are_local(self) -> bool:
+        return self._session.cache.devices.inventory.is_local
+
+    def stands_alone(self, kind: Kind) -> bool:
+        """Whether no other member can open a node to the kind."""
+        shape = kind.pod.shape
+        return not any(not term.weight for term in shape.affinity) and not any(each.required for each in shape.spread)
+
+    def fills_nodes_singly(self, kind: Kind) -> bool:
+        """Whether a pod of the kind bears on no node but its own, so that as many fit in one order as in any."""
+        shape, claims = kind.pod.shape, self._session.cache.devices.claims.assumed
+        if kind.pod.claims or kind.group in self.confined or any(not term.weight for term in shape.anti_affinity):
+            return False
+        own = ((claims.get(key), users) for key, users in self._device_users.items() if kind in users)
+        private = all(users.total() == 1 and not (claim and claim.allocation) for claim, users in own)
+        return not shape.devices or (private and self._devices_are_local)
 
     def _drawn_together(self, key: str, needed: Sequence[Kind]) -> list[list[Kind]]:
         """Followers of pods that do not exist yet join those pods' domain, if it can be only one."""

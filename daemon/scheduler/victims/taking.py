@@ -81,9 +81,12 @@ class _FreePlacer(Placer):
         self._session = session
         self.pod_specific = False
 
+    def is_barred(self, task: Task) -> bool:
+        return not task.best_effort and breach(self._session, task) is not None
+
     def place(self, task: Task, within: Mask | None) -> bool:
         session = self._session
-        if not task.best_effort and breach(session, task):
+        if self.is_barred(task):
             return False
         choice = NodeChoice.of(session).choose(task, within)
         if choice is None:

@@ -7,8 +7,33 @@ import pytest
 from tephra.daemon.scheduler.framework.nodes import NodeChoice
 from tephra.daemon.scheduler.topology.arrangement import GAVE_UP, SHARED_STEPS, STEPS_A_POD, Budget
 from tephra.events.wording import describe
+from tests.support.devices import (
+    attribute,
+    claiming,
+    device,
+    device_class,
+    from_template,
+    request,
+    resource_claim,
+    resource_slice,
+    template,
+)
 from tests.support.fit import HOSTNAME, ZONE, repelling
-from tests.support.world import World, claim, config, gang, group, job, manifest, node, pod, queue, storage_class, task
+from tests.support.world import (
+    World,
+    claim,
+    config,
+    gang,
+    group,
+    job,
+    manifest,
+    node,
+    pod,
+    priority_class,
+    queue,
+    storage_class,
+    task,
+)
 
 CONFIG = config("enqueue, allocate", ["priority", "gang"], ["predicates", "nodeorder", "network-topology-aware"])
 
@@ -120,6 +145,39 @@ def test_pods_of_two_roles_that_lack_zones_between_them_are_ruled_out_by_countin
     tasks = [task("small", cpu=1, **apart), task("large", cpu=2, **apart)]
     assert not settled(*zones(a=9, b=9, c=9), job("g", tasks=tasks, min_available=4)).placed("g")
     assert max(steps.values()) == len(tasks)
+
+
+@pytest.mark.parametrize(("pods", "placed"), [(5, {"b": 5}), (6, {})])
+def test_pods_that_share_a_device_are_counted_as_needing_one_node(steps, pods, placed):
+    nodes = [node(f"a-{index}", cpu=4, gpus=1) for index in range(12)] + [node("b-0", cpu=5)]
+    slices = [resource_slice(each["metadata"]["name"], 1) for each in nodes]
+    members = job("g", pods=pods, cpu=1, **claiming("shared"))
+    assert homes(settled(*nodes, *slices, device_class(), resource_claim("shared"), members)) == placed
+    assert placed or max(steps.values()) <= 2
+
+
+def test_a_gang_with_too_few_matching_devices_is_not_tried_in_every_order(steps):
+    names = [f"a-{index}" for index in range(12)]
+    models = [device(model, attributes={"model": model}) for model in ("old", "new")]
+    cluster = [each for name in names for each in (node(name), resource_slice(name, models))]
+    wish = template("new", request(f"{attribute('model')} == 'new'"))
+    tasks = [task("launcher"), task("worker", pods=13, **from_template("new"))]
+    world = settled(*cluster, device_class(), wish, job("g", tasks=tasks))
+    assert not world.placed("g") and GAVE_UP not in world.why("g").detail
+    assert max(steps.values()) == len(tasks) + 13
+
+
+def test_no_victims_are_sought_for_workers_whose_launcher_is_kept_out_for_good(steps):
+    preempting = config("enqueue, allocate, preempt", ["priority", "gang"], ["predicates"])
+    guard = pod("guard", labels={"app": "guard"}, nodeName="a-0", schedulerName="default-scheduler")
+    low = gang("low", pods=12, min_member=1, gpus=8, annotations={"volcano.sh/preemptable": "true"})
+    world = World(preempting, *zones(a=12), priority_class("high", 10), guard, low)
+    world.settle()
+    tasks = [task("launcher", affinity=repelling({"app": "guard"}, ZONE)), task("worker", pods=6, gpus=8)]
+    world.add(job("g", tasks=tasks, priority_class="high"))
+    world.settle()
+    assert not world.issued("evict")
+    assert max(steps.values()) <= STEPS_A_POD
 
 
 def test_a_spread_that_one_zone_cannot_keep_up_with_is_ruled_out_by_counting(steps):
