@@ -87,6 +87,13 @@ class NodeTable:
             self._memo[key] = compute()
         return cast(_T, self._memo[key])
 
+    def keeps_its_lines(self, node: Node) -> bool:
+        """Whether a table built anew with this changed node would have the same lines, as a replay's must."""
+        before = self.nodes[self.rows[node.name]]
+        lost = before.allocatable.keys() - node.allocatable.keys()
+        elsewhere = (any(name in other.allocatable for other in self.nodes if other is not before) for name in lost)
+        return node.allocatable.keys() <= self.lines.keys() and all(elsewhere)
+
     def write_node(self, row: int, node: Node) -> None:
         if _offer(node) != _offer(self.nodes[row]):
             self.layout = object()
@@ -142,7 +149,7 @@ class Nodes:
         load.node = node
         self._count_node(load, +1)
         table = self._table
-        if table and node and name in table.rows and node.allocatable.keys() <= table.lines.keys():
+        if table and node and name in table.rows and table.keeps_its_lines(node):
             table.write_node(table.rows[name], node)
         elif node or (table and name in table.rows):
             self._table = None

@@ -129,3 +129,14 @@ def test_a_pod_that_names_a_group_waits_for_it_when_pod_groups_are_removed():
     cache = fold(Listed("group"), POD, Listed("group", absent=True))
     for each in (cache, restore(take_snapshot(cache))):
         assert {key: job.group for key, job in each.jobs.items()} == {"ns/g": None}
+
+
+def test_the_node_table_forgets_a_resource_that_its_last_node_has_lost():
+    cards = NODE.allocatable | {"example.com/card": 1000}
+    other = replace(NODE, name="b", uid="b")
+    cache = fold(replace(NODE, allocatable=cards), replace(other, allocatable=cards))
+    for node, listed in ((NODE, True), (other, False)):
+        assert "example.com/card" in cache.nodes.table.resources
+        fold(node, cache=cache)
+        assert cache.nodes.table.resources == restore(take_snapshot(cache)).nodes.table.resources
+        assert ("example.com/card" in cache.nodes.table.resources) == listed
