@@ -88,11 +88,8 @@ class NodeTable:
         return cast(_T, self._memo[key])
 
     def keeps_its_lines(self, node: Node) -> bool:
-        """Whether a table built anew with this changed node would have the same lines, as a replay's must."""
-        before = self.nodes[self.rows[node.name]]
-        lost = before.allocatable.keys() - node.allocatable.keys()
-        elsewhere = (any(name in other.allocatable for other in self.nodes if other is not before) for name in lost)
-        return node.allocatable.keys() <= self.lines.keys() and all(elsewhere)
+        """Whether a table built anew with this changed node is sure to have the same lines, as a replay's must."""
+        return self.nodes[self.rows[node.name]].allocatable.keys() <= node.allocatable.keys() <= self.lines.keys()
 
     def write_node(self, row: int, node: Node) -> None:
         if _offer(node) != _offer(self.nodes[row]):
