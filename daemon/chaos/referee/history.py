@@ -75,11 +75,15 @@ class History:
         """Call it if the scheduler will never wake again, since it then waits for none of them."""
         self._retry_at.clear()
 
+    def broken(self, cluster: Cluster) -> set[str]:
+        """The identities of the gangs that a lost node has broken, and whose other nodes may still be held."""
+        since = cluster.now - cluster.configuration.switches.recover_for
+        return {identity for identity, at in self._broken.items() if at > since}
+
     def may_hold_for_restart(self, cluster: Cluster) -> bool:
         """Whether room may be kept for a gang that has lost a node and then its group, which may be made anew."""
-        since = cluster.now - cluster.configuration.switches.recover_for
-        recovering = {identity for identity, at in self._broken.items() if at > since}
-        return bool(recovering and recovering - {job.identity for job in cluster.jobs()})
+        broken = self.broken(cluster)
+        return bool(broken and broken - {job.identity for job in cluster.jobs()})
 
     def may_hold_room(self, cluster: Cluster, job: Job) -> bool:
         """Whether any rule lets the scheduler keep idle room for this job."""

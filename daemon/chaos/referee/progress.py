@@ -15,7 +15,8 @@ from .search import TooHard, arrangement, is_modelled
 def needless_waits(knowledge: Knowledge, history: History) -> Iterator[tuple[str, str]]:
     """Each job that could go on, and how. It is asked when the scheduler has nothing more to do at this instant.
 
-    A job is owed nothing while room may be held for another that cannot go on itself.
+    A job is owed nothing while room may be held for another that cannot go on itself. A gang that has lost a node
+    may wait for a new one.
     """
     cluster, configuration = knowledge.cluster, knowledge.cluster.configuration
     if configuration.switches.paused or not configuration.modelled or "allocate" not in configuration.policy.actions:
@@ -34,7 +35,7 @@ def needless_waits(knowledge: Knowledge, history: History) -> Iterator[tuple[str
         resting = history.is_backing_off(job, cluster.now) or any(map(knowledge.is_held, job.pods))
         if not resting and (way := _admission(queues, job) if job.group.phase == "Pending" else _start(queues, job)):
             ways[job.key] = way
-        elif job.key in holders and _may_yet_start(queues, job):
+        elif job.key in holders and (job.identity in history.broken(cluster) or _may_yet_start(queues, job)):
             return
     yield from ((key, f"{key} waits, though {way}") for key, way in ways.items())
 
