@@ -119,6 +119,8 @@ class _Director:
     def _advance(self) -> bool:
         """Move the clock to whatever is due next, or say that the run is over."""
         stage, world = self._stage, self._stage.world
+        if stage.referee.endless and self._end is None:
+            self._end = stage.now
         calm = stage.next_timer() is None and all(each.link.polling for each in self._replicas)
         dues = [world.next_due(), stage.next_timer(), *(each.due for each in self._replicas)]
         due = min((each for each in dues if each is not None), default=None)

@@ -23,6 +23,8 @@ class History:
         self.claimants: set[str] = set()
         """The jobs for which pods were evicted."""
         self.evictions: list[Millis] = []
+        self.rounds: Counter[tuple[str, str]] = Counter()
+        """By a pod's key and a job's identity: how often the one was evicted for the other."""
         self.whole_at: dict[str, Millis] = {}
         """By a group's UID: the last session at which it had its minimum."""
         self.first_moves: dict[str, Millis] = {}
@@ -51,6 +53,13 @@ class History:
     def note_move(self, cluster: Cluster, command: Evict) -> None:
         if command.to_node and (pod := cluster.of(Pod).get(command.pod)) and (job := cluster.job(job_key(pod))):
             self.first_moves.setdefault(job.identity, cluster.now)
+
+    def note_round(self, cluster: Cluster, command: Evict) -> int:
+        """Returns how often a pod of that name has now been evicted for that job."""
+        claimant = cluster.job(command.for_job)
+        pair = (command.pod, claimant.identity if claimant else command.for_job)
+        self.rounds[pair] += 1
+        return self.rounds[pair]
 
     def _is_recovering(self, cluster: Cluster, job: Job) -> bool:
         return self._lost_a_node.get(job.identity, 0) + cluster.configuration.switches.recover_for > cluster.now

@@ -10,9 +10,10 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from ....adapters.fake import World
+from ....events.annotations import BUDGET
 from ....events.batch import PodGroup, Queue
 from ....events.cluster import Node
-from ....events.commands import Bind, Command, ReleaseClaim, ReserveClaim
+from ....events.commands import Bind, Command, Evict, ReleaseClaim, ReserveClaim
 from ....events.devices import DeviceClass, ResourceClaim
 from ....events.encoding import Decoder
 from ....events.events import CLOCK, SNAPSHOT, Changed, Decided, Deleted, Entry, Event
@@ -33,6 +34,7 @@ from .progress import needless_waits
 from .statuses import STATUS_RULES, Complaint, false_alarm
 
 _CLOCK_TOLERANCE: Millis = 3 * SECOND
+_ROUNDS_OF_A_LOOP = 20
 _REFUSALS_THAT_HOLD_ROOM = 5
 """After these, a pod counts as denied for good, and its gang is not the scheduler's to complete."""
 
@@ -64,6 +66,8 @@ class Referee:
         self.violations: list[str] = []
         self.landing: Order | None = None
         """What the cluster is carrying out just now."""
+        self.endless = False
+        """Whether the same evictions keep coming, so that the run would not end by itself."""
         self._world = world
         self._decoder = Decoder()
         self._position = 0
@@ -180,12 +184,22 @@ class Referee:
         for command in commands:
             self._history.note_command(command, entry.at)
             self._orders.setdefault((command.type, command.uid), []).append(Order(command, entry.position, decided_at))
+            if isinstance(command, Evict) and command.for_job:
+                self._judge_round(command)
             pod = cluster.of(Pod).get(command.pod) if isinstance(command, Bind) else None
             if pod and (job := cluster.job(job_key(pod))):
                 start = self._starts.setdefault(job.group.uid, _Start(job.group, decided_at))
                 start.pods[pod.uid] = pod
                 self._history.note_placement(cluster, job, pod.node)
                 start.counted |= {each.uid: each for each in job.members}
+
+    def _judge_round(self, command: Evict) -> None:
+        """A queue's budget may cause a loop by right: the queue reclaims when it is renewed, and lends when spent."""
+        cluster = self._knowledge.cluster
+        if self._history.note_round(cluster, command) == _ROUNDS_OF_A_LOOP:
+            self.endless = True
+            if not any(BUDGET in queue.annotations for queue in cluster.of(Queue).values()):
+                self.note(f"evictions go round in a loop: {command.pod} goes for {command.for_job} again and again")
 
     def _judge_starts(self) -> None:
         """Once its binds have landed, a gang is whole but for the members that it has lost since they were decided."""
