@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 
 from ....events.cluster import Node
-from ....events.commands import Bind, Command, Evict, RevertVolumes
+from ....events.commands import Bind, Command, Evict, ReleaseClaim, RevertVolumes
 from ....events.pods import Pod
 from ....events.time import MINUTE, SECOND, Millis
 from .gangs import shortfall
@@ -72,8 +72,11 @@ class History:
             self._retry_at[command.uid] = command.retry_at
 
     def note_refusal(self, command: Command, now: Millis) -> None:
-        self._retry_at[command.uid] = now + min(SECOND << self.refusals[command.uid], _LONGEST_BACKOFF)
+        retry_at = self._retry_at[command.uid] = now + min(SECOND << self.refusals[command.uid], _LONGEST_BACKOFF)
         self.refusals[command.uid] += 1
+        # A pod cannot be placed again until its resource claim has been released.
+        for consumer in command.consumers if isinstance(command, ReleaseClaim) else ():
+            self._retry_at[consumer.uid] = max(self._retry_at.get(consumer.uid, 0), retry_at)
         if isinstance(command, Bind):
             self.refused_binds[command.uid] = command
 

@@ -16,7 +16,7 @@ from ....events.cluster import Node
 from ....events.commands import Bind, Command, Evict, ReleaseClaim, ReserveClaim
 from ....events.devices import DeviceClass, ResourceClaim
 from ....events.encoding import Decoder
-from ....events.events import CLOCK, SNAPSHOT, Changed, Decided, Deleted, Entry, Event
+from ....events.events import CLOCK, SNAPSHOT, Answered, Changed, Decided, Deleted, Entry, Event
 from ....events.log import Message
 from ....events.pods import Pod
 from ....events.policy import Policy
@@ -172,6 +172,8 @@ class Referee:
                 self._read_decision(event.commands, entry, decided_at)
             elif refused := self._knowledge.learn(event):
                 self._history.note_refusal(refused, entry.at)
+            elif isinstance(event, Answered) and (event.type, event.result) == (ReleaseClaim.type, "refused"):
+                self._history.note_refusal(self._orders[event.type, event.uid][-1].command, entry.at)
             elif isinstance(event, Deleted):
                 real = self._world.store.tables[event.kind].get(event.key)
                 if real and real.uid == event.uid:
