@@ -80,15 +80,15 @@ class Reviewer:
         if everywhere and all(_devices(record) == devices for record in heads):
             return
         line, planned, count = self._due_in(queue), self._planned_for(first), 1
-        seen = {traits_of(first.record)}
+        seen, last = {traits_of(first.record)}, first
         for job in self._candidates(line) if line else ():
             # Until it has pods, a job is taken to want the same nodes as an earlier one that looks the same.
             if not (job.short_of_pods and traits_of(job.record) in seen):
                 own = self._wanted_by(job)
                 within = own & ~wanted if (own & planned).any() else own
-                if within.any() and self._reserve(job, within):
+                if within.any() and self._reserve(job, within, not_before=_just_after(last, job)):
                     yield job
-                    wanted, planned, count = wanted | own, planned | self._planned_for(job), count + 1
+                    wanted, planned, count, last = wanted | own, planned | self._planned_for(job), count + 1, job
             seen.add(traits_of(job.record))
             if count == MOST_IN_A_QUEUE:
                 return
@@ -180,8 +180,8 @@ class Reviewer:
     def has_lapsed(self, reservation: Reservation) -> bool:
         return self._limit is not None and self._session.has_come(reservation.gained + max(self._limit, SECOND))
 
-    def _reserve(self, job: Job, within: Mask | None) -> bool:
-        if (planned := self._plan(job, within)) is None:
+    def _reserve(self, job: Job, within: Mask | None, not_before: Millis = 0) -> bool:
+        if (planned := self._plan(job, within, not_before)) is None:
             return False
         session, (reservation, needs) = self._session, planned
         if self.has_lapsed(reservation):
@@ -204,7 +204,7 @@ class Reviewer:
             session.statement.admit(job, "reservation")
         return True
 
-    def _plan(self, job: Job, within: Mask | None) -> tuple[Reservation, NodeAmounts] | None:
+    def _plan(self, job: Job, within: Mask | None, not_before: Millis) -> tuple[Reservation, NodeAmounts] | None:
         """The job's reservation as it would be now, or None if it could not run even once other jobs have ended."""
         session, earlier, now = self._session, job.state.reservation, self._session.now
         planner = Planner(session, job, within, trusting=earlier is None or earlier.slips < TRUSTED_SLIPS)
@@ -219,7 +219,7 @@ class Reviewer:
         gained = earlier.gained if earlier and outlook.free <= earlier.free else now
         if not self._is_limit_set and outlook.on_course and outlook.start is not None:
             gained = outlook.start
-        since = min(earlier.since if earlier else now, self._starved_since(job) or now)
+        since = max(min(earlier.since if earlier else now, self._starved_since(job) or now), not_before)
         reservation = Reservation(
             since=since,
             placements=plan.placements,
@@ -255,6 +255,16 @@ class Reviewer:
             kept=kept,
         )
         self._session.holds.put(hold)
+
+
+def _just_after(ahead: Job, job: Job) -> Millis:
+    """The earliest time at which a job's reservation counts as younger than that of one ahead of it in its queue.
+
+    Between queues the older reservation wins, and within one the better job. If the two orders disagreed, three
+    jobs could each wait for the next.
+    """
+    assert ahead.state.reservation is not None
+    return ahead.state.reservation.since + (job.key < ahead.key)
 
 
 def _devices(record: JobRecord) -> set[str]:

@@ -102,6 +102,24 @@ def test_a_reservation_holds_back_other_queues_only_within_what_its_own_deserves
     assert guest_runs(deserved=8, guest_priority=1)
 
 
+def test_reservations_of_two_queues_do_not_wait_for_each_other_in_a_ring():
+    """By age `low` is before `wide`, and `wide` before `high`. But `high` is before `low` in their queue."""
+    nodes = [node(name, labels={"pool": name}) for name in "ab"]
+    queues = [queue("x", deserved={"cpu": 8}, capability={"cpu": 8}), queue("y", deserved={"cpu": 16})]
+    jobs = [
+        gang("old", pods=2, cpu=8, runtime="10m"),
+        gang("low", pods=1, cpu=8, queue="x", nodeSelector={"pool": "a"}, at="1s"),
+        gang("wide", pods=2, cpu=8, queue="y", at="1m"),
+        job("high", cpu=8, queue="x", nodeSelector={"pool": "b"}, at="2m", priority_class="high"),
+    ]
+    world = World(impatient(*CAPACITY), nodes, queues, priority_class("high", 10), jobs)
+    world.run("9m")
+    assert all(world.job(name).state.reservation for name in ("low", "wide", "high"))
+    world.run("2m")
+    assert world.placed("wide") == ["a", "b"]
+    world.check_replay()
+
+
 def test_room_is_reserved_in_the_queue_as_well_as_on_nodes():
     stream = job("small", queue="team", replicas=40, every="20s", runtime="50s")
     big = job("big", queue="team", cpu=4, at="30s")
