@@ -107,12 +107,15 @@ def _start_as_planned(session: Session, job: Job) -> bool:
 
 
 def _start_elsewhere(session: Session, job: Job) -> bool:
-    """A job keeps to the nodes that it has freed, unless nobody has been evicted yet or its victims are slow to go."""
+    """A job keeps to the nodes that it has freed, unless nobody has been evicted yet or its victims are slow to go.
+
+    One that runs already can wait for slow victims.
+    """
     nomination = job.state.nomination
-    if nomination is None or job.started:
+    if nomination is None:
         return False
     untouched = sum(map(len, nomination.deferred)) == len(nomination.victims)
-    if not (untouched or session.has_come(nomination.since + _VICTIMS_DUE_AFTER)):
+    if not untouched and (job.started or not session.has_come(nomination.since + _VICTIMS_DUE_AFTER)):
         return False
     session.holds.release(job.key, HoldCause.NOMINATION)
     session.statement.update(job, nomination=None)

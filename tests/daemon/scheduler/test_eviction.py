@@ -357,6 +357,19 @@ def test_a_deferred_eviction_is_dropped_if_its_budget_is_spent_meanwhile():
     world.check_replay()
 
 
+def test_a_deferred_eviction_for_a_running_job_is_dropped_if_its_pod_fits_elsewhere_meanwhile():
+    borrowed = [gang(name, pods=1, queue="guest") for name in "gh"]
+    elastic = [gang("elastic", pods=1, queue="owner"), pod("more", group="elastic", at="10s")]
+    braked, shares = reclaiming(**{"max-evictions-per-minute": 1}), queue("guest", deserved={"cpu": "1m"})
+    world = World(braked, shares, node("a", cpu=3), borrowed, elastic, gang("first", pods=1, queue="owner", at="5s"))
+    world.run("30s")
+    assert world.job("elastic").state.nomination.deferred
+    world.add(node("b", cpu=1))
+    world.run("5m")
+    assert (world.pod("more")["node"], len(evicted(world))) == ("b", 1)
+    world.check_replay()
+
+
 def test_a_gang_too_large_for_the_brake_is_passed_over_for_a_smaller_victim():
     running = [
         job("large", pods=3, cpu=2, queue="guest", priority_class="low"),
