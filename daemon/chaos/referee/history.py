@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 
 from ....events.cluster import Node
-from ....events.commands import Bind, Command, Evict, ReleaseClaim, RevertVolumes
+from ....events.commands import Bind, ClaimCommand, Command, Evict, ReleaseClaim, RevertVolumes
+from ....events.events import Answered
 from ....events.pods import Pod
 from ....events.time import MINUTE, SECOND, Millis
 from .gangs import shortfall
@@ -30,6 +31,8 @@ class History:
         self.first_moves: dict[str, Millis] = {}
         """By a job's identity."""
         self._retry_at: dict[str, Millis] = {}
+        self._claim_writes: dict[str, ClaimCommand] = {}
+        """By a resource claim's UID: the write that has no answer yet."""
         self._lost_a_node: dict[str, Millis] = {}
         """By a job's identity: when a node with one of its pods last went away or down."""
         self._broken: dict[str, Millis] = {}
@@ -70,22 +73,34 @@ class History:
         elif isinstance(command, RevertVolumes):
             self.refusals[command.uid] += 1
             self._retry_at[command.uid] = command.retry_at
+        elif isinstance(command, ClaimCommand):
+            self._claim_writes[command.uid] = command
 
     def note_refusal(self, command: Command, now: Millis) -> None:
-        retry_at = self._retry_at[command.uid] = now + min(SECOND << self.refusals[command.uid], _LONGEST_BACKOFF)
+        self._retry_at[command.uid] = now + min(SECOND << self.refusals[command.uid], _LONGEST_BACKOFF)
         self.refusals[command.uid] += 1
-        # A pod cannot be placed again until its resource claim has been released.
-        for consumer in command.consumers if isinstance(command, ReleaseClaim) else ():
-            self._retry_at[consumer.uid] = max(self._retry_at.get(consumer.uid, 0), retry_at)
         if isinstance(command, Bind):
             self.refused_binds[command.uid] = command
 
+    def note_answer(self, answer: Answered, now: Millis) -> None:
+        """A pod cannot be placed while its resource claim is being written, or has yet to be released."""
+        write = self._claim_writes.get(answer.uid)
+        if write is None or write.type != answer.type:
+            return
+        del self._claim_writes[answer.uid]
+        if isinstance(write, ReleaseClaim) and answer.result == "refused":
+            self.note_refusal(write, now)
+            for consumer in write.consumers:
+                self._retry_at[consumer.uid] = max(self._retry_at.get(consumer.uid, 0), self._retry_at[write.uid])
+
     def is_backing_off(self, job: Job, now: Millis) -> bool:
-        return any(self._retry_at.get(each.uid, 0) > now for each in (job.group, *job.pods))
+        writing = {consumer.uid for write in self._claim_writes.values() for consumer in write.consumers}
+        return any(each.uid in writing or self._retry_at.get(each.uid, 0) > now for each in (job.group, *job.pods))
 
     def end_back_offs(self) -> None:
         """Call it if the scheduler will never wake again, since it then waits for none of them."""
         self._retry_at.clear()
+        self._claim_writes.clear()
 
     def broken(self, cluster: Cluster) -> set[str]:
         """The identities of the gangs that a lost node has broken, and whose other nodes may still be held."""

@@ -172,8 +172,8 @@ class Referee:
                 self._read_decision(event.commands, entry, decided_at)
             elif refused := self._knowledge.learn(event):
                 self._history.note_refusal(refused, entry.at)
-            elif isinstance(event, Answered) and (event.type, event.result) == (ReleaseClaim.type, "refused"):
-                self._history.note_refusal(self._orders[event.type, event.uid][-1].command, entry.at)
+            elif isinstance(event, Answered):
+                self._history.note_answer(event, entry.at)
             elif isinstance(event, Deleted):
                 real = self._world.store.tables[event.kind].get(event.key)
                 if real and real.uid == event.uid:
