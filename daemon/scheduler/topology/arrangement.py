@@ -125,18 +125,20 @@ class Arrangement:
             found = self._search(_Pass.TIGHTEST, budget, keep=0)
         if found is False and self._members.order_matters:
             found = self._search(_Pass.EVERY_ORDER, budget, keep=0)
+        if found is False and (order := _largest_slices_first(self._order)) != self._order:
+            self._order = order
+            found = self._search(_Pass.BY_SCORE, budget, keep=0)
         budget.gave_up |= found is None
         return bool(found)
 
     def _difficulty(self, kind: Kind, vacancy: Vacancy) -> tuple[object, ...]:
         """Needed kinds first; then a sub-group at a time, the largest first; then those with the least room."""
         group, requests = kind.group, kind.pod.shape.requests
-        devices = sum(amount for name, amount in requests.items() if "/" in name)
         return (
             not self._counting.needed.get(kind),
             (-self._need.groups.get(group, 0), group.order) if group and group in self._members.confined else (0,),
             int(np.count_nonzero(vacancy.most)),
-            (-devices, -requests.get(CPU, 0), -requests.get(MEMORY, 0)),
+            (-_devices(kind), -requests.get(CPU, 0), -requests.get(MEMORY, 0)),
         )
 
     def _falls_short_alone(self, kind: Kind, budget: Budget) -> bool:
@@ -293,6 +295,16 @@ def may_fit_otherwise(tasks: Sequence[Task], placer: Placer) -> bool:
     if len(tasks) < 2 or first.stand_in:
         return False
     return placer.pod_specific or bool(first.pod.shape.devices) or any(t.signature != first.signature for t in tasks)
+
+
+def _devices(kind: Kind) -> int:
+    return sum(amount for name, amount in kind.pod.shape.requests.items() if "/" in name)
+
+
+def _largest_slices_first(order: list[Kind]) -> list[Kind]:
+    """The search does not choose cards, so a small pod may take the only card that holds a large one."""
+    sharing = iter(sorted((kind for kind in order if kind.pod.shape.cards), key=_devices, reverse=True))
+    return [next(sharing) if kind.pod.shape.cards else kind for kind in order]
 
 
 def _closing(level: _Level, kind: Kind, nodes: Mask, *, limited: bool = False) -> _Level:

@@ -7,6 +7,7 @@ import pytest
 from tephra.daemon.scheduler.framework.nodes import NodeChoice
 from tephra.daemon.scheduler.topology.arrangement import GAVE_UP, SHARED_STEPS, STEPS_A_POD, Budget
 from tephra.events.wording import describe
+from tests.support.cards import card_node, slice_pod
 from tests.support.devices import (
     attribute,
     claiming,
@@ -28,6 +29,7 @@ from tests.support.world import (
     job,
     manifest,
     node,
+    plugin,
     pod,
     priority_class,
     queue,
@@ -178,6 +180,17 @@ def test_no_victims_are_sought_for_workers_whose_launcher_is_kept_out_for_good(s
     world.settle()
     assert not world.issued("evict")
     assert max(steps.values()) <= STEPS_A_POD
+
+
+def test_a_small_slice_leaves_the_large_ones_their_cards():
+    sharing = config("allocate", ["gang"], ["predicates", plugin("deviceshare", {"deviceshare.VGPUEnable": True})])
+    nodes = [card_node("a", cards=2, labels={"pool": "a"}), card_node("b", cards=2)]
+    world = World(sharing, *nodes, slice_pod("other", 3000, nodeSelector={"pool": "a"}))
+    world.settle()
+    workers = [slice_pod(f"worker-{index}", 5000, group="g") for index in range(4)]
+    world.add(group("g", min_member=5), slice_pod("launcher", 3000, group="g", nodeSelector={"pool": "a"}), *workers)
+    world.settle()
+    assert sorted(world.placed("g")) == ["a", "a", "a", "b", "b"]
 
 
 def test_a_spread_that_one_zone_cannot_keep_up_with_is_ruled_out_by_counting(steps):
