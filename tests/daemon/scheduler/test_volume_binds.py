@@ -27,6 +27,19 @@ def test_a_gang_lets_go_of_its_nodes_when_a_waiting_member_is_deleted():
     assert world.issued("bind") == []
 
 
+def test_a_gang_is_not_bound_once_a_member_has_lost_the_claim_that_it_had_all_along():
+    quick = [storage_class("quick"), claim("own", storage_class="quick"), pod("first", claims=["own"], runtime="1s")]
+    world = World(node("a"), SLOW, quick)
+    world.run("10s")
+    world.add(gang("g", pods=1, min_member=2, claims=["own"]), pod("g-1", group="g", claims=["data"]))
+    world.run("10s")
+    world.delete("claim", "own")
+    world.run("1m")
+    assert reverts(world) == [("default/g-0", "claim-lost"), ("default/g-1", "gang")]
+    assert world.placed("g") == []
+    world.check_replay()
+
+
 def test_a_surplus_pods_volume_does_not_hold_up_the_minimum():
     world = World(node("a"), SLOW, gang("g", pods=2), pod("g-2", group="g", claims=["data"]))
     world.run("1m")

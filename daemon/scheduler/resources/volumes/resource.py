@@ -56,9 +56,16 @@ class Volumes(Resource):
 
     def pre_bind(self, task: Task, row: int) -> Literal["ready", "waiting"] | RevertCause:
         task = replace(task, volumes=(*task.volumes, *self._asked_for_by_others(task)))
-        if any(self._is_lost(choice, row) for choice in task.volumes):
+        if any(self._is_lost(choice, row) for choice in task.volumes) or self._has_lost_a_bound_claim(task):
             return "claim-lost"
         return "waiting" if unbound_claims(self.session.cache, task) else "ready"
+
+    def _has_lost_a_bound_claim(self, task: Task) -> bool:
+        """Kubernetes protects a claim from deletion only once its pod is bound."""
+        if not (self.is_enabled(self.session) and self._is_on("VolumeBinding")):
+            return False
+        keys = claim_keys(task.pod) - {choice.claim.key for choice in task.volumes}
+        return not all(claim and claim.bound for claim in map(self.session.cache.of(PVC).get, keys))
 
     def _asked_for_by_others(self, task: Task) -> Iterator[VolumeChoice]:
         """The claims whose volumes other members of its gang wait for. It must be able to mount those too."""
