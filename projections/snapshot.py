@@ -73,11 +73,12 @@ def restore(entry: Entry) -> Cache:
     for key in memory.skipped:
         cache.jobs[key].skipped = True
     cache.recoveries.by_job = {recovery.job: recovery for recovery in memory.recoveries}
-    for key in memory.reviewed:
-        cache.jobs[key].reviewed = True
     cache.moves.by_job = {moved.job: moved for moved in memory.moves}
     cache.broken_gangs.since, cache.broken_gangs.finishing = dict(memory.broken_since), set(memory.finishing)
     cache.settle()
+    # Settling counts the devices of pods, which would pass for a change in their jobs.
+    for key in memory.reviewed:
+        cache.jobs[key].reviewed = True
     cache.protections.load(memory.past_evictions)
     cache.plugin_projections.load(memory.projections)
     cache.changed_at, cache.swept_at = memory.changed_at, memory.swept_at

@@ -14,6 +14,7 @@ from tephra.events.events import Answered, Entry, Listed
 from tephra.events.policy import Flags
 from tephra.events.wording import describe
 from tephra.projections.dra.pools import Usage
+from tephra.projections.snapshot import restore, take_snapshot
 from tests.support.devices import (
     DRIVER,
     GPU,
@@ -223,7 +224,11 @@ def test_a_large_backlog_of_different_claims_drains_as_devices_return():
     for index in range(20):
         world.add(template(f"t{index}", request(f"{(H100, T4)[index % 2]} && {index} >= 0")))
         world.add(job(f"job{index}", runtime="10s", **from_template(f"t{index}")))
-    world.run("50s")
+    world.run("5s")
+    snapshot = take_snapshot(world.cache)
+    assert snapshot.events[0].memory.reviewed
+    assert take_snapshot(restore(snapshot)) == snapshot
+    world.run("45s")
     world.take_snapshot()
     world.run("41s")
     assert len(world.issued("bind")) == 20
