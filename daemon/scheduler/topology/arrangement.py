@@ -279,7 +279,7 @@ class Arrangement:
 
     def _twins(self, row: int, vacancies: Vacancies) -> Mask:
         """The nodes that could change places with this one in any arrangement."""
-        features = [*self._counting.usable(vacancies), *self._members.counts()]
+        features = [*self._counting.usable(vacancies), *self._members.counts(), *self._members.models()]
         features += (2 * vacancy.most + vacancy.later for vacancy in vacancies.values())
         for division in self._members.divisions:
             alone = (np.bincount(division.of_row) == 1)[division.of_row] & division.labelled

@@ -264,6 +264,12 @@ class Members:
         """For each selection, how many of its pods are on each node."""
         return map(Neighbours.of(self._session).counts, self.selections)
 
+    def models(self) -> Iterator[Ints]:
+        """For each of the gang's resources that queues count by model, a number for each node's model."""
+        for resource, label in self._session.switches.resource_flavors.items():
+            if any(resource in kind.pod.shape.requests for kind in self.kinds):
+                yield domains(self._table, label).of_row
+
     @cached_property
     def order_matters(self) -> bool:
         """Whether placing one pod now can spoil an arrangement that has that very pod on that very node."""

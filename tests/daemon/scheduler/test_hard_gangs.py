@@ -193,6 +193,17 @@ def test_a_small_slice_leaves_the_large_ones_their_cards():
     assert sorted(world.placed("g")) == ["a", "a", "a", "b", "b"]
 
 
+def test_nodes_of_two_models_are_not_taken_to_be_alike():
+    flavors = {"resource-flavors": {"nvidia.com/gpu": "model"}}
+    nodes = [node(name, gpus=2, labels={"model": model}) for name, model in {"a": "new", "b": "old"}.items()]
+    own = {"role": "worker"}
+    tasks = [task("launcher", gpus=1), task("worker", pods=2, gpus=1, labels=own, affinity=repelling(own))]
+    world = World(config("allocate", ["gang"], ["predicates", "capacity"], tephra=flavors), *nodes)
+    world.add(queue("team", capability={"nvidia.com/gpu.new": 1}), job("g", queue="team", tasks=tasks))
+    world.settle()
+    assert sorted(world.placed("g")) == ["a", "b", "b"]
+
+
 def test_a_spread_that_one_zone_cannot_keep_up_with_is_ruled_out_by_counting(steps):
     rule = {"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
     spread = [rule | {"labelSelector": {"matchLabels": {"app": "g"}}}]
