@@ -13,7 +13,7 @@ from ....adapters.fake import World
 from ....events.annotations import BUDGET
 from ....events.batch import PodGroup, Queue
 from ....events.cluster import Node
-from ....events.commands import Bind, Command, Evict, ReleaseClaim, ReserveClaim
+from ....events.commands import Bind, BindVolumes, Command, Evict, ReleaseClaim, ReserveClaim
 from ....events.devices import DeviceClass, ResourceClaim
 from ....events.encoding import Decoder
 from ....events.events import CLOCK, SNAPSHOT, Answered, Changed, Decided, Deleted, Entry, Event
@@ -181,6 +181,8 @@ class Referee:
 
     def _read_decision(self, commands: Sequence[Command], entry: Entry, decided_at: Millis) -> None:
         cluster = self._knowledge.cluster
+        binds = (cluster.of(Pod).get(each.pod) for each in commands if isinstance(each, Bind))
+        held = {pod.uid for pod in binds if pod and self._knowledge.is_held(pod)}
         for violation in judge_decision(self._knowledge, self._history, commands):
             self.note(violation)
         for command in commands:
@@ -190,7 +192,9 @@ class Referee:
                 self._judge_round(command)
             pod = cluster.of(Pod).get(command.pod) if isinstance(command, Bind) else None
             if pod and (job := cluster.job(job_key(pod))):
-                start = self._starts.setdefault(job.group.uid, _Start(job.group, decided_at))
+                # A pod that waited for volumes or devices got its node when it was held.
+                placed_at = self._orders[BindVolumes.type, pod.uid][-1].at if pod.uid in held else decided_at
+                start = self._starts.setdefault(job.group.uid, _Start(job.group, placed_at))
                 start.pods[pod.uid] = pod
                 self._history.note_placement(cluster, job, pod.node)
                 start.counted |= {each.uid: each for each in job.members}
