@@ -222,7 +222,7 @@ def necessity(eviction: Eviction) -> Iterator[str]:
     history, rivals = eviction.history, [job for job in cluster.jobs() if job.key != claimant.key]
     if history.may_hold_for_restart(cluster) or any(history.may_hold_room(cluster, job) for job in rivals):
         return
-    if history.is_backing_off(claimant, cluster.now):
+    if history.must_wait(claimant, cluster.now):
         return  # The pods that would fit may be just those that must wait.
     losers = (cluster.job(job_key(cluster.of(Pod)[c.pod])) for c in eviction.commands if c.for_job == claimant.key)
     reclaims = eviction.action != "consolidate" and any(job and job.queue != claimant.queue for job in losers)

@@ -24,12 +24,12 @@ class History:
         self.claimants: set[str] = set()
         """The jobs for which pods were evicted."""
         self.evictions: list[Millis] = []
-        self.rounds: Counter[tuple[str, str]] = Counter()
-        """By a pod's key and a job's identity: how often the one was evicted for the other."""
         self.whole_at: dict[str, Millis] = {}
         """By a group's UID: the last session at which it had its minimum."""
         self.first_moves: dict[str, Millis] = {}
         """By a job's identity."""
+        self._rounds: Counter[tuple[str, str]] = Counter()
+        """By a pod's key and a job's identity: how often the one was evicted for the other."""
         self._retry_at: dict[str, Millis] = {}
         self._claim_writes: dict[str, ClaimCommand] = {}
         """By a resource claim's UID: the write that has no answer yet."""
@@ -61,8 +61,8 @@ class History:
         """Returns how often a pod of that name has now been evicted for that job."""
         claimant = cluster.job(command.for_job)
         pair = (command.pod, claimant.identity if claimant else command.for_job)
-        self.rounds[pair] += 1
-        return self.rounds[pair]
+        self._rounds[pair] += 1
+        return self._rounds[pair]
 
     def _is_recovering(self, cluster: Cluster, job: Job) -> bool:
         return self._lost_a_node.get(job.identity, 0) + cluster.configuration.switches.recover_for > cluster.now
@@ -93,7 +93,8 @@ class History:
             for consumer in write.consumers:
                 self._retry_at[consumer.uid] = max(self._retry_at.get(consumer.uid, 0), self._retry_at[write.uid])
 
-    def is_backing_off(self, job: Job, now: Millis) -> bool:
+    def must_wait(self, job: Job, now: Millis) -> bool:
+        """Whether the group or a pod backs off, or a pod's resource claim is being written."""
         writing = {consumer.uid for write in self._claim_writes.values() for consumer in write.consumers}
         return any(each.uid in writing or self._retry_at.get(each.uid, 0) > now for each in (job.group, *job.pods))
 

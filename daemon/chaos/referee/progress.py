@@ -32,7 +32,7 @@ def needless_waits(knowledge: Knowledge, history: History) -> Iterator[tuple[str
     holders = {job.key for job in waiting if history.may_hold_room(cluster, job)}
     ways = {}
     for job in sorted(waiting, key=lambda job: job.key not in holders):
-        resting = history.is_backing_off(job, cluster.now) or any(map(knowledge.is_held, job.pods))
+        resting = history.must_wait(job, cluster.now) or any(map(knowledge.is_held, job.pods))
         if not resting and (way := _admission(queues, job) if job.group.phase == "Pending" else _start(queues, job)):
             ways[job.key] = way
         elif job.key in holders and (job.identity in history.broken(cluster) or _may_yet_start(queues, job)):

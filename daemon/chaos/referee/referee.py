@@ -213,7 +213,7 @@ class Referee:
         for uid, start in list(self._starts.items()):
             job = cluster.job(start.group.key)
             if job and job.group.uid == uid and (left := self._left_of(job, start)):
-                if self._history.is_backing_off(job, cluster.now) or any(map(self._knowledge.is_held, job.pods)):
+                if self._history.must_wait(job, cluster.now) or any(map(self._knowledge.is_held, job.pods)):
                     continue
                 if not (
                     any(self._lost_its_place(pod, start) for pod in job.waiting) or self._is_past_retry(job, start)

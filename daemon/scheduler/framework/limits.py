@@ -45,6 +45,8 @@ def shortfall(wanted: Amounts, limit: Amounts, *taken: Amounts) -> Shortfall | N
 
 def breach(session: Session, task: Task, *, beyond_share: bool = False) -> Breach | None:
     """The first limit in the task's way. One that is really reached is named before one that is reserved."""
+    if task.best_effort:
+        return None
     wanted, job = task.charge, session.job(task.job)
     promised = job.is_promised(task)
     limits = [limit for limit in session.tiers.limits(job.queue) if not (limit.soft and (beyond_share or promised))]

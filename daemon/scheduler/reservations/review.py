@@ -79,18 +79,19 @@ class Reviewer:
         heads = (session.cache.jobs[members[0][1]] for members in queue.load.waiting.values())
         if everywhere and all(_devices(record) == devices for record in heads):
             return
-        line, planned, count = self._due_in(queue), self._planned_for(first), 1
-        seen, last = {traits_of(first.record)}, first
+        line, planned = self._due_in(queue), self._planned_for(first)
+        reserved, seen = [first], {traits_of(first.record)}
         for job in self._candidates(line) if line else ():
             # Until it has pods, a job is taken to want the same nodes as an earlier one that looks the same.
             if not (job.short_of_pods and traits_of(job.record) in seen):
                 own = self._wanted_by(job)
                 within = own & ~wanted if (own & planned).any() else own
-                if within.any() and self._reserve(job, within, not_before=_just_after(last, job)):
+                if within.any() and self._reserve(job, within, not_before=_just_after(reserved[-1], job)):
                     yield job
-                    wanted, planned, count, last = wanted | own, planned | self._planned_for(job), count + 1, job
+                    reserved.append(job)
+                    wanted, planned = wanted | own, planned | self._planned_for(job)
             seen.add(traits_of(job.record))
-            if count == MOST_IN_A_QUEUE:
+            if len(reserved) == MOST_IN_A_QUEUE:
                 return
             if line and not job.state.reservation:
                 self._dismiss(line, job)

@@ -148,7 +148,7 @@ class Mover(Placer):
         return self._ceiling - self._session.capacity.used
 
     def is_barred(self, task: Task) -> bool:
-        return not task.best_effort and breach(self._session, task) is not None
+        return breach(self._session, task) is not None
 
     def place(self, task: Task, within: Mask | None) -> bool:
         if self.is_barred(task):

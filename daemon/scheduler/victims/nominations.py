@@ -97,9 +97,7 @@ def _start_as_planned(session: Session, job: Job) -> bool:
         task, row = job.record.pending[each.pod.uid], capacity.table.rows[each.node]
         if not capacity.fits_on(task.pod.shape, capacity.idle, row) or hindrance(session.cache, task, session.now):
             return False
-        if (not task.best_effort and breach(session, task, beyond_share=True)) or not NodeChoice.of(session).passes(
-            task, row
-        ):
+        if breach(session, task, beyond_share=True) or not NodeChoice.of(session).passes(task, row):
             return False
         statement.allocate(task, row)
     start(session, job, statement.tasks(Step.ALLOCATE))
@@ -170,7 +168,7 @@ def _pipeline_all(session: Session, job: Job, nomination: Nomination) -> bool:
     pending = job.record.pending
     for placement in nomination.placements:
         task = pending.get(placement.pod_uid)
-        if task is None or (not task.best_effort and breach(session, task, beyond_share=True)):
+        if task is None or breach(session, task, beyond_share=True):
             return False
         if not pipeline_on(session, task, placement.node):
             return False

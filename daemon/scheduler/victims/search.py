@@ -340,7 +340,7 @@ class Search(Placer):
 
     def _over(self, task: Task) -> tuple[QueueState | None, Amounts] | None:
         """The first queue that has too little left for the task, and what evictions there could make up for."""
-        if found := None if task.best_effort else breach(self._session, task, beyond_share=self._beyond_share):
+        if found := breach(self._session, task, beyond_share=self._beyond_share):
             short = found.shortfall
             return found.limit.counted_under, {} if found.hold else {short.resource: short.wanted - short.free}
         return None

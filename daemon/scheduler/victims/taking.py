@@ -82,7 +82,7 @@ class _FreePlacer(Placer):
         self.pod_specific = False
 
     def is_barred(self, task: Task) -> bool:
-        return not task.best_effort and breach(self._session, task) is not None
+        return breach(self._session, task) is not None
 
     def place(self, task: Task, within: Mask | None) -> bool:
         session = self._session
