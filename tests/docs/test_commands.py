@@ -1,5 +1,6 @@
 """The commands that the manual shows run, and print what it says."""
 
+import json
 import os
 import re
 import shlex
@@ -31,7 +32,6 @@ SHOWN_ADDRESS = "127.0.0.1:8080"
 
 NOT_RUN = {
     r"docker build ": "needs a container engine",
-    r"kubectl .* exec ": "needs a kubelet; shadow.md runs the same command of Tephra's",
     r"ops/(test|check)$": "is a step of .ci/run",
     r"pip install \./docs/example$|tephra .*(docs/example|rack\.db)": "is run by tests/ops/test_example.py",
     r"ops/benchmark packing ": "needs a trace from elsewhere; tests/ops/test_packing.py runs it on its own",
@@ -129,6 +129,8 @@ class Terminal:
                 return ""
             case ["tephra", *arguments] if not {">", "|", "&&"} & set(arguments):
                 status, out, err = tephra(*arguments)
+            case ["kubectl", "-n", namespace, "exec", deployment, "--", "tephra", *arguments]:
+                return self._run_beside(namespace, deployment, arguments)
             case ["ops/test", *arguments]:
                 # The script would first try to install programs on this machine, and then do this.
                 return self.run(f"cd {shlex.quote(str(ROOT))} && python -m pytest {shlex.join(arguments)}")
@@ -139,6 +141,14 @@ class Terminal:
                 status, out, err = done.returncode, done.stdout, done.stderr
         assert status == 0, f"{command}\n{out}{err}"
         return out
+
+    def _run_beside(self, namespace, deployment, arguments):
+        """With no kubelet, the Deployment's daemon runs here, and a local file stands for the log on its volume."""
+        found = json.loads(self.run(f"kubectl -n {namespace} get {deployment} --output json"))
+        [container] = found["spec"]["template"]["spec"]["containers"]
+        [log] = (each["value"] for each in container["env"] if each["name"] == "TEPHRA_LOG")
+        self.run("tephra run --log volume.db" + " --shadow" * ("--shadow" in container["args"]))
+        return self.run(shlex.join(["tephra", *("volume.db" if word == log else word for word in arguments)]))
 
 
 IN_SENTENCES = sorted({span for page in PAGES for span in page.spans if re.match(r"tephra \S+ LOG\b", span)})
