@@ -1,4 +1,4 @@
-"""A week of six teams on a GPU cluster, under our configuration and Volcano's default. See docs/gpu-cluster.md."""
+"""A week of six teams on a GPU cluster, under our configuration and Volcano's default. See docs/performance.md."""
 
 import argparse
 import json
